@@ -1,0 +1,140 @@
+//! From EKS's replies to `stepup_core`'s types.
+
+use std::{collections::HashMap, fmt::Display};
+
+use aws_sdk_eks::types::{self as sdk, UpdateParamType};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use stepup_core::{
+    error::{Class, Result},
+    live::{Addon, Cluster, Endpoint, Exposure, Nodegroup, Status, Tags, Update, UpdateStatus},
+    offers::{Catalogue, ClusterVersion, Publisher},
+    version::{AddonVersion, Minor},
+};
+
+use crate::{
+    error::{required, unexpected},
+    timestamp,
+};
+
+pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
+    let is_public = cluster.resources_vpc_config.is_none_or(|vpc| vpc.endpoint_public_access);
+    let endpoint = match (cluster.endpoint, cluster.certificate_authority.and_then(|authority| authority.data)) {
+        (Some(url), Some(data)) => Some(Endpoint {
+            url,
+            certificate_authority_pem: STANDARD.decode(data).map_err(|error| unexpected("the cluster's CA", &error))?,
+            exposure: if is_public { Exposure::Public } else { Exposure::PrivateOnly },
+        }),
+        _ => None,
+    };
+    let issues = cluster.health.iter().flat_map(sdk::ClusterHealth::issues);
+    Ok(Cluster {
+        version: minor(required(cluster.version.as_deref(), "cluster version")?)?,
+        status: status(cluster.status)?,
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        endpoint,
+        tags: tags(cluster.tags),
+    })
+}
+
+pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
+    let count = |number: i32| usize::try_from(number).map_err(|error| unexpected("a node group's size", &error));
+    let desired_size = count(required(group.scaling_config.and_then(|it| it.desired_size), "desiredSize")?)?;
+    let max_unavailable = match group.update_config.map(|it| (it.max_unavailable, it.max_unavailable_percentage)) {
+        Some((Some(nodes), _)) => count(nodes)?,
+        Some((_, Some(percent))) => desired_size * count(percent)? / 100,
+        _ => 1,
+    };
+    let issues = group.health.iter().flat_map(sdk::NodegroupHealth::issues);
+    Ok(Nodegroup {
+        name: required(group.nodegroup_name, "nodegroupName")?.into(),
+        ami_type: required(group.ami_type, "amiType")?.as_str().into(),
+        version: minor(required(group.version.as_deref(), "node group version")?)?,
+        release: group.release_version.map(Into::into),
+        status: status(group.status)?,
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        desired_size,
+        max_unavailable,
+        tags: tags(group.tags),
+    })
+}
+
+pub(super) fn addon(addon: sdk::Addon) -> Result<Addon> {
+    let issues = addon.health.iter().flat_map(sdk::AddonHealth::issues);
+    Ok(Addon {
+        name: required(addon.addon_name, "addonName")?.into(),
+        version: required(addon.addon_version.as_deref(), "addonVersion")?.into(),
+        status: status(addon.status)?,
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        service_account_role_arn: addon.service_account_role_arn,
+        tags: tags(addon.tags),
+    })
+}
+
+pub(super) fn update(update: sdk::Update) -> Result<Update> {
+    let param = |kind: UpdateParamType| update.params().iter().find(|param| param.r#type() == Some(&kind))?.value();
+    let status = match required(update.status(), "update status")? {
+        sdk::UpdateStatus::InProgress => UpdateStatus::InProgress,
+        sdk::UpdateStatus::Successful => UpdateStatus::Successful,
+        sdk::UpdateStatus::Failed => UpdateStatus::Failed,
+        sdk::UpdateStatus::Cancelled => UpdateStatus::Cancelled,
+        other => return Err(Class::Unexpected.error(format!("EKS gave the unknown update status {other}"))),
+    };
+    Ok(Update {
+        id: required(update.id(), "update id")?.into(),
+        status,
+        version: param(UpdateParamType::Version).map(minor).transpose()?,
+        release: param(UpdateParamType::ReleaseVersion).map(Into::into),
+        addon_version: param(UpdateParamType::AddonVersion).map(Into::into),
+        errors: update
+            .errors()
+            .iter()
+            .map(|it| detail(it.error_code(), it.error_message(), it.resource_ids()))
+            .collect(),
+        created: timestamp(required(update.created_at(), "createdAt")?)?,
+    })
+}
+
+pub(super) fn cluster_version(offer: sdk::ClusterVersionInformation) -> Result<ClusterVersion> {
+    let version = minor(required(offer.cluster_version(), "clusterVersion")?)?;
+    Ok(ClusterVersion { version, is_default: offer.default_version })
+}
+
+pub(super) fn catalogue(addons: &[sdk::AddonInfo], version: Minor) -> Result<Catalogue> {
+    let version = version.to_string();
+    let is_aws = addons.iter().all(|addon| addon.owner().is_none_or(|owner| owner == "aws"));
+    let mut catalogue =
+        Catalogue { publisher: if is_aws { Publisher::Aws } else { Publisher::Other }, ..Catalogue::default() };
+    for offer in addons.iter().flat_map(sdk::AddonInfo::addon_versions) {
+        let name = AddonVersion::from(required(offer.addon_version(), "addonVersion")?);
+        // The default flag is per Kubernetes version, and a reply may carry several.
+        if let Some(fit) = offer.compatibilities().iter().find(|fit| fit.cluster_version() == Some(&version)) {
+            if fit.default_version {
+                catalogue.default = Some(name.clone());
+            }
+            catalogue.versions.push(name);
+        }
+    }
+    Ok(catalogue)
+}
+
+fn minor(text: &str) -> Result<Minor> {
+    Minor::of(text).map_err(|error| unexpected("EKS's reply", &error))
+}
+
+fn status(status: Option<impl AsRef<str>>) -> Result<Status> {
+    Ok(required(status, "status")?.as_ref().into())
+}
+
+fn tags(tags: Option<HashMap<String, String>>) -> Tags {
+    tags.into_iter().flatten().collect()
+}
+
+/// "Code: message (resource ids)", the shape that EKS's health issues and update errors share.
+fn detail(code: Option<impl Display>, message: Option<&str>, resource_ids: &[String]) -> String {
+    let code = code.map_or_else(|| "Unknown".to_owned(), |code| code.to_string());
+    let message = message.unwrap_or("no message");
+    match resource_ids {
+        [] => format!("{code}: {message}"),
+        ids => format!("{code}: {message} ({})", ids.join(", ")),
+    }
+}

@@ -1,0 +1,72 @@
+//! The three calls that change a cluster through EKS.
+
+use aws_sdk_eks::types as sdk;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use stepup_core::{
+    change::{AddonChange, Eviction, GroupChange, ResolveConflicts},
+    error::{Class, Result},
+    live::{Addon, Answer},
+    names::IdempotencyToken,
+    version::Minor,
+};
+
+use super::Eks;
+use crate::error::{Failure, classify, required};
+
+/// Kept apart from [`Eks`], so that a function that only reads has no way to write.
+pub struct EksOperator(pub Eks);
+
+impl EksOperator {
+    pub async fn update_control_plane(&self, version: Minor, token: &IdempotencyToken) -> Result<Answer> {
+        let call = self.0.client.update_cluster_version().name(&self.0.cluster).version(version.to_string());
+        let reply = call.client_request_token(token.as_str()).send().await;
+        answer("eks:UpdateClusterVersion", reply.map(|reply| reply.update))
+    }
+
+    pub async fn update_addon(&self, change: &AddonChange, live: &Addon, token: &IdempotencyToken) -> Result<Answer> {
+        let resolve_conflicts = match change.resolve_conflicts {
+            ResolveConflicts::None => sdk::ResolveConflicts::None,
+            ResolveConflicts::Overwrite => sdk::ResolveConflicts::Overwrite,
+            ResolveConflicts::Preserve => sdk::ResolveConflicts::Preserve,
+        };
+        let call = (self.0.client.update_addon())
+            .cluster_name(&self.0.cluster)
+            .addon_name(change.name.as_str())
+            .addon_version(change.to.as_str())
+            .resolve_conflicts(resolve_conflicts)
+            // Left out, the role is dropped. Configuration values and pod identity associations are kept.
+            .set_service_account_role_arn(live.service_account_role_arn.clone())
+            .client_request_token(token.as_str());
+        answer("eks:UpdateAddon", call.send().await.map(|reply| reply.update))
+    }
+
+    pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<Answer> {
+        let call = (self.0.client.update_nodegroup_version())
+            .cluster_name(&self.0.cluster)
+            .nodegroup_name(change.name.as_str())
+            // Always sent: the API reference gives two meanings to leaving it out.
+            .version(change.to.version.to_string())
+            .set_release_version(change.to.release.as_ref().map(ToString::to_string))
+            .set_force((change.eviction == Eviction::Forced).then_some(true))
+            .client_request_token(token.as_str());
+        answer("eks:UpdateNodegroupVersion", call.send().await.map(|reply| reply.update))
+    }
+}
+
+/// A definite no is an answer. Only a call whose effect is unknown, or that may yet work, is an error.
+fn answer<E>(action: &str, reply: Result<Option<sdk::Update>, Failure<E>>) -> Result<Answer>
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let failure = match reply {
+        Ok(update) => return Ok(Answer::Accepted(required(update.and_then(|it| it.id), "update id")?.into())),
+        Err(failure) => failure,
+    };
+    let error = classify(action, &failure);
+    match (failure.code(), error.class) {
+        (Some("ResourceInUseException"), _) => Ok(Answer::Busy(error.message)),
+        (Some("InvalidParameterException"), _) => Ok(Answer::BadParameter(error.message)),
+        (_, Class::Refused | Class::AccessDenied) => Ok(Answer::Refused(error.message)),
+        _ => Err(error),
+    }
+}

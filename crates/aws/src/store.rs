@@ -1,0 +1,120 @@
+//! Versioned JSON objects in the deployment's bucket, written conditionally.
+
+use aws_sdk_s3::{Client, config::Builder};
+use aws_types::SdkConfig;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use stepup_core::error::{Class, Result};
+
+use crate::error::{Failure, Reply, required, unexpected};
+
+/// The format of plans, journals and locks.
+const SCHEMA_VERSION: u32 = 1;
+
+pub struct Store {
+    client: Client,
+    bucket: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ETag(String);
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Always,
+    IfAbsent,
+    IfUnchanged(ETag),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<T> {
+    schema_version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Store {
+    pub fn new(config: &SdkConfig, bucket: &str) -> Self {
+        Self { client: Client::from_conf(Builder::from(config).build()), bucket: bucket.to_owned() }
+    }
+
+    pub fn uri(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.bucket)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<(T, ETag)>> {
+        let object = self.get_bytes(key).await?;
+        object.map(|(bytes, etag)| Ok((open(&bytes, &self.uri(key))?, etag))).transpose()
+    }
+
+    /// `None` means that the condition did not hold: someone else wrote first.
+    pub async fn put(&self, key: &str, content: &impl Serialize, condition: Condition) -> Result<Option<ETag>> {
+        self.put_bare(key, &Envelope { schema_version: SCHEMA_VERSION, content }, condition).await
+    }
+
+    /// The same, for a document that carries its own `schemaVersion`.
+    pub async fn put_bare(&self, key: &str, document: &impl Serialize, condition: Condition) -> Result<Option<ETag>> {
+        let bytes = serde_json::to_vec_pretty(document).map_err(|error| unexpected(key, &error))?;
+        let call = self.client.put_object().bucket(&self.bucket).key(key).content_type("application/json");
+        let call = match condition {
+            Condition::Always => call,
+            Condition::IfAbsent => call.if_none_match("*"),
+            Condition::IfUnchanged(ETag(etag)) => call.if_match(etag),
+        };
+        match call.body(bytes.clone().into()).send().await {
+            // The write that beat this one may be its own first attempt, whose reply was lost.
+            Err(failure) if lost_race(&failure) => {
+                Ok(self.get_bytes(key).await?.filter(|(stored, _)| *stored == bytes).map(|(_, etag)| etag))
+            }
+            reply => Ok(Some(ETag(required(reply.of("s3:PutObject")?.e_tag, "ETag")?))),
+        }
+    }
+
+    /// Deletes the object unless it has changed or gone.
+    pub async fn delete(&self, key: &str, ETag(etag): ETag) -> Result<()> {
+        match self.client.delete_object().bucket(&self.bucket).key(key).if_match(etag).send().await {
+            Err(failure) if lost_race(&failure) => Ok(()),
+            reply => reply.of("s3:DeleteObject").map(drop),
+        }
+    }
+
+    async fn get_bytes(&self, key: &str) -> Result<Option<(Vec<u8>, ETag)>> {
+        let reply = self.client.get_object().bucket(&self.bucket).key(key).send().await;
+        let Some(object) = reply.unless("NoSuchKey", "s3:GetObject")? else { return Ok(None) };
+        let body = object.body.collect().await.map_err(|error| Class::Transient.caused_by("s3:GetObject", &error))?;
+        Ok(Some((body.to_vec(), ETag(required(object.e_tag, "ETag")?))))
+    }
+}
+
+fn lost_race<E: aws_sdk_s3::error::ProvideErrorMetadata>(failure: &Failure<E>) -> bool {
+    let code = failure.as_service_error().and_then(|error| error.code());
+    matches!(code, Some("PreconditionFailed" | "ConditionalRequestConflict" | "NoSuchKey"))
+}
+
+fn open<T: DeserializeOwned>(bytes: &[u8], uri: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Nothing {}
+
+    let Envelope { schema_version, content: Nothing {} } =
+        serde_json::from_slice(bytes).map_err(|it| unexpected(uri, &it))?;
+    if schema_version > SCHEMA_VERSION {
+        let message = format!("{uri} has format {schema_version}, from a later release. Deploy that release again");
+        return Err(Class::Unexpected.error(message));
+    }
+    serde_json::from_slice(bytes).map_err(|error| unexpected(uri, &error))
+}
+
+#[cfg(test)]
+mod tests {
+    use stepup_core::journal::Journal;
+
+    use super::*;
+
+    #[test]
+    fn a_later_format_or_a_damaged_object_is_refused_not_taken_for_empty() {
+        let open = |text: &str| open::<Journal>(text.as_bytes(), "s3://b/k");
+        assert_eq!(open(r#"{"schemaVersion": 1, "entries": []}"#), Ok(Journal::default()));
+        assert!(open(r#"{"schemaVersion": 2, "entries": []}"#).unwrap_err().message.contains("later release"));
+        assert!(open(r#"{"schemaVersion": 1}"#).is_err() && open("").is_err());
+    }
+}

@@ -1,0 +1,159 @@
+//! A rehearsal as people read it: the plan, what happened when, what changed and what was found.
+
+use std::fmt::{self, Display, Formatter};
+
+use anstyle::{AnsiColor, Style};
+use jiff::SignedDuration;
+use serde::Deserialize;
+use stepup_core::{
+    finding::{Code, Finding, NOTHING_TO_DO, Severity},
+    plan::Plan,
+    result::RunResult,
+    text::{counted, spoken},
+};
+use stepup_sim::Step;
+
+use crate::Rehearsal;
+
+const WIDTH: usize = 100;
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+/// Displays with colours, which `anstream` removes where they are not wanted.
+pub struct Timeline<'a>(pub &'a Rehearsal);
+
+impl Display for Timeline<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Rehearsal { about, record, steps, plan } = self.0;
+        if !about.trim().is_empty() {
+            heading(f, "Scenario")?;
+            row(f, "", Style::new(), about)?;
+        }
+        if let Some(plan) =
+            plan.as_ref().and_then(|plan| Plan::deserialize(plan).ok()).filter(|plan| !plan.legs.is_empty())
+        {
+            heading(f, "Plan")?;
+            (1..)
+                .zip(plan.changes())
+                .try_for_each(|(number, change)| row(f, &format!("{number:>2}. "), DIM, change))?;
+        }
+        heading(f, "Timeline (simulated)")?;
+        for (second, note, repeats) in notes(steps) {
+            let clock = format!("{:>2}:{:02}:{:02}  ", second / 3_600, second / 60 % 60, second % 60);
+            row(f, &clock, DIM, if repeats > 1 { format!("{note} (×{repeats})") } else { note })?;
+        }
+        let result = RunResult::deserialize(&record.result).ok();
+        result.iter().try_for_each(|result| details(f, result))?;
+
+        if !record.violations.is_empty() {
+            heading(f, "Safety rules broken")?;
+            let red = AnsiColor::Red.on_default();
+            record.violations.iter().try_for_each(|it| row(f, &format!("rule {}  ", it.rule), red, &it.message))?;
+        }
+        let colour = if result.as_ref().is_some_and(|it| it.outcome.exit_code() == 0) {
+            AnsiColor::Green
+        } else {
+            AnsiColor::Red
+        };
+        let style = colour.on_default().bold();
+        match &result {
+            Some(result) => writeln!(f, "\n{style}{}{style:#}", result.outcome)?,
+            None => writeln!(f, "\n{style}The execution ended without a result{style:#}")?,
+        }
+        result.iter().try_for_each(|result| summary(f, result))?;
+        let took = spoken(SignedDuration::from_secs(record.seconds.try_into().unwrap_or(i64::MAX)));
+        let writes = counted(record.writes.iter().filter(|write| write.accepted).count(), "write");
+        let broken = counted(record.violations.len(), "safety rule");
+        writeln!(
+            f,
+            "  {DIM}Simulated: {took}, {} state transitions, {writes}, {broken} broken.{DIM:#}",
+            record.transitions
+        )
+    }
+}
+
+fn details(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
+    let made: Vec<_> = result.changes.iter().filter(|change| change.started_at.is_some()).collect();
+    if !made.is_empty() {
+        heading(f, "Changes")?;
+    }
+    for change in made {
+        let took = change.started_at.zip(change.ended_at).map(|(start, end)| spoken(end.duration_since(start)));
+        let took = took.map(|took| format!(", in {took}")).unwrap_or_default();
+        row(
+            f,
+            &format!("{:<8}", change.status),
+            DIM,
+            format!("{} {} → {}{took}", change.resource, change.from, change.to),
+        )?;
+    }
+    let findings: Vec<_> = result.findings.iter().filter(|finding| finding.code != Code::Resume).collect();
+    if !findings.is_empty() {
+        heading(f, "Findings")?;
+    }
+    findings.into_iter().try_for_each(|it| finding(f, it))
+}
+
+fn finding(f: &mut Formatter<'_>, Finding { code, severity, message, remedy, .. }: &Finding) -> fmt::Result {
+    let colour = match severity {
+        Severity::Blocker => AnsiColor::Red,
+        Severity::Warning => AnsiColor::Yellow,
+        Severity::Info => AnsiColor::Cyan,
+    };
+    let remedy = if remedy == NOTHING_TO_DO { "" } else { remedy };
+    row(f, &format!("{severity:<8}"), colour.on_default(), format!("[{code}] {message} {remedy}"))
+}
+
+/// The command to resume with stays on one line, so that it can be copied.
+fn summary(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
+    let Some((text, command)) = result.summary.rsplit_once(" To resume: ") else {
+        return row(f, "", DIM, &result.summary);
+    };
+    row(f, "", DIM, text)?;
+    writeln!(f, "  To resume: {}", printable(command))
+}
+
+/// What each step said, with the second of its first telling and how often it was said in a row.
+fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
+    let mut notes: Vec<(u64, String, usize)> = Vec::new();
+    for step in steps {
+        let note = match &step.outcome {
+            Ok(_) if step.function == "report" => continue,
+            Ok(output) => output["note"].as_str().unwrap_or("").to_owned(),
+            Err(failure) => format!("{}: {}", step.state, failure.error),
+        };
+        // Two notes that alternate, as while API servers disagree, are told once each.
+        match notes.iter_mut().rev().take(2).find(|(_, earlier, _)| *earlier == note) {
+            Some((.., repeats)) if note != "The cluster is healthy." => *repeats += 1,
+            _ if note.is_empty() => {}
+            _ => notes.push((step.second, note, 1)),
+        }
+    }
+    notes
+}
+
+fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
+    writeln!(f, "\n{BOLD}{title}{BOLD:#}")
+}
+
+/// `text`, wrapped beside `label`.
+fn row(f: &mut Formatter<'_>, label: &str, style: Style, text: impl Display) -> fmt::Result {
+    let indent = 2 + label.chars().count();
+    write!(f, "  {style}{label}{style:#}")?;
+    let mut column = indent;
+    for word in text.to_string().split_whitespace().map(printable) {
+        let length = word.chars().count();
+        if column > indent && column + 1 + length > WIDTH {
+            write!(f, "\n{:indent$}", "")?;
+            column = indent;
+        }
+        write!(f, "{}{word}", if column > indent { " " } else { "" })?;
+        column += length + usize::from(column > indent);
+    }
+    writeln!(f)
+}
+
+/// Text from a scenario or a cluster must not be able to drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

@@ -1,0 +1,229 @@
+//! A change: one resource going from one version to another.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ami::AmiType,
+    image::Image,
+    live::{Addon, Nodegroup, SystemWorkload, Update},
+    names::{AddonName, AmiId, GroupName, Release},
+    version::{AddonVersion, Minor},
+};
+
+/// Something that a run can change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    ControlPlane,
+    Addon(AddonName),
+    Workload(SystemWorkload),
+    Nodegroup(GroupName),
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ControlPlane => f.write_str("control-plane"),
+            Self::Addon(name) => write!(f, "addon/{name}"),
+            Self::Workload(id) => write!(f, "{}/{}", id.kind(), id.name()),
+            Self::Nodegroup(name) => write!(f, "nodegroup/{name}"),
+        }
+    }
+}
+
+/// `from` is the prior value, and so also the undo.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Change {
+    ControlPlane { from: Minor, to: Minor },
+    Addon(AddonChange),
+    Workload(WorkloadChange),
+    Nodegroup(GroupChange),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AddonChange {
+    pub name: AddonName,
+    pub from: AddonVersion,
+    pub to: AddonVersion,
+    pub resolve_conflicts: ResolveConflicts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum ResolveConflicts {
+    None,
+    Overwrite,
+    #[default]
+    Preserve,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadChange {
+    pub workload: SystemWorkload,
+    pub from: Image,
+    pub to: Image,
+    pub undo: Undo,
+}
+
+/// What happens when the new pods do not become ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Undo {
+    RestorePrior,
+    /// The prior image does not exist, so there is nothing to go back to.
+    Impossible,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupChange {
+    pub name: GroupName,
+    pub ami_type: AmiType,
+    pub from: GroupRelease,
+    pub to: GroupRelease,
+    pub on_refusal: OnRefusal,
+    pub eviction: Eviction,
+    pub nodes: usize,
+    pub batches: usize,
+}
+
+/// A group is its Kubernetes version *and* its release: Bottlerocket has one release for several versions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupRelease {
+    pub version: Minor,
+    /// In a target, `None` leaves the choice to EKS.
+    pub release: Option<Release>,
+    pub ami: Option<AmiId>,
+}
+
+/// What happens when EKS does not accept the release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OnRefusal {
+    LetEksChoose,
+    /// The user pinned the release, or ruled out one that EKS might choose.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Eviction {
+    WithinBudgets,
+    Forced,
+}
+
+impl Change {
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::ControlPlane { .. } => Resource::ControlPlane,
+            Self::Addon(change) => Resource::Addon(change.name.clone()),
+            Self::Workload(change) => Resource::Workload(change.workload),
+            Self::Nodegroup(change) => Resource::Nodegroup(change.name.clone()),
+        }
+    }
+
+    pub fn before(&self) -> String {
+        match self {
+            Self::ControlPlane { from, .. } => from.to_string(),
+            Self::Addon(change) => change.from.to_string(),
+            Self::Workload(change) => change.from.label().to_owned(),
+            Self::Nodegroup(change) => change.from.to_string(),
+        }
+    }
+
+    pub fn after(&self) -> String {
+        match self {
+            Self::ControlPlane { to, .. } => to.to_string(),
+            Self::Addon(change) => change.to.to_string(),
+            Self::Workload(change) => change.to.label().to_owned(),
+            Self::Nodegroup(change) => change.to.to_string(),
+        }
+    }
+
+    pub fn is_kube_proxy(&self) -> bool {
+        match self {
+            Self::Addon(change) => change.name == SystemWorkload::KubeProxy.addon(),
+            Self::Workload(change) => change.workload == SystemWorkload::KubeProxy,
+            _ => false,
+        }
+    }
+
+    /// Whether a running update of the same resource makes this very change, and can be followed instead.
+    pub fn is_made_by(&self, update: &Update) -> bool {
+        match self {
+            Self::ControlPlane { to, .. } => update.version == Some(*to),
+            Self::Addon(change) => update.addon_version.as_ref() == Some(&change.to),
+            Self::Nodegroup(GroupChange { to, .. }) => {
+                update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
+            }
+            Self::Workload(_) => false,
+        }
+    }
+
+    /// What someone else's update does to the control plane. It may be no version change at all.
+    pub fn of_cluster_update(live: Minor, update: &Update) -> Self {
+        Self::ControlPlane { from: live, to: update.version.unwrap_or(live) }
+    }
+
+    pub fn of_addon_update(live: &Addon, update: &Update) -> Self {
+        Self::Addon(AddonChange {
+            name: live.name.clone(),
+            from: live.version.clone(),
+            to: update.addon_version.as_ref().unwrap_or(&live.version).clone(),
+            resolve_conflicts: ResolveConflicts::default(),
+        })
+    }
+
+    pub fn of_group_update(live: &Nodegroup, update: &Update) -> Self {
+        let to = match update.version {
+            Some(version) => GroupRelease { version, release: update.release.clone(), ami: None },
+            None => live.runs(),
+        };
+        Self::Nodegroup(GroupChange::new(live, to))
+    }
+}
+
+impl GroupChange {
+    pub(crate) fn new(group: &Nodegroup, to: GroupRelease) -> Self {
+        Self {
+            name: group.name.clone(),
+            ami_type: group.ami_type.clone(),
+            from: group.runs(),
+            to,
+            on_refusal: OnRefusal::Stop,
+            eviction: Eviction::WithinBudgets,
+            nodes: group.desired_size,
+            batches: group.batches(),
+        }
+    }
+
+    /// Whether success on one group is evidence for the other.
+    pub(crate) fn shares_image_with(&self, other: &Self) -> bool {
+        self.ami_type == other.ami_type && self.to == other.to
+    }
+
+    /// Whether `live` is beyond this change's target, so that making it would be a downgrade.
+    pub(crate) fn is_overtaken_by(&self, live: &Nodegroup) -> bool {
+        let family = self.ami_type.channel(self.to.version).map(|channel| channel.family);
+        let rank = |release: &Option<Release>| family?.rank(release.as_ref()?);
+        let has_newer_release = rank(&self.to.release).is_some_and(|wanted| rank(&live.release) > Some(wanted));
+        live.version > self.to.version || (live.version == self.to.version && has_newer_release)
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} → {}", self.resource(), self.before(), self.after())
+    }
+}
+
+impl fmt::Display for GroupRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.version)?;
+        self.release.iter().try_for_each(|release| write!(f, " ({release})"))
+    }
+}

@@ -1,0 +1,128 @@
+//! A small healthy cluster for tests to spoil.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    health::Baseline,
+    image::Image,
+    live::{
+        Addon, Cluster, Controller, Node, NodeState, Nodegroup, Pod, PodState, Snapshot, Status, SystemWorkload,
+        Workload,
+    },
+    names::Location,
+    offers::ClusterVersion,
+    plan::Plan,
+    request::{self, Request},
+    run::{Run, Stage},
+    version::Minor,
+};
+
+pub(crate) const AL2023: &str = "AL2023_x86_64_STANDARD";
+
+pub(crate) fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+pub(crate) fn home() -> Location {
+    Location { partition: "aws".into(), region: "us-west-2".into(), account: "111122223333".into() }
+}
+
+pub(crate) fn request_json(overrides: Value) -> Value {
+    let mut request = json!({"cluster": "shop", "targetVersion": "1.35"});
+    request.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
+    request
+}
+
+pub(crate) fn request(overrides: Value) -> Request {
+    request::parse(&request_json(overrides), &home()).unwrap()
+}
+
+pub(crate) fn offered() -> Vec<ClusterVersion> {
+    (30..=37).map(|minor| ClusterVersion { version: Minor::v1(minor), is_default: minor == 36 }).collect()
+}
+
+pub(crate) fn run(stage: Stage) -> Run {
+    let root = json!({"execution": "run", "stateMachine": "machine", "startedAt": at(0)});
+    serde_json::from_value(json!({"status": "plan", "root": root, "stage": stage})).unwrap()
+}
+
+pub(crate) fn empty_plan() -> Plan {
+    Plan {
+        from: Minor::v1(34),
+        target: Minor::v1(35),
+        legs: Vec::new(),
+        findings: Vec::new(),
+        baseline: Baseline::default(),
+        max_concurrent_groups: 3,
+        first_group_alone: true,
+    }
+}
+
+pub(crate) fn addon(name: &str, version: &str) -> Addon {
+    Addon {
+        name: name.into(),
+        version: version.into(),
+        status: Status::Active,
+        issues: Vec::new(),
+        service_account_role_arn: None,
+        tags: [].into(),
+    }
+}
+
+pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize) -> Nodegroup {
+    Nodegroup {
+        name: name.into(),
+        ami_type: ami_type.into(),
+        version: Minor::v1(minor),
+        release: Some(format!("1.{minor}.1-20260610").into()),
+        status: Status::Active,
+        issues: Vec::new(),
+        desired_size,
+        max_unavailable: 1,
+        tags: [].into(),
+    }
+}
+
+pub(crate) fn kube_proxy_image(tag: &str) -> Image {
+    format!("602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/kube-proxy:{tag}").parse().unwrap()
+}
+
+/// kube-proxy on `tag`, with one pod for each of `pods` on nodes `node-0`, `node-1` and so on.
+pub(crate) fn kube_proxy(tag: &str, pods: &[(&str, PodState)]) -> Workload {
+    let pod = |(index, (tag, state)): (usize, &(&str, PodState))| Pod {
+        name: format!("kube-proxy-{index}"),
+        node: Some(format!("node-{index}").into()),
+        image: Some(kube_proxy_image(tag)),
+        state: state.clone(),
+    };
+    Workload {
+        id: SystemWorkload::KubeProxy,
+        container: "kube-proxy".into(),
+        image: kube_proxy_image(tag),
+        controller: Controller::InStep,
+        desired: pods.len(),
+        pods: pods.iter().enumerate().map(pod).collect(),
+    }
+}
+
+/// One group of two nodes and a self-managed kube-proxy, all at `minor`.
+pub(crate) fn snapshot(minor: u16) -> Snapshot {
+    let version = Minor::v1(minor);
+    let node = |index| Node {
+        name: format!("node-{index}").into(),
+        group: Some("general".into()),
+        ami: None,
+        kubelet: version,
+        state: NodeState::Ready,
+        created: at(-86_400),
+    };
+    let tag = format!("v1.{minor}.1-eksbuild.1");
+    Snapshot {
+        cluster: Cluster { version, status: Status::Active, issues: Vec::new(), endpoint: None, tags: [].into() },
+        addons: Vec::new(),
+        groups: vec![group("general", AL2023, minor, 2)],
+        nodes: (0..2).map(node).collect(),
+        workloads: vec![kube_proxy(&tag, &[(&tag, PodState::Ready), (&tag, PodState::Ready)])],
+    }
+}

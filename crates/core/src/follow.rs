@@ -1,0 +1,313 @@
+//! The life of an EKS update in the journal: asking for it, following it, and adopting one that is under way.
+
+use jiff::Timestamp;
+
+use crate::{
+    change::{AddonChange, Change, GroupChange, OnRefusal, Resource},
+    finding::{Code, Finding, NOTHING_TO_DO},
+    journal::{Entry, Journal, Progress},
+    live::{Addon, Answer, Node, NodeState, Nodegroup, Snapshot, Status, Update, UpdateStatus},
+    names::ExecutionArn,
+    pace,
+    text::{listed, spoken},
+    version::Minor,
+};
+
+/// The resource that an entry is about, as it is now.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    ControlPlane(Minor),
+    Addon(&'a Addon),
+    Nodegroup(&'a Nodegroup, &'a [Node]),
+    Gone,
+}
+
+/// Looks before asking: brings a pending entry up to date with the resource and its `running` updates.
+/// EKS is asked only if the entry is `Intended` afterwards.
+pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now: Timestamp) -> Option<String> {
+    let resource = entry.change.resource();
+    if let Some(update) = running.iter().find(|update| entry.change.is_made_by(update)) {
+        entry.launch(Progress::Running { update: update.id.clone() }, now);
+        return Some(format!("Following the update already under way: {}.", entry.change));
+    }
+    if let Some(update) = running.first() {
+        return Some(defer(entry, &format!("update {} is running", update.id), now));
+    }
+    let is_there = match (&mut entry.change, subject) {
+        (Change::ControlPlane { to, .. }, Subject::ControlPlane(live)) if live.next() != *to && live != *to => {
+            // Asking now would skip a minor or, worse, start a rollback.
+            let message = format!("The control plane is at {live}, which the plan's move to {to} did not foresee.");
+            let finding = Code::ChangedMeanwhile.blocker(resource, message, "Run again, to plan from where it is.");
+            entry.close(Progress::Dropped, finding, now);
+            return None;
+        }
+        (Change::ControlPlane { to, .. }, Subject::ControlPlane(live)) => live == *to,
+        (Change::Addon(change), Subject::Addon(live)) => rebase_addon(change, live),
+        (Change::Nodegroup(change), Subject::Nodegroup(live, nodes)) => rebase_group(change, live, nodes),
+        _ => true,
+    };
+    let (progress, note) = match (is_there, &entry.progress, subject) {
+        (false, ..) => (Progress::Intended, None),
+        // The call went out, its answer was lost, and the update has finished since.
+        (true, Progress::Intended, Subject::ControlPlane(_) | Subject::Addon(_) | Subject::Nodegroup(..)) => {
+            (Progress::Applied, Some(format!("EKS finished {}.", entry.change)))
+        }
+        (true, ..) => (Progress::Unneeded, Some(format!("{resource} needs no update any more."))),
+    };
+    entry.set(progress, now);
+    note
+}
+
+/// Makes the live value the change's prior value, unless the add-on is already there.
+fn rebase_addon(change: &mut AddonChange, live: &Addon) -> bool {
+    let is_there =
+        live.version.is_newer_than(&change.to) || (live.version == change.to && live.status != Status::UpdateFailed);
+    if !is_there {
+        change.from = live.version.clone();
+    }
+    is_there
+}
+
+fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node]) -> bool {
+    let has_old_nodes = nodes.iter().any(|node| {
+        node.group.as_ref() == Some(&live.name) && node.state != NodeState::Leaving && node.kubelet < change.to.version
+    });
+    let has_release = match &change.to.release {
+        Some(wanted) => live.release.as_ref() == Some(wanted),
+        None => live.runs() != change.from,
+    };
+    let is_there = change.is_overtaken_by(live) || (live.version == change.to.version && has_release && !has_old_nodes);
+    if !is_there {
+        (change.from, change.nodes, change.batches) = (live.runs(), live.desired_size, live.batches());
+    }
+    is_there
+}
+
+/// Records EKS's answer to the call for `entry`, and says what happened.
+pub fn answered(entry: &mut Entry, answer: Answer, now: Timestamp) -> String {
+    let resource = entry.change.resource();
+    match (answer, &mut entry.change) {
+        (Answer::Accepted(update), _) => {
+            entry.launch(Progress::Running { update }, now);
+            format!("Started {}.", entry.change)
+        }
+        (Answer::Busy(why), _) => defer(entry, &why, now),
+        (Answer::BadParameter(why), Change::Nodegroup(change))
+            if change.on_refusal == OnRefusal::LetEksChoose && change.to.release.is_some() =>
+        {
+            let message = format!("EKS refused {} for {resource} ({why}), so it chooses the release.", change.to);
+            change.to.release = None;
+            entry.attempt += 1;
+            entry.set(Progress::Planned, now);
+            entry.findings.push(Code::ReleaseLeftToEks.warning(resource, &message, NOTHING_TO_DO));
+            message
+        }
+        (Answer::BadParameter(why) | Answer::Refused(why), _) => {
+            let message = format!("EKS refused {}: {why}", entry.change);
+            let finding = Code::UpdateRefused.blocker(resource, &message, "Mend what EKS names, then run again.");
+            entry.close(Progress::Dropped, finding, now);
+            message
+        }
+    }
+}
+
+fn defer(entry: &mut Entry, why: &str, now: Timestamp) -> String {
+    let resource = entry.change.resource();
+    if now < entry.deadline {
+        entry.set(Progress::Deferred, now);
+        return format!("EKS is busy with {resource} ({why}). Waiting.");
+    }
+    let message = format!("EKS was busy with {resource} for {}: {why}", spoken(pace::BUSY_MAX));
+    entry.close(Progress::Dropped, Code::EksBusy.blocker(resource, &message, "Run again later."), now);
+    message
+}
+
+/// Records what DescribeUpdate says about a running entry. Says what happened if the update has ended.
+pub fn observe(entry: &mut Entry, update: &Update, subject: Subject<'_>, now: Timestamp) -> Option<String> {
+    let resource = entry.change.resource();
+    let errors = listed(&update.errors);
+    // On a large cluster EKS can stop waiting for an add-on that then arrives all the same.
+    let landed = match (&entry.change, subject) {
+        (Change::Addon(change), Subject::Addon(live)) if live.version == change.to => Some(&live.status),
+        _ => None,
+    };
+    match (update.status, landed) {
+        (UpdateStatus::InProgress, _) => return None,
+        (UpdateStatus::Failed, Some(Status::Degraded | Status::Updating)) if now <= entry.deadline => return None,
+        (UpdateStatus::Failed, Some(Status::Active)) => {
+            let message = format!("EKS called update {} Failed ({errors}), yet the add-on arrived.", update.id);
+            entry.close(Progress::Applied, Code::UpdateLandedLate.warning(resource, message, NOTHING_TO_DO), now);
+        }
+        (UpdateStatus::Successful, _) => {
+            if let (Change::Nodegroup(change), Subject::Nodegroup(live, _)) = (&mut entry.change, subject) {
+                let chosen = update.release.clone().or_else(|| live.release.clone());
+                change.to.release = change.to.release.take().or(chosen);
+            }
+            entry.set(Progress::Applied, now);
+        }
+        (UpdateStatus::Failed | UpdateStatus::Cancelled, _) => {
+            let ended = if update.status == UpdateStatus::Failed { "failed" } else { "was cancelled" };
+            let message = format!("Update {} ({}) {ended}. EKS's errors: {errors}", update.id, entry.change);
+            entry.close(Progress::Failed, Code::UpdateFailed.blocker(&resource, &message, remedy(&resource)), now);
+            return Some(message);
+        }
+    }
+    Some(format!("EKS finished {}.", entry.change))
+}
+
+fn remedy(resource: &Resource) -> &'static str {
+    match resource {
+        Resource::Nodegroup(_) => {
+            "The group may hold old and new nodes. If pods could not be evicted, mend their disruption budget or set \
+             `force`. If nodes did not join, put the image in `denyImages` or pin `releaseVersion`. Then run again."
+        }
+        _ => "Mend what EKS names, then run again.",
+    }
+}
+
+/// Takes over what earlier runs left open and the updates that are `under_way`, whoever started them.
+///
+/// Afterwards this run has one `Running` entry for each update to follow. A rollout that an earlier run
+/// was watching stays open, for the planner to pick up.
+pub fn adopt(
+    journal: &mut Journal,
+    run: &ExecutionArn,
+    snapshot: &Snapshot,
+    under_way: &[(Change, Update)],
+    now: Timestamp,
+) {
+    journal.prune(now);
+    for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run != *run && entry.is_open()) {
+        if let Change::Workload(change) = &entry.change {
+            if snapshot.self_managed(change.workload).is_none_or(|live| live.image != change.to) {
+                let was_undoing = matches!(entry.progress, Progress::Undoing { .. });
+                entry.set(if was_undoing { Progress::Undone } else { Progress::Dropped }, now);
+            }
+        } else if entry.is_pending() {
+            entry.set(Progress::Dropped, now);
+        } else {
+            (entry.run, entry.slot) = (run.clone(), None);
+            entry.launch(entry.progress.clone(), now);
+        }
+    }
+    for (change, update) in under_way {
+        let progress = Progress::Running { update: update.id.clone() };
+        if journal.entries().iter().all(|entry| entry.progress != progress) {
+            let mut entry = Entry::intend(run, None, change.clone(), now);
+            entry.launch(progress, now);
+            journal.record(entry);
+        }
+    }
+}
+
+/// A dry run plans without waiting for what is under way.
+pub fn not_awaited(change: &Change) -> Finding {
+    let message = format!("An update is under way ({change}). A real run waits for it first, so its plan may differ.");
+    Code::UpdateUnderWay.warning(change.resource(), message, "Plan again once it has ended.")
+}
+
+/// Settles a running entry whose update EKS no longer knows, because its resource was deleted.
+pub fn observe_missing(entry: &mut Entry, subject: Subject<'_>, now: Timestamp) -> Option<String> {
+    matches!(subject, Subject::Gone).then(|| {
+        entry.set(Progress::Unneeded, now);
+        format!("{} was deleted during its update.", entry.change.resource())
+    })
+}
+
+/// Moves the rollout that an earlier run left open on this resource into `entry`'s hands.
+pub fn supersede(journal: &mut Journal, entry: &Entry) {
+    journal.retain(|old| old.run == entry.run || !old.is_open() || old.change.resource() != entry.change.resource());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{self, at};
+
+    fn control_plane() -> Entry {
+        Entry::intend(&"run".into(), None, Change::ControlPlane { from: Minor::v1(34), to: Minor::v1(35) }, at(0))
+    }
+
+    fn update(status: UpdateStatus, version: Option<u16>) -> Update {
+        let version = version.map(Minor::v1);
+        Update {
+            id: "u-1".into(),
+            status,
+            version,
+            release: None,
+            addon_version: None,
+            errors: Vec::new(),
+            created: at(0),
+        }
+    }
+
+    #[test]
+    fn the_control_plane_is_asked_to_move_only_from_the_minor_below() {
+        for (live, progress) in
+            [(33, Progress::Dropped), (34, Progress::Intended), (35, Progress::Unneeded), (36, Progress::Dropped)]
+        {
+            let mut entry = control_plane();
+            prepare(&mut entry, Subject::ControlPlane(Minor::v1(live)), &[], at(0));
+            assert_eq!(entry.progress, progress, "at 1.{live}");
+        }
+    }
+
+    #[test]
+    fn an_update_that_finished_behind_a_lost_reply_is_still_this_runs_change() {
+        let mut entry = control_plane();
+        prepare(&mut entry, Subject::ControlPlane(Minor::v1(34)), &[], at(0));
+        prepare(&mut entry, Subject::ControlPlane(Minor::v1(35)), &[], at(700));
+        assert_eq!(entry.progress, Progress::Applied);
+    }
+
+    #[test]
+    fn the_wanted_update_is_followed_and_any_other_is_waited_for() {
+        for (version, progress) in [(Some(35), Progress::Running { update: "u-1".into() }), (None, Progress::Deferred)]
+        {
+            let mut entry = control_plane();
+            prepare(
+                &mut entry,
+                Subject::ControlPlane(Minor::v1(34)),
+                &[update(UpdateStatus::InProgress, version)],
+                at(0),
+            );
+            assert_eq!(entry.progress, progress);
+        }
+    }
+
+    #[test]
+    fn waiting_for_a_busy_cluster_has_a_deadline() {
+        let mut entry = control_plane();
+        answered(&mut entry, Answer::Busy("409".into()), at(7_199));
+        assert_eq!(entry.progress, Progress::Deferred);
+        answered(&mut entry, Answer::Busy("409".into()), at(7_200));
+        assert_eq!((entry.progress, entry.findings[0].code), (Progress::Dropped, Code::EksBusy));
+    }
+
+    #[test]
+    fn a_group_that_someone_took_further_is_not_sent_back() {
+        let snapshot = fixtures::snapshot(35);
+        let mut target = snapshot.groups[0].runs();
+        target.release = Some("1.35.0-20200101".into());
+        let change = Change::Nodegroup(GroupChange::new(&fixtures::snapshot(34).groups[0], target));
+        let mut entry = Entry::intend(&"run".into(), None, change, at(0));
+        prepare(&mut entry, Subject::Nodegroup(&snapshot.groups[0], &snapshot.nodes), &[], at(0));
+        assert_eq!(entry.progress, Progress::Unneeded);
+    }
+
+    #[test]
+    fn an_add_on_that_lands_after_a_failed_update_counts_as_updated() {
+        let mut live = fixtures::addon("coredns", "v1.2.0-eksbuild.1");
+        let change = Change::of_addon_update(&live, &update(UpdateStatus::Failed, None));
+        for (status, progress) in [
+            (Status::Degraded, Progress::Planned),
+            (Status::Active, Progress::Applied),
+            (Status::UpdateFailed, Progress::Failed),
+        ] {
+            live.status = status;
+            let mut entry = Entry::intend(&"run".into(), None, change.clone(), at(0));
+            observe(&mut entry, &update(UpdateStatus::Failed, None), Subject::Addon(&live), at(60));
+            assert_eq!(entry.progress, progress);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The cluster's journal: each change with its prior value, written down before it is made.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    change::{Change, Resource},
+    finding::Finding,
+    names::{ExecutionArn, IdempotencyToken, UpdateId},
+    pace,
+    plan::Slot,
+    rollout::Watch,
+};
+
+/// Far beyond EKS's seven days for a rollback, and short of the 90 after which an execution's name,
+/// and so its ARN, can be used again.
+const RETENTION: SignedDuration = SignedDuration::from_hours(80 * 24);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Journal {
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    /// The root execution that answers for this change now.
+    pub run: ExecutionArn,
+    /// Its place in that run's plan. An adopted change has none.
+    pub slot: Option<Slot>,
+    pub change: Change,
+    pub progress: Progress,
+    pub attempt: u32,
+    pub began_at: Timestamp,
+    /// When `progress` last changed.
+    pub updated_at: Timestamp,
+    pub deadline: Timestamp,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "camelCase")]
+pub enum Progress {
+    /// No call has been made for this attempt.
+    Planned,
+    /// Written down. The call may or may not have been made.
+    Intended,
+    /// EKS was busy, so the call had no effect.
+    Deferred,
+    Running {
+        update: UpdateId,
+    },
+    RollingOut {
+        watch: Watch,
+    },
+    /// The rollout failed, and the prior image is going back.
+    Undoing {
+        watch: Watch,
+    },
+    /// Made, with the cluster's health still to be checked.
+    Applied,
+    Confirmed,
+    /// The resource was already there, or is gone.
+    Unneeded,
+    /// Never made.
+    Dropped,
+    Failed,
+    Undone,
+}
+
+impl Entry {
+    pub fn intend(run: &ExecutionArn, slot: Option<Slot>, change: Change, now: Timestamp) -> Self {
+        Self {
+            run: run.clone(),
+            slot,
+            change,
+            progress: Progress::Planned,
+            attempt: 1,
+            began_at: now,
+            updated_at: now,
+            deadline: later(now, pace::BUSY_MAX),
+            findings: Vec::new(),
+        }
+    }
+
+    /// The same for every retry of one attempt, and never the same in two runs: a new run must not be
+    /// handed an old failure.
+    pub fn token(&self) -> IdempotencyToken {
+        let identity = format!("{}\n{}\n{}\n{}", self.run, self.change.resource(), self.change.after(), self.attempt);
+        hex::encode(Sha256::digest(identity)).into()
+    }
+
+    pub fn set(&mut self, progress: Progress, now: Timestamp) {
+        self.progress = progress;
+        self.updated_at = now;
+    }
+
+    /// Notes that the change is under way, and starts its clock.
+    pub fn launch(&mut self, progress: Progress, now: Timestamp) {
+        self.set(progress, now);
+        self.began_at = now;
+        self.deadline = later(now, pace::limit(&self.change));
+    }
+
+    pub fn close(&mut self, progress: Progress, finding: Finding, now: Timestamp) {
+        self.set(progress, now);
+        self.findings.push(finding);
+    }
+
+    /// Whether something may still be happening to the cluster because of this entry.
+    pub fn is_open(&self) -> bool {
+        self.is_pending() || self.is_under_way()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.progress, Progress::Planned | Progress::Intended | Progress::Deferred)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.progress, Progress::Running { .. } | Progress::RollingOut { .. } | Progress::Undoing { .. })
+    }
+
+    pub(crate) fn is_overdue(&self, now: Timestamp) -> bool {
+        self.is_under_way() && now > self.deadline
+    }
+
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.progress, Progress::Applied | Progress::Confirmed | Progress::Unneeded)
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.progress, Progress::Dropped | Progress::Failed | Progress::Undone)
+    }
+}
+
+fn later(now: Timestamp, duration: SignedDuration) -> Timestamp {
+    now.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+impl Journal {
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn entries_mut(&mut self) -> &mut [Entry] {
+        &mut self.entries
+    }
+
+    pub fn of<'a>(&'a self, run: &'a ExecutionArn) -> impl Iterator<Item = &'a Entry> + Clone {
+        self.entries.iter().filter(move |entry| entry.run == *run)
+    }
+
+    pub fn at(&self, run: &ExecutionArn, slot: Slot) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.run == *run && entry.slot == Some(slot))
+    }
+
+    /// The resource's entries, newest first.
+    pub(crate) fn history(&self, resource: Resource) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().rev().filter(move |entry| entry.change.resource() == resource)
+    }
+
+    /// Adds the entry, or replaces the one in its slot.
+    pub fn record(&mut self, entry: Entry) {
+        let same_slot = |old: &&mut Entry| old.run == entry.run && old.slot.is_some() && old.slot == entry.slot;
+        match self.entries.iter_mut().find(same_slot) {
+            Some(old) => *old = entry,
+            None => self.entries.push(entry),
+        }
+    }
+
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&Entry) -> bool) {
+        self.entries.retain(keep);
+    }
+
+    pub(crate) fn prune(&mut self, now: Timestamp) {
+        self.entries.retain(|entry| now.duration_since(entry.updated_at) < RETENTION);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{fixtures::at, version::Minor};
+
+    fn entry(run: &str, to: u16, second: i64) -> Entry {
+        let change = Change::ControlPlane { from: Minor::v1(to - 1), to: Minor::v1(to) };
+        Entry::intend(&run.into(), None, change, at(second))
+    }
+
+    #[test]
+    fn tokens_repeat_for_a_retry_and_for_nothing_else() {
+        let first = entry("a", 35, 0);
+        assert_eq!(first.token(), entry("a", 35, 99).token());
+        for other in [entry("b", 35, 0), entry("a", 36, 0), Entry { attempt: 2, ..first.clone() }] {
+            assert_ne!(first.token(), other.token());
+        }
+        assert!((33..=126).contains(&first.token().as_str().len()));
+    }
+
+    #[test]
+    fn pruning_forgets_a_run_before_its_name_can_be_reused() {
+        let mut journal = Journal { entries: vec![entry("old", 34, 0), entry("recent", 35, 60 * 86_400)] };
+        journal.prune(at(90 * 86_400));
+        assert_eq!(journal.entries, [entry("recent", 35, 60 * 86_400)]);
+    }
+}

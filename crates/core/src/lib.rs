@@ -1,0 +1,29 @@
+//! Every decision that eks-stepup makes, as pure functions: no I/O, no async, no SDK and no clock.
+//!
+//! A step reads live state into the types of [`live`], asks a function here what to do, and does it.
+
+pub mod agreement;
+pub mod ami;
+pub mod change;
+pub mod error;
+pub mod finding;
+pub mod follow;
+pub mod health;
+pub mod image;
+pub mod journal;
+pub mod live;
+pub mod lock;
+pub mod names;
+pub mod offers;
+pub mod pace;
+pub mod plan;
+pub mod request;
+pub mod result;
+pub mod rollout;
+pub mod run;
+pub mod schedule;
+pub mod text;
+pub mod version;
+
+#[cfg(test)]
+mod fixtures;

@@ -1,0 +1,69 @@
+//! What AWS has on offer: Kubernetes versions, add-on versions, node images and image tags.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    ami::AmiType,
+    names::{AddonName, AmiId, Digest, Release},
+    version::{AddonVersion, Minor},
+};
+
+/// A Kubernetes version that EKS supports.
+#[derive(Clone, Copy, Debug)]
+pub struct ClusterVersion {
+    pub version: Minor,
+    pub is_default: bool,
+}
+
+/// Everything that the planner may choose from, for each version on the way.
+#[derive(Clone, Debug, Default)]
+pub struct Offers {
+    pub addons: BTreeMap<(AddonName, Minor), Catalogue>,
+    /// The recommended image first, then older ones if it will not do.
+    pub images: BTreeMap<(AmiType, Minor), Vec<StockImage>>,
+    /// Present when kube-proxy is self-managed.
+    pub kube_proxy_tags: Option<TagSurvey>,
+}
+
+impl Offers {
+    /// `None` when EKS lists nothing for that version.
+    pub(crate) fn catalogue(&self, addon: &AddonName, version: Minor) -> Option<&Catalogue> {
+        self.addons.get(&(addon.clone(), version)).filter(|catalogue| !catalogue.versions.is_empty())
+    }
+}
+
+/// One add-on's versions for one Kubernetes version, in no order.
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    pub versions: Vec<AddonVersion>,
+    pub default: Option<AddonVersion>,
+    pub publisher: Publisher,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Publisher {
+    #[default]
+    Aws,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StockImage {
+    /// Windows publishes none.
+    pub release: Option<Release>,
+    pub ami: Option<AmiId>,
+    pub published: Timestamp,
+}
+
+/// Which of the tags that were asked about exist.
+pub type KnownTags = BTreeMap<AddonVersion, Option<Digest>>;
+
+#[derive(Clone, Debug)]
+pub enum TagSurvey {
+    /// The workload's own registry answered, so a tag that is not here does not exist.
+    Confirmed(KnownTags),
+    /// It could not answer. `upstream` is what EKS's registry, which mirrors copy, said instead.
+    Silent { reason: String, upstream: Option<KnownTags> },
+}

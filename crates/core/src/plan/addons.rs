@@ -1,0 +1,217 @@
+//! Choosing versions for EKS's managed add-ons.
+
+use super::{Draft, Inputs};
+use crate::{
+    change::{AddonChange, Change, Resource},
+    finding::{Code, Finding, NOTHING_TO_DO},
+    live::{Addon, Status, SystemWorkload},
+    names::AddonName,
+    offers::{Catalogue, Publisher},
+    request::VersionChoice,
+    text::listed,
+    version::{AddonVersion, Minor},
+};
+
+/// AWS documents that these move one minor of their own at a time.
+const STEPWISE: [&str; 2] = ["vpc-cni", "eks-pod-identity-agent"];
+
+pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
+    for addon in &inputs.snapshot.addons {
+        let planner = Planner { inputs, addon, choice: inputs.request.addon_version(&addon.name) };
+        match planner.choice {
+            Some(VersionChoice::Keep) => planner.keep(draft),
+            Some(VersionChoice::Exact(exact)) => match check_exact(inputs, &addon.name, Some(&addon.version), exact) {
+                Ok(()) => planner.walk(draft),
+                Err(mistake) => draft.reject(*mistake),
+            },
+            _ => planner.walk(draft),
+        }
+    }
+    for id in [SystemWorkload::Coredns, SystemWorkload::AwsNode] {
+        if let Some(workload) = inputs.snapshot.self_managed(id) {
+            let resource = Resource::Workload(id);
+            let message = format!("{resource} is self-managed and stays on {}.", workload.image.label());
+            let remedy = "Update it yourself, or make it an EKS add-on, which eks-stepup updates.";
+            draft.note(
+                match inputs.request.addons.named.get(&id.addon()).and_then(|options| options.version.as_ref()) {
+                    None | Some(VersionChoice::Keep) => Code::AddonLeftAlone.info(resource, message, remedy),
+                    Some(_) => Code::AddonLeftAlone.blocker(resource, message, remedy),
+                },
+            );
+        }
+    }
+}
+
+/// An exact version must be in the target's catalogue, and no step down.
+pub(super) fn check_exact(
+    inputs: Inputs<'_>,
+    name: &AddonName,
+    current: Option<&AddonVersion>,
+    exact: &AddonVersion,
+) -> Result<(), Box<Finding>> {
+    let (target, key) = (inputs.route.target, format!("request.addons.{name}"));
+    let mut offered: Vec<_> = inputs.offers.catalogue(name, target).into_iter().flat_map(|c| &c.versions).collect();
+    offered.sort_by(|a, b| b.cmp(a));
+    if !offered.contains(&&exact.plain()) {
+        let message = format!("EKS offers no {name} {exact} for Kubernetes {target}.");
+        return Err(Code::VersionNotOffered.blocker(key, message, format!("Use one of: {}.", listed(offered))).into());
+    }
+    match current.filter(|current| current.is_newer_than(exact)) {
+        Some(current) => {
+            let message = format!("{name} is at {current}, and going down to {exact} is not an upgrade.");
+            Err(Code::InvalidRequest.blocker(key, message, "Name a newer version, or `keep`.").into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// Confirms that EKS still lists the `planned` version, just before it is applied.
+pub fn reconfirm(planned: &AddonChange, catalogue: &Catalogue, version: Minor) -> Result<(), Vec<Finding>> {
+    if catalogue.versions.contains(&planned.to) {
+        return Ok(());
+    }
+    let message = format!("EKS no longer lists {} {} for Kubernetes {version}.", planned.name, planned.to);
+    Err(vec![Code::ChangedMeanwhile.blocker(
+        Resource::Addon(planned.name.clone()),
+        message,
+        "Run again, to plan afresh.",
+    )])
+}
+
+pub(super) fn kept(resource: Resource, version: &str) -> Finding {
+    Code::Skipped.info(&resource, format!("{resource} stays on {version}, as the request asks."), NOTHING_TO_DO)
+}
+
+struct Planner<'a> {
+    inputs: Inputs<'a>,
+    addon: &'a Addon,
+    choice: Option<&'a VersionChoice>,
+}
+
+impl Planner<'_> {
+    fn resource(&self) -> Resource {
+        Resource::Addon(self.addon.name.clone())
+    }
+
+    fn catalogue(&self, version: Minor) -> Option<&Catalogue> {
+        self.inputs.offers.catalogue(&self.addon.name, version)
+    }
+
+    fn runs_on(&self, addon_version: &AddonVersion, version: Minor) -> bool {
+        self.catalogue(version).is_some_and(|catalogue| catalogue.versions.contains(addon_version))
+    }
+
+    /// Kubernetes' skew policy, not the catalogue, says where kube-proxy may run.
+    fn is_kube_proxy(&self) -> bool {
+        self.addon.name == SystemWorkload::KubeProxy.addon()
+    }
+
+    fn keep(&self, draft: &mut Draft) {
+        let Addon { name, version: current, .. } = self.addon;
+        draft.note(kept(self.resource(), current.as_str()));
+        let mut hops = self.inputs.route.versions().skip(1);
+        if let Some(hop) = hops.find(|hop| !self.is_kube_proxy() && !self.runs_on(current, *hop)) {
+            let message = format!("{name} is kept on {current}, which EKS does not list for Kubernetes {hop}.");
+            draft.note(Code::AddonIncompatible.blocker(self.resource(), message, "Remove its `keep`."));
+        }
+    }
+
+    fn walk(&self, draft: &mut Draft) {
+        let (name, route) = (&self.addon.name, self.inputs.route);
+        let mut current = &self.addon.version;
+        for version in route.versions() {
+            let Some(catalogue) = self.catalogue(version) else {
+                let message = format!("EKS lists no version of {name} for Kubernetes {version}.");
+                let remedy = "Wait until its publisher supports that version, or remove the add-on.";
+                let report = if version == route.from { Code::warning } else { Code::blocker };
+                draft.note(report(Code::AddonIncompatible, self.resource(), message, remedy));
+                continue;
+            };
+            let mut goal =
+                self.wanted(catalogue, current, version).filter(|it| it.is_newer_than(current)).unwrap_or(current);
+            if version < route.target && !self.is_kube_proxy() && !self.runs_on(goal, version.next()) {
+                goal = self.bridge(catalogue, goal, version, draft);
+            }
+            // A failed update can leave the new version's number on an add-on that never got there.
+            let must_repeat = version == route.from && self.addon.status == Status::UpdateFailed;
+            if goal == current && !(must_repeat && self.runs_on(current, version)) {
+                continue;
+            }
+            for step in self.stepping_stones(catalogue, current, goal).into_iter().chain([goal]) {
+                let resolve_conflicts = self.inputs.request.resolve_conflicts(name);
+                let change =
+                    AddonChange { name: name.clone(), from: current.clone(), to: step.clone(), resolve_conflicts };
+                draft.add(version, Change::Addon(change));
+                current = step;
+            }
+        }
+    }
+
+    /// What the request would like at `version`, before the rule that nothing goes down.
+    fn wanted<'c>(&self, catalogue: &'c Catalogue, current: &AddonVersion, version: Minor) -> Option<&'c AddonVersion> {
+        let route = self.inputs.route;
+        let lags = self.is_kube_proxy() && current.minor() < Some(version);
+        let stays = self.choice.is_none() && catalogue.publisher == Publisher::Other && self.runs_on(current, version);
+        if stays || (route.is_departure(version) && !lags) {
+            return None;
+        }
+        let newest = || self.allowed(catalogue).max();
+        let default = catalogue.default.as_ref().filter(|default| self.allowed(catalogue).any(|it| it == *default));
+        match self.choice {
+            Some(VersionChoice::Latest) => newest(),
+            Some(VersionChoice::Exact(_)) if version == route.target => newest(),
+            // Past the default on a version that will not run here, only a newer one helps.
+            _ if default.is_some_and(|default| current.is_newer_than(default)) && !self.runs_on(current, version) => {
+                self.allowed(catalogue).filter(|it| it.is_newer_than(current)).min()
+            }
+            _ => default.or_else(newest),
+        }
+    }
+
+    /// The catalogue, up to the exact version if the request names one.
+    fn allowed<'c>(&self, catalogue: &'c Catalogue) -> impl Iterator<Item = &'c AddonVersion> {
+        let is_beyond =
+            |it: &AddonVersion| matches!(self.choice, Some(VersionChoice::Exact(exact)) if it.is_newer_than(exact));
+        catalogue.versions.iter().filter(move |it| !is_beyond(it))
+    }
+
+    /// The nearest version that runs both here and on the next minor.
+    fn bridge<'c>(
+        &self,
+        here: &'c Catalogue,
+        goal: &'c AddonVersion,
+        version: Minor,
+        draft: &mut Draft,
+    ) -> &'c AddonVersion {
+        let next = version.next();
+        let bridge = self.allowed(here).filter(|it| it.is_newer_than(goal) && self.runs_on(it, next)).min();
+        if bridge.is_none() && self.catalogue(next).is_some() {
+            let message = format!(
+                "EKS lists no version of {} from {goal} on for both {version} and {next}, so it runs unsupported until \
+                 its update.",
+                self.addon.name
+            );
+            draft.note(Code::AddonIncompatible.warning(
+                self.resource(),
+                message,
+                "Check its publisher's upgrade notes.",
+            ));
+        }
+        bridge.unwrap_or(goal)
+    }
+
+    /// The newest build of each minor that lies strictly between `from` and `to`.
+    fn stepping_stones<'c>(
+        &self,
+        catalogue: &'c Catalogue,
+        from: &AddonVersion,
+        to: &AddonVersion,
+    ) -> Vec<&'c AddonVersion> {
+        let (true, Some(from), Some(to)) = (STEPWISE.contains(&self.addon.name.as_str()), from.minor(), to.minor())
+        else {
+            return Vec::new();
+        };
+        let newest_of = |minor| catalogue.versions.iter().filter(|it| it.minor() == Some(minor)).max();
+        from.next().through(to).filter(|minor| *minor < to).filter_map(newest_of).collect()
+    }
+}

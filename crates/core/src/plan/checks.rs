@@ -1,0 +1,77 @@
+//! What must be true of the cluster for the plan to be safe.
+
+use std::collections::BTreeMap;
+
+use super::{Draft, Inputs, kube_proxy};
+use crate::{
+    change::Resource,
+    finding::Code,
+    live::{Status, SystemWorkload},
+    request::VersionChoice,
+    text::listed,
+    version::Minor,
+};
+
+pub(super) fn run(inputs: Inputs<'_>, draft: &mut Draft) {
+    statuses(inputs, draft);
+    node_skew(inputs, draft);
+    kube_proxy_skew(inputs, draft);
+    unmanaged_nodes(inputs, draft);
+}
+
+/// EKS updates nothing that is being created or deleted, and it is better to know before the control plane moves.
+fn statuses(Inputs { snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    let cluster = (Resource::ControlPlane, &snapshot.cluster.status, &snapshot.cluster.issues);
+    let addons = snapshot.addons.iter().map(|it| (Resource::Addon(it.name.clone()), &it.status, &it.issues));
+    let groups = snapshot.groups.iter().map(|it| (Resource::Nodegroup(it.name.clone()), &it.status, &it.issues));
+    for (resource, status, issues) in addons.chain(groups).chain([cluster]) {
+        let message = format!("{resource} is {status} (issues: {}).", listed(issues));
+        match status {
+            Status::Active if issues.is_empty() => {}
+            Status::Updating => {}
+            Status::Other(_) if draft.changes(&resource) => {
+                draft.note(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove it, or leave it out."));
+            }
+            _ => draft.note(Code::ResourceUnhealthy.warning(resource, message, "Look into it: its update may fail.")),
+        }
+    }
+}
+
+fn node_skew(Inputs { request, route, snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    let mut offenders: BTreeMap<Minor, Vec<_>> = BTreeMap::new();
+    for node in snapshot.staying_nodes() {
+        let is_moved = node.group.as_ref().is_some_and(|name| snapshot.group(name).is_some() && !request.skips(name));
+        let falls_behind = !is_moved && route.target > route.from && !node.kubelet.may_serve(route.target);
+        if falls_behind || node.kubelet > route.from {
+            offenders.entry(node.kubelet).or_default().push(&node.name);
+        }
+    }
+    for (kubelet, names) in offenders {
+        let api_server = if kubelet > route.from { route.from } else { route.target };
+        let message =
+            format!("Kubelets of {kubelet} are not supported with a {api_server} control plane: {}.", listed(names));
+        draft.note(Code::VersionSkew.blocker("nodes", message, "Replace those nodes first, or choose a lower target."));
+    }
+}
+
+fn kube_proxy_skew(Inputs { request, route, snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    let name = SystemWorkload::KubeProxy.addon();
+    let is_kept = request.addon_version(&name) == Some(&VersionChoice::Keep) && route.target > route.from;
+    if let Some(minor) = kube_proxy::live_minor(snapshot).filter(|minor| is_kept && !minor.may_serve(route.target)) {
+        let message =
+            format!("kube-proxy is kept on {minor}, which a {} control plane does not support.", route.target);
+        draft.note(Code::VersionSkew.blocker(name, message, "Remove its `keep`, or choose a lower target."));
+    }
+}
+
+fn unmanaged_nodes(Inputs { route, snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    let old = snapshot.staying_nodes().filter(|node| node.group.is_none() && node.kubelet < route.target);
+    let names: Vec<_> = old.map(|node| &node.name).collect();
+    if !names.is_empty() {
+        let message =
+            format!("These nodes are in no managed group, so this run does not replace them: {}.", listed(names));
+        let remedy =
+            format!("Replace them once the control plane is at {}. Until then runs end Incomplete.", route.target);
+        draft.note(Code::NodesUnmanaged.warning("nodes", message, remedy));
+    }
+}

@@ -1,0 +1,137 @@
+//! The planner: from a snapshot, a request and what AWS offers, to every change with its version pinned.
+
+mod addons;
+mod checks;
+mod draft;
+pub mod kube_proxy;
+mod nodegroups;
+mod ownership;
+mod route;
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use self::draft::Draft;
+pub use self::{
+    addons::reconfirm as reconfirm_addon,
+    nodegroups::is_usable,
+    route::{Route, unknown_cluster},
+};
+use crate::{
+    change::{Change, Resource},
+    error::{Class, Error},
+    finding::Finding,
+    health::Baseline,
+    journal::Journal,
+    live::{Snapshot, Update},
+    offers::Offers,
+    request::Request,
+    run::Stage,
+    version::Minor,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub from: Minor,
+    pub target: Minor,
+    pub legs: Vec<Leg>,
+    pub findings: Vec<Finding>,
+    pub baseline: Baseline,
+    pub(crate) max_concurrent_groups: usize,
+    pub(crate) first_group_alone: bool,
+}
+
+/// The work at one Kubernetes version: the control plane's move to it, then add-ons, then node groups.
+///
+/// A leg at the cluster's own version has no control-plane change. It levels what lags, or serves `current`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leg {
+    pub version: Minor,
+    pub changes: Vec<Change>,
+}
+
+/// A change's place in the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slot {
+    leg: usize,
+    index: usize,
+}
+
+/// Everything that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub request: &'a Request,
+    pub route: Route,
+    pub snapshot: &'a Snapshot,
+    pub offers: &'a Offers,
+    pub journal: &'a Journal,
+    /// The control plane's updates, whoever started them.
+    pub cluster_updates: &'a [Update],
+    pub now: Timestamp,
+}
+
+/// Makes the plan. `Err` means that the request asks for something that cannot be.
+pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
+    let Inputs { request, route, snapshot, now, .. } = inputs;
+    let mut draft = Draft::new(route);
+    // Servers may still disagree after someone else's update, and the next one must not start before they agree.
+    let is_recent = |update: &Update| now.duration_since(update.created) < SignedDuration::from_hours(24);
+    if route.target > route.from && inputs.cluster_updates.iter().any(|it| it.version.is_some() && is_recent(it)) {
+        draft.visit(route.from);
+    }
+    kube_proxy::plan(inputs, &mut draft);
+    addons::plan(inputs, &mut draft);
+    nodegroups::plan(inputs, &mut draft);
+    checks::run(inputs, &mut draft);
+    let (legs, findings) = draft.finish()?;
+    Ok(Plan {
+        from: route.from,
+        target: route.target,
+        legs,
+        findings,
+        baseline: Baseline::of(snapshot, now),
+        max_concurrent_groups: request.max_concurrent_groups,
+        first_group_alone: request.first_group_alone,
+    })
+}
+
+impl Plan {
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
+        self.legs.iter().flat_map(|leg| &leg.changes)
+    }
+
+    pub fn resources(&self) -> BTreeSet<Resource> {
+        self.changes().map(Change::resource).collect()
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::is_blocker)
+    }
+
+    pub fn version_of(&self, leg: usize) -> Result<Minor, Error> {
+        let version = self.legs.get(leg).map(|leg| leg.version);
+        version.ok_or_else(|| Class::Unexpected.error(format!("the plan has no leg {leg}")))
+    }
+
+    /// Whether the change in `slot` is where the plan leaves its resource.
+    pub(crate) fn is_last_for_its_resource(&self, Slot { leg, index }: Slot) -> bool {
+        let mut onwards = self.legs.iter().skip(leg).flat_map(|leg| &leg.changes).skip(index).map(Change::resource);
+        onwards.next().is_some_and(|resource| onwards.all(|later| later != resource))
+    }
+
+    /// The changes that one stage of one leg makes.
+    pub fn stage(&self, leg: usize, stage: Stage) -> impl Iterator<Item = (Slot, &Change)> {
+        let changes = self.legs.get(leg).into_iter().flat_map(|leg| &leg.changes).enumerate();
+        changes.map(move |(index, change)| (Slot { leg, index }, change)).filter(move |(_, change)| match change {
+            Change::ControlPlane { .. } => stage == Stage::ControlPlane,
+            Change::Addon(_) | Change::Workload(_) => stage == Stage::Addons,
+            Change::Nodegroup(_) => stage == Stage::Nodes,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

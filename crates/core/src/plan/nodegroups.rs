@@ -1,0 +1,237 @@
+//! Choosing the release of each managed node group.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Draft, Inputs};
+use crate::{
+    ami::Family,
+    change::{Change, GroupChange, GroupRelease, OnRefusal, Resource},
+    finding::{Code, Finding, NOTHING_TO_DO},
+    live::Nodegroup,
+    names::{AmiId, Release},
+    offers::StockImage,
+    request::Request,
+    version::Minor,
+};
+
+pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
+    for group in &inputs.snapshot.groups {
+        let planner = Planner { inputs, group };
+        if inputs.request.skips(&group.name) {
+            let message = format!("{} stays on {}, as the request asks.", planner.resource(), group.runs());
+            draft.note(Code::Skipped.info(planner.resource(), message, NOTHING_TO_DO));
+        } else if group.ami_type.is_custom() {
+            let message = format!("{} runs a custom AMI, which this release cannot upgrade.", planner.resource());
+            draft.note(Code::CustomAmi.blocker(planner.resource(), message, planner.skip_remedy()));
+        } else if let Some(mistake) = planner.check_pin() {
+            draft.reject(mistake);
+        } else {
+            planner.walk(draft);
+        }
+    }
+}
+
+/// Whether the request accepts `image` without reservation. If not, older ones are worth looking up.
+pub fn is_usable(image: &StockImage, request: &Request, now: Timestamp) -> bool {
+    let min_age = SignedDuration::from_hours(24 * i64::from(request.min_image_age_days));
+    !is_denied(image, request) && (min_age.is_zero() || now.duration_since(image.published) >= min_age)
+}
+
+fn is_denied(image: &StockImage, request: &Request) -> bool {
+    let names = [image.release.as_ref().map(Release::as_str), image.ami.as_ref().map(AmiId::as_str)];
+    request.deny_images.iter().any(|denied| names.contains(&Some(denied)))
+}
+
+struct Planner<'a> {
+    inputs: Inputs<'a>,
+    group: &'a Nodegroup,
+}
+
+impl Planner<'_> {
+    fn resource(&self) -> Resource {
+        Resource::Nodegroup(self.group.name.clone())
+    }
+
+    fn skip_remedy(&self) -> String {
+        format!(
+            "Leave it out with \"nodegroups\": {{\"{}\": {{\"skip\": true}}}} and upgrade it yourself.",
+            self.group.name
+        )
+    }
+
+    fn family(&self) -> Option<Family> {
+        self.group.ami_type.channel(self.group.version).map(|channel| channel.family)
+    }
+
+    fn is_older(&self, release: Option<&Release>, than: Option<&Release>) -> bool {
+        let rank = |release: Option<&Release>| self.family()?.rank(release?);
+        rank(release).is_some_and(|ours| Some(ours) < rank(than))
+    }
+
+    fn check_pin(&self) -> Option<Finding> {
+        let (Nodegroup { name, ami_type, .. }, target) = (self.group, self.inputs.route.target);
+        let (pin, family) = (self.inputs.request.pinned_release(name)?, self.family()?);
+        let is_comparable = self.group.version == target || family == Family::Bottlerocket;
+        let (message, remedy) = if !family.fits(pin, target) {
+            let remedy = format!("Its releases look like {}.", family.example_release(target));
+            (format!("{pin} is not a release of {ami_type} for Kubernetes {target}."), remedy)
+        } else if is_comparable && self.is_older(Some(pin), self.group.release.as_ref()) {
+            let message = format!("{} is on {}, and going down to {pin} is not an upgrade.", name, self.group.runs());
+            (message, "Name a newer release, or skip the group.".to_owned())
+        } else if self.inputs.request.deny_images.iter().any(|denied| denied == pin.as_str()) {
+            (format!("{pin} is both pinned and in `denyImages`."), "Remove it from one of them.".to_owned())
+        } else {
+            return None;
+        };
+        Some(Code::InvalidRequest.blocker(format!("request.nodegroups.{name}.releaseVersion"), message, remedy))
+    }
+
+    fn walk(&self, draft: &mut Draft) {
+        let Inputs { request, route, snapshot, .. } = self.inputs;
+        let mut current = self.group.runs();
+        for version in route.versions().filter(|version| *version >= self.group.version) {
+            // A failed update leaves nodes that the group's own version does not show.
+            let has_old_nodes =
+                version == route.from && snapshot.nodes_of(&self.group.name).any(|node| node.kubelet < version);
+            let must_move = current.version < version || has_old_nodes;
+            if !must_move && route.is_departure(version) {
+                continue;
+            }
+            let goal = match request.pinned_release(&self.group.name).filter(|_| version == route.target) {
+                Some(pin) => {
+                    let to = GroupRelease { version, release: Some(pin.clone()), ami: None };
+                    (must_move || to.release != current.release).then_some((to, OnRefusal::Stop))
+                }
+                None if must_move => self.required(&current, version, draft),
+                None => self.optional(version, draft),
+            };
+            let Some((to, on_refusal)) = goal else { continue };
+            let eviction = request.eviction(&self.group.name);
+            let from = std::mem::replace(&mut current, to.clone());
+            draft.add(
+                version,
+                Change::Nodegroup(GroupChange { from, on_refusal, eviction, ..GroupChange::new(self.group, to) }),
+            );
+        }
+    }
+
+    fn images(&self, version: Minor) -> &[StockImage] {
+        self.inputs.offers.images.get(&(self.group.ami_type.clone(), version)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The recommended image if it will do, or else the newest one before it that will.
+    fn best(&self, version: Minor, will_do: impl Fn(&StockImage) -> bool) -> Option<&StockImage> {
+        let (recommended, others) = self.images(version).split_first()?;
+        let rank = |image: &&StockImage| self.family()?.rank(image.release.as_ref()?);
+        let earlier = others.iter().filter(|image| self.is_older(image.release.as_ref(), recommended.release.as_ref()));
+        Some(recommended)
+            .filter(|image| will_do(image))
+            .or_else(|| earlier.filter(|image| will_do(image)).max_by_key(rank))
+    }
+
+    fn goal(&self, image: &StockImage, version: Minor, draft: &mut Draft) -> (GroupRelease, OnRefusal) {
+        let recommended = self.images(version).first();
+        if recommended != Some(image) {
+            self.note_passed_over(version, draft);
+        }
+        // Left to itself EKS takes the newest release, which is only right if nothing rules that out.
+        let is_free = recommended == Some(image) && self.inputs.request.deny_images.is_empty();
+        let to = GroupRelease { version, release: image.release.clone(), ami: image.ami.clone() };
+        (to, if is_free { OnRefusal::LetEksChoose } else { OnRefusal::Stop })
+    }
+
+    /// The release for a group that has to move to `version`.
+    fn required(&self, current: &GroupRelease, version: Minor, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
+        let Inputs { request, now, .. } = self.inputs;
+        let ami_type = &self.group.ami_type;
+        let Some(family) = self.family() else {
+            return self.left_to_eks(version, format!("this release does not know the AMI type {ami_type}"), draft);
+        };
+        let image = self.best(version, |image| is_usable(image, request, now));
+        let Some(image) = image.or_else(|| self.best(version, |image| !is_denied(image, request))) else {
+            draft.note(self.unavailable(version));
+            return None;
+        };
+        let is_comparable = current.version == version || family == Family::Bottlerocket;
+        match &image.release {
+            Some(release) if !family.fits(release, version) => {
+                self.left_to_eks(version, format!("SSM gives {release}, which is no {ami_type} release for it"), draft)
+            }
+            Some(release) if is_comparable && self.is_older(Some(release), current.release.as_ref()) => {
+                // Bottlerocket builds each release for every version, so the one in use is there too.
+                Some((GroupRelease { version, release: current.release.clone(), ami: None }, OnRefusal::Stop))
+            }
+            _ => Some(self.goal(image, version, draft)),
+        }
+    }
+
+    /// A newer release of the version that the group already runs, if there is one.
+    fn optional(&self, version: Minor, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
+        let Inputs { request, now, .. } = self.inputs;
+        let Some(recommended) = self.images(version).first() else {
+            let message =
+                format!("No image of {} is known for {version}, so a newer one may exist.", self.group.ami_type);
+            draft.note(Code::ImageUnavailable.warning(self.resource(), message, "Pin `releaseVersion` to move it."));
+            return None;
+        };
+        let best =
+            self.best(version, |image| is_usable(image, request, now)).filter(|image| self.is_news(image, version));
+        if best.is_none() && self.is_news(recommended, version) {
+            self.note_passed_over(version, draft);
+        }
+        best.map(|image| self.goal(image, version, draft))
+    }
+
+    fn is_news(&self, image: &StockImage, version: Minor) -> bool {
+        let Some(release) = &image.release else { return !self.already_has(image.ami.as_ref()) };
+        self.family().is_some_and(|family| family.fits(release, version))
+            && self.is_older(self.group.release.as_ref(), Some(release))
+    }
+
+    /// Windows publishes no release, so its nodes' AMI decides, or what asking EKS for that AMI last gave.
+    fn already_has(&self, ami: Option<&AmiId>) -> bool {
+        let nodes = || self.inputs.snapshot.nodes_of(&self.group.name);
+        let was_asked_for =
+            self.inputs.journal.history(self.resource()).filter(|entry| entry.has_succeeded()).any(|entry| {
+                matches!(&entry.change, Change::Nodegroup(GroupChange { to, .. })
+                if to.ami.as_ref() == ami && to.release == self.group.release)
+            });
+        was_asked_for || (nodes().next().is_some() && nodes().all(|node| node.ami.as_ref() == ami))
+    }
+
+    fn left_to_eks(&self, version: Minor, why: String, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
+        let message = format!("EKS chooses the release of {} for {version}, because {why}.", self.resource());
+        draft.note(Code::ReleaseLeftToEks.warning(
+            self.resource(),
+            message,
+            "Pin `releaseVersion` to choose it yourself.",
+        ));
+        Some((GroupRelease { version, release: None, ami: None }, OnRefusal::Stop))
+    }
+
+    fn note_passed_over(&self, version: Minor, draft: &mut Draft) {
+        let Some(recommended) = self.images(version).first() else { return };
+        let why = match is_denied(recommended, self.inputs.request) {
+            true => "is in `denyImages`".to_owned(),
+            false => format!("is younger than `minImageAgeDays` (published {})", recommended.published),
+        };
+        let message =
+            format!("The recommended {} image for {version} {why}, so it is passed over.", self.group.ami_type);
+        draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
+    }
+
+    fn unavailable(&self, version: Minor) -> Finding {
+        let ami_type = &self.group.ami_type;
+        let (message, remedy) = match self.images(version) {
+            [] => (
+                format!("AWS publishes no {ami_type} image for Kubernetes {version}."),
+                "Move its workloads to a group of a type that has one (Amazon Linux 2 ends at 1.32), or lower the target.",
+            ),
+            _ => (
+                format!("Every {ami_type} image for {version} is in `denyImages`."),
+                "Allow one, or wait for a newer one.",
+            ),
+        };
+        Code::ImageUnavailable.blocker(self.resource(), format!("{} cannot move: {message}", self.resource()), remedy)
+    }
+}

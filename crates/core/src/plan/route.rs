@@ -1,0 +1,100 @@
+//! The versions that a run passes through.
+
+use crate::{
+    change::Resource,
+    finding::{Code, Finding},
+    live::{Snapshot, SystemWorkload},
+    names::{AddonName, ClusterArn, GroupName},
+    offers::ClusterVersion,
+    request::{Request, VersionChoice},
+    result::Outcome,
+    run::Ending,
+    text::{quoted, suggestion},
+    version::Minor,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub from: Minor,
+    pub target: Minor,
+}
+
+impl Route {
+    /// Holds the request against the cluster. `first_seen` is the control plane's version before the run
+    /// followed the updates that were under way.
+    pub fn choose(
+        request: &Request,
+        snapshot: &Snapshot,
+        offered: &[ClusterVersion],
+        first_seen: Minor,
+    ) -> Result<Self, Ending> {
+        let from = snapshot.cluster.version;
+        let is_mid_hop = first_seen != from || lags(request, snapshot);
+        let target = request.target.resolve(from, if is_mid_hop { from } else { from.next() }, offered);
+        let mut mistakes = unknown_names(request, snapshot);
+        match target {
+            Ok(target) if mistakes.is_empty() && target >= from => Ok(Self { from, target }),
+            Ok(target) if mistakes.is_empty() => {
+                let warning = Code::TargetBelowCluster.warning(
+                    Resource::ControlPlane,
+                    format!("The cluster is at {from}, above the target {target}. EKS would take that for a rollback."),
+                    format!("Raise `targetVersion`, or use `current` to patch add-ons and nodes at {from}."),
+                );
+                Err(Ending { outcome: Outcome::UpToDate, findings: vec![warning] })
+            }
+            _ => {
+                mistakes.extend(target.err().map(|finding| *finding));
+                Err(Ending { outcome: Outcome::Invalid, findings: mistakes })
+            }
+        }
+    }
+
+    pub fn versions(self) -> impl Iterator<Item = Minor> {
+        self.from.through(self.target)
+    }
+
+    /// Whether `version` is only the start of the way, where nothing moves unless it must.
+    pub(super) fn is_departure(self, version: Minor) -> bool {
+        version == self.from && self.from != self.target
+    }
+}
+
+/// Whether something that the run would move is still behind the control plane.
+fn lags(request: &Request, snapshot: &Snapshot) -> bool {
+    let version = snapshot.cluster.version;
+    let group_lags = snapshot
+        .groups
+        .iter()
+        .filter(|group| !request.skips(&group.name))
+        .any(|group| group.version < version || snapshot.nodes_of(&group.name).any(|node| node.kubelet < version));
+    let is_kept = request.addon_version(&SystemWorkload::KubeProxy.addon()) == Some(&VersionChoice::Keep);
+    group_lags || (!is_kept && super::kube_proxy::live_minor(snapshot).is_some_and(|minor| minor < version))
+}
+
+/// `neighbours` are the clusters that the account does have in that region, if they could be listed.
+pub fn unknown_cluster(ClusterArn { name, location }: &ClusterArn, neighbours: Option<&[String]>) -> Finding {
+    let message = format!("Account {} has no cluster \"{name}\" in {}.", location.account, location.region);
+    let neighbours: Vec<_> = neighbours.into_iter().flatten().map(String::as_str).collect();
+    let check = "Check `cluster`, `region` and `account`.";
+    let remedy =
+        if neighbours.is_empty() { check.to_owned() } else { format!("{} {check}", suggestion(name, &neighbours)) };
+    Code::UnknownCluster.blocker("request.cluster", message, remedy)
+}
+
+fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
+    let unknown = |code: Code, key: &str, noun: &str, name: &str, known: &[&str]| {
+        let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
+        (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(name, known)))
+    };
+    let groups: Vec<_> = snapshot.groups.iter().map(|group| group.name.as_str()).collect();
+    let self_managed = SystemWorkload::ALL.into_iter().filter_map(|id| Some(snapshot.self_managed(id)?.id.addon()));
+    let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
+    let addons: Vec<_> = addons.iter().map(AddonName::as_str).collect();
+
+    let named_groups = request.nodegroups.named.keys().map(GroupName::as_str);
+    let named_addons = request.addons.named.keys().map(AddonName::as_str);
+    named_groups
+        .filter_map(|name| unknown(Code::UnknownNodegroup, "nodegroups", "managed node group", name, &groups))
+        .chain(named_addons.filter_map(|name| unknown(Code::UnknownAddon, "addons", "add-on", name, &addons)))
+        .collect()
+}

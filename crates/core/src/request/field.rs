@@ -1,0 +1,114 @@
+//! One value of a request, with the path that error messages name it by.
+
+use std::fmt::Display;
+
+use serde_json::Value;
+
+use crate::{
+    finding::{Code, Finding},
+    text::{clipped, quoted, suggestion},
+};
+
+pub(super) type Parsed<T> = Result<T, Box<Finding>>;
+
+#[derive(Clone)]
+pub(super) struct Field<'a> {
+    path: String,
+    pub(super) value: &'a Value,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn root(value: &'a Value) -> Self {
+        Self { path: "request".to_owned(), value }
+    }
+
+    fn child(&self, key: &str, value: &'a Value) -> Self {
+        Self { path: format!("{}.{}", self.path, clipped(key, 80).escape_debug()), value }
+    }
+
+    pub(super) fn problem(&self, cause: impl Display, fix: impl Display) -> Box<Finding> {
+        let shown = clipped(&self.value.to_string(), 120);
+        Code::InvalidRequest.blocker(&self.path, format!("{} is {shown}, {cause}.", self.path), fix).into()
+    }
+
+    /// The member `key`. `null` counts as unset, as templates and YAML often leave it.
+    pub(super) fn get(&self, key: &str) -> Option<Self> {
+        self.value.get(key).filter(|value| !value.is_null()).map(|value| self.child(key, value))
+    }
+
+    pub(super) fn require(&self, key: &str, example: &str) -> Parsed<Self> {
+        self.get(key).ok_or_else(|| {
+            let (path, fix) = (format!("{}.{key}", self.path), format!("Add it, as in \"{key}\": {example}."));
+            Code::InvalidRequest.blocker(path, format!("The request has no \"{key}\"."), fix).into()
+        })
+    }
+
+    pub(super) fn members(&self, example: &str) -> Parsed<impl Iterator<Item = (&'a str, Self)>> {
+        let object =
+            self.value.as_object().ok_or_else(|| self.problem("not an object", format!("Write {example}.")))?;
+        Ok(object.iter().map(|(key, value)| (key.as_str(), self.child(key, value))))
+    }
+
+    pub(super) fn unknown_key(&self, key: &str, known: &[&str]) -> Box<Finding> {
+        let message = format!("{} is not a key that eks-stepup knows here.", quoted(key));
+        Code::UnknownKey.blocker(&self.path, message, suggestion(key, known)).into()
+    }
+
+    /// A list's items. A lone value is a list of one.
+    pub(super) fn items(&self) -> Vec<Self> {
+        match self.value.as_array() {
+            Some(items) => items.iter().enumerate().map(|(index, item)| self.child(&index.to_string(), item)).collect(),
+            None => vec![self.clone()],
+        }
+    }
+
+    /// The value as trimmed text. YAML turns a name such as `2024` into a number, so numbers count.
+    pub(super) fn text(&self) -> Parsed<String> {
+        match self.value {
+            Value::String(text) if text.trim().is_empty() => Err(self.problem("which is empty", "Fill it in.")),
+            Value::String(text) => Ok(text.trim().to_owned()),
+            Value::Number(number) => Ok(number.to_string()),
+            _ => Err(self.problem("not text", "Write a string in quotes.")),
+        }
+    }
+
+    pub(super) fn flag(&self) -> Parsed<bool> {
+        let word = || self.value.as_str()?.trim().to_ascii_lowercase().parse().ok();
+        self.value.as_bool().or_else(word).ok_or_else(|| self.problem("neither true nor false", "Write true or false."))
+    }
+
+    pub(super) fn whole_number(&self, min: u16, max: u16) -> Parsed<u16> {
+        let number = self.text().ok().and_then(|text| text.strip_suffix(".0").unwrap_or(&text).parse().ok());
+        number
+            .filter(|number| (min..=max).contains(number))
+            .ok_or_else(|| self.problem("which is out of range", format!("Write a whole number from {min} to {max}.")))
+    }
+
+    /// One of `choices`, in any case.
+    pub(super) fn word<T: Clone>(&self, choices: &[(&str, T)]) -> Parsed<T> {
+        let text = self.text()?;
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
+        choice.map(|(_, value)| value.clone()).ok_or_else(|| self.problem("not a choice", suggestion(&text, &names)))
+    }
+}
+
+/// Collects every problem, so that the user can mend them all at once.
+#[derive(Default)]
+pub(super) struct Problems(pub(super) Vec<Finding>);
+
+impl Problems {
+    pub(super) fn keep<T>(&mut self, parsed: Parsed<T>) -> Option<T> {
+        parsed.map_err(|finding| self.0.push(*finding)).ok()
+    }
+
+    pub(super) fn optional<T>(&mut self, of: &Field, key: &str, read: impl FnOnce(&Field) -> Parsed<T>) -> Option<T> {
+        self.keep(read(&of.get(key)?))
+    }
+
+    pub(super) fn allow_only(&mut self, field: &Field, known: &[&str], example: &str) -> Option<()> {
+        let unknown = self.keep(field.members(example))?.filter(|(key, _)| !known.contains(key));
+        self.0.extend(unknown.map(|(key, member)| *member.unknown_key(key, known)));
+        Some(())
+    }
+}

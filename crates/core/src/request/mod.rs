@@ -1,0 +1,105 @@
+//! The request: what a user asks for, read as people type it.
+
+mod field;
+mod parse;
+mod target;
+
+use std::collections::BTreeMap;
+
+pub use parse::parse;
+pub use target::Target;
+
+use crate::{
+    change::{Eviction, ResolveConflicts},
+    names::{AddonName, ClusterArn, GroupName, Release},
+    version::AddonVersion,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub cluster: ClusterArn,
+    pub target: Target,
+    pub mode: Mode,
+    pub(crate) addons: PerName<AddonName, AddonOptions>,
+    pub(crate) nodegroups: PerName<GroupName, GroupOptions>,
+    pub(crate) max_concurrent_groups: usize,
+    pub(crate) first_group_alone: bool,
+    pub(crate) min_image_age_days: u16,
+    /// AMI ids and releases.
+    pub(crate) deny_images: Vec<String>,
+    pub(crate) stacks: StackPolicy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Upgrade,
+    DryRun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StackPolicy {
+    Update,
+    Bypass,
+}
+
+/// Options by name, where `"*"` fills in what a name leaves unset.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PerName<K, V> {
+    pub(crate) any: V,
+    pub(crate) named: BTreeMap<K, V>,
+}
+
+impl<K: Ord, V> PerName<K, V> {
+    fn get<'a, T>(&'a self, name: &K, option: impl Fn(&'a V) -> Option<T>) -> Option<T> {
+        self.named.get(name).and_then(&option).or_else(|| option(&self.any))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct AddonOptions {
+    pub(crate) version: Option<VersionChoice>,
+    resolve_conflicts: Option<ResolveConflicts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum VersionChoice {
+    Default,
+    Latest,
+    Keep,
+    Exact(AddonVersion),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct GroupOptions {
+    skip: Option<bool>,
+    force: Option<bool>,
+    release: Option<Release>,
+}
+
+impl Request {
+    pub(crate) fn addon_version(&self, addon: &AddonName) -> Option<&VersionChoice> {
+        self.addons.get(addon, |options| options.version.as_ref())
+    }
+
+    pub(crate) fn resolve_conflicts(&self, addon: &AddonName) -> ResolveConflicts {
+        self.addons.get(addon, |options| options.resolve_conflicts).unwrap_or_default()
+    }
+
+    pub(crate) fn skips(&self, group: &GroupName) -> bool {
+        self.nodegroups.get(group, |options| options.skip) == Some(true)
+    }
+
+    pub(crate) fn eviction(&self, group: &GroupName) -> Eviction {
+        match self.nodegroups.get(group, |options| options.force) {
+            Some(true) => Eviction::Forced,
+            _ => Eviction::WithinBudgets,
+        }
+    }
+
+    pub(crate) fn pinned_release(&self, group: &GroupName) -> Option<&Release> {
+        self.nodegroups.get(group, |options| options.release.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,212 @@
+//! From everything known at the end of a run to its outcome, summary and findings.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{ChangeRecord, ChangeStatus, Outcome, RunResult, SCHEMA_VERSION, leftovers::leftovers};
+use crate::{
+    change::Change,
+    error::Error,
+    finding::{Code, Finding, Severity},
+    health,
+    journal::{Entry, Journal, Progress},
+    live::Snapshot,
+    plan::Plan,
+    request::{Mode, Request},
+    run::Run,
+    text::{clipped, counted, listed, spoken},
+    version::Minor,
+};
+
+pub struct Evidence<'a> {
+    pub run: &'a Run,
+    /// The execution's input, as it was written.
+    pub input: &'a Value,
+    pub request: Option<&'a Request>,
+    pub plan: Option<&'a Plan>,
+    pub journal: &'a Journal,
+    pub control_plane: Option<Minor>,
+    pub live: Option<&'a Snapshot>,
+    /// Why some of the above is missing.
+    pub unreadable: &'a [Error],
+    pub now: Timestamp,
+}
+
+pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
+    let Evidence { run, request, plan, .. } = *evidence;
+    let entries: Vec<_> = evidence.journal.of(&run.root.execution).collect();
+    let (outcome, verdict) = judge(evidence, &entries);
+
+    let mut findings = Vec::from_iter(run.ending.iter().flat_map(|ending| ending.findings.clone()));
+    findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
+    findings.extend(verdict);
+    findings.extend(plan.iter().flat_map(|plan| plan.findings.clone()));
+    findings.sort_by_key(|finding| finding.severity);
+
+    let changes = match (outcome, plan) {
+        (Outcome::Planned, Some(plan)) => plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect(),
+        _ => entries.iter().filter_map(|entry| record_of(entry)).collect(),
+    };
+    let mut result = RunResult {
+        summary: String::new(),
+        schema_version: SCHEMA_VERSION,
+        outcome,
+        cluster: request.map(|request| request.cluster.name.clone()),
+        from_version: run.from_version,
+        to_version: evidence.control_plane,
+        changes,
+        findings,
+        report_uri: None,
+    };
+    result.summary = summary(&result, evidence);
+    if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
+        let resume = resume(evidence);
+        result.summary = format!("{} To resume: {}", result.summary, clipped(&resume.remedy, 2_000));
+        result.findings.push(resume);
+    }
+    result
+}
+
+/// The outcome, and the findings that only the final look at the cluster can give.
+fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>) {
+    let ended_as = evidence.run.ending.as_ref().map(|ending| ending.outcome);
+    let (Some(request), Some(plan), Some(live), []) =
+        (evidence.request, evidence.plan, evidence.live, evidence.unreadable)
+    else {
+        let report = if ended_as.is_some() { Code::warning } else { Code::blocker };
+        let unknown = evidence.unreadable.iter().map(|error| {
+            let message = format!("The final state could not be read: {error}.");
+            report(Code::StateUnknown, "run", message, "Run again, which changes only what is still old.")
+        });
+        return (ended_as.unwrap_or(Outcome::Failed), unknown.collect());
+    };
+
+    let has_changed = entries.iter().any(|entry| record_of(entry).is_some());
+    let old = leftovers(request, plan, entries, live);
+    if let Some(outcome) = ended_as {
+        return (outcome, if has_changed { old } else { Vec::new() });
+    }
+    let ill =
+        health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
+    match (has_changed && !ill.is_empty(), old.is_empty()) {
+        (true, _) => (Outcome::Failed, [ill, old].concat()),
+        (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
+        (_, false) => (Outcome::Incomplete, old),
+        (_, true) => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
+    }
+}
+
+fn findings_of(entry: &Entry) -> Vec<Finding> {
+    let mut findings = entry.findings.clone();
+    if entry.slot.is_none() {
+        // The run planned afresh after an adopted update, so that update's failure is not this run's.
+        findings.iter_mut().for_each(|finding| finding.severity = finding.severity.max(Severity::Warning));
+    }
+    let state = match &entry.progress {
+        Progress::Running { update } => format!("is still running as update {update}"),
+        Progress::RollingOut { .. } => "is still rolling out".to_owned(),
+        Progress::Undoing { .. } => "is still being undone".to_owned(),
+        Progress::Intended => "may have started: the call's answer never came".to_owned(),
+        _ => return findings,
+    };
+    let remedy = "Run again: the new run follows it to its end, then does the rest.";
+    findings.push(Code::StillRunning.blocker(entry.change.resource(), format!("{} {state}.", entry.change), remedy));
+    findings
+}
+
+fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
+    let resource = change.resource().to_string();
+    ChangeRecord { resource, from: change.before(), to: change.after(), status, started_at: None, ended_at: None }
+}
+
+fn record_of(entry: &Entry) -> Option<ChangeRecord> {
+    let status = match entry.progress {
+        Progress::Planned | Progress::Intended | Progress::Deferred | Progress::Unneeded | Progress::Dropped => {
+            return None;
+        }
+        // Someone else's update of a setting, which this run only waited for.
+        _ if entry.slot.is_none() && entry.change.before() == entry.change.after() => return None,
+        Progress::Running { .. } | Progress::RollingOut { .. } | Progress::Undoing { .. } => ChangeStatus::Running,
+        Progress::Applied | Progress::Confirmed => ChangeStatus::Done,
+        Progress::Failed => ChangeStatus::Failed,
+        Progress::Undone => ChangeStatus::Undone,
+    };
+    let ended_at = (status != ChangeStatus::Running).then_some(entry.updated_at);
+    Some(ChangeRecord { started_at: Some(entry.began_at), ended_at, ..record(&entry.change, status) })
+}
+
+fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
+    let cluster = result.cluster.as_deref().unwrap_or("The cluster");
+    let version = |version: Option<Minor>| version.map_or_else(|| "an unknown version".to_owned(), |it| it.to_string());
+    let (from, to) = (version(result.from_version), version(result.to_version));
+    let changes = counted(result.changes.len(), "change");
+    let took = spoken(evidence.now.duration_since(evidence.run.root.started_at));
+    let target = version(evidence.plan.map(|plan| plan.target));
+    let cause = cause(result);
+    match result.outcome {
+        Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
+        Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
+        Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
+        Outcome::UpToDate => format!("{cluster} is up to date at {to}. Nothing was changed."),
+        Outcome::Planned => {
+            format!("Planned {changes} to take {cluster} from {from} to {target}. Nothing was changed.")
+        }
+        Outcome::Invalid => format!("The request is invalid. {cause} {}", account_of(result)),
+        Outcome::Blocked | Outcome::Busy => {
+            format!("The upgrade of {cluster} cannot go ahead. {cause} {}", account_of(result))
+        }
+        Outcome::Failed | Outcome::Incomplete => {
+            let ended = if result.outcome == Outcome::Failed { "failed" } else { "is incomplete" };
+            format!("The upgrade of {cluster} {ended}. {cause} The control plane is at {to}. {}", account_of(result))
+        }
+    }
+}
+
+/// The most important finding with its remedy, and a count of its peers.
+fn cause(result: &RunResult) -> String {
+    let Some(first) = result.findings.first() else { return "No cause was recorded.".to_owned() };
+    match result.findings.iter().skip(1).filter(|finding| finding.is_blocker()).count() {
+        0 => format!("{} {}", first.message, first.remedy),
+        more => format!("{} {} See `findings` for {}.", first.message, first.remedy, counted(more, "more blocker")),
+    }
+}
+
+/// What changed, what is still running and what is still old.
+fn account_of(result: &RunResult) -> String {
+    let with_status = |status| result.changes.iter().filter(move |it| it.status == status).map(|it| &it.resource);
+    let with_code = |code| result.findings.iter().filter(move |it| it.code == code).map(|it| &it.resource);
+    let parts: [(&str, Vec<_>); 5] = [
+        ("Changed", with_status(ChangeStatus::Done).collect()),
+        ("Failed", with_status(ChangeStatus::Failed).collect()),
+        ("Undone", with_status(ChangeStatus::Undone).collect()),
+        ("Still running", with_code(Code::StillRunning).collect()),
+        ("Still old", with_code(Code::NotAtTarget).collect()),
+    ];
+    let parts = parts.iter().filter(|(_, resources)| !resources.is_empty());
+    let parts: Vec<_> = parts.map(|(label, resources)| format!("{label}: {}.", listed(resources))).collect();
+    match (parts.is_empty(), with_code(Code::StateUnknown).next()) {
+        (true, None) => "Nothing was changed.".to_owned(),
+        (true, Some(_)) => "No change is on record.".to_owned(),
+        (false, _) => parts.join(" "),
+    }
+}
+
+/// The command that picks up where this run stopped. Its target is pinned, since `next` or `latest` may move on.
+fn resume(evidence: &Evidence<'_>) -> Finding {
+    let mut input = evidence.input.clone();
+    if let Some(members) = input.as_object_mut() {
+        members.shift_remove("AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID");
+        members.extend(evidence.plan.map(|plan| ("targetVersion".to_owned(), plan.target.to_string().into())));
+    }
+    let root = &evidence.run.root;
+    let region = root.execution.location().map(|home| format!(" --region {}", home.region)).unwrap_or_default();
+    // A command that was cut short would be worse than none, so a long request is referred to instead.
+    let input = Some(input.to_string()).filter(|json| json.len() < 1_000);
+    let input = input.map(|json| format!("'{}'", json.replace('\'', r"'\''"))).unwrap_or_else(|| {
+        let arn = &root.execution;
+        format!("\"$(aws stepfunctions describe-execution{region} --execution-arn {arn} --query input --output text)\"")
+    });
+    let command =
+        format!("aws stepfunctions start-execution{region} --state-machine-arn {} --input {input}", root.state_machine);
+    Code::Resume.info("run", "A new execution reads the live cluster and does what is left.", command)
+}

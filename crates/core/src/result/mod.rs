@@ -1,0 +1,146 @@
+//! The result of a run: its public shape, and how it is reached.
+
+mod conclude;
+mod leftovers;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::conclude::{Evidence, conclude};
+use crate::{
+    finding::{Code, Finding},
+    text::counted,
+    version::Minor,
+};
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// Step Functions cuts an error's cause at 32,768 characters, and the cause is this result.
+const BYTES_MAX: usize = 30_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+pub enum Outcome {
+    Upgraded,
+    UpToDate,
+    Planned,
+    Failed,
+    Incomplete,
+    Invalid,
+    Blocked,
+    Busy,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Upgraded | Self::UpToDate | Self::Planned => 0,
+            Self::Failed | Self::Incomplete => 1,
+            Self::Invalid => 2,
+            Self::Blocked | Self::Busy => 3,
+        }
+    }
+
+    /// The error that the execution fails with, if it does.
+    pub fn error_name(self) -> Option<String> {
+        (self.exit_code() != 0).then(|| format!("Stepup.{self}"))
+    }
+}
+
+/// `summary` comes first because the console shows only the start of a failure's cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunResult {
+    pub summary: String,
+    pub schema_version: u32,
+    pub outcome: Outcome,
+    pub cluster: Option<String>,
+    pub from_version: Option<Minor>,
+    /// Where the control plane really is. `None` if that could not be read.
+    pub to_version: Option<Minor>,
+    pub changes: Vec<ChangeRecord>,
+    pub findings: Vec<Finding>,
+    pub report_uri: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChangeRecord {
+    pub resource: String,
+    pub from: String,
+    pub to: String,
+    pub status: ChangeStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ChangeStatus {
+    /// In a dry run.
+    Planned,
+    Done,
+    Running,
+    Failed,
+    Undone,
+}
+
+impl RunResult {
+    /// Drops the least important findings, then the earliest changes, until the result fits in a failure's cause.
+    #[must_use]
+    pub fn bounded(mut self) -> Self {
+        let (findings, changes) = (self.findings.len(), self.changes.len());
+        let size = |result: &Self| serde_json::to_string(result).map_or(usize::MAX, |json| json.len());
+        if size(&self) <= BYTES_MAX {
+            return self;
+        }
+        let notice_bytes = 500;
+        while size(&self) > BYTES_MAX - notice_bytes {
+            let spare = self.findings.iter().rposition(|finding| finding.code != Code::Resume);
+            let is_minor = |index: usize| self.findings.get(index).is_some_and(|finding| !finding.is_blocker());
+            match spare {
+                Some(index) if is_minor(index) || index >= 5 || self.changes.is_empty() => {
+                    drop(self.findings.remove(index))
+                }
+                _ if !self.changes.is_empty() => drop(self.changes.remove(0)),
+                _ => break,
+            }
+        }
+        let findings = counted(findings - self.findings.len(), "finding");
+        let message = format!("{findings} and {} did not fit here.", counted(changes - self.changes.len(), "change"));
+        self.findings.push(Code::FindingsOmitted.info("result", message, "Read them all at `reportUri`."));
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_result_fits_a_cause_and_keeps_what_matters_most() {
+        let (resource, from, to) = ("nodegroup/a".to_owned(), "1.34".to_owned(), "1.35".to_owned());
+        let change = ChangeRecord { resource, from, to, status: ChangeStatus::Done, started_at: None, ended_at: None };
+        let mut findings = vec![Code::UpdateFailed.blocker("a", "the cause", "b")];
+        findings.extend(vec![Code::Skipped.info("a", "é".repeat(5_000), "b"); 40]);
+        findings.push(Code::Resume.info("run", "a", "the command"));
+        let result = RunResult {
+            summary: "Failed.".into(),
+            schema_version: SCHEMA_VERSION,
+            outcome: Outcome::Failed,
+            cluster: None,
+            from_version: None,
+            to_version: None,
+            changes: vec![change; 600],
+            findings,
+            report_uri: None,
+        }
+        .bounded();
+        let json = serde_json::to_string(&result).unwrap();
+        assert!(json.len() <= BYTES_MAX && json.starts_with(r#"{"summary":"#));
+        let codes: Vec<_> = result.findings.iter().map(|finding| finding.code).collect();
+        assert_eq!(codes, [Code::UpdateFailed, Code::Resume, Code::FindingsOmitted]);
+    }
+}

@@ -1,0 +1,245 @@
+//! Watching a self-managed workload roll out a new image, and deciding when to put the old one back.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    change::{Undo, WorkloadChange},
+    error::Error,
+    finding::Code,
+    health::Excuses,
+    image::Image,
+    journal::{Entry, Progress},
+    live::{Controller, Pod, PodState, Workload},
+    text::{counted, listed, spoken},
+};
+
+/// Kubernetes' own default deadline for a Deployment that makes no progress.
+const STALL_MAX: SignedDuration = SignedDuration::from_mins(10);
+/// A node without kube-proxy has stale Service rules, so a pod that cannot start gets only a few retries.
+const BROKEN_MAX: SignedDuration = SignedDuration::from_mins(2);
+
+/// The best that a rollout has done so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watch {
+    ready: usize,
+    since: Timestamp,
+}
+
+impl Watch {
+    pub fn starting(now: Timestamp) -> Self {
+        Self { ready: 0, since: now }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Rollout {
+    Complete,
+    Advancing(Watch),
+    Stuck(String),
+}
+
+fn assess(workload: &Workload, excuses: &Excuses, best: Watch, now: Timestamp) -> Rollout {
+    let is_new = |pod: &&Pod| pod.image.as_ref() == Some(&workload.image);
+    let new_pods = || workload.pods.iter().filter(is_new);
+    let ready = new_pods().filter(|pod| pod.state == PodState::Ready).count();
+    let broken: Vec<_> =
+        new_pods().filter(|pod| matches!(pod.state, PodState::CannotPull | PodState::Crashing)).collect();
+    let lagging: Vec<_> = workload
+        .pods
+        .iter()
+        .filter(|pod| !(excuses.cover(pod) || is_new(pod) && pod.state == PodState::Ready))
+        .collect();
+
+    let has_all_pods = workload.pods.len() >= workload.desired && (ready > 0 || workload.desired == 0);
+    if workload.controller == Controller::InStep && has_all_pods && lagging.is_empty() && broken.is_empty() {
+        return Rollout::Complete;
+    }
+    let best = if ready > best.ready { Watch { ready, since: now } } else { best };
+    let (patience, culprits) = if broken.is_empty() { (STALL_MAX, lagging) } else { (BROKEN_MAX, broken) };
+    if now.duration_since(best.since) < patience {
+        return Rollout::Advancing(best);
+    }
+    let reasons = culprits.into_iter().map(|pod| match pod.state {
+        PodState::Ready => format!("{} still runs the other image", pod.name),
+        _ => format!("{} {}", pod.name, pod.state),
+    });
+    Rollout::Stuck(format!(
+        "{ready} of {} became ready, and none in the last {} ({})",
+        counted(workload.desired, "pod"),
+        spoken(patience),
+        listed(reasons)
+    ))
+}
+
+/// Moves a workload's entry on by what `live` shows. Returns the image to set, if one must be set.
+///
+/// The entry must be saved before the image is set. Asking again after a crash gives the same answer.
+pub fn advance(
+    entry: &mut Entry,
+    change: &WorkloadChange,
+    live: Option<&Workload>,
+    excuses: &Excuses,
+    now: Timestamp,
+) -> Option<Image> {
+    let resource = entry.change.resource();
+    let Some(live) = live else {
+        entry.set(Progress::Unneeded, now);
+        return None;
+    };
+    let (on_prior, on_new) = (live.image == change.from, live.image == change.to);
+    match entry.progress {
+        Progress::Planned | Progress::Intended if on_new => {
+            entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now)
+        }
+        Progress::Planned | Progress::Intended if on_prior => {
+            entry.set(Progress::Intended, now);
+            return Some(change.to.clone());
+        }
+        Progress::Undoing { .. } if on_new => return Some(change.from.clone()),
+        Progress::RollingOut { watch } if on_new => match assess(live, excuses, watch, now) {
+            Rollout::Complete => entry.set(Progress::Applied, now),
+            Rollout::Advancing(watch) => entry.progress = Progress::RollingOut { watch },
+            Rollout::Stuck(why) => return give_up(entry, change, &why, now),
+        },
+        Progress::Undoing { watch } if on_prior => match assess(live, excuses, watch, now) {
+            Rollout::Complete => entry.set(Progress::Undone, now),
+            Rollout::Advancing(watch) => entry.progress = Progress::Undoing { watch },
+            Rollout::Stuck(why) => {
+                let message = format!("{} is back, but its pods did not recover: {why}.", change.from);
+                let remedy = "Look at the pods now: the fault is not the new image's alone.";
+                entry.close(Progress::Failed, Code::RolloutFailed.blocker(resource, message, remedy), now);
+            }
+        },
+        _ => {
+            let message = format!("Something else set the image of {resource} to {} during the run.", live.image);
+            let remedy = "If another tool owns this workload, set its add-on's `version` to `keep`. Then run again.";
+            entry.close(Progress::Failed, Code::ChangedMeanwhile.blocker(resource, message, remedy), now);
+        }
+    }
+    None
+}
+
+/// Records that the image which [`advance`] asked for has been set, or that the cluster refused it.
+pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
+    let is_undo = matches!(entry.progress, Progress::Undoing { .. });
+    match refusal {
+        None if is_undo => {}
+        None => entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now),
+        Some(error) => {
+            let (progress, what) = if is_undo { (Progress::Failed, "the undo of ") } else { (Progress::Dropped, "") };
+            let message = format!("Kubernetes refused {what}{}: {error}", entry.change);
+            let remedy = "Let the operator role make this change, then run again.";
+            entry.close(progress, Code::UpdateRefused.blocker(entry.change.resource(), message, remedy), now);
+        }
+    }
+}
+
+/// What a rollout's entry amounts to, for people.
+pub fn describe(entry: &Entry) -> String {
+    let change = &entry.change;
+    match (&entry.progress, entry.findings.last()) {
+        (Progress::RollingOut { .. }, _) => format!("Rolling out {change}."),
+        (Progress::Applied, _) => format!("Every pod is ready after {change}."),
+        (Progress::Undone, _) => format!("{} is ready again on {}.", change.resource(), change.before()),
+        (_, Some(finding)) => finding.message.clone(),
+        (_, None) => format!("{} needs no update any more.", change.resource()),
+    }
+}
+
+fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp) -> Option<Image> {
+    let (progress, restore, sequel) = match change.undo {
+        Undo::RestorePrior => {
+            (Progress::Undoing { watch: Watch::starting(now) }, Some(change.from.clone()), "The old image was put back")
+        }
+        Undo::Impossible => (Progress::Failed, None, "The old image does not exist, so the new one stays"),
+    };
+    let finding = Code::RolloutFailed.blocker(
+        entry.change.resource(),
+        format!("The rollout of {} failed: {why}. {sequel}.", change.to),
+        "Check that nodes can pull this image and that it starts, or name another under `addons`. Then run again.",
+    );
+    entry.close(progress, finding, now);
+    restore
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        change::Change,
+        fixtures::{self, at, kube_proxy_image},
+        health::Baseline,
+        live::NodeState,
+    };
+
+    const OLD: &str = "v1.34.6-eksbuild.62";
+    const NEW: &str = "v1.35.3-eksbuild.62";
+
+    struct Case {
+        entry: Entry,
+        change: WorkloadChange,
+        excuses: Excuses,
+    }
+
+    impl Case {
+        fn rolling_out(undo: Undo) -> Self {
+            let workload = crate::live::SystemWorkload::KubeProxy;
+            let change = WorkloadChange { workload, from: kube_proxy_image(OLD), to: kube_proxy_image(NEW), undo };
+            let mut entry = Entry::intend(&"run".into(), None, Change::Workload(change.clone()), at(0));
+            entry.launch(Progress::RollingOut { watch: Watch::starting(at(0)) }, at(0));
+            Self { entry, change, excuses: Excuses::default() }
+        }
+
+        fn sees(&mut self, second: i64, tag: &str, pods: &[(&str, PodState)]) -> Option<Image> {
+            let live = fixtures::kube_proxy(tag, pods);
+            advance(&mut self.entry, &self.change, Some(&live), &self.excuses, at(second))
+        }
+    }
+
+    #[test]
+    fn ready_old_pods_are_not_a_finished_rollout() {
+        let mut case = Case::rolling_out(Undo::RestorePrior);
+        case.sees(10, NEW, &[(NEW, PodState::Ready), (OLD, PodState::Ready)]);
+        assert!(case.entry.is_under_way());
+        case.sees(20, NEW, &[(NEW, PodState::Ready), (NEW, PodState::Ready)]);
+        assert_eq!(case.entry.progress, Progress::Applied);
+    }
+
+    #[test]
+    fn an_image_that_cannot_be_pulled_is_undone_even_across_a_crash() {
+        let mut case = Case::rolling_out(Undo::RestorePrior);
+        let stuck = [(NEW, PodState::CannotPull), (OLD, PodState::Ready)];
+        assert_eq!(case.sees(119, NEW, &stuck), None);
+        assert_eq!(case.sees(120, NEW, &stuck), Some(kube_proxy_image(OLD)));
+        assert_eq!(case.sees(121, NEW, &stuck), Some(kube_proxy_image(OLD)));
+        case.sees(150, OLD, &[(OLD, PodState::Ready), (OLD, PodState::Ready)]);
+        assert_eq!((&case.entry.progress, case.entry.findings.len()), (&Progress::Undone, 1));
+    }
+
+    #[test]
+    fn a_missing_prior_image_is_never_put_back() {
+        let mut case = Case::rolling_out(Undo::Impossible);
+        assert_eq!(case.sees(120, NEW, &[(NEW, PodState::Crashing)]), None);
+        assert_eq!(case.entry.progress, Progress::Failed);
+    }
+
+    #[test]
+    fn a_node_that_was_already_down_neither_fails_a_rollout_nor_proves_it() {
+        let mut snapshot = fixtures::snapshot(34);
+        snapshot.nodes[0].state = NodeState::NotReady;
+        let mut case = Case::rolling_out(Undo::RestorePrior);
+        case.excuses = Excuses::new(&snapshot.nodes, &Baseline::of(&snapshot, at(0)), &[], at(0));
+        case.sees(10, NEW, &[(OLD, PodState::NotReady)]);
+        assert!(case.entry.is_under_way());
+        case.sees(20, NEW, &[(OLD, PodState::NotReady), (NEW, PodState::Ready)]);
+        assert_eq!(case.entry.progress, Progress::Applied);
+    }
+
+    #[test]
+    fn another_writers_image_is_left_alone() {
+        let mut case = Case::rolling_out(Undo::RestorePrior);
+        assert_eq!(case.sees(10, OLD, &[(OLD, PodState::Ready)]), None);
+        assert_eq!(case.entry.findings[0].code, Code::ChangedMeanwhile);
+    }
+}

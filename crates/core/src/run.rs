@@ -1,0 +1,225 @@
+//! The payload that travels between states. It stays small: the plan and the journal are in S3.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    agreement::Streak,
+    change::Change,
+    error::{Caught, Class, Error, Result},
+    finding::{Code, Finding},
+    names::{ClusterArn, ExecutionArn, Location, StateMachineArn},
+    result::Outcome,
+    text::clipped,
+    version::Minor,
+};
+
+/// A step costs at most 11 history events without retries, and an execution fails at 25,000.
+const STEPS_PER_EXECUTION: u32 = 1_000;
+/// With findings of bounded size, this keeps a payload far below Step Functions' 256 KiB.
+const ENDING_FINDINGS_MAX: usize = 20;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    /// What the definition does next.
+    pub status: Next,
+    /// What the last step did or is waiting for, for people.
+    #[serde(default)]
+    pub note: String,
+    #[serde(default)]
+    pub wait_seconds: u32,
+    pub root: Root,
+    #[serde(default)]
+    pub stage: Stage,
+    /// The index of the plan's leg that is under way.
+    #[serde(default)]
+    pub leg: usize,
+    /// Steps taken by the current child execution.
+    #[serde(default)]
+    steps: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterArn>,
+    /// The control plane's version when the run first saw it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_version: Option<Minor>,
+    /// When the wait that is under way began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub streak: Option<Streak>,
+    /// The leg's kube-proxy change, as confirmed just before it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube_proxy: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    #[serde(skip_serializing)]
+    error: Option<Caught>,
+}
+
+/// The execution that the user started.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Root {
+    pub execution: ExecutionArn,
+    pub state_machine: StateMachineArn,
+    pub started_at: Timestamp,
+}
+
+/// The values that Choice states switch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Next {
+    Plan,
+    /// Start a child execution at `stage`.
+    Continue,
+    /// Make the next change now.
+    Start,
+    /// Wait, then try the same step again.
+    Wait,
+    /// Wait, then ask EKS about its updates.
+    Poll,
+    /// Wait, then look at a rollout.
+    Watch,
+    Check,
+    /// Wait, then check health again.
+    Settle,
+    /// This stage is complete.
+    Done,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    #[default]
+    Planning,
+    /// Following updates that were under way when the run began.
+    Adopting,
+    ControlPlane,
+    Addons,
+    Nodes,
+}
+
+/// Why a run stops short of judging the cluster.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub findings: Vec<Finding>,
+}
+
+impl Run {
+    /// Where a cluster that is given by name alone lives.
+    pub fn home(&self) -> Result<Location> {
+        let execution = &self.root.execution;
+        execution.location().ok_or_else(|| Class::Unexpected.error(format!("{execution} is not an execution's ARN")))
+    }
+
+    pub fn cluster(&self) -> Result<&ClusterArn> {
+        self.cluster.as_ref().ok_or_else(|| Class::Unexpected.error("the payload names no cluster: plan runs first"))
+    }
+
+    /// Starts a step: forgets the last note, and turns an error that a Catch left into the run's ending.
+    pub fn begin_step(&mut self) {
+        self.note.clear();
+        self.steps += 1;
+        if let Some(caught) = self.error.take() {
+            let (outcome, finding) = explain(&caught.into(), self.stage);
+            self.stop(outcome, [finding]);
+        }
+    }
+
+    pub fn say(&mut self, sentence: impl AsRef<str>) {
+        self.note = clipped(format!("{} {}", self.note, sentence.as_ref()).trim(), 2_000);
+    }
+
+    /// Records why the run ends. The first outcome stands, since later trouble follows from it.
+    pub fn stop(&mut self, outcome: Outcome, findings: impl IntoIterator<Item = Finding>) {
+        let ending = self.ending.get_or_insert(Ending { outcome, findings: Vec::new() });
+        ending.findings.extend(findings);
+        ending.findings.truncate(ENDING_FINDINGS_MAX);
+    }
+
+    #[must_use]
+    pub fn end(mut self, outcome: Outcome, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.stop(outcome, findings);
+        self.then(Next::Report)
+    }
+
+    #[must_use]
+    pub fn then(self, status: Next) -> Self {
+        Self { status, wait_seconds: 0, ..self }
+    }
+
+    /// Goes on to `status` after a wait. A child whose history is long hands back to its parent instead.
+    #[must_use]
+    pub fn after(self, wait: SignedDuration, status: Next) -> Self {
+        let can_resume = matches!(self.stage, Stage::Adopting | Stage::Addons | Stage::Nodes);
+        if can_resume && self.steps >= STEPS_PER_EXECUTION {
+            let stage = self.stage;
+            return self.hand_over(stage);
+        }
+        let seconds = wait.as_secs() + i64::from(wait.subsec_nanos() > 0);
+        Self { status, wait_seconds: u32::try_from(seconds.max(1)).unwrap_or(u32::MAX), ..self }
+    }
+
+    /// Has a new child execution go on at `stage`.
+    #[must_use]
+    pub fn hand_over(self, stage: Stage) -> Self {
+        Self { stage, steps: 0, ..self }.then(Next::Continue)
+    }
+}
+
+/// An error that outlasted its retries. Before the first change it blocks the run; after it, it fails it.
+fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
+    let (code, remedy) = match error.class {
+        Class::LockLost => (Code::ClusterBusy, "Let the run that holds the cluster finish."),
+        Class::AccessDenied => (Code::AccessDenied, "Grant the permission named, as docs/deploying.md describes."),
+        Class::Unauthorized => {
+            (Code::AccessDenied, "Give the reader and operator roles access entries, as docs/deploying.md describes.")
+        }
+        Class::Unreachable => (
+            Code::ClusterUnreachable,
+            "Let the functions reach the cluster's endpoint on port 443. For a private endpoint, or one open to \
+             listed addresses only, deploy them in its VPC. eks-stepup never opens an endpoint.",
+        ),
+        _ => (Code::StepFailed, "Read the step's log for the cause, then run again."),
+    };
+    let outcome = match (error.class, stage) {
+        (Class::LockLost, _) => Outcome::Busy,
+        (_, Stage::Planning) => Outcome::Blocked,
+        _ => Outcome::Failed,
+    };
+    (outcome, code.blocker("run", format!("{error}."), remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures;
+
+    #[test]
+    fn a_long_history_hands_back_to_the_parent_and_starts_afresh() {
+        let wait = SignedDuration::from_secs(30);
+        let mut run = fixtures::run(Stage::Nodes);
+        (1..STEPS_PER_EXECUTION).for_each(|_| run.begin_step());
+        run = run.after(wait, Next::Poll);
+        assert_eq!((run.status, run.wait_seconds), (Next::Poll, 30));
+        run.begin_step();
+        run = run.after(wait, Next::Poll);
+        assert_eq!((run.status, run.stage), (Next::Continue, Stage::Nodes));
+        assert_eq!(run.after(wait, Next::Poll).status, Next::Poll);
+    }
+
+    #[test]
+    fn a_caught_error_blocks_a_run_that_has_not_started_and_fails_one_that_has() {
+        for (stage, outcome) in [(Stage::Planning, Outcome::Blocked), (Stage::Addons, Outcome::Failed)] {
+            let mut payload = serde_json::to_value(fixtures::run(stage)).unwrap();
+            payload["error"] = serde_json::json!({"Error": "Stepup.AccessDenied", "Cause": "no"});
+            let mut run: Run = serde_json::from_value(payload).unwrap();
+            run.begin_step();
+            let ending = run.ending.unwrap();
+            assert_eq!((ending.outcome, ending.findings[0].code), (outcome, Code::AccessDenied));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What to do next within a stage: start a change, poll, wait, check health or finish.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    change::{Change, GroupChange},
+    finding::Finding,
+    journal::{Entry, Journal, Progress},
+    pace,
+    plan::{Plan, Slot},
+    result::Outcome,
+    run::{Next, Run, Stage},
+};
+
+/// A stage's planned changes beside what the journal says has become of them.
+pub struct Board<'a> {
+    plan: &'a Plan,
+    run: &'a Run,
+    rows: Vec<Row<'a>>,
+    now: Timestamp,
+}
+
+struct Row<'a> {
+    slot: Slot,
+    change: &'a Change,
+    entry: Option<&'a Entry>,
+}
+
+impl Row<'_> {
+    fn is(&self, test: impl Fn(&Entry) -> bool) -> bool {
+        self.entry.is_some_and(test)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.entry.is_none_or(Entry::is_pending)
+    }
+
+    fn group(&self) -> Option<&GroupChange> {
+        if let Change::Nodegroup(group) = self.change { Some(group) } else { None }
+    }
+}
+
+impl<'a> Board<'a> {
+    pub fn new(plan: &'a Plan, journal: &'a Journal, run: &'a Run, now: Timestamp) -> Self {
+        let row = |(slot, change)| Row { slot, change, entry: journal.at(&run.root.execution, slot) };
+        Self { plan, run, rows: plan.stage(run.leg, run.stage).map(row).collect(), now }
+    }
+
+    /// The change to make now, if there is one.
+    pub fn startable(&self) -> Option<(Slot, &'a Change)> {
+        let is_due = |row: &&Row| {
+            !row.is(|entry| {
+                entry.progress == Progress::Deferred && self.now.duration_since(entry.updated_at) < pace::BUSY_INTERVAL
+            })
+        };
+        let mut candidates = self.rows.iter().filter(|row| !self.is_stopping() && row.is_waiting()).filter(is_due);
+        candidates.find(|row| self.may_start(row)).map(|row| (row.slot, row.change))
+    }
+
+    /// The rollout to look at now, if there is one.
+    pub fn watched(&self) -> Option<&'a Entry> {
+        self.followed().find(|entry| matches!(entry.change, Change::Workload(_)))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &'a Entry> {
+        self.rows.iter().filter_map(|row| row.entry)
+    }
+
+    fn followed(&self) -> impl Iterator<Item = &'a Entry> {
+        self.entries().filter(|entry| entry.is_under_way() && !entry.is_overdue(self.now))
+    }
+
+    /// Once anything has gone wrong nothing new starts, and what is under way is followed to its end.
+    fn is_stopping(&self) -> bool {
+        self.run.ending.is_some() || self.entries().any(|entry| entry.has_failed() || entry.is_overdue(self.now))
+    }
+
+    fn may_start(&self, row: &Row) -> bool {
+        match row.group() {
+            Some(group) => self.has_room_for(row) && (!self.plan.first_group_alone || self.is_cleared(group)),
+            None => self
+                .rows
+                .iter()
+                .filter(|other| other.slot < row.slot)
+                .filter(|other| other.change.is_kube_proxy() || other.change.resource() == row.change.resource())
+                .all(|other| other.is(Entry::has_succeeded)),
+        }
+    }
+
+    fn has_room_for(&self, row: &Row) -> bool {
+        let busy = self.rows.iter().filter(|other| other.slot != row.slot && other.is(Entry::is_open));
+        busy.count() < self.plan.max_concurrent_groups
+    }
+
+    /// The smallest group goes alone. After it, each image is tried on its own smallest group first.
+    /// An empty group proves nothing, so it is never the one that goes first.
+    fn is_cleared(&self, group: &GroupChange) -> bool {
+        let has_waited_for_smallest = |among: &dyn Fn(&GroupChange) -> bool| {
+            let trials = self.rows.iter().filter(|row| !row.is(|entry| entry.progress == Progress::Unneeded));
+            let trials =
+                trials.filter_map(|row| Some((row, row.group().filter(|each| each.nodes > 0 && among(each))?)));
+            trials.min_by_key(|(_, trial)| trial.nodes).is_none_or(|(row, trial)| {
+                trial.name == group.name || row.is(|entry| entry.progress == Progress::Confirmed)
+            })
+        };
+        has_waited_for_smallest(&|_| true) && has_waited_for_smallest(&|other| other.shares_image_with(group))
+    }
+
+    fn decide(&self) -> Decision {
+        let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
+        if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
+            Decision::Now(Next::Check)
+        } else if self.startable().is_some() {
+            Decision::Now(Next::Start)
+        } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
+            Decision::After(wait, if self.watched().is_some() { Next::Watch } else { Next::Poll })
+        } else if self.is_stopping() {
+            Decision::Stop
+        } else if self.rows.iter().any(Row::is_waiting) {
+            Decision::After(pace::BUSY_INTERVAL, Next::Wait)
+        } else {
+            Decision::StageDone
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Decision {
+    Now(Next),
+    After(SignedDuration, Next),
+    StageDone,
+    Stop,
+}
+
+fn soonest_poll<'a>(entries: impl Iterator<Item = &'a Entry>, now: Timestamp) -> Option<SignedDuration> {
+    entries.map(|entry| pace::poll_interval(&entry.change, entry.began_at, now)).min()
+}
+
+/// Points `run` at its next step.
+pub fn steer(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Run {
+    match (Board::new(plan, journal, &run, now).decide(), run.stage) {
+        (Decision::Now(next), _) => run.then(next),
+        (Decision::After(wait, next), _) => run.after(wait, next),
+        (Decision::Stop, _) => run.end(Outcome::Failed, []),
+        (Decision::StageDone, Stage::Addons) => run.then(Next::Check),
+        (Decision::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
+            run.leg += 1;
+            run.hand_over(Stage::ControlPlane)
+        }
+        (Decision::StageDone, Stage::Nodes) => run.then(Next::Report),
+        (Decision::StageDone, _) => run.then(Next::Done),
+    }
+}
+
+/// Points a run that is following adopted updates at its next step. Whatever their end, planning comes next.
+pub fn steer_adoption(run: Run, journal: &Journal, now: Timestamp) -> Run {
+    let under_way = || journal.of(&run.root.execution).filter(|entry| entry.is_under_way());
+    if under_way().any(|entry| entry.is_overdue(now)) {
+        return run.end(Outcome::Failed, []);
+    }
+    match soonest_poll(under_way(), now) {
+        Some(wait) => run.after(wait, Next::Poll),
+        None => run.then(Next::Plan),
+    }
+}
+
+/// Acts on a health check: confirms what was applied, looks again later, or stops the run.
+pub fn steer_by_health(
+    mut run: Run,
+    problems: Vec<Finding>,
+    plan: &Plan,
+    journal: &mut Journal,
+    now: Timestamp,
+) -> Run {
+    if let Some(first) = problems.first() {
+        run.say(&first.message);
+        if now.duration_since(*run.waiting_since.get_or_insert(now)) < pace::SETTLE_MAX {
+            return run.after(pace::SETTLE_INTERVAL, Next::Settle);
+        }
+        run.stop(Outcome::Failed, problems);
+    } else {
+        run.say("The cluster is healthy.");
+        let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
+        journal.entries_mut().iter_mut().filter(applied).for_each(|entry| entry.progress = Progress::Confirmed);
+        run.stage = Stage::Nodes;
+    }
+    run.waiting_since = None;
+    steer(run, plan, journal, now)
+}
+
+#[cfg(test)]
+mod tests;

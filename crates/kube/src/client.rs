@@ -1,0 +1,96 @@
+//! Requests to the Kubernetes API, with paging and error classes.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::{
+    Client, Config,
+    core::{Request, params::ListParams, request},
+};
+use secrecy::SecretString;
+use serde::{Deserialize, de::DeserializeOwned};
+use stepup_core::{
+    error::{Class, Error, Result},
+    live::{Endpoint, Exposure},
+};
+
+use crate::{certificates, class_of, unexpected, unreachable, url};
+
+/// Each page is cut down to `stepup_core`'s types before the next is read, which bounds memory.
+const PAGE_SIZE: u32 = 250;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Kube {
+    client: Client,
+    exposure: Exposure,
+}
+
+type Call = Result<http::Request<Vec<u8>>, request::Error>;
+
+impl Kube {
+    pub fn new(endpoint: &Endpoint, token: SecretString) -> Result<Self> {
+        let mut config = Config::new(url(endpoint)?);
+        config.root_cert = Some(certificates(endpoint)?.iter().map(|certificate| certificate.to_vec()).collect());
+        config.auth_info.token = Some(token);
+        (config.connect_timeout, config.read_timeout, config.write_timeout) =
+            (Some(TIMEOUT / 4), Some(TIMEOUT), Some(TIMEOUT));
+        // The definition owns retries.
+        config.default_retry = false;
+        let client = Client::try_from(config).map_err(|error| unexpected("the cluster's endpoint", &error))?;
+        Ok(Self { client, exposure: endpoint.exposure })
+    }
+
+    /// `None` for a 404.
+    pub(crate) async fn find<T: DeserializeOwned>(&self, call: Call) -> Result<Option<T>> {
+        let call = call.map_err(|error| unexpected("a Kubernetes request", &error))?;
+        let action = format!("Kubernetes {} {}", call.method(), call.uri().path());
+        // Decoded here because the client would log a body that it cannot decode, environment values and all.
+        match self.client.request_text(call).await {
+            Ok(body) => serde_json::from_str(&body).map(Some).map_err(|error| undecodable(&action, &error)),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(kube::Error::Api(status)) => Err(class_of(status.code).error(format!("{action}: {}", status.message))),
+            Err(error) => Err(unreachable(self.exposure, &error)),
+        }
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+        let path = call.as_ref().map_or("", |call| call.uri().path()).to_owned();
+        self.find(call).await?.ok_or_else(|| Class::Refused.error(format!("Kubernetes has no {path}")))
+    }
+
+    /// Lists `path` page by page, keeping what `convert` makes of each item.
+    pub(crate) async fn list<T: DeserializeOwned, U>(
+        &self,
+        path: &str,
+        labels: Option<String>,
+        convert: impl Fn(T) -> Result<Option<U>>,
+    ) -> Result<Vec<U>> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: ListMeta,
+            items: Vec<T>,
+        }
+
+        let mut params = ListParams { label_selector: labels, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let mut all = Vec::new();
+        loop {
+            let page: Page<T> = self.send(Request::new(path).list(&params)).await?;
+            for item in page.items {
+                all.extend(convert(item)?);
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+}
+
+/// serde's own message can quote the value that it stumbled on.
+fn undecodable(action: &str, error: &serde_json::Error) -> Error {
+    Class::Unexpected.error(format!(
+        "{action}: the reply cannot be read at line {}, column {}",
+        error.line(),
+        error.column()
+    ))
+}

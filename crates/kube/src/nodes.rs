@@ -1,0 +1,109 @@
+//! Node objects, of which only the members read here are decoded.
+
+use k8s_openapi::{
+    api::core::v1::{NodeCondition, Taint},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::core::{Request, params::ListParams};
+use serde::{Deserialize, de::IgnoredAny};
+use stepup_core::{
+    error::{Class, Result},
+    live::{Node, NodeState},
+    version::Minor,
+};
+
+use crate::{Kube, unexpected};
+
+const NODES: &str = "/api/v1/nodes";
+/// How Cluster Autoscaler and Karpenter mark a node that they are removing.
+const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+
+#[derive(Deserialize)]
+struct NodeObject {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<NodeCondition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeInfo {
+    kubelet_version: String,
+}
+
+impl Kube {
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        self.list(NODES, None, |object| node(object).map(Some)).await
+    }
+
+    /// Fails unless the caller can list nodes, at the cost of one node.
+    pub async fn prove_access(&self) -> Result<()> {
+        self.send::<IgnoredAny>(Request::new(NODES).list(&ListParams::default().limit(1))).await.map(drop)
+    }
+}
+
+fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
+    let (Some(name), Some(created)) = (metadata.name, metadata.creation_timestamp) else {
+        return Err(Class::Unexpected.error("Kubernetes listed a node without a name or a creation time"));
+    };
+    let label = |key: &str| metadata.labels.as_ref()?.get(key);
+    let is_ready = status.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    // A drained node's object outlives its instance for a while: cordoned, and no longer reporting.
+    let is_leaving = metadata.deletion_timestamp.is_some()
+        || spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()))
+        || (spec.unschedulable && !is_ready);
+    Ok(Node {
+        group: label("eks.amazonaws.com/nodegroup").map(Into::into),
+        ami: label("eks.amazonaws.com/nodegroup-image").map(Into::into),
+        kubelet: Minor::of(&status.node_info.kubelet_version)
+            .map_err(|error| unexpected(&format!("the kubelet version of node {name}"), &error))?,
+        state: match (is_leaving, is_ready) {
+            (true, _) => NodeState::Leaving,
+            (_, true) => NodeState::Ready,
+            _ => NodeState::NotReady,
+        },
+        created: created.0,
+        name: name.into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn state(spec: &Value, ready: &str) -> NodeState {
+        let object = json!({
+            "metadata": {"name": "a", "creationTimestamp": "2026-01-01T00:00:00Z"},
+            "spec": spec,
+            "status": {"conditions": [{"type": "Ready", "status": ready}], "nodeInfo": {"kubeletVersion": "v1.35.3-eks-1"}},
+        });
+        node(serde_json::from_value(object).unwrap()).unwrap().state
+    }
+
+    #[test]
+    fn a_cordon_alone_does_not_mean_that_a_node_is_leaving() {
+        assert_eq!(state(&json!({"unschedulable": true}), "True"), NodeState::Ready);
+        assert_eq!(state(&json!({"unschedulable": true}), "Unknown"), NodeState::Leaving);
+        assert_eq!(state(&json!({}), "Unknown"), NodeState::NotReady);
+        let taints = json!({"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]});
+        assert_eq!(state(&taints, "True"), NodeState::Leaving);
+    }
+}

@@ -1,0 +1,183 @@
+//! The system workloads and their pods: reading them, and setting an image.
+
+use k8s_openapi::{
+    api::authorization::v1::SubjectAccessReviewStatus,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
+use kube::core::{
+    Request, Selector,
+    params::{GetParams, Patch, PatchParams, PostParams},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+use stepup_core::{
+    error::{Class, Result},
+    image::Image,
+    live::{Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+};
+
+use crate::{Kube, unexpected};
+
+const NAMESPACE: &str = "kube-system";
+
+/// What DaemonSets and Deployments have in common.
+#[derive(Deserialize)]
+struct WorkloadObject {
+    metadata: ObjectMeta,
+    spec: WorkloadSpec,
+    #[serde(default)]
+    status: WorkloadStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WorkloadSpec {
+    selector: LabelSelector,
+    template: PodObject,
+    replicas: Option<usize>,
+    paused: Option<bool>,
+    update_strategy: Option<Strategy>,
+}
+
+#[derive(Deserialize)]
+struct Strategy {
+    r#type: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WorkloadStatus {
+    observed_generation: Option<i64>,
+    desired_number_scheduled: usize,
+}
+
+#[derive(Deserialize)]
+struct PodObject {
+    #[serde(default)]
+    metadata: ObjectMeta,
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec {
+    node_name: Option<String>,
+    containers: Vec<Container>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    name: String,
+    image: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodStatus {
+    phase: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Deserialize)]
+struct ContainerStatus {
+    state: Option<k8s_openapi::api::core::v1::ContainerState>,
+}
+
+fn plural(id: SystemWorkload) -> &'static str {
+    match id.kind() {
+        WorkloadKind::DaemonSet => "daemonsets",
+        WorkloadKind::Deployment => "deployments",
+    }
+}
+
+fn collection(id: SystemWorkload) -> Request {
+    Request::new(format!("/apis/apps/v1/namespaces/{NAMESPACE}/{}", plural(id)))
+}
+
+impl Kube {
+    /// `None` if the cluster does not run it.
+    pub async fn workload(&self, id: SystemWorkload) -> Result<Option<Workload>> {
+        let found = self.find(collection(id).get(id.name(), &GetParams::default())).await?;
+        let Some(WorkloadObject { metadata, spec, status }) = found else { return Ok(None) };
+        let containers = &spec.template.spec.containers;
+        let main = containers.iter().find(|container| container.name == id.name()).or(containers.first());
+        let main = main.ok_or_else(|| Class::Unexpected.error(format!("{} has no container", id.name())))?;
+
+        let selector = Selector::try_from(spec.selector).map_err(|error| unexpected("a label selector", &error))?;
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods");
+        let pods = self.list(&path, Some(selector.to_string()), |object| pod(object, &main.name)).await?;
+
+        let is_on_delete = spec.update_strategy.is_some_and(|it| it.r#type.as_deref() == Some("OnDelete"));
+        let controller = if is_on_delete || spec.paused == Some(true) {
+            Controller::Manual
+        } else if status.observed_generation >= metadata.generation {
+            Controller::InStep
+        } else {
+            Controller::Behind
+        };
+        let desired = spec.replicas.unwrap_or(status.desired_number_scheduled);
+        Ok(Some(Workload { id, container: main.name.clone(), image: image(&main.image)?, controller, desired, pods }))
+    }
+
+    /// Changes one container's image and nothing else.
+    pub async fn set_image(&self, workload: &Workload, image: &Image) -> Result<()> {
+        let containers = json!([{"name": workload.container, "image": image}]);
+        let patch = Patch::Strategic(json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+        let params = PatchParams { field_manager: Some("eks-stepup".to_owned()), ..PatchParams::default() };
+        self.send::<IgnoredAny>(collection(workload.id).patch(workload.id.name(), &params, &patch)).await.map(drop)
+    }
+
+    /// Asks the API server whether the caller could call [`Self::set_image`].
+    pub async fn may_set_image(&self, id: SystemWorkload) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Review {
+            status: SubjectAccessReviewStatus,
+        }
+
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": "patch", "group": "apps", "resource": plural(id), "namespace": NAMESPACE, "name": id.name(),
+            }},
+        });
+        let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+        let review: Review = self.send(reviews.create(&PostParams::default(), review.to_string().into_bytes())).await?;
+        Ok(review.status.allowed)
+    }
+}
+
+fn image(text: &str) -> Result<Image> {
+    text.parse().map_err(|error| unexpected("a container's image", &error))
+}
+
+/// `None` for a pod that has ended or is being deleted.
+fn pod(PodObject { metadata, spec, status }: PodObject, container: &str) -> Result<Option<Pod>> {
+    if metadata.deletion_timestamp.is_some() || matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+        return Ok(None);
+    }
+    let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+    let mut reasons = statuses.filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+    let trouble = reasons.find_map(|reason| match reason {
+        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" => Some(PodState::CannotPull),
+        "CrashLoopBackOff" => Some(PodState::Crashing),
+        _ => None,
+    });
+    let is_ready = status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True");
+    Ok(Some(Pod {
+        name: metadata.name.ok_or_else(|| Class::Unexpected.error("Kubernetes listed a pod without a name"))?,
+        node: spec.node_name.map(Into::into),
+        image: spec.containers.iter().find(|it| it.name == container).map(|it| image(&it.image)).transpose()?,
+        state: trouble.unwrap_or(if is_ready { PodState::Ready } else { PodState::NotReady }),
+    }))
+}

@@ -1,0 +1,66 @@
+//! JSONPath as the definitions use it: dotted members of the input (`$`) or of the context (`$$`).
+
+use serde_json::Value;
+
+use super::FunctionError;
+
+pub(super) fn runtime_error(cause: impl Into<String>) -> FunctionError {
+    FunctionError { error: "States.Runtime".to_owned(), cause: cause.into() }
+}
+
+pub(super) struct Scope<'a> {
+    pub(super) input: &'a Value,
+    pub(super) context: &'a Value,
+}
+
+impl Scope<'_> {
+    /// A path, or an intrinsic function of one.
+    pub(super) fn evaluate(&self, expression: &str) -> Result<Value, FunctionError> {
+        if let Some(path) = expression.strip_prefix("States.JsonToString(").and_then(|rest| rest.strip_suffix(')')) {
+            return Ok(self.evaluate(path)?.to_string().into());
+        }
+        let mut members = expression.split('.');
+        let root = match members.next() {
+            Some("$") => Some(self.input),
+            Some("$$") => Some(self.context),
+            _ => None,
+        };
+        let found = root.and_then(|root| members.try_fold(root, |value, member| value.get(member)));
+        found.cloned().ok_or_else(|| runtime_error(format!("{expression} could not be found")))
+    }
+
+    pub(super) fn text(&self, expression: &str) -> Result<String, FunctionError> {
+        match self.evaluate(expression)? {
+            Value::String(text) => Ok(text),
+            other => Err(runtime_error(format!("{expression} is {other}, not a string"))),
+        }
+    }
+
+    /// Fills in a `Parameters` template.
+    pub(super) fn render(&self, template: &Value) -> Result<Value, FunctionError> {
+        match template {
+            Value::Object(members) => members
+                .iter()
+                .map(|(key, member)| match (key.strip_suffix(".$"), member) {
+                    (Some(name), Value::String(expression)) => Ok((name, self.evaluate(expression)?)),
+                    (Some(_), _) => Err(runtime_error(format!("{key} must hold a path"))),
+                    (None, _) => Ok((key.as_str(), self.render(member)?)),
+                })
+                .collect(),
+            Value::Array(items) => items.iter().map(|item| self.render(item)).collect(),
+            literal => Ok(literal.clone()),
+        }
+    }
+}
+
+/// Applies a `ResultPath`.
+pub(super) fn place(mut input: Value, path: &str, result: Value) -> Result<Value, FunctionError> {
+    let mut slot = &mut input;
+    for member in path.split('.').skip(1) {
+        let members =
+            slot.as_object_mut().ok_or_else(|| runtime_error(format!("{path} cannot be applied to the input")))?;
+        slot = members.entry(member).or_insert_with(|| Value::Object(serde_json::Map::new()));
+    }
+    *slot = result;
+    Ok(input)
+}

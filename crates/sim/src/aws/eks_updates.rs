@@ -1,0 +1,202 @@
+//! EKS's update calls, and what it refuses.
+
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Call, Caller, Effect, Refusal,
+    eks::{NOT_FOUND, find_addon, find_cluster, find_group, paged},
+    refuse,
+};
+use crate::{
+    json::Json,
+    safety,
+    scenario::{Fault, Nodegroup},
+    version::Minor,
+    world::{Goal, Update, UpdateStatus, World},
+};
+
+const INVALID: &str = "InvalidParameterException";
+const IN_USE: &str = "ResourceInUseException";
+const ROLLBACK_SECONDS: u64 = 7 * 86_400;
+
+fn updates_in_scope<'a>(
+    world: &'a World,
+    call: &'a Call,
+) -> Result<impl DoubleEndedIterator<Item = &'a Update>, Refusal> {
+    let scope = (call.input["nodegroupName"].as_str(), call.input["addonName"].as_str());
+    match scope {
+        (Some(_), _) => find_group(world, call).map(drop)?,
+        (_, Some(_)) => find_addon(world, call).map(drop)?,
+        _ => find_cluster(world, call)?,
+    }
+    Ok(world.updates.iter().filter(move |update| update.goal.scope() == scope))
+}
+
+pub(super) fn list(world: &World, call: &Call) -> Answer {
+    // No order is promised, so they come in the order of their random ids.
+    let ids: std::collections::BTreeSet<_> = updates_in_scope(world, call)?.map(|update| update.id.as_str()).collect();
+    paged(world, call, "updateIds", ids.into_iter())
+}
+
+pub(super) fn describe(world: &World, call: &Call) -> Answer {
+    let id = call.input.text("/updateId");
+    let update = updates_in_scope(world, call)?.find(|update| update.id == id);
+    update
+        .map_or_else(|| refuse(NOT_FOUND, format!("No update found for ID: {id}")), |update| Ok(render(world, update)))
+}
+
+fn render(world: &World, update: &Update) -> Value {
+    let param = |kind: &str, value: Value| json!({"type": kind, "value": value});
+    let (kind, params) = match &update.goal {
+        Goal::ControlPlane { from, to } => {
+            (if to < from { "VersionRollback" } else { "VersionUpdate" }, vec![param("Version", json!(to))])
+        }
+        Goal::Addon { version, .. } => ("AddonUpdate", vec![param("AddonVersion", json!(version))]),
+        Goal::Nodegroup(group) => (
+            "VersionUpdate",
+            vec![param("Version", json!(group.version)), param("ReleaseVersion", json!(group.release_version))],
+        ),
+    };
+    let errors: Vec<_> = update.error.iter().filter(|_| update.status == UpdateStatus::Failed).collect();
+    let created = world.time(update.created).as_second();
+    json!({"update": {"id": update.id, "status": update.status, "type": kind, "params": params, "createdAt": created, "errors": errors}})
+}
+
+/// What every update call shares: the token, the safety rules and the start. `decide` may refuse.
+fn start(
+    world: &mut World,
+    call: &Call,
+    decide: fn(&World, &Call) -> Result<Goal, Refusal>,
+) -> Result<Effect, Refusal> {
+    if let Some(token) = call.input["clientRequestToken"].as_str() {
+        if !(33..=126).contains(&token.len()) {
+            return refuse(INVALID, "The client request token parameter must be between 33 and 126 characters.");
+        }
+        let earlier = world.updates.iter().find(|update| update.input["clientRequestToken"] == token);
+        match earlier.filter(|_| !world.has_fault(|fault| matches!(fault, Fault::IgnoreTokens(true)))) {
+            Some(update) if update.input == call.input => return Ok(Effect::Replayed(render(world, update))),
+            Some(_) => return refuse(INVALID, "The client request token was already used with other parameters."),
+            None => {}
+        }
+    }
+    let goal = decide(world, call)?;
+    if call.caller != Caller::Outsider {
+        safety::before_update(world, &goal, &call.input);
+    }
+    let index = world.begin_update(goal, &call.input);
+    Ok(Effect::Made(world.updates.get(index).map_or(Value::Null, |update| render(world, update))))
+}
+
+pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    start(world, call, |world, call| {
+        find_cluster(world, call)?;
+        let (name, from) = (&world.state.cluster.name, world.state.cluster.version);
+        if let Some(Update { id, .. }) = world.running_update((None, None)) {
+            return refuse(
+                IN_USE,
+                format!("Cannot VersionUpdate because cluster {name} currently has update {id} in progress"),
+            );
+        }
+        let is_supported = |to: &Minor| {
+            let offer = world.state.cluster_versions.iter().find(|offer| offer.cluster_version == *to);
+            offer.is_some_and(|offer| offer.rest.get("versionStatus") != Some(&json!("UNSUPPORTED")))
+        };
+        let Some(to) = call.input.text("/version").parse().ok().filter(is_supported) else {
+            return refuse(INVALID, "unsupported Kubernetes version");
+        };
+        let may_roll_back =
+            world.last_upgrade.is_some_and(|it| it.from == to && world.second < it.finished + ROLLBACK_SECONDS);
+        if to.ahead_of(from) != 1 && !(may_roll_back && to < from) {
+            return refuse(INVALID, format!("Unsupported Kubernetes minor version update from {from} to {to}"));
+        }
+        let allowed_lag = if world.has_fault(|fault| matches!(fault, Fault::StrictNodeLag(true))) { 1 } else { 3 };
+        let lags = |group: &&Nodegroup| group.version.is_some_and(|version| to.ahead_of(version) > allowed_lag);
+        if let Some(Nodegroup { nodegroup_name: name, .. }) = world.state.nodegroups.iter().find(lags) {
+            let message = format!(
+                "Nodegroups {name} must be updated to match cluster version {from} before updating cluster version"
+            );
+            return refuse(INVALID, message);
+        }
+        Ok(Goal::ControlPlane { from, to })
+    })
+}
+
+pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    let effect = start(world, call, |world, call| {
+        let addon = find_addon(world, call)?;
+        let (name, version) = (&addon.addon_name, call.input["addonVersion"].as_str().unwrap_or(&addon.addon_version));
+        if world.running_update((None, Some(name))).is_some() {
+            return refuse(IN_USE, format!("Addon {name} cannot be updated as it is currently in UPDATING state"));
+        }
+        if world.catalogue(name, world.state.cluster.version).iter().all(|offer| offer.version != version) {
+            return refuse(INVALID, "Addon version specified is not supported");
+        }
+        let step =
+            Minor::within(version).zip(Minor::within(&addon.addon_version)).map(|(to, from)| to.ahead_of(from).abs());
+        if name == "vpc-cni" && step > Some(1) {
+            return refuse(INVALID, "Updating VPC-CNI can only go up or down 1 minor version at a time");
+        }
+        Ok(Goal::Addon { name: name.clone(), version: version.to_owned() })
+    })?;
+    if let (Effect::Made(_), Some(addon)) = (&effect, world.state.addon_mut(call.input.text("/addonName"))) {
+        // Left out, the role is dropped while the other settings stay.
+        addon.rest.shift_remove("serviceAccountRoleArn");
+        let sent = ["serviceAccountRoleArn", "configurationValues", "podIdentityAssociations"];
+        addon.rest.extend(sent.into_iter().filter_map(|key| Some((key.to_owned(), call.input.get(key)?.clone()))));
+    }
+    Ok(effect)
+}
+
+pub(super) fn nodegroup_version(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    start(world, call, |world, call| {
+        let group = find_group(world, call)?;
+        let is_updatable = matches!(group.status.as_str(), "ACTIVE" | "DEGRADED");
+        if !is_updatable || world.running_update((Some(&group.nodegroup_name), None)).is_some() {
+            return refuse(IN_USE, "Nodegroup cannot be updated as it is currently not in Active State");
+        }
+        let target = if group.is_custom() { custom_target(call) } else { stock_target(world, group, call) };
+        target.map(|target| Goal::Nodegroup(Box::new(target)))
+    })
+}
+
+fn custom_target(call: &Call) -> Result<Nodegroup, Refusal> {
+    match (call.input.get("launchTemplate"), call.input.get("version").or(call.input.get("releaseVersion"))) {
+        (None, _) => refuse(INVALID, "Launch template details can't be null for Custom ami type node group"),
+        (_, Some(_)) => refuse(INVALID, "You cannot specify the field kubernetesVersion when using custom AMIs."),
+        _ => refuse("UnknownOperationException", "Launch template updates are not simulated"),
+    }
+}
+
+fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegroup, Refusal> {
+    let (ami_type, cluster) = (&group.ami_type, world.state.cluster.version);
+    let release = call.input["releaseVersion"].as_str();
+    let version = match call.input["version"].as_str() {
+        Some(text) => text.parse().or_else(|_| refuse(INVALID, "unsupported Kubernetes version"))?,
+        None => release.and(group.version).unwrap_or(cluster),
+    };
+    if version > cluster {
+        return refuse(
+            INVALID,
+            format!("Nodegroup Kubernetes version should be equal to Cluster kubernetes version {cluster} or lower"),
+        );
+    }
+    let accepted = world.accepted_releases(ami_type, version);
+    let Some(newest) = accepted.first() else {
+        return refuse(INVALID, format!("AMI Type {ami_type} is not supported for kubernetes version {version}"));
+    };
+    // Bottlerocket builds each release for every version.
+    let is_in_use = |release: &str| {
+        release == group.release_version && (group.version == Some(version) || ami_type.starts_with("BOTTLEROCKET"))
+    };
+    match release {
+        Some(release) if !accepted.iter().any(|it| it == release) && !is_in_use(release) => refuse(
+            INVALID,
+            format!("Requested Nodegroup release version {release} is invalid. Allowed release version is {newest}"),
+        ),
+        _ => Ok(Nodegroup {
+            version: Some(version),
+            release_version: release.unwrap_or(newest).to_owned(),
+            ..group.clone()
+        }),
+    }
+}

@@ -1,0 +1,185 @@
+//! AWS's services: who is calling, which operation it is, and which faults it meets.
+
+mod cloudformation;
+mod ecr;
+mod eks;
+mod eks_updates;
+mod s3;
+mod small;
+mod wire;
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::{Value, json};
+
+use self::wire::Protocol;
+use crate::{
+    ACCESS_KEY_ID,
+    record::Write,
+    scenario::{Fault, Role, spend},
+    server::{Reply, header},
+    world::World,
+};
+
+pub(crate) struct Service {
+    /// As in a signature's scope and an IAM action.
+    name: &'static str,
+    protocol: Protocol,
+    operations: &'static [Operation],
+}
+
+struct Operation {
+    name: &'static str,
+    /// For REST services: `GET /clusters/{name}`.
+    route: &'static str,
+    handler: Handler,
+}
+
+#[derive(Clone, Copy)]
+enum Handler {
+    Read(fn(&World, &Call) -> Answer),
+    /// The product's own bookkeeping, which is not among a record's writes.
+    Keep(fn(&mut World, &Call) -> Answer),
+    Change(fn(&mut World, &Call) -> Result<Effect, Refusal>),
+}
+
+const fn operation(name: &'static str, route: &'static str, handler: Handler) -> Operation {
+    Operation { name, route, handler }
+}
+
+const SERVICES: [Service; 7] =
+    [eks::SERVICE, small::SSM, small::STS, small::STATES, ecr::SERVICE, s3::SERVICE, cloudformation::SERVICE];
+
+pub(crate) struct Call {
+    /// With the API's own member names, path members included.
+    pub(crate) input: Value,
+    pub(crate) caller: Caller,
+    account: String,
+    region: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Caller {
+    /// A function's own role.
+    Function,
+    Role(Role),
+    /// A person or another tool, to whom the safety rules do not apply.
+    Outsider,
+}
+
+type Answer = Result<Value, Refusal>;
+
+enum Effect {
+    Made(Value),
+    /// A repeated token: the same reply, and no change.
+    Replayed(Value),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) code: String,
+    pub(crate) message: String,
+}
+
+pub(crate) fn refuse<T>(code: &str, message: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal { code: code.to_owned(), message: message.into() })
+}
+
+/// Every action that a fault can name.
+pub(crate) fn actions() -> impl Iterator<Item = String> {
+    SERVICES
+        .iter()
+        .flat_map(|service| service.operations.iter().map(|operation| format!("{}:{}", service.name, operation.name)))
+}
+
+pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
+    // Authorization: AWS4-HMAC-SHA256 Credential=KEY/DATE/REGION/SERVICE/aws4_request, …
+    let scope =
+        header(request, "authorization").and_then(|it| it.split_once("Credential=")).map_or("", |(_, scope)| scope);
+    let [key, _, region, service, ..] = scope.split('/').collect::<Vec<_>>()[..] else {
+        return Some(Protocol::RestJson.encode("", refuse("MissingAuthenticationToken", "The request is not signed")));
+    };
+    let Some(service) = SERVICES.iter().find(|known| known.name == service) else {
+        return Some(
+            Protocol::RestJson.encode("", refuse("UnknownOperationException", format!("{service} is not simulated"))),
+        );
+    };
+    let (operation, input) = match service.protocol.decode(service.operations, request) {
+        Ok(decoded) => decoded,
+        Err(refusal) => return Some(service.protocol.encode("", Err(refusal))),
+    };
+    let action = format!("{}:{}", service.name, operation.name);
+    let answer = identify(world, key).and_then(|(caller, account)| {
+        perform(world, &action, operation.handler, &Call { input, caller, account, region: region.to_owned() })
+    });
+    (answer.is_err() || !loses_reply(world, &action)).then(|| service.protocol.encode(operation.name, answer))
+}
+
+fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
+    match world.sessions.get(key) {
+        Some(session) if world.second >= session.expires => {
+            refuse("ExpiredTokenException", "The security token is expired")
+        }
+        Some(session) => Ok((Caller::Role(session.role), session.account.clone())),
+        None if key == ACCESS_KEY_ID => Ok((Caller::Function, world.state.account.clone())),
+        None => refuse("UnrecognizedClientException", "The security token included in the request is invalid"),
+    }
+}
+
+fn perform(world: &mut World, action: &str, handler: Handler, call: &Call) -> Answer {
+    let injected = injected_error(world, action);
+    let change = match handler {
+        Handler::Read(read) => return injected.and_then(|()| read(world, call)),
+        Handler::Keep(keep) => return injected.and_then(|()| keep(world, call)),
+        Handler::Change(change) => change,
+    };
+    let effect = injected.and_then(|()| match call.caller {
+        Caller::Role(Role::Operator) => change(world, call),
+        _ => refuse("AccessDeniedException", format!("Only the operator role is authorized to perform {action}")),
+    });
+    let accepted = matches!(effect, Ok(Effect::Made(_)));
+    world.writes.push(Write { second: world.second, action: action.to_owned(), input: call.input.clone(), accepted });
+    effect.map(|(Effect::Made(reply) | Effect::Replayed(reply))| reply)
+}
+
+/// Makes a change that is not the product's. AWS may refuse it, as it would anyone's.
+pub(crate) fn call_as_outsider(world: &mut World, action: &str, input: &Value) {
+    let handlers = SERVICES.iter().flat_map(|service| service.operations).map(|operation| operation.handler);
+    if let Some((_, Handler::Change(change))) = actions().zip(handlers).find(|(known, _)| known == action) {
+        let (account, region) = (world.state.account.clone(), world.state.region.clone());
+        let _ = change(world, &Call { input: input.clone(), caller: Caller::Outsider, account, region });
+    }
+}
+
+pub(crate) fn injected_error(world: &mut World, attempted: &str) -> Result<(), Refusal> {
+    let due = world.state.faults.iter_mut().find_map(|fault| match fault {
+        Fault::Error { action, code, times, after } if action == attempted => {
+            (!spend(after) && spend(times)).then_some(code)
+        }
+        _ => None,
+    });
+    due.map_or(Ok(()), |code| refuse(code, if code.contains("Throttl") { "Rate exceeded" } else { "Simulated fault" }))
+}
+
+pub(crate) fn loses_reply(world: &mut World, performed: &str) -> bool {
+    world.state.faults.iter_mut().any(|fault| match fault {
+        Fault::LostReply { action, times } if action == performed => spend(times),
+        _ => false,
+    })
+}
+
+/// One page of `items` under `member`, with the token for the next under `token_member`.
+fn page(world: &World, call: &Call, (member, token_member): (&str, &str), limit: usize, items: Vec<Value>) -> Answer {
+    let start = match call.input[token_member].as_str().map(|token| token.strip_prefix("page-")?.parse::<usize>().ok())
+    {
+        None => 0,
+        Some(Some(start)) if start <= items.len() => start,
+        Some(_) => return refuse("InvalidParameterException", "The page token is not valid"),
+    };
+    let (end, total) = (start + world.page_size(limit), items.len());
+    let mut reply = json!({member: items.into_iter().take(end).skip(start).collect::<Vec<_>>()});
+    if end < total {
+        reply[token_member] = format!("page-{end}").into();
+    }
+    Ok(reply)
+}

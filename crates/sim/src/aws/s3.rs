@@ -1,0 +1,62 @@
+//! One bucket, with conditional writes.
+
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Call,
+    Handler::{Keep, Read},
+    Refusal, Service, operation, refuse,
+    wire::Protocol,
+};
+use crate::{
+    BUCKET,
+    json::{Json, hash},
+    world::World,
+};
+
+pub(super) const SERVICE: Service = Service {
+    name: "s3",
+    protocol: Protocol::S3,
+    operations: &[
+        operation("GetObject", "GET /{Bucket}/{Key+}", Read(get)),
+        operation("PutObject", "PUT /{Bucket}/{Key+}", Keep(put)),
+        operation("DeleteObject", "DELETE /{Bucket}/{Key+}", Keep(delete)),
+    ],
+};
+
+fn etag(body: impl AsRef<[u8]>) -> String {
+    format!("\"{}\"", hash(body, 32))
+}
+
+/// The call's key, if its conditions hold.
+fn key<'a>(world: &World, call: &'a Call) -> Result<&'a str, Refusal> {
+    let key = call.input.text("/Key");
+    let failed = || refuse("PreconditionFailed", "At least one of the pre-conditions you specified did not hold");
+    match (world.bucket.get(key), call.input["IfMatch"].as_str()) {
+        _ if call.input["Bucket"] != BUCKET => refuse("NoSuchBucket", "The specified bucket does not exist"),
+        (Some(_), _) if call.input["IfNoneMatch"] == "*" => failed(),
+        (Some(body), Some(expected)) if etag(body) != expected => failed(),
+        (None, Some(_)) => no_such_key(),
+        _ => Ok(key),
+    }
+}
+
+fn no_such_key<T>() -> Result<T, Refusal> {
+    refuse("NoSuchKey", "The specified key does not exist.")
+}
+
+fn get(world: &World, call: &Call) -> Answer {
+    let body = world.bucket.get(key(world, call)?).map_or_else(no_such_key, Ok)?;
+    Ok(json!({"ETag": etag(body), "Body": String::from_utf8_lossy(body)}))
+}
+
+fn put(world: &mut World, call: &Call) -> Answer {
+    let body = call.input.text("/Body");
+    world.bucket.insert(key(world, call)?.to_owned(), body.to_owned().into());
+    Ok(json!({"ETag": etag(body)}))
+}
+
+fn delete(world: &mut World, call: &Call) -> Answer {
+    world.bucket.remove(key(world, call)?);
+    Ok(Value::Null)
+}

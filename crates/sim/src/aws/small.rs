@@ -1,0 +1,109 @@
+//! The services of which a call or two is used: SSM, STS and Step Functions.
+
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Call, Caller,
+    Handler::{Keep, Read},
+    Service, operation, page, refuse,
+    wire::Protocol,
+};
+use crate::{
+    OPERATOR_ROLE, READER_ROLE,
+    json::{Json, hash},
+    scenario::Role,
+    world::{Parameter, Session, World},
+};
+
+pub(super) const SSM: Service = Service {
+    name: "ssm",
+    protocol: Protocol::Json,
+    operations: &[
+        operation("GetParameter", "", Read(get_parameter)),
+        operation("GetParameters", "", Read(get_parameters)),
+        operation("GetParametersByPath", "", Read(get_parameters_by_path)),
+    ],
+};
+
+pub(super) const STS: Service =
+    Service { name: "sts", protocol: Protocol::Query, operations: &[operation("AssumeRole", "", Keep(assume_role))] };
+
+pub(super) const STATES: Service = Service {
+    name: "states",
+    protocol: Protocol::Json,
+    operations: &[operation("DescribeExecution", "", Read(describe_execution))],
+};
+
+fn render((name, Parameter { value, modified }): (&String, &Parameter)) -> Value {
+    json!({"Name": name, "Type": "String", "Value": value, "Version": 1, "LastModifiedDate": modified.as_second()})
+}
+
+fn get_parameter(world: &World, call: &Call) -> Answer {
+    let found = world.parameters.get_key_value(call.input.text("/Name"));
+    found.map_or_else(|| refuse("ParameterNotFound", ""), |found| Ok(json!({"Parameter": render(found)})))
+}
+
+fn get_parameters(world: &World, call: &Call) -> Answer {
+    let names: Vec<_> = call.input.list("/Names").iter().filter_map(Value::as_str).collect();
+    if !(1..=10).contains(&names.len()) {
+        return refuse("ValidationException", "Names must have from 1 to 10 members");
+    }
+    let found: Vec<_> = names.iter().filter_map(|name| world.parameters.get_key_value(*name)).map(render).collect();
+    let missing: Vec<_> = names.iter().filter(|name| !world.parameters.contains_key(**name)).collect();
+    Ok(json!({"Parameters": found, "InvalidParameters": missing}))
+}
+
+fn get_parameters_by_path(world: &World, call: &Call) -> Answer {
+    let prefix = format!("{}/", call.input.text("/Path").trim_end_matches('/'));
+    let is_below = |name: &str| {
+        name.strip_prefix(&prefix).is_some_and(|rest| call.input["Recursive"] == true || !rest.contains('/'))
+    };
+    let found = world.parameters.iter().filter(|(name, _)| is_below(name)).map(render);
+    page(world, call, ("Parameters", "NextToken"), 10, found.collect())
+}
+
+fn assume_role(world: &mut World, call: &Call) -> Answer {
+    let (arn, name) = (call.input.text("/RoleArn"), call.input.text("/RoleSessionName"));
+    let roles = [(READER_ROLE, Role::Reader), (OPERATOR_ROLE, Role::Operator)];
+    let role = roles.into_iter().find(|(name, _)| arn == world.state.arn("iam", &format!("role/{name}")));
+    let (Caller::Function, Some((_, role))) = (call.caller, role) else {
+        return refuse(
+            "AccessDenied",
+            format!("The caller is not authorized to perform: sts:AssumeRole on resource: {arn}"),
+        );
+    };
+    let seconds = call.input.text("/DurationSeconds").parse().unwrap_or(3_600);
+    let is_valid_name =
+        (2..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c));
+    // A function's own role is assumed too, and chained roles last an hour at most.
+    if !is_valid_name || !(900..=3_600).contains(&seconds) {
+        return refuse("ValidationError", "RoleSessionName or DurationSeconds is not valid");
+    }
+    let key = format!("ASIASIMULATED{:07}", world.serial());
+    let (account, secret, issued) = (world.state.account.clone(), hash(&key, 40), world.second);
+    let credentials = json!({
+        "AccessKeyId": key,
+        "SecretAccessKey": secret,
+        "SessionToken": format!("simulated/{key}+="),
+        "Expiration": world.time(issued + seconds),
+    });
+    world.sessions.insert(key, Session { role, account, secret, issued, expires: issued + seconds });
+    Ok(json!({"Credentials": credentials}))
+}
+
+fn describe_execution(world: &World, call: &Call) -> Answer {
+    let arn = call.input.text("/executionArn");
+    let Some(execution) = world.executions.get(arn) else {
+        return refuse("ExecutionDoesNotExist", format!("Execution Does Not Exist: '{arn}'"));
+    };
+    let mut reply = json!({
+        "executionArn": arn,
+        "stateMachineArn": execution.machine,
+        "status": execution.status,
+        "startDate": world.time(execution.started).as_second(),
+    });
+    if let Some(stopped) = execution.stopped {
+        reply["stopDate"] = world.time(stopped).as_second().into();
+    }
+    Ok(reply)
+}

@@ -1,0 +1,199 @@
+//! The Kubernetes API, behind a load balancer that picks a server for each connection.
+
+mod token;
+
+use bytes::Bytes;
+use http::{Method, Request};
+use serde_json::{Value, json};
+
+use crate::{
+    aws::{Refusal, injected_error, loses_reply, refuse},
+    json::Json,
+    record::Write,
+    safety,
+    scenario::{Fault, Role},
+    server::{Reply, header, query, respond, segments},
+    world::{Key, World},
+};
+
+pub(crate) const ACTIONS: [&str; 4] = ["kubernetes:get", "kubernetes:list", "kubernetes:create", "kubernetes:patch"];
+
+type Answer = Result<Value, Refusal>;
+
+/// The server that a new connection reaches. Functions are outside the VPC, so a private endpoint gives none.
+pub(crate) fn balance(world: &mut World) -> Option<u8> {
+    let is_private =
+        world.state.cluster.rest.get("resourcesVpcConfig").is_some_and(|vpc| vpc["endpointPublicAccess"] == false);
+    let servers = world.api_servers();
+    (!is_private).then(|| world.random.u8(..servers))
+}
+
+pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) -> Reply {
+    let key = key_of(request);
+    let verb = match *request.method() {
+        Method::GET if key.as_ref().is_some_and(|key| key.name.is_empty()) => "list",
+        Method::GET => "get",
+        Method::POST => "create",
+        Method::PATCH => "patch",
+        _ => "other",
+    };
+    let action = format!("kubernetes:{verb}");
+    let body = serde_json::from_slice(request.body()).unwrap_or(Value::Null);
+    let answer = injected_error(world, &action).and_then(|()| authenticate(world, request)).and_then(|role| match (verb, key) {
+        ("get", None) if request.uri().path() == "/version" => Ok(version(world, server)),
+        ("get", Some(key)) => find(world, &key).map(|object| world.with_status(&key, object)),
+        ("list", Some(key)) => list(world, &key, request),
+        ("create", Some(key)) if key.resource == "selfsubjectaccessreviews" => {
+            Ok(json!({"status": {"allowed": body["spec"]["resourceAttributes"]["verb"] != "patch" || may_write(world, role)}}))
+        }
+        ("patch", Some(key)) if may_write(world, role) => patch(world, &key, request, &body),
+        ("patch", _) => refuse("Forbidden", "the caller cannot patch this resource"),
+        _ => refuse("MethodNotAllowed", "the simulator does not serve this request"),
+    });
+    if verb == "patch" {
+        let input = json!({"path": request.uri().path(), "body": body});
+        world.writes.push(Write { second: world.second, action: action.clone(), input, accepted: answer.is_ok() });
+    }
+    let (status, reply) = match answer {
+        Ok(_) if loses_reply(world, &action) => return None,
+        Ok(reply) => (200, reply),
+        Err(refusal) => failure(&refusal),
+    };
+    Some(respond(status, &[("content-type", "application/json")], reply.to_string()))
+}
+
+fn failure(Refusal { code: reason, message }: &Refusal) -> (u16, Value) {
+    let code = match reason.as_str() {
+        "Unauthorized" => 401,
+        "Forbidden" => 403,
+        "NotFound" => 404,
+        "MethodNotAllowed" => 405,
+        "Conflict" => 409,
+        "Expired" => 410,
+        "UnsupportedMediaType" => 415,
+        "Invalid" => 422,
+        "TooManyRequests" => 429,
+        "InternalError" => 500,
+        "ServiceUnavailable" => 503,
+        _ => 400,
+    };
+    (
+        code,
+        json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": reason, "message": message, "code": code}),
+    )
+}
+
+/// Anonymous callers cannot even read `/version`, as on EKS from 1.32.
+fn authenticate(world: &World, request: &Request<Bytes>) -> Result<Role, Refusal> {
+    let role = header(request, "authorization").and_then(|value| token::authenticate(world, value));
+    let is_enrolled =
+        |role: &Role| !world.has_fault(|fault| matches!(fault, Fault::NoAccessEntry(denied) if denied == role));
+    role.filter(is_enrolled).map_or_else(|| refuse("Unauthorized", "Unauthorized"), Ok)
+}
+
+fn may_write(world: &World, role: Role) -> bool {
+    role == Role::Operator && !world.has_fault(|fault| matches!(fault, Fault::ReadOnly(Role::Operator)))
+}
+
+/// The object that the path names. A collection has no name.
+fn key_of(request: &Request<Bytes>) -> Option<Key> {
+    let segments = segments(request);
+    let segments: Vec<_> = segments.iter().map(String::as_str).collect();
+    let (["api", _, rest @ ..] | ["apis", _, _, rest @ ..]) = &segments[..] else { return None };
+    match *rest {
+        ["namespaces", namespace, resource, name] => Some(Key::new(resource, namespace, name)),
+        ["namespaces", namespace, resource] => Some(Key::new(resource, namespace, "")),
+        [resource, name] => Some(Key::new(resource, "", name)),
+        [resource] => Some(Key::new(resource, "", "")),
+        _ => None,
+    }
+}
+
+fn version(world: &World, server: u8) -> Value {
+    let minor = world.version_of_server(server);
+    // By default a patch version for which no kube-proxy image exists, as is usual.
+    let patch = world.state.cluster.patch_versions.get(&minor).cloned().unwrap_or_else(|| format!("v{minor}.17"));
+    let full = if patch.contains("-eks-") { patch } else { format!("v{}-eks-14f01f", patch.trim_start_matches('v')) };
+    json!({"major": "1", "minor": format!("{}+", minor.0), "gitVersion": full, "platform": "linux/amd64"})
+}
+
+fn find<'a>(world: &'a World, key: &Key) -> Result<&'a Value, Refusal> {
+    world.objects.get(key).map_or_else(|| refuse("NotFound", format!("{} {:?} not found", key.resource, key.name)), Ok)
+}
+
+fn list(world: &World, key: &Key, request: &Request<Bytes>) -> Answer {
+    let parameter = |name: &str| query(request).find(|(key, _)| key == name).map(|(_, value)| value);
+    let selector = parameter("labelSelector").unwrap_or_default();
+    let terms: Option<Vec<_>> =
+        selector.split(',').filter(|term| !term.is_empty()).map(|term| term.split_once('=')).collect();
+    let terms =
+        terms.map_or_else(|| refuse("BadRequest", "the simulator knows only selectors of the form key=value"), Ok)?;
+    let is_selected = |object: &Value| terms.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
+
+    let start = parameter("continue")
+        .map_or(Ok(0), |token| token.parse())
+        .or_else(|_| refuse("Expired", "bad continue token"))?;
+    let limit = parameter("limit").and_then(|limit| limit.parse().ok());
+    // Without a limit the API server sends everything, whatever its size.
+    let size = limit.map_or(usize::MAX, |limit| world.page_size(limit));
+    let mut items: Vec<_> = if key.resource == "pods" {
+        world.pods(&key.namespace, is_selected).into_iter().skip(start).take(size.saturating_add(1)).collect()
+    } else {
+        let found = world.objects.of(&key.resource);
+        let found = found.filter(|(each, object)| {
+            (key.namespace.is_empty() || each.namespace == key.namespace) && is_selected(object)
+        });
+        found.skip(start).take(size.saturating_add(1)).map(|(key, object)| world.with_status(key, object)).collect()
+    };
+    let metadata =
+        if items.len() > size { json!({"continue": start.saturating_add(size).to_string()}) } else { json!({}) };
+    items.truncate(size);
+    Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
+}
+
+fn patch(world: &mut World, key: &Key, request: &Request<Bytes>, body: &Value) -> Answer {
+    let lists = match header(request, "content-type") {
+        Some("application/strategic-merge-patch+json") => Lists::MergeByName,
+        Some("application/merge-patch+json") => Lists::Replace,
+        _ => return refuse("UnsupportedMediaType", "the simulator knows only merge and strategic merge patches"),
+    };
+    let old = find(world, key)?.clone();
+    let mut new = old.clone();
+    merge(&mut new, body, lists);
+    if Key::of(&new) != *key {
+        return refuse("Invalid", "an object's kind, namespace and name are immutable");
+    }
+    safety::before_patch(world, key, &old, &new);
+    world.update_object(new);
+    find(world, key).map(|object| world.with_status(key, object))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lists {
+    Replace,
+    MergeByName,
+}
+
+fn merge(target: &mut Value, patch: &Value, lists: Lists) {
+    match (&mut *target, patch) {
+        (Value::Object(members), Value::Object(changes)) => {
+            for (key, change) in changes {
+                match change {
+                    Value::Null => drop(members.shift_remove(key)),
+                    _ => merge(members.entry(key).or_insert(Value::Null), change, lists),
+                }
+            }
+        }
+        (Value::Array(items), Value::Array(changes))
+            if lists == Lists::MergeByName && changes.iter().all(|change| !change.text("/name").is_empty()) =>
+        {
+            for change in changes {
+                match items.iter_mut().find(|item| item["name"] == change["name"]) {
+                    Some(item) => merge(item, change, lists),
+                    None => items.push(change.clone()),
+                }
+            }
+        }
+        _ => *target = patch.clone(),
+    }
+}

@@ -1,0 +1,99 @@
+//! Simulated AWS and Kubernetes on loopback, and a runner for state machine definitions on a virtual clock.
+//!
+//! It follows AWS's documents and shares no code with the product, so that it can judge it.
+
+mod asl;
+mod aws;
+mod json;
+mod kube;
+mod record;
+mod safety;
+mod scenario;
+mod server;
+mod version;
+mod world;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use self::world::World;
+pub use self::{
+    asl::{Deployment, ExecutionId, FunctionError, Functions, Runner, Step},
+    record::{Record, Violation, Write},
+    scenario::Scenario,
+};
+
+/// The only credentials that the simulator knows at its start. They are no secret and open nothing else.
+pub const ACCESS_KEY_ID: &str = "AKIASIMULATEDFUNCTION";
+pub const SECRET_ACCESS_KEY: &str = "simulated";
+pub const BUCKET: &str = "stepup-rehearsal";
+pub const READER_ROLE: &str = "stepup-reader";
+pub const OPERATOR_ROLE: &str = "stepup-operator";
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{0}")]
+    Scenario(String),
+    #[error("the state machine definition is invalid: {0}")]
+    Definition(String),
+    #[error("the simulator could not start: {0}")]
+    Start(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// A running simulation. Its servers stop when it is dropped.
+pub struct Simulator {
+    world: Shared,
+    endpoint: String,
+    _servers: JoinSet<()>,
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Simulator {
+    pub async fn start(scenario: Scenario) -> Result<Self, Error> {
+        let sockets = server::Sockets::bind().await.map_err(Error::Start)?;
+        let world =
+            Shared(Arc::new(Mutex::new(World::new(scenario, sockets.kubernetes.clone()).map_err(Error::Scenario)?)));
+        Ok(Self { endpoint: sockets.aws_url.clone(), _servers: sockets.serve(&world), world })
+    }
+
+    /// The URL of every AWS service.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    pub fn region(&self) -> String {
+        self.world.lock().state.region.clone()
+    }
+
+    /// Lets `seconds` of virtual time pass.
+    pub fn advance(&self, seconds: u64) {
+        let mut world = self.world.lock();
+        let until = world.second + seconds;
+        world.advance_to(until);
+    }
+
+    pub fn writes(&self) -> Vec<Write> {
+        self.world.lock().writes.clone()
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        self.world.lock().violations.clone()
+    }
+
+    /// The JSON object in the bucket at a key or an `s3://` URI.
+    pub fn object(&self, key: &str) -> Option<Value> {
+        let key = key.strip_prefix(&format!("s3://{BUCKET}/")).unwrap_or(key);
+        serde_json::from_slice(self.world.lock().bucket.get(key)?).ok()
+    }
+}

@@ -1,0 +1,77 @@
+//! What can go wrong in a scenario.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(crate) enum Fault {
+    StaleApiServer {
+        servers: std::num::NonZeroU8,
+        seconds: u32,
+    },
+    NeverJoins {
+        /// An AMI id, or a stock release.
+        image: String,
+        #[serde(default)]
+        console_output: String,
+    },
+    Error {
+        action: String,
+        code: String,
+        #[serde(default = "once")]
+        times: u32,
+        /// How many attempts pass first.
+        #[serde(default)]
+        after: u32,
+    },
+    LostReply {
+        action: String,
+        #[serde(default = "once")]
+        times: u32,
+    },
+    StrictNodeLag(bool),
+    PageSize(std::num::NonZeroU16),
+    /// Containers of an image with this tag start and exit.
+    CrashLoop {
+        tag: String,
+    },
+    UpdateFails {
+        /// A node group's or an add-on's name. Left out, the control plane.
+        of: Option<String>,
+        code: String,
+        message: String,
+        #[serde(default = "once")]
+        times: u32,
+    },
+    /// EKS takes a repeated `clientRequestToken` for a new call.
+    IgnoreTokens(bool),
+    /// The role, `reader` or `operator`, has no access entry.
+    NoAccessEntry(Role),
+    /// The role has an access entry, but RBAC lets it only read.
+    ReadOnly(Role),
+    /// Someone else calls EKS.
+    OutsideCall {
+        second: u32,
+        action: String,
+        input: Value,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Role {
+    Reader,
+    Operator,
+}
+
+fn once() -> u32 {
+    1
+}
+
+/// Uses up one of `times`, if any is left.
+pub(crate) fn spend(times: &mut u32) -> bool {
+    let had_one = *times > 0;
+    *times = times.saturating_sub(1);
+    had_one
+}

@@ -1,0 +1,164 @@
+//! Reading a scenario file, however it was saved, and refusing what would be silently ignored.
+
+use std::collections::BTreeSet;
+
+use encoding_rs::{Encoding, UTF_8};
+use serde_json::{Map, Value};
+
+use super::{Fault, Scenario};
+use crate::{Error, aws, json::Json};
+
+// The members of AWS's describe replies, and the format's own additions.
+const CLUSTER: &str = "name version status patchVersions arn createdAt endpoint roleArn resourcesVpcConfig \
+    kubernetesNetworkConfig logging identity certificateAuthority clientRequestToken platformVersion tags \
+    encryptionConfig connectorConfig id health outpostConfig accessConfig upgradePolicy zonalShiftConfig \
+    remoteNetworkConfig computeConfig storageConfig deletionProtection controlPlaneScalingConfig \
+    kubeApiServerConfig kubeSchedulerConfig kubeControllerManagerConfig";
+const NODEGROUP: &str = "nodegroupName amiType version releaseVersion status scalingConfig nodegroupArn clusterName \
+    createdAt modifiedAt capacityType instanceTypes subnets remoteAccess nodeRole labels taints resources diskSize \
+    health updateConfig nodeRepairConfig launchTemplate tags warmPoolConfig";
+const ADDON: &str = "addonName addonVersion status clusterName health addonArn createdAt modifiedAt \
+    serviceAccountRoleArn tags publisher owner marketplaceInformation configurationValues podIdentityAssociations \
+    namespaceConfig";
+const CLUSTER_VERSION: &str = "clusterVersion clusterType defaultPlatformVersion defaultVersion releaseDate \
+    endOfStandardSupportDate endOfExtendedSupportDate status versionStatus kubernetesPatchVersion \
+    controlPlaneScalingTiers controlPlaneComponentConfig";
+const STACK: &str = "StackName TemplateBody Resources StackId ChangeSetId Description Parameters CreationTime \
+    DeletionTime LastUpdatedTime RollbackConfiguration StackStatus StackStatusReason DisableRollback NotificationARNs \
+    TimeoutInMinutes Capabilities Outputs RoleARN Tags EnableTerminationProtection ParentId RootId DriftInformation \
+    RetainExceptOnCreate DeletionMode DetailedStatus LastOperations";
+
+impl Scenario {
+    pub const BYTES_MAX: usize = 16 * 1024 * 1024;
+
+    /// Reads YAML or JSON, in UTF-8 or, with a byte order mark, UTF-16.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let scenario: Self = serde_path_to_error::deserialize(document(bytes).map_err(Error::Scenario)?)
+            .map_err(|error| Error::Scenario(describe(&error.path().to_string(), &error.inner().to_string())))?;
+        scenario.check().map_err(Error::Scenario)?;
+        Ok(scenario)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        known_keys("cluster", &self.cluster.rest, CLUSTER)?;
+        self.nodegroups.iter().try_for_each(|it| known_keys("nodegroups", &it.rest, NODEGROUP))?;
+        self.addons.iter().try_for_each(|it| known_keys("addons", &it.rest, ADDON))?;
+        self.cluster_versions.iter().try_for_each(|it| known_keys("clusterVersions", &it.rest, CLUSTER_VERSION))?;
+        self.stacks.iter().try_for_each(|it| known_keys("stacks", &it.rest, STACK))?;
+        distinct("nodegroups", self.nodegroups.iter().map(|it| &it.nodegroup_name))?;
+        distinct("addons", self.addons.iter().map(|it| &it.addon_name).chain(&self.absent_addons))?;
+
+        if self.account.len() != 12 || !self.account.bytes().all(|b| b.is_ascii_digit()) {
+            return Err(format!("account: {:?} is not 12 digits; write them in quotes", self.account));
+        }
+        if self.region.split('-').count() < 3
+            || !self.region.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        {
+            return Err(format!("region: {:?} is not a region's code, such as eu-west-1", self.region));
+        }
+        if !(2000..3000).contains(&self.now.to_zoned(jiff::tz::TimeZone::UTC).year()) {
+            return Err("now: the year must be from 2000 to 2999".to_owned());
+        }
+        if let Some(index) =
+            self.kubernetes.iter().position(|it| it.text("/kind").is_empty() || it.text("/metadata/name").is_empty())
+        {
+            return Err(format!("kubernetes[{index}]: a manifest needs `kind` and `metadata.name`"));
+        }
+        self.faults.iter().try_for_each(|fault| match fault {
+            Fault::Error { action, .. } | Fault::LostReply { action, .. } | Fault::OutsideCall { action, .. } => {
+                let known: Vec<_> = aws::actions().chain(crate::kube::ACTIONS.map(str::to_owned)).collect();
+                let known: Vec<_> = known.iter().map(String::as_str).collect();
+                let unknown = || format!("faults: the simulator has no action {action:?}{}", hint(action, &known));
+                known.contains(&action.as_str()).then_some(()).ok_or_else(unknown)
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+fn document(bytes: &[u8]) -> Result<Value, String> {
+    if bytes.len() > Scenario::BYTES_MAX {
+        return Err(format!("the file is larger than {} MiB", Scenario::BYTES_MAX >> 20));
+    }
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes.get(mark..).unwrap_or_default());
+    let text = text.ok_or_else(|| format!("the file is not valid {}; save it as UTF-8", encoding.name()))?;
+    // YAML reads JSON too, except when it is indented with tabs.
+    let text = if text.trim_start().starts_with('{') && serde_json::from_str::<Value>(&text).is_ok() {
+        text.replace('\t', " ").into()
+    } else {
+        text
+    };
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    match serde_saphyr::from_str_with_options(&text, options).map_err(|error| error.to_string())? {
+        document @ Value::Object(_) => Ok(document),
+        _ => Err("a scenario is a YAML or JSON object with at least `request` and `cluster`".to_owned()),
+    }
+}
+
+/// Turns serde's list of every expected key into the one that was probably meant.
+fn describe(path: &str, message: &str) -> String {
+    let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+    let place = if path == "." { "the scenario" } else { path };
+    match quoted.split_first() {
+        Some((typed, known)) if message.starts_with("unknown ") => {
+            format!("{place}: unknown key{}", hint(typed, known))
+        }
+        _ => format!("{place}: {message}"),
+    }
+}
+
+fn hint(typed: &str, known: &[&str]) -> String {
+    let distance = |key: &&&str| strsim::osa_distance(&typed.to_lowercase(), &key.to_lowercase());
+    match known.iter().min_by_key(distance).filter(|key| distance(key) <= 3) {
+        Some(key) => format!("; did you mean `{key}`?"),
+        None => format!("; use one of: {}", known.join(", ")),
+    }
+}
+
+fn known_keys(place: &str, members: &Map<String, Value>, known: &str) -> Result<(), String> {
+    let known: Vec<_> = known.split_whitespace().collect();
+    let unknown = members.keys().find(|key| !known.contains(&key.as_str()));
+    unknown.map_or(Ok(()), |key| Err(format!("{place}: unknown key {key:?}{}", hint(key, &known))))
+}
+
+fn distinct<'a>(place: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(format!("{place}: {name:?} is given twice")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SMALLEST: &str = "request: {cluster: shop, targetVersion: 1.35}\ncluster: {name: shop, version: 1.34}\n";
+
+    #[test]
+    fn files_are_read_however_they_were_saved() {
+        let json = "{\n\t\"request\": {\"cluster\": \"shop\", \"targetVersion\": 1.35},\n\t\"cluster\": {\"name\": \"shop\", \"version\": \"1.34\"}\n}";
+        let expected = serde_json::to_value(Scenario::from_bytes(SMALLEST.as_bytes()).unwrap()).unwrap();
+        for text in [SMALLEST, json] {
+            let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            for bytes in [text.as_bytes(), windows.as_bytes(), &utf16] {
+                assert_eq!(serde_json::to_value(Scenario::from_bytes(bytes).unwrap()).unwrap(), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_fix() {
+        for (extra, expected) in [
+            ("nodeGroups: []", "nodeGroups: unknown key; did you mean `nodegroups`?"),
+            ("nodegroups: [{nodegroupName: a, amitype: X}]", "did you mean `amiType`?"),
+            ("nodegroups: [{nodegroupName: a, version: 1.30}]", "\"1.3\" is not a Kubernetes minor version"),
+            ("faults: [{error: {action: 'eks:UpdateAdon', code: X}}]", "did you mean `eks:UpdateAddon`?"),
+            ("faults: [{pageSize: 0}]", "faults[0].pageSize"),
+            ("kubernetes: [{kind: Pod}]", "needs `kind` and `metadata.name`"),
+            ("cluster: {}", "duplicate"),
+        ] {
+            let error = Scenario::from_bytes(format!("{SMALLEST}{extra}").as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(expected), "{extra}: {error}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The scenario format: a request, the account and cluster that it meets, and what goes wrong there.
+
+mod faults;
+mod load;
+mod resources;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::{faults::*, resources::*};
+use crate::version::Minor;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Scenario {
+    #[serde(default)]
+    pub about: String,
+    #[serde(default = "default_now")]
+    pub(crate) now: Timestamp,
+    #[serde(default = "default_account", deserialize_with = "text")]
+    pub(crate) account: String,
+    #[serde(default = "default_region")]
+    pub(crate) region: String,
+    #[serde(default)]
+    pub seed: u64,
+    /// The state machine's input, passed on as written.
+    pub request: Value,
+    pub(crate) cluster: Cluster,
+    #[serde(default)]
+    pub(crate) nodegroups: Vec<Nodegroup>,
+    #[serde(default)]
+    pub(crate) addons: Vec<Addon>,
+    #[serde(default)]
+    pub(crate) absent_addons: Vec<String>,
+    #[serde(default)]
+    pub(crate) insights: Vec<Value>,
+    #[serde(default)]
+    pub(crate) cluster_versions: Vec<ClusterVersion>,
+    #[serde(default)]
+    pub(crate) addon_versions: BTreeMap<String, BTreeMap<Minor, Vec<AddonOffer>>>,
+    #[serde(default)]
+    pub(crate) parameters: BTreeMap<String, Option<ParameterValue>>,
+    /// `amiType` → Kubernetes version → the releases that EKS accepts, its own choice first.
+    #[serde(default)]
+    pub(crate) releases: BTreeMap<String, BTreeMap<Minor, Vec<String>>>,
+    #[serde(default)]
+    pub(crate) registry: BTreeMap<String, Vec<String>>,
+    /// Repository prefixes of the account's ECR pull-through caches.
+    #[serde(default)]
+    pub(crate) pull_through_caches: Vec<String>,
+    #[serde(default)]
+    pub(crate) images: Vec<Value>,
+    #[serde(default)]
+    pub(crate) launch_template_versions: Vec<Value>,
+    #[serde(default)]
+    pub(crate) subnets: Vec<Value>,
+    #[serde(default)]
+    pub(crate) stacks: Vec<Stack>,
+    #[serde(default)]
+    pub(crate) kubernetes: Vec<Value>,
+    #[serde(default)]
+    pub(crate) seconds: Seconds,
+    #[serde(default)]
+    pub(crate) faults: Vec<Fault>,
+}
+
+/// How long AWS takes.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Seconds {
+    pub(crate) control_plane: u32,
+    pub(crate) addon: u32,
+    pub(crate) nodegroup_setup: u32,
+    pub(crate) node: u32,
+    pub(crate) stack: u32,
+    pub(crate) boot: u32,
+    pub(crate) insights_refresh: u32,
+}
+
+impl Default for Seconds {
+    fn default() -> Self {
+        Self {
+            control_plane: 600,
+            addon: 90,
+            nodegroup_setup: 180,
+            node: 240,
+            stack: 30,
+            boot: 120,
+            insights_refresh: 0,
+        }
+    }
+}
+
+fn default_now() -> Timestamp {
+    // 2026-12-01T09:00:00Z
+    Timestamp::constant(1_796_115_600, 0)
+}
+
+fn default_account() -> String {
+    "111122223333".to_owned()
+}
+
+fn default_region() -> String {
+    "us-west-2".to_owned()
+}
+
+/// Text that YAML may have read as a number.
+fn text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) => Ok(text),
+        Value::Number(number) => Ok(number.to_string()),
+        other => Err(serde::de::Error::custom(format!("expected text, not {other}"))),
+    }
+}
+
+impl Scenario {
+    pub(crate) fn partition(&self) -> &'static str {
+        match &self.region {
+            region if region.starts_with("cn-") => "aws-cn",
+            region if region.starts_with("us-gov-") => "aws-us-gov",
+            _ => "aws",
+        }
+    }
+
+    pub(crate) fn arn(&self, service: &str, resource: &str) -> String {
+        let region = if matches!(service, "iam" | "sts") { "" } else { &self.region };
+        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition(), self.account)
+    }
+
+    pub(crate) fn group(&self, name: &str) -> Option<&Nodegroup> {
+        self.nodegroups.iter().find(|group| group.nodegroup_name == name)
+    }
+
+    pub(crate) fn group_mut(&mut self, name: &str) -> Option<&mut Nodegroup> {
+        self.nodegroups.iter_mut().find(|group| group.nodegroup_name == name)
+    }
+
+    pub(crate) fn addon(&self, name: &str) -> Option<&Addon> {
+        self.addons.iter().find(|addon| addon.addon_name == name)
+    }
+
+    pub(crate) fn addon_mut(&mut self, name: &str) -> Option<&mut Addon> {
+        self.addons.iter_mut().find(|addon| addon.addon_name == name)
+    }
+}

@@ -1,0 +1,136 @@
+//! Resources in the shape of AWS's describe replies. Members that the simulation acts on are typed, and
+//! the rest are served as they were written.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::text;
+use crate::version::Minor;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Cluster {
+    #[serde(deserialize_with = "text")]
+    pub(crate) name: String,
+    pub(crate) version: Minor,
+    #[serde(default = "active")]
+    pub(crate) status: String,
+    #[serde(default)]
+    pub(crate) patch_versions: BTreeMap<Minor, String>,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Nodegroup {
+    #[serde(deserialize_with = "text")]
+    pub(crate) nodegroup_name: String,
+    #[serde(default = "al2023")]
+    pub(crate) ami_type: String,
+    /// Filled with the cluster's.
+    pub(crate) version: Option<Minor>,
+    #[serde(default)]
+    pub(crate) release_version: String,
+    #[serde(default = "active")]
+    pub(crate) status: String,
+    #[serde(default)]
+    pub(crate) scaling_config: ScalingConfig,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ScalingConfig {
+    pub(crate) min_size: Option<u16>,
+    pub(crate) max_size: Option<u16>,
+    pub(crate) desired_size: Option<u16>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Addon {
+    pub(crate) addon_name: String,
+    #[serde(default)]
+    pub(crate) addon_version: String,
+    #[serde(default = "active")]
+    pub(crate) status: String,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ClusterVersion {
+    pub(crate) cluster_version: Minor,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a version, or {version, default: true}")]
+pub(crate) enum AddonOffer {
+    Plain(String),
+    Flagged { version: String, default: bool },
+}
+
+impl AddonOffer {
+    pub(crate) fn version(&self) -> &str {
+        match self {
+            Self::Plain(version) | Self::Flagged { version, .. } => version,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected text, null or {Value, LastModifiedDate}")]
+pub(crate) enum ParameterValue {
+    MonthOld(String),
+    #[serde(rename_all = "PascalCase")]
+    Dated {
+        value: String,
+        last_modified_date: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Stack {
+    pub(crate) stack_name: String,
+    #[serde(default)]
+    pub(crate) template_body: String,
+    /// Logical id → physical id.
+    #[serde(default)]
+    pub(crate) resources: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+fn active() -> String {
+    "ACTIVE".to_owned()
+}
+
+fn al2023() -> String {
+    "AL2023_x86_64_STANDARD".to_owned()
+}
+
+impl Nodegroup {
+    pub(crate) fn is_custom(&self) -> bool {
+        self.ami_type == "CUSTOM"
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.scaling_config.desired_size.unwrap_or(0).into()
+    }
+
+    /// How many nodes EKS replaces at once.
+    pub(crate) fn batch_size(&self) -> usize {
+        let setting = |key| usize::try_from(self.rest.get("updateConfig")?.get(key)?.as_u64()?).ok();
+        let by_share = || Some(self.size().saturating_mul(setting("maxUnavailablePercentage")?) / 100);
+        setting("maxUnavailable").or_else(by_share).unwrap_or(1).clamp(1, 100)
+    }
+}

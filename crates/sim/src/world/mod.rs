@@ -1,0 +1,178 @@
+//! The simulated account and cluster: its state, its clock, and what happens as time passes.
+
+mod addons;
+mod build;
+mod images;
+mod nodes;
+mod objects;
+mod updates;
+mod workloads;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+pub(crate) use self::{
+    addons::{digest_of, repository_uri},
+    images::{Parameter, release_rank},
+    nodes::{group_of, kubelet_of},
+    objects::{Key, Objects},
+    updates::{Goal, Update, UpdateStatus},
+    workloads::{Health, containers, split_image},
+};
+use crate::{
+    json::to_json,
+    record::{Violation, Write},
+    scenario::{Fault, Role, Scenario},
+    server::KubernetesEndpoint,
+    version::Minor,
+};
+
+pub(crate) struct World {
+    /// The scenario with its defaults filled in, and since changed by what has happened.
+    pub(crate) state: Scenario,
+    /// Virtual seconds since `state.now`.
+    pub(crate) second: u64,
+    pub(crate) endpoint: KubernetesEndpoint,
+    pub(crate) objects: Objects,
+    pub(crate) parameters: BTreeMap<String, Parameter>,
+    pub(crate) updates: Vec<Update>,
+    pub(crate) last_upgrade: Option<Upgrade>,
+    pub(crate) sessions: BTreeMap<String, Session>,
+    pub(crate) bucket: BTreeMap<String, bytes::Bytes>,
+    pub(crate) executions: BTreeMap<String, ExecutionStatus>,
+    /// The run on whose behalf a function is being invoked.
+    pub(crate) acting: Option<Acting>,
+    pub(crate) writes: Vec<Write>,
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) random: fastrand::Rng,
+    /// Images that exist because the scenario's workloads run them.
+    running_images: BTreeSet<String>,
+    rollouts: BTreeMap<Key, workloads::Rollout>,
+    agenda: BTreeMap<(u64, u64), Event>,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Upgrade {
+    pub(crate) from: Minor,
+    pub(crate) finished: u64,
+}
+
+/// Credentials that STS has issued, by access key id.
+#[derive(Clone, Debug)]
+pub(crate) struct Session {
+    pub(crate) role: Role,
+    pub(crate) account: String,
+    pub(crate) secret: String,
+    pub(crate) issued: u64,
+    pub(crate) expires: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ExecutionStatus {
+    pub(crate) machine: String,
+    pub(crate) status: &'static str,
+    pub(crate) started: u64,
+    pub(crate) stopped: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Acting {
+    pub(crate) execution: String,
+    pub(crate) request: Value,
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    /// The update at this index makes its next move.
+    Update(usize),
+    OutsideCall {
+        action: String,
+        input: Value,
+    },
+}
+
+impl World {
+    pub(crate) fn time(&self, second: u64) -> Timestamp {
+        let elapsed = SignedDuration::from_secs(second.try_into().unwrap_or(i64::MAX));
+        self.state.now.checked_add(elapsed).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.time(self.second)
+    }
+
+    /// `days` before the scenario began.
+    fn days_ago(&self, days: i64) -> Timestamp {
+        self.state.now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or(Timestamp::MIN)
+    }
+
+    /// A number that nothing else has had.
+    pub(crate) fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn schedule(&mut self, delay: u32, event: Event) {
+        let order = self.serial();
+        self.agenda.insert((self.second + u64::from(delay), order), event);
+    }
+
+    pub(crate) fn advance_to(&mut self, second: u64) {
+        let before = self.second;
+        while let Some(due) = self.agenda.first_entry().filter(|entry| entry.key().0 <= second) {
+            let ((at, _), event) = due.remove_entry();
+            self.second = at;
+            match event {
+                Event::Update(index) => self.move_update(index),
+                Event::OutsideCall { action, input } => crate::aws::call_as_outsider(self, &action, &input),
+            }
+        }
+        self.second = self.second.max(second);
+        if self.second > before {
+            // How many connections a client opened earlier depends on timing, and must not change what follows.
+            self.random.seed(self.state.seed.rotate_left(32) ^ self.second);
+        }
+    }
+
+    pub(crate) fn has_fault(&self, test: impl Fn(&Fault) -> bool) -> bool {
+        self.state.faults.iter().any(test)
+    }
+
+    /// How many API servers there are. While one lags, it is number 0.
+    pub(crate) fn api_servers(&self) -> u8 {
+        self.staleness().map_or(2, |(servers, _)| servers)
+    }
+
+    fn staleness(&self) -> Option<(u8, u32)> {
+        self.state.faults.iter().find_map(|fault| match fault {
+            Fault::StaleApiServer { servers, seconds } => Some((servers.get(), *seconds)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn version_of_server(&self, server: u8) -> Minor {
+        let is_stale = |upgrade: &Upgrade| {
+            server == 0
+                && self.staleness().is_some_and(|(_, seconds)| self.second < upgrade.finished + u64::from(seconds))
+        };
+        self.last_upgrade.filter(is_stale).map_or(self.state.cluster.version, |upgrade| upgrade.from)
+    }
+
+    /// The most items that a page may hold, given the service's own limit.
+    pub(crate) fn page_size(&self, limit: usize) -> usize {
+        let sizes = self.state.faults.iter().filter_map(|fault| match fault {
+            Fault::PageSize(size) => Some(usize::from(size.get())),
+            _ => None,
+        });
+        sizes.fold(limit.max(1), usize::min)
+    }
+
+    /// The present state, as a scenario.
+    pub(crate) fn export(&self) -> Value {
+        let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
+        to_json(&Scenario { now: self.now(), kubernetes, ..self.state.clone() })
+    }
+}

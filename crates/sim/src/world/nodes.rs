@@ -1,0 +1,107 @@
+//! Node objects: those that a scenario starts with, and those that a node group update launches.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Key, World};
+use crate::{
+    json::{Json, hash},
+    scenario::Nodegroup,
+    version::{Minor, numbers},
+};
+
+const GROUP_LABEL: &str = "/metadata/labels/eks.amazonaws.com~1nodegroup";
+const IMAGE_LABEL: &str = "/metadata/labels/eks.amazonaws.com~1nodegroup-image";
+
+pub(crate) fn group_of(node: &Value) -> &str {
+    node.text(GROUP_LABEL)
+}
+
+pub(crate) fn kubelet_of(node: &Value) -> Option<Minor> {
+    Minor::within(node.text("/status/nodeInfo/kubeletVersion"))
+}
+
+pub(super) fn is_ready(node: &Value) -> bool {
+    node.list("/status/conditions")
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+impl World {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Value> {
+        self.objects.of("nodes").map(|(_, node)| node)
+    }
+
+    /// Completes the scenario's own nodes, then brings each group up to its desired size.
+    pub(super) fn register_nodes(&mut self, given: Vec<Value>) {
+        let created = self.days_ago(20);
+        for mut node in given {
+            let group = self.state.group(group_of(&node)).cloned();
+            node.fill(self.new_node(group.as_ref(), created));
+            self.objects.put(node);
+        }
+        for group in self.state.nodegroups.clone() {
+            let present = self.nodes().filter(|node| group_of(node) == group.nodegroup_name).count();
+            for _ in present..group.size() {
+                let node = self.new_node(Some(&group), created);
+                self.objects.put(node);
+            }
+        }
+    }
+
+    /// The group's nodes that do not run what `target` describes.
+    pub(super) fn outdated_nodes(&self, target: &Nodegroup) -> Vec<Key> {
+        let (ami, kubelet) = self.image_of(target);
+        let is_outdated = |node: &Value| node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet);
+        let nodes =
+            self.objects.of("nodes").filter(|(_, node)| group_of(node) == target.nodegroup_name && is_outdated(node));
+        nodes.map(|(key, _)| key.clone()).collect()
+    }
+
+    pub(super) fn replace_node(&mut self, old: &Key, target: &Nodegroup) {
+        self.objects.remove(old);
+        let node = self.new_node(Some(target), self.now());
+        self.objects.put(node);
+    }
+
+    /// The group's AMI, and the version of the kubelet in it.
+    pub(super) fn image_of(&self, group: &Nodegroup) -> (String, String) {
+        let version = group.version.unwrap_or(self.state.cluster.version);
+        let ami = self.ami_of(&group.ami_type, version, &group.release_version);
+        let listed = self
+            .state
+            .images
+            .iter()
+            .find(|image| image["ImageId"] == ami)
+            .and_then(|image| image["kubeletVersion"].as_str());
+        let patch =
+            numbers(&group.release_version).get(2).copied().filter(|_| group.ami_type.starts_with("AL")).unwrap_or(4);
+        let kubelet = listed.map_or_else(|| format!("v{version}.{patch}-eks-3025e55"), str::to_owned);
+        (ami, kubelet)
+    }
+
+    fn new_node(&mut self, group: Option<&Nodegroup>, created: Timestamp) -> Value {
+        let serial = self.serial();
+        let name = format!("ip-10-0-{}-{}.{}.compute.internal", serial / 250, serial % 250 + 4, self.state.region);
+        let system = if group.is_some_and(|group| group.ami_type.starts_with("WINDOWS")) { "windows" } else { "linux" };
+        let mut labels = json!({"kubernetes.io/os": system});
+        let mut kubelet = format!("v{}.4-eks-3025e55", self.state.cluster.version);
+        if let Some(group) = group {
+            let ami;
+            (ami, kubelet) = self.image_of(group);
+            labels.fill(
+                json!({"eks.amazonaws.com/nodegroup": group.nodegroup_name, "eks.amazonaws.com/nodegroup-image": ami}),
+            );
+        }
+        json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "creationTimestamp": created, "labels": labels},
+            "spec": {"providerID": format!("aws:///{}a/i-0{}", self.state.region, hash(&name, 16))},
+            "status": {
+                "conditions": [{"type": "Ready", "status": "True"}],
+                "nodeInfo": {"kubeletVersion": kubelet, "operatingSystem": system, "containerRuntimeVersion": "containerd://2.1.4"},
+            },
+        })
+    }
+}

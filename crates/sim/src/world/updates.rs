@@ -1,0 +1,157 @@
+//! EKS updates, from the moment that one is accepted to its end.
+
+use serde_json::{Value, json};
+
+use super::{Event, Health, Upgrade, World};
+use crate::{
+    json::hash,
+    scenario::{Fault, Nodegroup, spend},
+    version::Minor,
+};
+
+/// How long EKS waits for a new node to join.
+const JOIN_SECONDS: u32 = 900;
+
+pub(crate) struct Update {
+    pub(crate) id: String,
+    pub(crate) goal: Goal,
+    pub(crate) status: UpdateStatus,
+    pub(crate) created: u64,
+    /// The call that started it, token and all.
+    pub(crate) input: Value,
+    /// The error that it will end, or has ended, with.
+    pub(crate) error: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Goal {
+    ControlPlane {
+        from: Minor,
+        to: Minor,
+    },
+    Addon {
+        name: String,
+        version: String,
+    },
+    /// The group as it will be.
+    Nodegroup(Box<Nodegroup>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub(crate) enum UpdateStatus {
+    InProgress,
+    Successful,
+    Failed,
+}
+
+impl Goal {
+    /// The node group and the add-on that it is about. The control plane's has neither.
+    pub(crate) fn scope(&self) -> (Option<&str>, Option<&str>) {
+        match self {
+            Self::ControlPlane { .. } => (None, None),
+            Self::Addon { name, .. } => (None, Some(name)),
+            Self::Nodegroup(group) => (Some(&group.nodegroup_name), None),
+        }
+    }
+}
+
+fn error(code: &str, message: &str, resource_ids: &[&str]) -> Value {
+    json!({"errorCode": code, "errorMessage": message, "resourceIds": resource_ids})
+}
+
+impl World {
+    pub(crate) fn running_update(&self, scope: (Option<&str>, Option<&str>)) -> Option<&Update> {
+        self.updates.iter().find(|update| update.status == UpdateStatus::InProgress && update.goal.scope() == scope)
+    }
+
+    /// Returns the new update's index.
+    pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value) -> usize {
+        let (seconds, index) = (self.state.seconds, self.updates.len());
+        let mut error = self.doom(&goal);
+        let delay = match &goal {
+            Goal::ControlPlane { .. } => seconds.control_plane,
+            Goal::Addon { name, version } => {
+                if error.is_none() {
+                    self.install(name, version);
+                }
+                seconds.addon
+            }
+            Goal::Nodegroup(target) if self.outdated_nodes(target).is_empty() => seconds.nodegroup_setup,
+            Goal::Nodegroup(target) if !self.can_join(target) => {
+                let message = "Couldn't proceed with the upgrade process as new nodes are not joining the node group";
+                error = Some(self::error("NodeCreationFailure", message, &[]));
+                seconds.nodegroup_setup.saturating_add(JOIN_SECONDS)
+            }
+            Goal::Nodegroup(_) => seconds.nodegroup_setup.saturating_add(seconds.node),
+        };
+        let id = hash(format!("update {index}"), 32);
+        let id = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| id.get(part).unwrap_or("")).join("-");
+        let (status, created) = (UpdateStatus::InProgress, self.second);
+        self.updates.push(Update { id, goal, status, created, input: input.clone(), error });
+        self.schedule(delay, Event::Update(index));
+        index
+    }
+
+    /// The error that an `updateFails` fault has in store for this update.
+    fn doom(&mut self, goal: &Goal) -> Option<Value> {
+        let (group, addon) = goal.scope();
+        self.state.faults.iter_mut().find_map(|fault| match fault {
+            Fault::UpdateFails { of, code, message, times } if of.as_deref() == group.or(addon) => {
+                spend(times).then(|| error(code, message, &Vec::from_iter(of.as_deref())))
+            }
+            _ => None,
+        })
+    }
+
+    fn can_join(&self, target: &Nodegroup) -> bool {
+        let (ami, _) = self.image_of(target);
+        let is_bad = |fault: &Fault| matches!(fault, Fault::NeverJoins { image, .. } if *image == ami || *image == target.release_version);
+        self.new_nodes_can_join() && !self.has_fault(is_bad)
+    }
+
+    pub(super) fn move_update(&mut self, index: usize) {
+        let Some(Update { goal, error, .. }) = self.updates.get(index) else { return };
+        let error = match (goal.clone(), error.clone()) {
+            (Goal::Addon { name, version }, error) => self.finish_addon(&name, version, error),
+            (_, Some(error)) => Some(error),
+            (Goal::ControlPlane { from, to }, None) => {
+                self.state.cluster.version = to;
+                self.last_upgrade = Some(Upgrade { from, finished: self.second });
+                None
+            }
+            (Goal::Nodegroup(target), None) if self.roll_batch(&target) => {
+                return self.schedule(self.state.seconds.node, Event::Update(index));
+            }
+            (Goal::Nodegroup(target), None) => {
+                if let Some(group) = self.state.group_mut(&target.nodegroup_name) {
+                    *group = *target;
+                }
+                None
+            }
+        };
+        if let Some(update) = self.updates.get_mut(index) {
+            update.status = if error.is_some() { UpdateStatus::Failed } else { UpdateStatus::Successful };
+            update.error = error;
+        }
+    }
+
+    /// Replaces one batch of nodes. Says whether any are left.
+    fn roll_batch(&mut self, target: &Nodegroup) -> bool {
+        let outdated = self.outdated_nodes(target);
+        outdated.iter().take(target.batch_size()).for_each(|node| self.replace_node(node, target));
+        outdated.len() > target.batch_size()
+    }
+
+    fn finish_addon(&mut self, name: &str, version: String, doom: Option<Value>) -> Option<Value> {
+        let workload = Self::workload_of(name).and_then(|key| self.objects.get(&key));
+        let is_ill = workload.is_some_and(|workload| self.health_of(&workload["spec"]["template"]) != Health::Ready);
+        let message = "The add-on is unhealthy because it doesn't have the desired number of replicas.";
+        let addon = self.state.addon_mut(name)?;
+        if doom.is_none() {
+            addon.addon_version = version;
+        }
+        let error = doom.or_else(|| is_ill.then(|| error("InsufficientNumberOfReplicas", message, &[])));
+        addon.status = if error.is_some() { "UPDATE_FAILED" } else { "ACTIVE" }.to_owned();
+        error
+    }
+}

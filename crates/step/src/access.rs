@@ -1,0 +1,134 @@
+//! One invocation's access to a cluster, through the reader or the operator role.
+
+use std::ops::Deref;
+
+use aws_types::SdkConfig;
+use futures_util::try_join;
+use stepup_aws::{Account, Eks, EksOperator};
+use stepup_core::{
+    agreement::Round,
+    change::Resource,
+    error::{Class, Result},
+    follow::Subject,
+    live::{Addon, Cluster, Endpoint, Node, Nodegroup, Snapshot, SystemWorkload, Update, UpdateStatus, Workload},
+    offers::{Catalogue, TagSurvey},
+    plan::kube_proxy::candidate_tags,
+    run::Run,
+    version::Minor,
+};
+use stepup_kube::Kube;
+
+pub struct Access {
+    pub account: Account,
+    pub eks: Eks,
+}
+
+/// The reader's access, and the calls that change things.
+pub struct Operator {
+    access: Access,
+    pub updates: EksOperator,
+}
+
+impl Operator {
+    pub(crate) fn new(access: Access) -> Self {
+        Self { updates: EksOperator(access.eks.clone()), access }
+    }
+}
+
+impl Deref for Operator {
+    type Target = Access;
+
+    fn deref(&self) -> &Access {
+        &self.access
+    }
+}
+
+/// A resource that EKS updates, as it is now.
+pub enum Found {
+    ControlPlane(Minor),
+    Addon(Addon),
+    Nodegroup(Nodegroup, Vec<Node>),
+    Gone,
+}
+
+impl Found {
+    pub fn subject(&self) -> Subject<'_> {
+        match self {
+            Self::ControlPlane(version) => Subject::ControlPlane(*version),
+            Self::Addon(addon) => Subject::Addon(addon),
+            Self::Nodegroup(group, nodes) => Subject::Nodegroup(group, nodes),
+            Self::Gone => Subject::Gone,
+        }
+    }
+}
+
+impl Access {
+    pub(crate) async fn assume(own: &SdkConfig, role_name: &str, run: &Run) -> Result<Self> {
+        let account = Account::assume(own, run.cluster()?, role_name, &run.root.execution).await?;
+        Ok(Self { eks: account.eks(), account })
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster> {
+        self.eks.cluster().await?.ok_or_else(|| Class::Refused.error("the cluster no longer exists"))
+    }
+
+    /// Reads the endpoint and the CA afresh, since both can change during an upgrade.
+    pub async fn kube(&self) -> Result<Kube> {
+        self.kube_of(&self.cluster().await?).await
+    }
+
+    async fn kube_of(&self, cluster: &Cluster) -> Result<Kube> {
+        Kube::new(endpoint(cluster)?, self.account.kubernetes_token().await?)
+    }
+
+    pub async fn sample_version(&self, planned: Minor) -> Result<Round> {
+        let cluster = self.cluster().await?;
+        Ok(stepup_kube::sample_version(endpoint(&cluster)?, self.account.kubernetes_token().await?, planned).await)
+    }
+
+    pub async fn snapshot(&self, cluster: Cluster) -> Result<Snapshot> {
+        let kube = self.kube_of(&cluster).await?;
+        // In turn, so that they share one connection.
+        let objects = async {
+            let mut workloads = Vec::new();
+            for id in SystemWorkload::ALL {
+                workloads.extend(kube.workload(id).await?);
+            }
+            Ok((kube.nodes().await?, workloads))
+        };
+        let (addons, groups, (nodes, workloads)) = try_join!(self.eks.addons(), self.eks.nodegroups(), objects)?;
+        Ok(Snapshot { cluster, addons, groups, nodes, workloads })
+    }
+
+    pub async fn find(&self, resource: &Resource) -> Result<Found> {
+        Ok(match resource {
+            Resource::ControlPlane => Found::ControlPlane(self.cluster().await?.version),
+            Resource::Addon(name) => self.eks.addon(name).await?.map_or(Found::Gone, Found::Addon),
+            Resource::Nodegroup(name) => match self.eks.nodegroup(name).await? {
+                Some(group) => Found::Nodegroup(group, self.kube().await?.nodes().await?),
+                None => Found::Gone,
+            },
+            Resource::Workload(_) => return Err(Class::Unexpected.error(format!("EKS does not update {resource}"))),
+        })
+    }
+
+    pub async fn running_updates(&self, resource: &Resource) -> Result<Vec<Update>> {
+        let mut updates = self.eks.updates(resource).await?;
+        updates.retain(|update| update.status == UpdateStatus::InProgress);
+        Ok(updates)
+    }
+
+    /// Asks the registry about each kube-proxy build in the catalogues.
+    pub async fn survey_kube_proxy<'a>(
+        &self,
+        live: &Workload,
+        catalogues: impl IntoIterator<Item = &'a Catalogue>,
+    ) -> Result<TagSurvey> {
+        self.account.survey_tags(&live.image, "eks/kube-proxy", &candidate_tags(&live.image, catalogues)).await
+    }
+}
+
+fn endpoint(cluster: &Cluster) -> Result<&Endpoint> {
+    let missing = || Class::Refused.error(format!("the cluster is {} and has no endpoint", cluster.status));
+    cluster.endpoint.as_ref().ok_or_else(missing)
+}

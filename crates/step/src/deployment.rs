@@ -1,0 +1,64 @@
+//! What a function knows of the deployment that it belongs to.
+
+use std::time::Duration;
+
+use aws_config::{BehaviorVersion, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_types::SdkConfig;
+use stepup_core::{
+    error::{Class, Result},
+    run::Run,
+};
+
+use crate::{Access, Operator, Records};
+
+pub struct Settings {
+    pub bucket: String,
+    /// Role names, which are the same in every cluster's account. A request cannot choose them.
+    pub reader_role: String,
+    pub operator_role: String,
+}
+
+pub struct Deployment {
+    config: SdkConfig,
+    settings: Settings,
+}
+
+impl Deployment {
+    pub fn new(config: SdkConfig, settings: Settings) -> Self {
+        // A few quick attempts spare a step of many calls from starting over. Long waits are the definition's.
+        let retries = RetryConfig::standard().with_max_attempts(3).with_initial_backoff(Duration::from_millis(100));
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .operation_attempt_timeout(Duration::from_secs(15));
+        let config = config.into_builder().retry_config(retries).timeout_config(timeouts.build());
+        Self { config: config.behavior_version(BehaviorVersion::latest()).build(), settings }
+    }
+
+    pub(crate) async fn from_environment() -> Result<Self> {
+        let variable = |name| std::env::var(name).map_err(|error| Class::Unexpected.caused_by(name, &error));
+        let settings = Settings {
+            bucket: variable("STEPUP_BUCKET")?,
+            reader_role: variable("STEPUP_READER_ROLE")?,
+            operator_role: variable("STEPUP_OPERATOR_ROLE")?,
+        };
+        // One client for all services: each would otherwise load the trust store and connect anew, every invocation.
+        let http =
+            aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build_https();
+        let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http);
+        let credentials = aws_config::environment::EnvironmentVariableCredentialsProvider::new();
+        Ok(Self::new(loader.credentials_provider(credentials).load().await, settings))
+    }
+
+    pub async fn reader(&self, run: &Run) -> Result<Access> {
+        Access::assume(&self.config, &self.settings.reader_role, run).await
+    }
+
+    pub async fn operator(&self, run: &Run) -> Result<Operator> {
+        Access::assume(&self.config, &self.settings.operator_role, run).await.map(Operator::new)
+    }
+
+    pub fn records(&self, run: &Run) -> Result<Records> {
+        Records::new(&self.config, &self.settings.bucket, run)
+    }
+}

@@ -1,0 +1,65 @@
+//! Taking, confirming and releasing the cluster's lock.
+
+use jiff::{SignedDuration, Timestamp};
+use stepup_aws::{Condition, ETag, execution_state};
+use stepup_core::{
+    error::{Class, Result},
+    lock::{Claim, ExecutionState, Lock},
+    names::ExecutionArn,
+};
+
+use crate::Records;
+
+#[derive(Debug)]
+pub enum Acquisition {
+    Held,
+    /// Its holder has ended, but so lately that one of its functions may still be running.
+    After(SignedDuration, ExecutionArn),
+    Busy(ExecutionArn),
+}
+
+impl Records {
+    async fn lock(&self) -> Result<Option<(Lock, ETag)>> {
+        self.store.get(&self.key("lock")).await
+    }
+
+    pub async fn acquire_lock(&self, now: Timestamp) -> Result<Acquisition> {
+        let condition = match self.lock().await? {
+            None => Condition::IfAbsent,
+            Some((lock, _)) if lock.holder == self.root.execution => return Ok(Acquisition::Held),
+            Some((lock, etag)) => match lock.claim(execution_state(&self.config, &lock.holder).await?, now) {
+                Claim::TakeOver => Condition::IfUnchanged(etag),
+                Claim::After(wait) => return Ok(Acquisition::After(wait, lock.holder)),
+                Claim::Busy => return Ok(Acquisition::Busy(lock.holder)),
+            },
+        };
+        let ours = Lock { holder: self.root.execution.clone(), taken_at: now };
+        match self.store.put(&self.key("lock"), &ours, condition).await? {
+            Some(_) => Ok(Acquisition::Held),
+            None => Err(Class::Transient.error("another run reached for the cluster's lock at the same moment")),
+        }
+    }
+
+    /// Redrive can revive a run whose lock was taken over, and a child can outlive its stopped parent.
+    pub(crate) async fn confirm_lock(&self) -> Result<()> {
+        let ours = &self.root.execution;
+        let (lock, state) = futures_util::try_join!(self.lock(), execution_state(&self.config, ours))?;
+        match (lock, state) {
+            (None, _) => Err(Class::LockLost.error("the cluster's lock is gone")),
+            (Some((lock, _)), _) if lock.holder != *ours => {
+                Err(Class::LockLost.error(format!("the cluster's lock has passed to {}", lock.holder)))
+            }
+            (_, ExecutionState::Ended(at)) => Err(Class::LockLost.error(format!("this run was stopped at {at}"))),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn release_lock(&self) -> Result<()> {
+        match self.lock().await? {
+            Some((lock, etag)) if lock.holder == self.root.execution => {
+                self.store.delete(&self.key("lock"), etag).await
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Confirms the leg's kube-proxy version against the catalogue and the registry, just before it is applied.
+//!
+//! The plan pinned it, but that may have been hours ago.
+
+use stepup_core::{
+    change::Change,
+    error::Result,
+    finding::Finding,
+    live::SystemWorkload,
+    plan::{self, kube_proxy},
+    result::Outcome,
+    run::{Next, Run, Stage},
+};
+use stepup_step::{Deployment, Event, Work};
+
+pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let work = Work::open(deployment, event).await?;
+    let planned = work.plan.stage(work.run.leg, Stage::Addons).map(|(_, change)| change).find(|it| it.is_kube_proxy());
+    let confirmed = match planned {
+        Some(planned) => confirm(deployment, &work, planned).await?,
+        None => Ok(None),
+    };
+    let mut run = work.run;
+    run.stage = Stage::Addons;
+    Ok(match confirmed {
+        Ok(change) => {
+            change.iter().for_each(|change| run.say(format!("kube-proxy goes to {}.", change.after())));
+            run.kube_proxy = change;
+            run.then(Next::Done)
+        }
+        Err(findings) => run.end(Outcome::Failed, findings),
+    })
+}
+
+async fn confirm(
+    deployment: &Deployment,
+    work: &Work,
+    planned: &Change,
+) -> Result<Result<Option<Change>, Vec<Finding>>> {
+    let (reader, version) = (deployment.reader(&work.run).await?, work.version()?);
+    let catalogue = reader.eks.catalogue(&SystemWorkload::KubeProxy.addon(), version).await?;
+    Ok(match planned {
+        Change::Addon(change) => plan::reconfirm_addon(change, &catalogue, version).map(|()| Some(planned.clone())),
+        Change::Workload(change) => {
+            let Some(live) = reader.kube().await?.workload(change.workload).await? else { return Ok(Ok(None)) };
+            let survey = reader.survey_kube_proxy(&live, [&catalogue]).await?;
+            let confirmed = kube_proxy::reconfirm(change, &live, &catalogue, &survey, &work.ledger.journal, version);
+            confirmed.map(|change| change.map(Change::Workload))
+        }
+        Change::ControlPlane { .. } | Change::Nodegroup(_) => Ok(None),
+    })
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    stepup_step::serve("resolve-kube-proxy", resolve_kube_proxy::handle)
+}

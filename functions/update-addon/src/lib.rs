@@ -1,0 +1,66 @@
+//! Makes one add-on change: an EKS update for a managed add-on, or a new image for a self-managed one,
+//! whose rollout it then watches and, if the pods do not become ready, undoes.
+
+use stepup_core::{
+    change::{Change, WorkloadChange},
+    error::{Class, Result},
+    follow,
+    health::Excuses,
+    journal::{Entry, Progress},
+    rollout,
+    run::Run,
+};
+use stepup_step::{Deployment, Event, Found, Operator, Work};
+
+pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let mut work = Work::open(deployment, event).await?;
+    if let Some(entry) = next_entry(&work) {
+        let operator = deployment.operator(&work.run).await?;
+        match entry.change.clone() {
+            _ if entry.progress == Progress::Unneeded => work.ledger.journal.record(entry),
+            Change::Workload(change) => roll_out(&mut work, &operator, entry, &change).await?,
+            _ => {
+                work.start_update(&operator, entry, async |entry, found| match (&entry.change, found) {
+                    (Change::Addon(change), Found::Addon(live)) => {
+                        Some(operator.updates.update_addon(change, live, &entry.token()).await)
+                    }
+                    _ => None,
+                })
+                .await?;
+            }
+        }
+    }
+    work.finish().await
+}
+
+/// The change to start, or else the rollout to look at.
+fn next_entry(work: &Work) -> Option<Entry> {
+    let board = work.board();
+    let Some((slot, planned)) = board.startable() else { return board.watched().cloned() };
+    Some(match (planned.is_kube_proxy(), &work.run.kube_proxy) {
+        (false, _) => work.entry(slot, planned),
+        (true, Some(confirmed)) => work.entry(slot, confirmed),
+        (true, None) => Entry { progress: Progress::Unneeded, ..work.entry(slot, planned) },
+    })
+}
+
+async fn roll_out(work: &mut Work, operator: &Operator, mut entry: Entry, change: &WorkloadChange) -> Result<()> {
+    let kube = operator.kube().await?;
+    let live = kube.workload(change.workload).await?;
+    let excuses = Excuses::new(&kube.nodes().await?, &work.plan.baseline, &[], work.now);
+    follow::supersede(&mut work.ledger.journal, &entry);
+
+    let image = rollout::advance(&mut entry, change, live.as_ref(), &excuses, work.now);
+    if let Some((live, image)) = live.zip(image) {
+        work.declare(&entry).await?;
+        let refusal = match kube.set_image(&live, &image).await {
+            Ok(()) => None,
+            Err(error) if matches!(error.class, Class::Refused | Class::AccessDenied) => Some(error),
+            Err(error) => return Err(error),
+        };
+        rollout::patched(&mut entry, refusal.as_ref(), work.now);
+    }
+    work.run.say(rollout::describe(&entry));
+    work.ledger.journal.record(entry);
+    Ok(())
+}

@@ -1,0 +1,27 @@
+//! Samples the API servers, one round an invocation, until all of them report the leg's version.
+
+use stepup_core::{
+    agreement::{self, ROUND_INTERVAL, Verdict},
+    error::Result,
+    result::Outcome,
+    run::{Next, Run},
+};
+use stepup_step::{Deployment, Event};
+
+pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Run> {
+    let planned = deployment.records(&run)?.required_plan().await?.version_of(run.leg)?;
+    let round = deployment.reader(&run).await?.sample_version(planned).await?;
+    let began = run.waiting_since.take().unwrap_or(now);
+    Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
+        Verdict::Agreed { note } => {
+            run.say(note);
+            run.then(Next::Done)
+        }
+        Verdict::NotYet { streak, note } => {
+            run.say(note);
+            (run.streak, run.waiting_since) = (streak, Some(began));
+            run.after(ROUND_INTERVAL, Next::Wait)
+        }
+        Verdict::GiveUp(finding) => run.end(Outcome::Failed, [finding]),
+    })
+}

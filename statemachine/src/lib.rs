@@ -1,0 +1,7 @@
+//! The Step Functions definitions, exactly as they are deployed. `${…}` marks a substitution.
+
+/// The machine that users start: plan, one child execution after another, report.
+pub const UPGRADE: &str = include_str!("../upgrade.asl.json");
+
+/// The child that does the long work at one Kubernetes version.
+pub const LEG: &str = include_str!("../leg.asl.json");
