@@ -1,1 +1,14 @@
+//! End-to-end tests: the shipped definitions and the real handlers against the simulator.
+//!
+//! They are one binary because each would link the whole AWS SDK.
+#![cfg(test)]
 
+mod acceptance;
+mod binaries;
+mod command_line;
+mod harness;
+mod naive;
+mod requests;
+mod resuming;
+mod shipped_files;
+mod transcripts;

@@ -107,10 +107,15 @@ impl Code {
             code: self,
             severity,
             resource: bounded(resource),
-            message: bounded(message),
+            message: sentence(bounded(message)),
             remedy: bounded(remedy),
         }
     }
+}
+
+/// A message that ends in a service's own words may lack the full stop that sets it apart from its remedy.
+fn sentence(text: String) -> String {
+    if text.ends_with(['.', '?', '…']) { text } else { format!("{text}.") }
 }
 
 impl Finding {

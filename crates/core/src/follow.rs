@@ -48,10 +48,12 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
     };
     let (progress, note) = match (is_there, &entry.progress, subject) {
         (false, ..) => (Progress::Intended, None),
-        // The call went out, its answer was lost, and the update has finished since.
-        (true, Progress::Intended, Subject::ControlPlane(_) | Subject::Addon(_) | Subject::Nodegroup(..)) => {
-            (Progress::Applied, Some(format!("EKS finished {}.", entry.change)))
-        }
+        // A call went out and its answer was lost, or its retry got a 409, and the update has finished since.
+        (
+            true,
+            Progress::Intended | Progress::Deferred,
+            Subject::ControlPlane(_) | Subject::Addon(_) | Subject::Nodegroup(..),
+        ) => (Progress::Applied, Some(format!("EKS finished {}.", entry.change))),
         (true, ..) => (Progress::Unneeded, Some(format!("{resource} needs no update any more."))),
     };
     entry.set(progress, now);

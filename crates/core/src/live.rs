@@ -241,6 +241,12 @@ pub enum PodState {
     Crashing,
 }
 
+impl PodState {
+    pub(crate) fn is_broken(&self) -> bool {
+        matches!(self, Self::CannotPull | Self::Crashing)
+    }
+}
+
 /// An EKS update, as DescribeUpdate gives it.
 #[derive(Clone, Debug)]
 pub struct Update {

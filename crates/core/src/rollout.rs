@@ -43,8 +43,7 @@ fn assess(workload: &Workload, excuses: &Excuses, best: Watch, now: Timestamp) -
     let is_new = |pod: &&Pod| pod.image.as_ref() == Some(&workload.image);
     let new_pods = || workload.pods.iter().filter(is_new);
     let ready = new_pods().filter(|pod| pod.state == PodState::Ready).count();
-    let broken: Vec<_> =
-        new_pods().filter(|pod| matches!(pod.state, PodState::CannotPull | PodState::Crashing)).collect();
+    let broken: Vec<_> = new_pods().filter(|pod| pod.state.is_broken()).collect();
     let lagging: Vec<_> = workload
         .pods
         .iter()

@@ -190,7 +190,7 @@ fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
         (_, Stage::Planning) => Outcome::Blocked,
         _ => Outcome::Failed,
     };
-    (outcome, code.blocker("run", format!("{error}."), remedy))
+    (outcome, code.blocker("run", format!("A step failed: {error}"), remedy))
 }
 
 #[cfg(test)]

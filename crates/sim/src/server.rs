@@ -7,14 +7,14 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer, server::Acceptor};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor};
 
 use crate::{Shared, aws, kube, world::World};
 
@@ -61,7 +61,11 @@ impl Sockets {
         servers.spawn(accept(self.kubernetes_listener, move |tcp| {
             let (world, tls) = (for_kubernetes.clone(), tls.clone());
             async move {
-                let Some(server) = kube::balance(&mut world.lock()) else { return };
+                let server = kube::balance(&mut world.lock());
+                let Some(server) = server else {
+                    // Closing with the greeting unread would sometimes be a reset, and sometimes not.
+                    return drop(LazyConfigAcceptor::new(Acceptor::default(), tcp).await);
+                };
                 if let Ok(stream) = tls.accept(tcp).await {
                     converse(stream, world, move |world, request| kube::handle(world, server, request)).await;
                 }
@@ -76,8 +80,8 @@ fn certificates() -> Result<(String, TlsAcceptor), AnyError> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "kubernetes");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let key = KeyPair::generate()?;
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)?;
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
     let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()?

@@ -64,7 +64,11 @@ pub async fn handle(
             Err(error) => {
                 let remedy =
                     "Check the functions' access to the bucket. The next run takes over any lock that is left.";
-                result.findings.push(Code::ReportNotStored.warning("run", format!("{error}."), remedy));
+                result.findings.push(Code::ReportNotStored.warning(
+                    "run",
+                    format!("The bucket could not be written: {error}"),
+                    remedy,
+                ));
             }
             Ok(()) => {}
         }

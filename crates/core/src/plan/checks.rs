@@ -6,6 +6,7 @@ use super::{Draft, Inputs, kube_proxy};
 use crate::{
     change::Resource,
     finding::Code,
+    health::{self, Baseline},
     live::{Status, SystemWorkload},
     request::VersionChoice,
     text::listed,
@@ -14,6 +15,7 @@ use crate::{
 
 pub(super) fn run(inputs: Inputs<'_>, draft: &mut Draft) {
     statuses(inputs, draft);
+    ill_health(inputs, draft);
     node_skew(inputs, draft);
     kube_proxy_skew(inputs, draft);
     unmanaged_nodes(inputs, draft);
@@ -33,6 +35,16 @@ fn statuses(Inputs { snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
                 draft.note(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove it, or leave it out."));
             }
             _ => draft.note(Code::ResourceUnhealthy.warning(resource, message, "Look into it: its update may fail.")),
+        }
+    }
+}
+
+/// Health checks forgive what was wrong before the run, so it is said here.
+fn ill_health(Inputs { snapshot, now, .. }: Inputs<'_>, draft: &mut Draft) {
+    for problem in health::problems(snapshot, &Baseline::default(), std::iter::empty(), now) {
+        if problem.resource != Resource::ControlPlane.to_string() {
+            let remedy = "Look into it. Health checks during the run count only what gets worse.";
+            draft.note(Code::ResourceUnhealthy.warning(problem.resource, problem.message, remedy));
         }
     }
 }

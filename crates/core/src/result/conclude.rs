@@ -13,7 +13,7 @@ use crate::{
     live::Snapshot,
     plan::Plan,
     request::{Mode, Request},
-    run::Run,
+    run::{Ending, Run},
     text::{clipped, counted, listed, spoken},
     version::Minor,
 };
@@ -75,7 +75,7 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     else {
         let report = if ended_as.is_some() { Code::warning } else { Code::blocker };
         let unknown = evidence.unreadable.iter().map(|error| {
-            let message = format!("The final state could not be read: {error}.");
+            let message = format!("The final state could not be read: {error}");
             report(Code::StateUnknown, "run", message, "Run again, which changes only what is still old.")
         });
         return (ended_as.unwrap_or(Outcome::Failed), unknown.collect());
@@ -84,7 +84,12 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     let has_changed = entries.iter().any(|entry| record_of(entry).is_some());
     let old = leftovers(request, plan, entries, live);
     if let Some(outcome) = ended_as {
-        return (outcome, if has_changed { old } else { Vec::new() });
+        // Missing access that is found before the first change has blocked the run, not failed it.
+        let lacks_access = |ending: &Ending| {
+            ending.findings.iter().any(|it| matches!(it.code, Code::AccessDenied | Code::ClusterUnreachable))
+        };
+        let is_blocked = entries.is_empty() && evidence.run.ending.as_ref().is_some_and(lacks_access);
+        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { Vec::new() });
     }
     let ill =
         health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);

@@ -6,7 +6,7 @@ use crate::{
     change::{Change, Resource},
     finding::{Code, Finding},
     journal::{Entry, Progress},
-    live::{Snapshot, SystemWorkload},
+    live::{PodState, Snapshot, SystemWorkload, Workload},
     plan::Plan,
     request::{Request, VersionChoice},
     text::listed,
@@ -28,7 +28,7 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
     if live.cluster.version < target {
         old.insert(Resource::ControlPlane, format!("is at {}, not {target}", live.cluster.version));
     }
-    old.extend(old_kube_proxy(request, live, target));
+    old.extend(old_kube_proxy(request, live, target).or_else(|| dead_kube_proxy(live)));
     for group in live.groups.iter().filter(|group| !request.skips(&group.name)) {
         let nodes: Vec<_> =
             live.nodes_of(&group.name).filter(|node| node.kubelet < target).map(|node| &node.name).collect();
@@ -70,6 +70,13 @@ fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(
     let tag = live.self_managed(id)?.image.tag.as_ref()?;
     let is_held = matches!(request.addon_version(&id.addon()), Some(VersionChoice::Keep | VersionChoice::Exact(_)));
     (!is_held && tag.minor()? < target).then(|| (Resource::Workload(id), format!("is at {tag}, older than {target}")))
+}
+
+/// The right image in the template counts for nothing while no pod runs it.
+fn dead_kube_proxy(live: &Snapshot) -> Option<(Resource, String)> {
+    let Workload { id, pods, image, .. } = live.workload(SystemWorkload::KubeProxy)?;
+    let is_dead = pods.iter().any(|pod| pod.state.is_broken()) && pods.iter().all(|pod| pod.state != PodState::Ready);
+    is_dead.then(|| (Resource::Workload(*id), format!("has no pod that can run {}", image.label())))
 }
 
 fn old_unmanaged_nodes(live: &Snapshot, target: Minor) -> Option<Finding> {

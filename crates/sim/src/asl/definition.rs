@@ -15,12 +15,31 @@ pub(super) struct Machine {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "Type", rename_all_fields = "PascalCase", deny_unknown_fields)]
 pub(super) enum State {
-    Pass { input_path: Option<String>, parameters: Option<Value>, next: String },
+    Pass {
+        input_path: Option<String>,
+        parameters: Option<Value>,
+        result: Option<Value>,
+        result_path: Option<String>,
+        next: String,
+    },
     Task(Task),
-    Choice { choices: Vec<Rule>, default: String },
-    Wait { seconds_path: String, next: String },
-    Succeed { output_path: Option<String> },
-    Fail { error: Option<String>, error_path: Option<String>, cause: Option<String>, cause_path: Option<String> },
+    Choice {
+        choices: Vec<Rule>,
+        default: String,
+    },
+    Wait {
+        seconds_path: String,
+        next: String,
+    },
+    Succeed {
+        output_path: Option<String>,
+    },
+    Fail {
+        error: Option<String>,
+        error_path: Option<String>,
+        cause: Option<String>,
+        cause_path: Option<String>,
+    },
 }
 
 #[derive(Debug, Deserialize)]

@@ -100,11 +100,12 @@ impl Execution {
             (Arc::clone(&self.machine), self.checked(self.data.clone())?, self.context.clone());
         let scope = Scope { input: &data, context: &context };
         match machine.states.get(&self.state).ok_or_else(|| runtime_error("no such state"))? {
-            State::Pass { input_path, parameters, next } => {
+            State::Pass { input_path, parameters, result, result_path, next } => {
                 let input = scope.evaluate(input_path.as_deref().unwrap_or("$"))?;
                 let scope = Scope { input: &input, ..scope };
                 let output =
                     parameters.as_ref().map_or_else(|| Ok(input.clone()), |template| scope.render(template))?;
+                let output = place(data, result_path.as_deref().unwrap_or("$"), result.clone().unwrap_or(output))?;
                 self.go_to(next, output, second);
             }
             State::Choice { choices, default } => {

@@ -54,11 +54,10 @@ fn get_parameters(world: &World, call: &Call) -> Answer {
 }
 
 fn get_parameters_by_path(world: &World, call: &Call) -> Answer {
-    let prefix = format!("{}/", call.input.text("/Path").trim_end_matches('/'));
-    let is_below = |name: &str| {
-        name.strip_prefix(&prefix).is_some_and(|rest| call.input["Recursive"] == true || !rest.contains('/'))
-    };
-    let found = world.parameters.iter().filter(|(name, _)| is_below(name)).map(render);
+    let path = call.input.text("/Path").trim_end_matches('/');
+    let is_wanted =
+        |name: &str| call.input["Recursive"] == true || name.rsplit_once('/').is_some_and(|(it, _)| it == path);
+    let found = world.parameters_below(path).filter(|(name, _)| is_wanted(name)).map(render);
     page(world, call, ("Parameters", "NextToken"), 10, found.collect())
 }
 

@@ -125,8 +125,7 @@ impl World {
                 return Vec::from_iter(self.parameters.get(&format!("{path}/image_id")).map(release));
             }
         };
-        let prefix = format!("{path}/");
-        let below = self.parameters.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+        let below = self.parameters_below(&path);
         let mut found: Vec<_> =
             below.filter_map(|(name, release)| Some((name.strip_suffix(leaf)?, &release.value))).collect();
         found.retain(|(_, release)| leaf == "/image_version" || Minor::within(release) == Some(version));
@@ -136,6 +135,24 @@ impl World {
         let ami =
             |folder| self.parameters.get(&format!("{folder}/image_id")).map_or_else(String::new, |it| it.value.clone());
         found.into_iter().map(|(folder, release)| (release.clone(), ami(folder))).collect()
+    }
+
+    /// The parameters of the node groups' own shelves. A scenario that starts later would get other defaults.
+    pub(super) fn parameters_in_use(&self) -> impl Iterator<Item = (String, Option<ParameterValue>)> {
+        let shelves = self.state.nodegroups.iter().filter_map(|group| shelf(&group.ami_type, group.version?));
+        shelves.flat_map(|(Shelf::AmazonLinux(path) | Shelf::Bottlerocket(path) | Shelf::Windows(path))| {
+            self.parameters_below(&path).map(|(name, Parameter { value, modified })| {
+                (name.clone(), Some(ParameterValue::Dated { value: value.clone(), last_modified_date: *modified }))
+            })
+        })
+    }
+
+    pub(crate) fn parameters_below<'a>(
+        &'a self,
+        path: &str,
+    ) -> impl Iterator<Item = (&'a String, &'a Parameter)> + use<'a> {
+        let prefix = format!("{}/", path.trim_end_matches('/'));
+        self.parameters.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
     /// What EKS accepts for this type and version. The first is what it chooses by itself.

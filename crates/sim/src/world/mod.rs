@@ -173,6 +173,7 @@ impl World {
     /// The present state, as a scenario.
     pub(crate) fn export(&self) -> Value {
         let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
-        to_json(&Scenario { now: self.now(), kubernetes, ..self.state.clone() })
+        let parameters = self.state.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
+        to_json(&Scenario { now: self.now(), kubernetes, parameters, ..self.state.clone() })
     }
 }

@@ -1,0 +1,62 @@
+# What eks-stepup may do in a cluster. Its two IAM roles join these groups through their access entries.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stepup-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stepup-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stepup-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:reader"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stepup-reader
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    resourceNames: [kube-proxy, aws-node, coredns]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stepup-reader
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stepup-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:reader"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stepup-operator
+  namespace: kube-system
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [kube-proxy]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stepup-operator
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stepup-operator}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}

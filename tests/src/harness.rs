@@ -1,0 +1,160 @@
+//! What the tests share.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+};
+
+use serde_json::{Value, json};
+use stepup_cli::{InProcess, Rehearsal, UPGRADE_MACHINE};
+use stepup_sim::{ExecutionId, Record, Runner, Scenario, Simulator, Write};
+
+pub(crate) fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+pub(crate) fn scenario_path(name: &str) -> PathBuf {
+    project(&format!("tests/scenarios/{name}.yaml"))
+}
+
+/// A scenario file as JSON, to be changed before it is run.
+pub(crate) fn document(name: &str) -> Value {
+    serde_saphyr::from_str(&std::fs::read_to_string(scenario_path(name)).unwrap()).unwrap()
+}
+
+/// A healthy 1.34 cluster with one group, bound for 1.35, and then `overrides`.
+pub(crate) fn plain(overrides: Value) -> Value {
+    let mut document = json!({
+        "request": {"cluster": "shop", "targetVersion": "1.35"},
+        "cluster": {"name": "shop", "version": "1.34"},
+        "nodegroups": [{"nodegroupName": "general"}],
+    });
+    document.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
+    document
+}
+
+pub(crate) fn with_fault(mut document: Value, fault: Value) -> Value {
+    let faults = document.as_object_mut().unwrap().entry("faults").or_insert(json!([]));
+    faults.as_array_mut().unwrap().push(fault);
+    document
+}
+
+pub(crate) fn scenario(document: &Value) -> Scenario {
+    Scenario::from_bytes(document.to_string().as_bytes()).unwrap()
+}
+
+/// Runs the scenario, which must break no safety rule.
+pub(crate) async fn rehearse(document: &Value) -> Rehearsal {
+    let rehearsal = Rehearsal::of(scenario(document)).await.unwrap();
+    assert_eq!(rehearsal.record.violations, [], "{}", rehearsal.record.result["summary"]);
+    rehearsal
+}
+
+/// A simulation that a test moves by hand.
+pub(crate) struct Stage {
+    pub(crate) simulator: Simulator,
+    pub(crate) runner: Runner<InProcess>,
+    request: Value,
+}
+
+impl Stage {
+    pub(crate) async fn new(document: &Value) -> Self {
+        let simulator = Simulator::start(scenario(document)).await.unwrap();
+        let runner = stepup_cli::runner(&simulator, InProcess::new(&simulator)).unwrap();
+        Self { simulator, runner, request: document["request"].clone() }
+    }
+
+    pub(crate) fn start(&mut self) -> ExecutionId {
+        self.runner.start(UPGRADE_MACHINE, self.request.clone()).unwrap()
+    }
+
+    pub(crate) async fn run_through(&mut self, state: &str) {
+        while self.runner.step().await.unwrap_or_else(|| panic!("{state} was never reached")) != state {}
+    }
+
+    /// Runs everything to its end, which must break no safety rule.
+    pub(crate) async fn finish(&mut self, execution: ExecutionId) -> Record {
+        self.runner.run().await;
+        let record = self.runner.record(execution);
+        assert_eq!(record.violations, [], "{}", record.result["summary"]);
+        record
+    }
+
+    pub(crate) async fn run(&mut self) -> Record {
+        let execution = self.start();
+        self.finish(execution).await
+    }
+}
+
+pub(crate) trait Inspect {
+    fn accepted(&self) -> Vec<&Write>;
+
+    /// The accepted writes without times and tokens, in an order that only each resource's own history affects.
+    fn essence(&self) -> Vec<(String, Value)>;
+
+    fn codes(&self) -> Vec<&str>;
+
+    fn objects(&self, kind: &str) -> Vec<&Value>;
+
+    fn kube_proxy(&self) -> &Value;
+
+    fn assert_outcome(&self, outcome: &str);
+}
+
+impl Inspect for Record {
+    fn accepted(&self) -> Vec<&Write> {
+        self.writes.iter().filter(|write| write.accepted).collect()
+    }
+
+    fn essence(&self) -> Vec<(String, Value)> {
+        let essence = |write: &Write| {
+            let mut input = write.input.clone();
+            input.as_object_mut().unwrap().shift_remove("clientRequestToken");
+            let resource = ["nodegroupName", "addonName", "path", "StackName"]
+                .map(|key| input[key].as_str().unwrap_or(""))
+                .concat();
+            (format!("{} {resource}", write.action), input)
+        };
+        let mut all: Vec<_> = self.accepted().into_iter().map(essence).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+
+    fn codes(&self) -> Vec<&str> {
+        self.result["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+    }
+
+    fn objects(&self, kind: &str) -> Vec<&Value> {
+        self.world["kubernetes"].as_array().unwrap().iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    fn kube_proxy(&self) -> &Value {
+        let workload = self.objects("DaemonSet").into_iter().find(|it| it["metadata"]["name"] == "kube-proxy");
+        &workload.unwrap()["spec"]["template"]["spec"]["containers"][0]
+    }
+
+    #[track_caller]
+    fn assert_outcome(&self, outcome: &str) {
+        assert_eq!(self.result["outcome"], outcome, "{}", self.result["summary"]);
+    }
+}
+
+/// The path of one of the workspace's binaries. `cargo test` does not build other packages' binaries by itself.
+pub(crate) fn binary(name: &str) -> PathBuf {
+    static BUILT: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    let built = BUILT.get_or_init(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--offline", "--bins", "--message-format=json"]).current_dir(project(""));
+        // Build scripts watch the variables that Cargo sets for a test, and would all run again.
+        let is_set_by_cargo = |key: &str| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_");
+        std::env::vars_os().filter(|(key, _)| key.to_str().is_some_and(is_set_by_cargo)).for_each(|(key, _)| {
+            cargo.env_remove(key);
+        });
+        let output = cargo.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        messages.filter_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from)).collect()
+    });
+    built.iter().find(|path| path.file_stem().is_some_and(|stem| stem == name)).unwrap().clone()
+}

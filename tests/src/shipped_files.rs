@@ -1,0 +1,103 @@
+//! The template, the definitions and the docs must agree with the code.
+
+use std::{collections::BTreeSet, fs};
+
+use serde_json::Value;
+use stepup_cli::FUNCTIONS;
+use stepup_core::{
+    error::Class,
+    finding::Code,
+    lock::QUIET_PERIOD,
+    result::{Outcome, RunResult},
+};
+use stepup_statemachine::{LEG, UPGRADE};
+use strum::IntoEnumIterator;
+
+use crate::harness::project;
+
+fn read(path: &str) -> String {
+    fs::read_to_string(project(path)).unwrap()
+}
+
+/// The template without its short tags, which leaves each reference as plain text.
+fn template() -> Value {
+    let text = ["!Ref", "!Sub", "!GetAtt", "!Split", "!Join"]
+        .iter()
+        .fold(read("infra/template.yaml"), |text, tag| text.replace(tag, ""));
+    serde_saphyr::from_str(&text).unwrap()
+}
+
+fn states(definition: &str) -> Vec<Value> {
+    serde_json::from_str::<Value>(definition).unwrap()["States"].as_object().unwrap().values().cloned().collect()
+}
+
+fn invocations() -> impl Iterator<Item = Value> {
+    [UPGRADE, LEG].into_iter().flat_map(states).filter(|state| state["Parameters"]["FunctionName"].is_string())
+}
+
+#[test]
+fn the_template_substitutes_exactly_what_each_definition_names() {
+    for (resource, definition) in [("UpgradeStateMachine", UPGRADE), ("LegStateMachine", LEG)] {
+        let named: BTreeSet<_> = definition.split("${").skip(1).map(|rest| rest.split('}').next().unwrap()).collect();
+        let properties = &template()["Resources"][resource]["Properties"];
+        let given = properties["DefinitionSubstitutions"].as_object().unwrap();
+        assert_eq!(given.keys().map(String::as_str).collect::<BTreeSet<_>>(), named);
+        let may_invoke = properties["Policies"][0]["Statement"][0]["Resource"].as_array().unwrap();
+        assert!(given.iter().filter(|(key, _)| key.ends_with("Function")).all(|(_, arn)| may_invoke.contains(arn)));
+    }
+}
+
+#[test]
+fn each_function_is_deployed_and_may_assume_the_one_role_that_it_uses() {
+    let resources = &template()["Resources"];
+    assert_eq!(fs::read_dir(project("functions")).unwrap().count(), FUNCTIONS.len());
+    for (name, id) in FUNCTIONS {
+        let properties = &resources[id]["Properties"];
+        assert_eq!(properties["CodeUri"], format!("../target/lambda/{name}/"));
+        let source = read(&format!("functions/{name}/src/lib.rs"));
+        for (role, call) in [("Reader", "deployment.reader("), ("Operator", "deployment.operator(")] {
+            let may_assume = properties["Policies"].as_array().unwrap().contains(&format!("Assume{role}").into());
+            let trust = &resources[format!("{role}Role")]["Properties"]["AssumeRolePolicyDocument"];
+            let is_trusted =
+                trust["Statement"][0]["Principal"]["AWS"].as_array().unwrap().contains(&format!("{id}Role.Arn").into());
+            assert_eq!([may_assume, is_trusted], [source.contains(call); 2], "{name} and the {role}");
+        }
+    }
+}
+
+#[test]
+fn no_function_can_outlive_its_task_or_the_locks_quiet_period() {
+    let timeout = template()["Globals"]["Function"]["Timeout"].as_i64().unwrap();
+    assert!(timeout < QUIET_PERIOD.as_secs() && read("infra/template.yaml").matches("Timeout:").count() == 1);
+    assert!(invocations().all(|task| task["TimeoutSeconds"].as_i64().unwrap() > timeout));
+}
+
+#[test]
+fn every_invocation_retries_with_jitter_and_catches_the_rest() {
+    for task in invocations() {
+        assert_eq!(task["Catch"][0]["ErrorEquals"][0], "States.ALL");
+        assert_eq!(task["Retry"][0]["JitterStrategy"], "FULL");
+        let names =
+            task["Retry"].as_array().unwrap().iter().flat_map(|retrier| retrier["ErrorEquals"].as_array().unwrap());
+        let ours = names.map(|name| name.as_str().unwrap()).filter(|name| name.starts_with("Stepup."));
+        let retried: Vec<Class> = ours.map(|name| name.parse().unwrap()).collect();
+        let is_last_resort = task["Parameters"]["Payload"]["attempt"] == "last";
+        assert!(is_last_resort || retried == [Class::Transient, Class::Unreachable, Class::Unauthorized], "{task}");
+    }
+}
+
+#[test]
+fn the_cause_of_last_resort_is_a_result() {
+    let cause = states(UPGRADE).into_iter().find_map(|state| state["Cause"].as_str().map(str::to_owned)).unwrap();
+    assert_eq!(serde_json::from_str::<RunResult>(&cause).unwrap().outcome, Outcome::Failed);
+}
+
+#[test]
+fn the_docs_list_every_code_outcome_and_error_name() {
+    let page = read("docs/findings.md");
+    let documented: BTreeSet<_> =
+        page.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split('`').next()?.to_owned())).collect();
+    assert_eq!(documented, Code::iter().map(|code| code.to_string()).collect());
+    assert!(Outcome::iter().all(|outcome| read("docs/results.md").contains(&format!("`{outcome}`"))));
+    assert!(Class::iter().all(|class| read("docs/architecture.md").contains(&format!("`{class}`"))));
+}

@@ -1,0 +1,96 @@
+//! Every scenario against its reviewed transcript. `UPDATE_TRANSCRIPTS=1 cargo test` rewrites them.
+
+use std::fs;
+
+use serde_json::json;
+use similar_asserts::assert_eq;
+use stepup_cli::{Rehearsal, Timeline};
+
+use crate::harness::{Inspect, document, project, rehearse, scenario_path, with_fault};
+
+fn transcript(rehearsal: Rehearsal) -> String {
+    let timeline = Timeline(&Rehearsal { about: String::new(), ..rehearsal }).to_string();
+    anstream::adapter::strip_str(timeline.trim_start()).to_string()
+}
+
+async fn check(name: &str) {
+    let document = document(name);
+    let rehearsal = rehearse(&document).await;
+    let record = rehearsal.record.clone();
+    let (path, actual) = (scenario_path(name).with_extension("txt"), transcript(rehearsal));
+    if std::env::var_os("UPDATE_TRANSCRIPTS").is_some() {
+        fs::write(&path, &actual).unwrap();
+    }
+    assert_eq!(reviewed: fs::read_to_string(path).unwrap(), actual: actual);
+
+    if record.result["outcome"] == "Upgraded" {
+        let mut afterwards = record.world.clone();
+        afterwards["request"]["targetVersion"] = record.result["toVersion"].clone();
+        let again = rehearse(&afterwards).await.record;
+        again.assert_outcome("UpToDate");
+        assert_eq!(again.writes, []);
+    }
+    if !record.accepted().is_empty() && record.transitions < 500 {
+        assert_eq!(rehearse(&with_fault(document, json!({"pageSize": 1}))).await.record.essence(), record.essence());
+    }
+}
+
+macro_rules! scenarios {
+    ($($name:ident)*) => {
+        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[tokio::test]
+            async fn $name() {
+                check(&stringify!($name).replace('_', "-")).await;
+            }
+        )*
+    };
+}
+
+scenarios! {
+    active_but_busy
+    amazon_linux_2_ends
+    bottlerocket_current
+    bottlerocket_stack
+    control_plane_already_moved
+    control_plane_fails
+    control_plane_outlasts_the_run
+    dry_run
+    group_fails_beside_another
+    kube_proxy_crashes
+    kube_proxy_left_broken
+    kube_proxy_mirror
+    kube_proxy_mirror_is_behind
+    kube_proxy_pull_through
+    kube_proxy_registry_denies
+    kube_proxy_tag
+    lost_replies
+    minimal_tags_begin
+    minimal_tags_end
+    no_kube_proxy
+    operator_may_not_patch
+    operator_not_enrolled
+    pinned_release_refused
+    private_endpoint
+    reference
+    release_refused
+    servers_never_agree
+    slow_control_plane
+    target_below_cluster
+    throttled_polls
+    token_outlives_the_wait
+    ubuntu_join
+    unmanaged_nodes
+    up_to_date
+    update_already_running
+    version_as_number
+    version_flapping
+    version_quoted
+}
+
+#[test]
+fn every_scenario_file_is_listed() {
+    let paths = fs::read_dir(project("tests/scenarios")).unwrap().map(|entry| entry.unwrap().path());
+    let stems = paths.map(|path| path.file_stem().unwrap().to_string_lossy().replace('-', "_"));
+    assert_eq!(stems.filter(|stem| !NAMES.contains(&stem.as_str())).collect::<Vec<_>>(), [""; 0]);
+}
