@@ -145,6 +145,31 @@ async fn the_right_versions_are_no_success_while_kube_proxy_cannot_run() {
 }
 
 #[tokio::test]
+async fn a_dead_nodes_pod_that_never_goes_does_not_fail_the_rollout() {
+    let metadata = json!({"name": "dead", "labels": {"eks.amazonaws.com/nodegroup": "general"}});
+    let node = json!({"kind": "Node", "metadata": metadata, "status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    let group = json!({"nodegroupName": "general", "scalingConfig": {"desiredSize": 11}, "updateConfig": {"maxUnavailable": 11}});
+    rehearse(&plain(json!({"nodegroups": [group], "kubernetes": [node]}))).await.record.assert_outcome("Upgraded");
+}
+
+#[tokio::test]
+async fn a_managed_kube_proxy_that_another_tool_edited_is_reinstalled() {
+    for tag in ["v1.33.11", "v1.31.14-minimal-eksbuild.20"] {
+        let mut document = document("kube-proxy-left-broken");
+        let repository = "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/kube-proxy";
+        document["registry"][repository].as_array_mut().unwrap().push("v1.31.14-minimal-eksbuild.20".into());
+        document["kubernetes"][0]["spec"]["template"]["spec"]["containers"][0]["image"] =
+            format!("{repository}:{tag}").into();
+        document["kubernetes"].as_array_mut().unwrap().pop();
+        (document["addons"], document["request"]["targetVersion"]) =
+            (json!([{"addonName": "kube-proxy"}]), "current".into());
+        let record = rehearse(&document).await.record;
+        record.assert_outcome("Upgraded");
+        assert_eq!(record.kube_proxy()["image"], format!("{repository}:v1.33.10-minimal-eksbuild.62"));
+    }
+}
+
+#[tokio::test]
 async fn a_young_release_is_passed_over_for_the_one_before_it() {
     let path = "/aws/service/eks/optimized-ami/1.35/amazon-linux-2023/x86_64/standard/recommended/release_version";
     let young = json!({"Value": "1.35.10-20261130", "LastModifiedDate": "2026-11-30T12:00:00Z"});

@@ -102,6 +102,7 @@ pub(crate) fn kube_proxy(tag: &str, pods: &[(&str, PodState)]) -> Workload {
         image: kube_proxy_image(tag),
         controller: Controller::InStep,
         desired: pods.len(),
+        max_unavailable: 1,
         pods: pods.iter().enumerate().map(pod).collect(),
     }
 }

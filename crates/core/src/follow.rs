@@ -62,8 +62,9 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
 
 /// Makes the live value the change's prior value, unless the add-on is already there.
 fn rebase_addon(change: &mut AddonChange, live: &Addon) -> bool {
-    let is_there =
-        live.version.is_newer_than(&change.to) || (live.version == change.to && live.status != Status::UpdateFailed);
+    // A change to the same version reinstalls an add-on whose pods are not what EKS says.
+    let is_repair = change.from == change.to || live.status == Status::UpdateFailed;
+    let is_there = live.version.is_newer_than(&change.to) || (live.version == change.to && !is_repair);
     if !is_there {
         change.from = live.version.clone();
     }
@@ -208,9 +209,10 @@ pub fn not_awaited(change: &Change) -> Finding {
     Code::UpdateUnderWay.warning(change.resource(), message, "Plan again once it has ended.")
 }
 
-/// Settles a running entry whose update EKS no longer knows, because its resource was deleted.
+/// Settles a running entry whose update EKS does not know. Its resource was deleted, and if the update is
+/// an earlier run's, perhaps made again under the same name. One that this run started may only be too new.
 pub fn observe_missing(entry: &mut Entry, subject: Subject<'_>, now: Timestamp) -> Option<String> {
-    matches!(subject, Subject::Gone).then(|| {
+    (matches!(subject, Subject::Gone) || entry.slot.is_none()).then(|| {
         entry.set(Progress::Unneeded, now);
         format!("{} was deleted during its update.", entry.change.resource())
     })
@@ -275,6 +277,14 @@ mod tests {
             );
             assert_eq!(entry.progress, progress);
         }
+    }
+
+    #[test]
+    fn an_adopted_update_that_eks_no_longer_knows_is_let_go() {
+        let mut entry = control_plane();
+        entry.launch(Progress::Running { update: "of-a-deleted-cluster".into() }, at(0));
+        observe_missing(&mut entry, Subject::ControlPlane(Minor::v1(34)), at(10));
+        assert!(!entry.is_open());
     }
 
     #[test]

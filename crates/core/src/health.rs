@@ -10,7 +10,7 @@ use crate::{
     finding::{Code, Finding},
     journal::{Entry, Progress},
     live::{Node, NodeState, Pod, PodState, Snapshot, Status, SystemWorkload, Workload},
-    names::{GroupName, NodeName},
+    names::{AddonName, GroupName, NodeName},
     text::{counted, listed},
 };
 
@@ -21,6 +21,7 @@ const REMEDY: &str = "Find the cause with `kubectl describe`, mend it, then run 
 #[serde(rename_all = "camelCase")]
 pub struct Baseline {
     cluster_issues: Vec<String>,
+    degraded_addons: BTreeSet<AddonName>,
     unready_nodes: BTreeSet<NodeName>,
     ready_nodes: BTreeMap<GroupName, usize>,
     missing_pods: BTreeMap<SystemWorkload, usize>,
@@ -30,8 +31,10 @@ impl Baseline {
     pub(crate) fn of(snapshot: &Snapshot, now: Timestamp) -> Self {
         let unready = snapshot.nodes.iter().filter(|node| node.state == NodeState::NotReady);
         let ready = |group| snapshot.nodes_of(group).filter(|node| node.state == NodeState::Ready).count();
+        let degraded = snapshot.addons.iter().filter(|addon| addon.status == Status::Degraded);
         let mut baseline = Self {
             cluster_issues: snapshot.cluster.issues.clone(),
+            degraded_addons: degraded.map(|addon| addon.name.clone()).collect(),
             unready_nodes: unready.map(|node| node.name.clone()).collect(),
             ready_nodes: snapshot.groups.iter().map(|group| (group.name.clone(), ready(&group.name))).collect(),
             missing_pods: BTreeMap::new(),
@@ -120,8 +123,8 @@ fn not_in_effect(change: &Change, snapshot: &Snapshot, baseline: &Baseline) -> O
     let trouble = match change {
         Change::Addon(change) => {
             let live = snapshot.addon(&change.name)?;
-            let is_well =
-                live.status == Status::Active || (live.status == Status::Degraded && snapshot.nodes.is_empty());
+            let is_well = live.status == Status::Active
+                || (live.status == Status::Degraded && baseline.degraded_addons.contains(&live.name));
             (change.to.is_newer_than(&live.version) || !is_well)
                 .then(|| format!("is {} at {} (issues: {})", live.status, live.version, listed(&live.issues)))?
         }

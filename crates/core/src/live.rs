@@ -207,7 +207,22 @@ pub struct Workload {
     pub image: Image,
     pub controller: Controller,
     pub desired: usize,
+    /// How many pods may be down before a rollout stops taking more.
+    pub max_unavailable: usize,
     pub pods: Vec<Pod>,
+}
+
+impl Workload {
+    /// Whether pods have tried to run and none can.
+    pub(crate) fn is_dead(&self) -> bool {
+        self.pods.iter().any(|pod| pod.state.is_broken()) && self.pods.iter().all(|pod| pod.state != PodState::Ready)
+    }
+
+    /// The oldest Kubernetes version in the tags of the pods that are running.
+    pub(crate) fn oldest_running(&self) -> Option<Minor> {
+        let running = self.pods.iter().filter(|pod| pod.state == PodState::Ready);
+        running.filter_map(|pod| pod.image.as_ref()?.tag.as_ref()?.minor()).min()
+    }
 }
 
 /// What the workload's controller does about a changed template.
@@ -239,6 +254,9 @@ pub enum PodState {
     CannotPull,
     #[strum(to_string = "keeps crashing")]
     Crashing,
+    /// A DaemonSet's pod that is being deleted. On a dead node it stays so, and gets no successor.
+    #[strum(to_string = "is being deleted")]
+    Terminating,
 }
 
 impl PodState {

@@ -14,8 +14,8 @@ use crate::{
     text::{counted, listed, spoken},
 };
 
-/// Kubernetes' own default deadline for a Deployment that makes no progress.
-const STALL_MAX: SignedDuration = SignedDuration::from_mins(10);
+/// Twice Kubernetes' own deadline for a Deployment without progress: an undo is a second rollout, and no cure for a slow one.
+const STALL_MAX: SignedDuration = SignedDuration::from_mins(20);
 /// A node without kube-proxy has stale Service rules, so a pod that cannot start gets only a few retries.
 const BROKEN_MAX: SignedDuration = SignedDuration::from_mins(2);
 
@@ -231,7 +231,7 @@ mod tests {
         case.excuses = Excuses::new(&snapshot.nodes, &Baseline::of(&snapshot, at(0)), &[], at(0));
         case.sees(10, NEW, &[(OLD, PodState::NotReady)]);
         assert!(case.entry.is_under_way());
-        case.sees(20, NEW, &[(OLD, PodState::NotReady), (NEW, PodState::Ready)]);
+        case.sees(20, NEW, &[(OLD, PodState::Terminating), (NEW, PodState::Ready)]);
         assert_eq!(case.entry.progress, Progress::Applied);
     }
 

@@ -49,7 +49,9 @@ struct NodeInfo {
 
 impl Kube {
     pub async fn nodes(&self) -> Result<Vec<Node>> {
-        self.list(NODES, None, |object| node(object).map(Some)).await
+        // A Node that a controller made ahead of its machine has no kubelet yet.
+        let has_kubelet = |object: &NodeObject| !object.status.node_info.kubelet_version.is_empty();
+        self.list(NODES, None, |object| Some(object).filter(has_kubelet).map(node).transpose()).await
     }
 
     /// Fails unless the caller can list nodes, at the cost of one node.

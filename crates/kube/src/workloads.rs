@@ -1,8 +1,11 @@
 //! The system workloads and their pods: reading them, and setting an image.
 
 use k8s_openapi::{
-    api::authorization::v1::SubjectAccessReviewStatus,
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+    api::{apps::v1::RollingUpdateDaemonSet, authorization::v1::SubjectAccessReviewStatus},
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
+    },
 };
 use kube::core::{
     Request, Selector,
@@ -42,6 +45,8 @@ struct WorkloadSpec {
 #[derive(Deserialize)]
 struct Strategy {
     r#type: Option<String>,
+    #[serde(rename = "rollingUpdate")]
+    rolling_update: Option<RollingUpdateDaemonSet>,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,9 +120,9 @@ impl Kube {
 
         let selector = Selector::try_from(spec.selector).map_err(|error| unexpected("a label selector", &error))?;
         let path = format!("/api/v1/namespaces/{NAMESPACE}/pods");
-        let pods = self.list(&path, Some(selector.to_string()), |object| pod(object, &main.name)).await?;
+        let pods = self.list(&path, Some(selector.to_string()), |object| pod(object, id, &main.name)).await?;
 
-        let is_on_delete = spec.update_strategy.is_some_and(|it| it.r#type.as_deref() == Some("OnDelete"));
+        let is_on_delete = spec.update_strategy.as_ref().is_some_and(|it| it.r#type.as_deref() == Some("OnDelete"));
         let controller = if is_on_delete || spec.paused == Some(true) {
             Controller::Manual
         } else if status.observed_generation >= metadata.generation {
@@ -126,7 +131,17 @@ impl Kube {
             Controller::Behind
         };
         let desired = spec.replicas.unwrap_or(status.desired_number_scheduled);
-        Ok(Some(Workload { id, container: main.name.clone(), image: image(&main.image)?, controller, desired, pods }))
+        let max_unavailable = match spec.update_strategy.and_then(|it| it.rolling_update?.max_unavailable) {
+            Some(IntOrString::Int(pods)) => usize::try_from(pods).ok(),
+            Some(IntOrString::String(share)) => {
+                share.trim_end_matches('%').parse::<usize>().ok().map(|it| it.saturating_mul(desired).div_ceil(100))
+            }
+            None => Some(1),
+        };
+        let max_unavailable =
+            max_unavailable.ok_or_else(|| Class::Unexpected.error("maxUnavailable is no count or share"))?;
+        let (container, image) = (main.name.clone(), image(&main.image)?);
+        Ok(Some(Workload { id, container, image, controller, desired, max_unavailable, pods }))
     }
 
     /// Changes one container's image and nothing else.
@@ -161,9 +176,12 @@ fn image(text: &str) -> Result<Image> {
     text.parse().map_err(|error| unexpected("a container's image", &error))
 }
 
-/// `None` for a pod that has ended or is being deleted.
-fn pod(PodObject { metadata, spec, status }: PodObject, container: &str) -> Result<Option<Pod>> {
-    if metadata.deletion_timestamp.is_some() || matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+/// `None` for a pod that has ended, or that a Deployment has already replaced.
+fn pod(PodObject { metadata, spec, status }: PodObject, of: SystemWorkload, container: &str) -> Result<Option<Pod>> {
+    let terminating = metadata.deletion_timestamp.map(|_| PodState::Terminating);
+    if (terminating.is_some() && of.kind() == WorkloadKind::Deployment)
+        || matches!(status.phase.as_str(), "Succeeded" | "Failed")
+    {
         return Ok(None);
     }
     let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
@@ -178,6 +196,6 @@ fn pod(PodObject { metadata, spec, status }: PodObject, container: &str) -> Resu
         name: metadata.name.ok_or_else(|| Class::Unexpected.error("Kubernetes listed a pod without a name"))?,
         node: spec.node_name.map(Into::into),
         image: spec.containers.iter().find(|it| it.name == container).map(|it| image(&it.image)).transpose()?,
-        state: trouble.unwrap_or(if is_ready { PodState::Ready } else { PodState::NotReady }),
+        state: terminating.or(trouble).unwrap_or(if is_ready { PodState::Ready } else { PodState::NotReady }),
     }))
 }

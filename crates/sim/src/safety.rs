@@ -191,7 +191,7 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
             format!("{name} was pointed at {to}, which does not exist"),
         );
         let is_lower = numbers(split_image(to).1) < numbers(split_image(from).1);
-        let was_working = world.health_of(template(old)) == Health::Ready;
+        let was_working = world.health_of(template(old)) == Health::Ready && !world.is_rolling_from(key, template(new));
         breaches.add_if(is_lower && was_working, 2, format!("{name} was sent back to {to}"));
     }
     let version = world.state.cluster.version;

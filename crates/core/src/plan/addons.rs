@@ -106,6 +106,14 @@ impl Planner<'_> {
         self.addon.name == SystemWorkload::KubeProxy.addon()
     }
 
+    /// Whether another tool has put a managed kube-proxy on an image that is missing, or of an older minor.
+    fn is_astray(&self) -> bool {
+        let workload = self.inputs.snapshot.workload(SystemWorkload::KubeProxy).filter(|_| self.is_kube_proxy());
+        workload.is_some_and(|it| {
+            it.is_dead() || it.oldest_running().is_some_and(|minor| Some(minor) < self.addon.version.minor())
+        })
+    }
+
     fn keep(&self, draft: &mut Draft) {
         let Addon { name, version: current, .. } = self.addon;
         draft.note(kept(self.resource(), current.as_str()));
@@ -133,7 +141,7 @@ impl Planner<'_> {
                 goal = self.bridge(catalogue, goal, version, draft);
             }
             // A failed update can leave the new version's number on an add-on that never got there.
-            let must_repeat = version == route.from && self.addon.status == Status::UpdateFailed;
+            let must_repeat = version == route.from && (self.addon.status == Status::UpdateFailed || self.is_astray());
             if goal == current && !(must_repeat && self.runs_on(current, version)) {
                 continue;
             }

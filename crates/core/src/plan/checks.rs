@@ -7,7 +7,8 @@ use crate::{
     change::Resource,
     finding::Code,
     health::{self, Baseline},
-    live::{Status, SystemWorkload},
+    live::{NodeState, PodState, Status, SystemWorkload},
+    names::NodeName,
     request::VersionChoice,
     text::listed,
     version::Minor,
@@ -18,6 +19,7 @@ pub(super) fn run(inputs: Inputs<'_>, draft: &mut Draft) {
     ill_health(inputs, draft);
     node_skew(inputs, draft);
     kube_proxy_skew(inputs, draft);
+    kube_proxy_health(inputs, draft);
     unmanaged_nodes(inputs, draft);
 }
 
@@ -68,11 +70,39 @@ fn node_skew(Inputs { request, route, snapshot, .. }: Inputs<'_>, draft: &mut Dr
 
 fn kube_proxy_skew(Inputs { request, route, snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
     let name = SystemWorkload::KubeProxy.addon();
+    // A tag that does not exist is no version, and is repaired.
+    let running = snapshot.workload(SystemWorkload::KubeProxy).and_then(|live| live.oldest_running());
+    if let Some(minor) = running.filter(|minor| *minor > route.from) {
+        let message = format!("kube-proxy is at {minor}, ahead of the {} control plane.", route.from);
+        draft.note(Code::VersionSkew.blocker(&name, message, format!("Put it back to {} first.", route.from)));
+    }
     let is_kept = request.addon_version(&name) == Some(&VersionChoice::Keep) && route.target > route.from;
     if let Some(minor) = kube_proxy::live_minor(snapshot).filter(|minor| is_kept && !minor.may_serve(route.target)) {
         let message =
             format!("kube-proxy is kept on {minor}, which a {} control plane does not support.", route.target);
         draft.note(Code::VersionSkew.blocker(name, message, "Remove its `keep`, or choose a lower target."));
+    }
+}
+
+fn kube_proxy_health(Inputs { route, snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    let Some(live) = snapshot.workload(SystemWorkload::KubeProxy) else { return };
+    let resource = Resource::Workload(live.id);
+    let is_down =
+        |name: &NodeName| snapshot.nodes.iter().any(|node| node.name == *name && node.state == NodeState::NotReady);
+    let stuck: Vec<_> =
+        live.pods.iter().filter(|pod| pod.state != PodState::Ready).filter_map(|pod| pod.node.as_ref()).collect();
+    let stuck: Vec<_> = stuck.into_iter().filter(|node| is_down(node)).collect();
+    if live.is_dead() {
+        if !draft.is_empty() && !draft.changes_kube_proxy(..=route.from) {
+            let message = format!("No pod of {resource} can run {}, so no new node would become Ready.", live.image);
+            draft.note(Code::ResourceUnhealthy.blocker(resource, message, "Mend kube-proxy first."));
+        }
+    } else if stuck.len() >= live.max_unavailable.max(1) && draft.changes_kube_proxy(..) {
+        let message = format!(
+            "Nodes that are not Ready use up the `maxUnavailable` of {resource}, so its rollout would stall: {}.",
+            listed(stuck)
+        );
+        draft.note(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove those nodes."));
     }
 }
 

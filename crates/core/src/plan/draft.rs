@@ -1,6 +1,6 @@
 //! A plan while it is being made.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, ops::RangeBounds};
 
 use super::{Leg, Route};
 use crate::{
@@ -44,6 +44,14 @@ impl Draft {
 
     pub(super) fn changes(&self, resource: &Resource) -> bool {
         self.legs.values().flatten().any(|change| change.resource() == *resource)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.legs.is_empty()
+    }
+
+    pub(super) fn changes_kube_proxy(&self, versions: impl RangeBounds<Minor>) -> bool {
+        self.legs.range(versions).flat_map(|(_, changes)| changes).any(Change::is_kube_proxy)
     }
 
     pub(super) fn finish(self) -> Result<(Vec<Leg>, Vec<Finding>), Vec<Finding>> {

@@ -190,7 +190,7 @@ impl<'a> Picker<'a> {
         // A workload that was pinned by digest stays pinned, where the registry gave one.
         let digest = self.current.digest.as_ref().and(evidence).and_then(|known| known.get(tag)?.clone());
         let is_same_image = digest.is_some() && digest == self.current.digest;
-        if is_same_image || in_use.is_some_and(|in_use| !tag.is_newer_than(in_use) && in_use.minor() <= Some(version)) {
+        if is_same_image || in_use.is_some_and(|in_use| !tag.is_newer_than(in_use)) {
             return (None, Vec::new());
         }
 

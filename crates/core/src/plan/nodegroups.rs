@@ -1,6 +1,6 @@
 //! Choosing the release of each managed node group.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 
 use super::{Draft, Inputs};
 use crate::{
@@ -157,7 +157,18 @@ impl Planner<'_> {
             Some(release) if !family.fits(release, version) => {
                 self.left_to_eks(version, format!("SSM gives {release}, which is no {ami_type} release for it"), draft)
             }
+            None if request.deny_images.iter().any(|denied| family.fits(&denied.into(), version)) => {
+                let message =
+                    format!("EKS chooses the release of {}, and might choose one in `denyImages`.", self.resource());
+                draft.note(Code::ImageUnavailable.blocker(self.resource(), message, "Pin its `releaseVersion`."));
+                None
+            }
             Some(release) if is_comparable && self.is_older(Some(release), current.release.as_ref()) => {
+                if request.deny_images.iter().any(|denied| current.release == Some(denied.into())) {
+                    let message = format!("{} is on a denied release, and every other is older.", self.resource());
+                    draft.note(Code::ImageUnavailable.blocker(self.resource(), message, "Wait for a newer one."));
+                    return None;
+                }
                 // Bottlerocket builds each release for every version, so the one in use is there too.
                 Some((GroupRelease { version, release: current.release.clone(), ami: None }, OnRefusal::Stop))
             }
@@ -183,20 +194,28 @@ impl Planner<'_> {
     }
 
     fn is_news(&self, image: &StockImage, version: Minor) -> bool {
-        let Some(release) = &image.release else { return !self.already_has(image.ami.as_ref()) };
+        let Some(release) = &image.release else { return !self.already_has(image) };
         self.family().is_some_and(|family| family.fits(release, version))
             && self.is_older(self.group.release.as_ref(), Some(release))
     }
 
     /// Windows publishes no release, so its nodes' AMI decides, or what asking EKS for that AMI last gave.
-    fn already_has(&self, ami: Option<&AmiId>) -> bool {
+    fn already_has(&self, image: &StockImage) -> bool {
+        let ami = image.ami.as_ref();
         let nodes = || self.inputs.snapshot.nodes_of(&self.group.name);
         let was_asked_for =
             self.inputs.journal.history(self.resource()).filter(|entry| entry.has_succeeded()).any(|entry| {
                 matches!(&entry.change, Change::Nodegroup(GroupChange { to, .. })
                 if to.ami.as_ref() == ami && to.release == self.group.release)
             });
-        was_asked_for || (nodes().next().is_some() && nodes().all(|node| node.ami.as_ref() == ami))
+        // Releases are monthly and named after their day, which is all there is to go by in an empty group.
+        let day =
+            self.group.release.as_ref().and_then(|it| Date::strptime("%Y.%m.%d", it.as_str().split_once('-')?.1).ok());
+        let is_this_months = day.is_some_and(|day| {
+            TimeZone::UTC.to_datetime(image.published).date().duration_since(day).as_hours() < 21 * 24
+        });
+        was_asked_for
+            || if nodes().next().is_some() { nodes().all(|node| node.ami.as_ref() == ami) } else { is_this_months }
     }
 
     fn left_to_eks(&self, version: Minor, why: String, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
@@ -225,7 +244,8 @@ impl Planner<'_> {
         let (message, remedy) = match self.images(version) {
             [] => (
                 format!("AWS publishes no {ami_type} image for Kubernetes {version}."),
-                "Move its workloads to a group of a type that has one (Amazon Linux 2 ends at 1.32), or lower the target.",
+                "Move its workloads to a group of a type that has one (Amazon Linux 2 ends at 1.32), or lower the target. \
+                 If you know of a release, pin it with `releaseVersion`.",
             ),
             _ => (
                 format!("Every {ami_type} image for {version} is in `denyImages`."),

@@ -50,6 +50,11 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn unknown_key(&self, key: &str, known: &[&str]) -> Box<Finding> {
+        if ["nodeRolls", "waive", "window", "freezes", "approval", "soakMinutes", "alarms", "rollback"].contains(&key) {
+            // Running without a safeguard that was asked for would be worse than not running.
+            let message = format!("This release does not support \"{key}\".");
+            return Code::UnknownKey.blocker(&self.path, message, "Remove it, if the run is safe without it.").into();
+        }
         let message = format!("{} is not a key that eks-stepup knows here.", quoted(key));
         Code::UnknownKey.blocker(&self.path, message, suggestion(key, known)).into()
     }

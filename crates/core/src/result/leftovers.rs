@@ -6,7 +6,7 @@ use crate::{
     change::{Change, Resource},
     finding::{Code, Finding},
     journal::{Entry, Progress},
-    live::{PodState, Snapshot, SystemWorkload, Workload},
+    live::{Snapshot, SystemWorkload},
     plan::Plan,
     request::{Request, VersionChoice},
     text::listed,
@@ -28,7 +28,7 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
     if live.cluster.version < target {
         old.insert(Resource::ControlPlane, format!("is at {}, not {target}", live.cluster.version));
     }
-    old.extend(old_kube_proxy(request, live, target).or_else(|| dead_kube_proxy(live)));
+    old.extend(old_kube_proxy(request, live, target));
     for group in live.groups.iter().filter(|group| !request.skips(&group.name)) {
         let nodes: Vec<_> =
             live.nodes_of(&group.name).filter(|node| node.kubelet < target).map(|node| &node.name).collect();
@@ -40,8 +40,15 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
         }
     }
 
-    let finding =
-        |(resource, state)| Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), "Run again.");
+    let finding = |(resource, state): (Resource, String)| {
+        let is_edited = matches!(resource, Resource::Workload(id) if live.addon(&id.addon()).is_some());
+        let remedy = if is_edited {
+            "If its image was edited, run again with its `resolveConflicts` set to OVERWRITE."
+        } else {
+            "Run again."
+        };
+        Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), remedy)
+    };
     old.into_iter().map(finding).chain(old_unmanaged_nodes(live, target)).collect()
 }
 
@@ -64,19 +71,16 @@ fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
     actual.map(|actual| format!("is at {actual}, not {}", goal.after()))
 }
 
-/// A kube-proxy that appeared, or went back, after the plan was made.
+/// Judged by its pods: a template or an add-on at the target counts for nothing while they are not.
 fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(Resource, String)> {
-    let id = SystemWorkload::KubeProxy;
-    let tag = live.self_managed(id)?.image.tag.as_ref()?;
-    let is_held = matches!(request.addon_version(&id.addon()), Some(VersionChoice::Keep | VersionChoice::Exact(_)));
-    (!is_held && tag.minor()? < target).then(|| (Resource::Workload(id), format!("is at {tag}, older than {target}")))
-}
-
-/// The right image in the template counts for nothing while no pod runs it.
-fn dead_kube_proxy(live: &Snapshot) -> Option<(Resource, String)> {
-    let Workload { id, pods, image, .. } = live.workload(SystemWorkload::KubeProxy)?;
-    let is_dead = pods.iter().any(|pod| pod.state.is_broken()) && pods.iter().all(|pod| pod.state != PodState::Ready);
-    is_dead.then(|| (Resource::Workload(*id), format!("has no pod that can run {}", image.label())))
+    let workload = live.workload(SystemWorkload::KubeProxy)?;
+    let is_held =
+        matches!(request.addon_version(&workload.id.addon()), Some(VersionChoice::Keep | VersionChoice::Exact(_)));
+    let state = match workload.oldest_running().filter(|minor| *minor < target && !is_held) {
+        Some(minor) => format!("has pods of {minor}, older than {target}"),
+        None => workload.is_dead().then(|| format!("has no pod that can run {}", workload.image.label()))?,
+    };
+    Some((Resource::Workload(workload.id), state))
 }
 
 fn old_unmanaged_nodes(live: &Snapshot, target: Minor) -> Option<Finding> {

@@ -27,6 +27,8 @@ pub(crate) enum Health {
     Starting,
     CannotPull,
     Crashing,
+    /// Deleted on a node that does not answer, which is where it stays.
+    Terminating,
 }
 
 struct Pod<'a> {
@@ -92,7 +94,8 @@ impl World {
                 "spec": {"containers": [{"name": name, "image": format!("{repository}:{tag}")}]},
             }},
         });
-        workload.fill(if kind == "Deployment" { json!({"spec": {"replicas": 2}}) } else { json!({}) });
+        let rolling = json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}}});
+        workload.fill(json!({"spec": if kind == "Deployment" { json!({"replicas": 2}) } else { rolling }}));
         workload
     }
 
@@ -144,6 +147,12 @@ impl World {
             self.rollouts.insert(key, Rollout { previous, started: self.second });
         }
         self.objects.put(object);
+    }
+
+    /// Whether `template` is the one that an unfinished rollout is leaving.
+    pub(crate) fn is_rolling_from(&self, key: &Key, template: &Value) -> bool {
+        let is_unfinished = |rollout: &Rollout| self.second - rollout.started < u64::from(self.state.seconds.addon);
+        self.rollouts.get(key).is_some_and(|rollout| rollout.previous == *template && is_unfinished(rollout))
     }
 
     /// What becomes of a pod of this template once it has had time to start.
@@ -199,7 +208,9 @@ impl World {
             Some(elapsed) => (count * elapsed / duration, count * elapsed / duration + 1),
         };
         let pod = |(seat, node): (u64, Option<&'a Value>)| {
+            let is_on_dead_node = node.is_some_and(|node| !is_ready(node));
             let (template, health) = match old {
+                Some((template, _)) if is_on_dead_node => return Pod { node, template, health: Health::Terminating },
                 Some(old) if seat >= touched => old,
                 _ => (new, if seat < done { new_health } else { Health::Starting }),
             };
@@ -249,7 +260,7 @@ fn render(owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
     let node = pod.node.map(|node| node.text("/metadata/name"));
     let suffix = hash(format!("{seat}{node:?}{}", pod.template["spec"]), 5);
     let state = match pod.health {
-        Health::Ready => json!({"running": {}}),
+        Health::Ready | Health::Terminating => json!({"running": {}}),
         Health::Starting => json!({"waiting": {"reason": "ContainerCreating"}}),
         Health::CannotPull => json!({"waiting": {"reason": "ImagePullBackOff"}}),
         Health::Crashing => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
@@ -277,6 +288,9 @@ fn render(owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
             "containerStatuses": pod.template.list("/spec/containers").iter().map(status).collect::<Vec<_>>(),
         },
     });
+    if pod.health == Health::Terminating {
+        *object.slot(&["metadata", "deletionTimestamp"]) = owner["metadata"]["creationTimestamp"].clone();
+    }
     object.fill(pod.template.clone());
     object
 }

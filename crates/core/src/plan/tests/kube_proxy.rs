@@ -105,3 +105,22 @@ fn a_tag_that_has_gone_since_planning_is_chosen_again() {
     assert_eq!(again(&[OLD, "v1.33.5-eksbuild.2"]).unwrap().unwrap().to.label(), "v1.33.5-eksbuild.2");
     assert!(again(&[OLD]).is_err());
 }
+
+#[test]
+fn a_kube_proxy_that_cannot_be_moved_safely_blocks() {
+    let with_pods = |tag, pods: &[(&str, PodState)]| {
+        let mut case = Case::at(34);
+        case.snapshot.workloads = vec![fixtures::kube_proxy(tag, pods)];
+        case
+    };
+    let (ours, next) = ("v1.34.1-eksbuild.1", "v1.35.1-eksbuild.1");
+    let ahead = with_pods(next, &[(next, PodState::Ready)]).plan(json!({"targetVersion": "current"}));
+    assert_eq!((ahead.severity_of(Code::VersionSkew), ahead.legs.len()), (Some(Severity::Blocker), 0));
+    assert!(with_pods(ours, &[(ours, PodState::Crashing)]).plan(json!({})).is_blocked());
+
+    let mut stalling = with_pods(ours, &[(ours, PodState::NotReady), (ours, PodState::Ready)]);
+    stalling.snapshot.nodes[0].state = crate::live::NodeState::NotReady;
+    assert!(stalling.plan(json!({})).is_blocked());
+    stalling.snapshot.workloads[0].max_unavailable = 2;
+    assert!(!stalling.plan(json!({})).is_blocked());
+}

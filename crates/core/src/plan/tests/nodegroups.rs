@@ -62,3 +62,13 @@ fn a_young_image_is_no_reason_to_roll_within_a_minor() {
     let plan = case.plan(json!({}));
     assert_eq!((plan.legs.len(), plan.severity_of(Code::ImagePassedOver)), (0, Some(Severity::Info)));
 }
+
+#[test]
+fn a_denied_release_is_neither_carried_along_nor_left_to_chance() {
+    assert!(rocket("", "1.49.0-bbbbbbbb").plan(json!({"denyImages": "1.50.0-aaaaaaaa"})).is_blocked());
+    let mut case = Case::at(34);
+    case.snapshot.groups[0].ami_type = "WINDOWS_CORE_2022_x86_64".into();
+    let image = StockImage { release: None, ami: Some("ami-1".into()), published: at(-9_999_999) };
+    case.offers.images.insert(("WINDOWS_CORE_2022_x86_64".into(), Minor::v1(35)), vec![image]);
+    assert!(case.plan(json!({"denyImages": "1.35-2026.11.01"})).is_blocked() && !case.plan(json!({})).is_blocked());
+}
