@@ -5,7 +5,10 @@ metadata:
   name: stepup-reader
 rules:
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,9 +26,6 @@ metadata:
   name: stepup-reader
   namespace: kube-system
 rules:
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     resourceNames: [kube-proxy, aws-node, coredns]
@@ -58,5 +58,26 @@ metadata:
   name: stepup-operator
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stepup-operator}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}
+---
+# For cordoning a canary and evicting what landed on it. RBAC cannot narrow these to one node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stepup-operator
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stepup-operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stepup-operator}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}

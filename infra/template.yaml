@@ -6,6 +6,14 @@ Parameters:
   ClusterNames:
     Type: CommaDelimitedList
     Description: The clusters in this account, in any region, that runs may change. A name may contain * as a wildcard.
+  StackNames:
+    Type: CommaDelimitedList
+    Default: eksctl-*
+    Description: The CloudFormation stacks that runs may update. A name may contain * as a wildcard.
+  ParameterPaths:
+    Type: CommaDelimitedList
+    Default: /eks-stepup/*
+    Description: Your own SSM parameters that runs may read, for imageParameter and for stacks that take one.
   RolePrefix:
     Type: String
     Default: stepup
@@ -44,6 +52,7 @@ Resources:
         Partition: !Ref AWS::Partition
         LegStateMachine: !Ref LegStateMachine
         PlanFunction: !GetAtt PlanFunction.Arn
+        TidyUpFunction: !GetAtt TidyUpFunction.Arn
         ReportFunction: !GetAtt ReportFunction.Arn
       Policies:
         - Statement:
@@ -51,6 +60,7 @@ Resources:
               Action: lambda:InvokeFunction
               Resource:
                 - !GetAtt PlanFunction.Arn
+                - !GetAtt TidyUpFunction.Arn
                 - !GetAtt ReportFunction.Arn
             - Effect: Allow
               Action: states:StartExecution
@@ -102,7 +112,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: ../target/lambda/trigger-update/
-      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal]
+      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates]
 
   PollUpdateFunction:
     Type: AWS::Serverless::Function
@@ -126,19 +136,25 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: ../target/lambda/update-addon/
-      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal]
+      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates]
 
   UpdateNodegroupFunction:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: ../target/lambda/update-nodegroup/
-      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal]
+      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates]
 
   CheckHealthFunction:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: ../target/lambda/check-health/
       Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WriteJournal]
+
+  TidyUpFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../target/lambda/tidy-up/
+      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates]
 
   ReportFunction:
     Type: AWS::Serverless::Function
@@ -173,6 +189,11 @@ Resources:
           - Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 90}
             ExpiredObjectDeleteMarker: true
+          # Templates can hold secrets, and CloudFormation reads each one once.
+          - Status: Enabled
+            Prefix: templates/
+            ExpirationInDays: 1
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -243,6 +264,17 @@ Resources:
             Action: s3:DeleteObject
             Resource: !Sub ${Bucket.Arn}/clusters/*/lock.json
 
+  WriteTemplates:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Stores templates that are too large to send to CloudFormation inline
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub ${Bucket.Arn}/templates/*
+
   AssumeReader:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -301,6 +333,7 @@ Resources:
                 - !GetAtt TriggerUpdateFunctionRole.Arn
                 - !GetAtt UpdateAddonFunctionRole.Arn
                 - !GetAtt UpdateNodegroupFunctionRole.Arn
+                - !GetAtt TidyUpFunctionRole.Arn
 
   ReadClusters:
     Type: AWS::IAM::ManagedPolicy
@@ -311,9 +344,18 @@ Resources:
         Statement:
           - Effect: Allow
             Action:
+              - autoscaling:DescribeAutoScalingGroups
+              - cloudformation:DescribeChangeSet
+              - cloudformation:DescribeStackEvents
               - cloudformation:DescribeStackResources
               - cloudformation:DescribeStacks
+              - cloudformation:GetTemplate
+              - cloudformation:ListExports
               - cloudformation:ListStackResources
+              - ec2:DescribeImages
+              - ec2:DescribeInstances
+              - ec2:DescribeLaunchTemplateVersions
+              - ec2:GetConsoleOutput
               - ecr:DescribePullThroughCacheRules
               - eks:DescribeAddon
               - eks:DescribeAddonVersions
@@ -332,6 +374,13 @@ Resources:
           - Effect: Allow
             Action: [ssm:GetParameters, ssm:GetParametersByPath]
             Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
+          - Effect: Allow
+            Action: ssm:GetParameters
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:ssm:*:*:parameter${Names}
+                - Names: !Join [",arn:*:ssm:*:*:parameter", !Ref ParameterPaths]
 
   ChangeClusters:
     Type: AWS::IAM::ManagedPolicy
@@ -362,15 +411,35 @@ Resources:
               - !Sub
                 - arn:*:eks:*:*:addon/${Names}/*
                 - Names: !Join ["/*,arn:*:eks:*:*:addon/", !Ref ClusterNames]
-          # An add-on's role must be sent again with each update, and EKS checks that the caller could
-          # launch a node group's instances.
+          # A stack without a service role is updated with these permissions, and its resources' handlers need them.
+          - Effect: Allow
+            Action: [eks:UpdateNodegroupConfig, eks:TagResource, eks:UntagResource]
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:eks:*:*:nodegroup/${Names}/*
+                - Names: !Join ["/*,arn:*:eks:*:*:nodegroup/", !Ref ClusterNames]
+          - Effect: Allow
+            Action: [cloudformation:CreateChangeSet, cloudformation:ExecuteChangeSet, cloudformation:DeleteChangeSet]
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:cloudformation:*:*:stack/${Names}/*
+                - Names: !Join ["/*,arn:*:cloudformation:*:*:stack/", !Ref StackNames]
+          - Effect: Allow
+            Action: cloudformation:CreateChangeSet
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:aws:transform/*
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub ${Bucket.Arn}/templates/*
+          # An add-on's role must be sent again with each update, and a canary has its group's.
           - Effect: Allow
             Action: iam:PassRole
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*
             Condition:
-              StringEquals: {iam:PassedToService: eks.amazonaws.com}
+              StringEquals: {iam:PassedToService: [eks.amazonaws.com, !Sub "ec2.${AWS::URLSuffix}"]}
           - Effect: Allow
-            Action: [iam:GetRole, ec2:DescribeLaunchTemplateVersions]
+            Action: [iam:GetRole, ec2:CreateLaunchTemplateVersion, ec2:DescribeLaunchTemplates]
             Resource: "*"
           - Effect: Allow
             Action: ec2:RunInstances
@@ -382,6 +451,11 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {ec2:CreateAction: RunInstances}
+          - Effect: Allow
+            Action: ec2:TerminateInstances
+            Resource: "*"
+            Condition:
+              StringLike: {"aws:ResourceTag/eks-stepup:canary": !Ref ClusterNames}
 
 Outputs:
   StateMachineArn:

@@ -59,8 +59,7 @@ async fn what_must_be_refused_writes_nothing() {
         ("operator-not-enrolled", "Blocked", "access-denied"),
         ("operator-may-not-patch", "Blocked", "access-denied"),
         ("amazon-linux-2-ends", "Blocked", "image-unavailable"),
-        ("ubuntu-join", "Blocked", "custom-ami"),
-        ("bottlerocket-stack", "Blocked", "stack-owned"),
+        ("in-house-image-unknown", "Blocked", "image-unavailable"),
     ] {
         let record = rehearse(&document(name)).await.record;
         record.assert_outcome(outcome);

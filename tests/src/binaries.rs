@@ -125,7 +125,7 @@ async fn run(document: &Value) -> (Record, BTreeMap<&'static str, String>) {
 #[tokio::test]
 async fn the_binaries_upgrade_a_cluster_as_the_handlers_do() {
     let throttled = json!({"error": {"action": "eks:DescribeUpdate", "code": "ThrottlingException", "times": 4}});
-    let document = with_fault(document("kube-proxy-tag"), throttled);
+    let document = with_fault(document("ubuntu-join"), throttled);
     let (record, logs) = run(&document).await;
     record.assert_outcome("Upgraded");
     assert_eq!(record.violations, []);

@@ -81,6 +81,25 @@ impl Stage {
         record
     }
 
+    /// Aborts a run after each of its accepted writes in turn. A new run must then end as `check` says.
+    pub(crate) async fn abort_after_each_write(document: &Value, check: impl Fn(&Record)) {
+        for writes in 1..=rehearse(document).await.record.writes.len() {
+            let mut stage = Self::new(document).await;
+            let first = stage.start();
+            while stage.simulator.writes().len() < writes {
+                stage.runner.step().await;
+            }
+            stage.runner.abort(first);
+            let record = stage.run().await;
+            assert!(
+                ["Upgraded", "UpToDate"].contains(&record.result["outcome"].as_str().unwrap()),
+                "{writes}: {}",
+                record.result
+            );
+            check(&record);
+        }
+    }
+
     pub(crate) async fn run(&mut self) -> Record {
         let execution = self.start();
         self.finish(execution).await
@@ -93,7 +112,13 @@ pub(crate) trait Inspect {
     /// The accepted writes without times and tokens, in an order that only each resource's own history affects.
     fn essence(&self) -> Vec<(String, Value)>;
 
+    /// The input of each accepted `action`.
+    fn calls(&self, action: &str) -> Vec<&Value>;
+
     fn codes(&self) -> Vec<&str>;
+
+    /// The message and remedy of the first finding with this code.
+    fn finding(&self, code: &str) -> String;
 
     fn objects(&self, kind: &str) -> Vec<&Value>;
 
@@ -110,7 +135,7 @@ impl Inspect for Record {
     fn essence(&self) -> Vec<(String, Value)> {
         let essence = |write: &Write| {
             let mut input = write.input.clone();
-            input.as_object_mut().unwrap().shift_remove("clientRequestToken");
+            input.as_object_mut().unwrap().retain(|key, _| !key.ends_with("Token") && key != "ChangeSetName");
             let resource = ["nodegroupName", "addonName", "path", "StackName"]
                 .map(|key| input[key].as_str().unwrap_or(""))
                 .concat();
@@ -119,6 +144,17 @@ impl Inspect for Record {
         let mut all: Vec<_> = self.accepted().into_iter().map(essence).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
+    }
+
+    fn calls(&self, action: &str) -> Vec<&Value> {
+        self.accepted().into_iter().filter(|write| write.action == action).map(|write| &write.input).collect()
+    }
+
+    #[track_caller]
+    fn finding(&self, code: &str) -> String {
+        let found = self.result["findings"].as_array().unwrap().iter().find(|finding| finding["code"] == code);
+        let found = found.unwrap_or_else(|| panic!("no {code} in {}", self.result));
+        format!("{} {}", found["message"].as_str().unwrap(), found["remedy"].as_str().unwrap())
     }
 
     fn codes(&self) -> Vec<&str> {

@@ -6,9 +6,11 @@
 mod acceptance;
 mod binaries;
 mod command_line;
+mod custom_images;
 mod harness;
 mod naive;
 mod requests;
 mod resuming;
 mod shipped_files;
+mod stacks;
 mod transcripts;

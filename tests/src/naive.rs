@@ -77,7 +77,7 @@ async fn a_tag_made_from_the_api_servers_version_stops_kube_proxy_and_new_nodes(
     let pods = operator.kube().await.unwrap().workload(SystemWorkload::KubeProxy).await.unwrap().unwrap().pods;
     assert!(pods.iter().any(|pod| pod.state == PodState::CannotPull));
     let update = operator.eks.update(&stepup_core::change::Resource::Nodegroup("general".into()), &id).await.unwrap();
-    assert!(update.unwrap().errors[0].starts_with("NodeCreationFailure"));
+    assert_eq!(update.unwrap().errors[0].code, "NodeCreationFailure");
 }
 
 #[tokio::test]

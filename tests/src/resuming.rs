@@ -17,8 +17,9 @@ async fn after_an_abort_at_any_step_a_new_run_finishes_with_no_change_made_twice
             stage.runner.step().await;
         }
         stage.runner.abort(first);
-        let has_seen_it_all =
-            whole.steps[steps..].iter().all(|step| ["check-health", "report"].contains(&step.function.as_str()));
+        let has_seen_it_all = whole.steps[steps..]
+            .iter()
+            .all(|step| ["check-health", "tidy-up", "report"].contains(&step.function.as_str()));
         let record = stage.run().await;
         record.assert_outcome(if has_seen_it_all { "UpToDate" } else { "Upgraded" });
         assert_eq!(record.essence(), whole.record.essence(), "aborted after step {steps}");

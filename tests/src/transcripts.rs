@@ -26,6 +26,10 @@ async fn check(name: &str) {
     if record.result["outcome"] == "Upgraded" {
         let mut afterwards = record.world.clone();
         afterwards["request"]["targetVersion"] = record.result["toVersion"].clone();
+        // The world has no bucket, and so no memory of the images that failed.
+        let faults = record.world["faults"].as_array().unwrap();
+        afterwards["request"]["denyImages"] =
+            faults.iter().filter_map(|fault| fault["neverJoins"]["image"].as_str()).collect();
         let again = rehearse(&afterwards).await.record;
         again.assert_outcome("UpToDate");
         assert_eq!(again.writes, []);
@@ -52,11 +56,17 @@ scenarios! {
     amazon_linux_2_ends
     bottlerocket_current
     bottlerocket_stack
+    budget_stops_the_roll
     control_plane_already_moved
     control_plane_fails
     control_plane_outlasts_the_run
     dry_run
+    every_image_bad
+    four_bad_images
+    gpu_image_never_joins
     group_fails_beside_another
+    in_house_image
+    in_house_image_unknown
     kube_proxy_crashes
     kube_proxy_left_broken
     kube_proxy_mirror
@@ -67,6 +77,7 @@ scenarios! {
     lost_replies
     minimal_tags_begin
     minimal_tags_end
+    no_image_joins
     no_kube_proxy
     operator_may_not_patch
     operator_not_enrolled
@@ -76,6 +87,16 @@ scenarios! {
     release_refused
     servers_never_agree
     slow_control_plane
+    stack_behind_the_console
+    stack_cdk
+    stack_group_fails
+    stack_hand_written
+    stack_mangled_text
+    stack_nested
+    stack_newer_bottlerocket
+    stack_resets_size
+    stack_shared_parameter
+    stack_version_and_release
     target_below_cluster
     throttled_polls
     token_outlives_the_wait

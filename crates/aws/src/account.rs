@@ -45,6 +45,10 @@ impl Account {
         Ok(Self { config, cluster: cluster.clone(), credentials })
     }
 
+    pub fn config(&self) -> &SdkConfig {
+        &self.config
+    }
+
     /// A bearer token for the Kubernetes API: a presigned GetCallerIdentity that names the cluster.
     pub async fn kubernetes_token(&self) -> Result<SecretString> {
         let token = self.presigned_identity().await.map(|url| format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(url)));

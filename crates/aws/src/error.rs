@@ -42,11 +42,11 @@ fn class_of(code: &str, status: u16) -> Class {
     }
 }
 
-pub(crate) trait Reply<T> {
+pub trait Reply<T> {
     /// The reply, or the classed error of the call `action`.
     fn of(self, action: &str) -> Result<T>;
 
-    /// The same, where the error `code` means that there is no such thing.
+    /// The same, where an error whose code starts with `code` means that there is no such thing.
     fn unless(self, code: &str, action: &str) -> Result<Option<T>>;
 }
 
@@ -57,18 +57,18 @@ impl<T, E: ProvideErrorMetadata + std::error::Error + 'static> Reply<T> for Resu
 
     fn unless(self, code: &str, action: &str) -> Result<Option<T>> {
         match self {
-            Err(failure) if failure.code() == Some(code) => Ok(None),
+            Err(failure) if failure.code().is_some_and(|it| it.starts_with(code)) => Ok(None),
             reply => reply.of(action).map(Some),
         }
     }
 }
 
 /// A member that the SDK's model calls optional and that no decision can do without.
-pub(crate) fn required<T>(member: Option<T>, name: &str) -> Result<T> {
+pub fn required<T>(member: Option<T>, name: &str) -> Result<T> {
     member.ok_or_else(|| Class::Unexpected.error(format!("AWS's reply has no {name}")))
 }
 
-pub(crate) fn unexpected(what: &str, cause: &dyn std::error::Error) -> Error {
+pub fn unexpected(what: &str, cause: &dyn std::error::Error) -> Error {
     Class::Unexpected.caused_by(format!("could not make sense of {what}"), cause)
 }
 

@@ -1,8 +1,9 @@
 //! Thin AWS adapters. They follow every page token, class every error, and return `stepup_core`'s types.
 
 mod account;
+mod change_sets;
 mod eks;
-mod error;
+pub mod error;
 mod executions;
 mod images;
 mod registry;
@@ -11,6 +12,7 @@ mod store;
 
 pub use self::{
     account::Account,
+    change_sets::{ChangeSets, TemplateSource},
     eks::{Eks, EksOperator},
     executions::execution_state,
     store::{Condition, ETag, Store},
@@ -19,6 +21,6 @@ pub use self::{
 /// How many describe calls run at once. EKS publishes no rate limit, and about ten a second is thought safe.
 const FAN_OUT: usize = 4;
 
-fn timestamp(time: &aws_smithy_types::DateTime) -> stepup_core::error::Result<jiff::Timestamp> {
+pub fn timestamp(time: &aws_smithy_types::DateTime) -> stepup_core::error::Result<jiff::Timestamp> {
     jiff::Timestamp::from_nanosecond(time.as_nanos()).map_err(|error| error::unexpected("a time", &error))
 }

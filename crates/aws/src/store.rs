@@ -70,6 +70,16 @@ impl Store {
         }
     }
 
+    /// Stores a template that is too large to send inline, and returns the URL that CloudFormation reads it from.
+    pub async fn put_template(&self, body: &str) -> Result<String> {
+        let key = format!("templates/{}", stepup_core::custom::fingerprint(body));
+        let call = self.client.put_object().bucket(&self.bucket).key(&key).body(body.as_bytes().to_vec().into());
+        call.send().await.of("s3:PutObject")?;
+        let region = required(self.client.config().region(), "region")?;
+        let domain = if region.as_ref().starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        Ok(format!("https://{}.s3.{region}.{domain}/{key}", self.bucket))
+    }
+
     /// Deletes the object unless it has changed or gone.
     pub async fn delete(&self, key: &str, ETag(etag): ETag) -> Result<()> {
         match self.client.delete_object().bucket(&self.bucket).key(key).if_match(etag).send().await {

@@ -10,7 +10,7 @@ use stepup_step::{Deployment, Settings, invoke};
 pub const UPGRADE_MACHINE: &str = "Upgrade";
 
 /// Each function's name, and the substitution by which the definitions refer to it.
-pub const FUNCTIONS: [(&str, &str); 9] = [
+pub const FUNCTIONS: [(&str, &str); 10] = [
     ("plan", "PlanFunction"),
     ("trigger-update", "TriggerUpdateFunction"),
     ("poll-update", "PollUpdateFunction"),
@@ -19,6 +19,7 @@ pub const FUNCTIONS: [(&str, &str); 9] = [
     ("update-addon", "UpdateAddonFunction"),
     ("update-nodegroup", "UpdateNodegroupFunction"),
     ("check-health", "CheckHealthFunction"),
+    ("tidy-up", "TidyUpFunction"),
     ("report", "ReportFunction"),
 ];
 
@@ -65,6 +66,7 @@ impl Functions for InProcess {
             "update-addon" => invoke(name, update_addon::handle, deployment, payload).await,
             "update-nodegroup" => invoke(name, update_nodegroup::handle, deployment, payload).await,
             "check-health" => invoke(name, check_health::handle, deployment, payload).await,
+            "tidy-up" => invoke(name, tidy_up::handle, deployment, payload).await,
             "report" => invoke(name, report::handle, deployment, payload).await,
             _ => Err(Class::Unexpected.error(format!("there is no function {name}"))),
         };

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ami::AmiType,
+    custom::Candidate,
     image::Image,
     live::{Addon, Nodegroup, SystemWorkload, Update},
     names::{AddonName, AmiId, GroupName, Release},
@@ -13,7 +14,8 @@ use crate::{
 };
 
 /// Something that a run can change.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Resource {
     ControlPlane,
     Addon(AddonName),
@@ -85,6 +87,9 @@ pub struct GroupChange {
     pub ami_type: AmiType,
     pub from: GroupRelease,
     pub to: GroupRelease,
+    /// For a custom AMI, the images to try on a canary, in order. `to` has the first until one has passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
     pub on_refusal: OnRefusal,
     pub eviction: Eviction,
     pub nodes: usize,
@@ -157,6 +162,7 @@ impl Change {
         match self {
             Self::ControlPlane { to, .. } => update.version == Some(*to),
             Self::Addon(change) => update.addon_version.as_ref() == Some(&change.to),
+            Self::Nodegroup(GroupChange { to, ami_type, .. }) if ami_type.is_custom() => update.release == to.release,
             Self::Nodegroup(GroupChange { to, .. }) => {
                 update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
             }
@@ -194,11 +200,16 @@ impl GroupChange {
             ami_type: group.ami_type.clone(),
             from: group.runs(),
             to,
+            candidates: Vec::new(),
             on_refusal: OnRefusal::Stop,
             eviction: Eviction::WithinBudgets,
             nodes: group.desired_size,
             batches: group.batches(),
         }
+    }
+
+    pub fn aim_at(&mut self, image: &AmiId) {
+        (self.to.release, self.to.ami) = (Some(image.as_str().into()), Some(image.clone()));
     }
 
     /// Whether success on one group is evidence for the other.

@@ -54,6 +54,7 @@ pub(crate) fn empty_plan() -> Plan {
         legs: Vec::new(),
         findings: Vec::new(),
         baseline: Baseline::default(),
+        owners: Vec::new(),
         max_concurrent_groups: 3,
         first_group_alone: true,
     }
@@ -80,6 +81,8 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         issues: Vec::new(),
         desired_size,
         max_unavailable: 1,
+        launch_template: None,
+        auto_scaling_group: None,
         tags: [].into(),
     }
 }
@@ -114,13 +117,22 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
         name: format!("node-{index}").into(),
         group: Some("general".into()),
         ami: None,
+        instance: None,
+        is_cordoned: false,
         kubelet: version,
         state: NodeState::Ready,
         created: at(-86_400),
     };
     let tag = format!("v1.{minor}.1-eksbuild.1");
     Snapshot {
-        cluster: Cluster { version, status: Status::Active, issues: Vec::new(), endpoint: None, tags: [].into() },
+        cluster: Cluster {
+            version,
+            status: Status::Active,
+            issues: Vec::new(),
+            endpoint: None,
+            subnets: Vec::new(),
+            tags: [].into(),
+        },
         addons: Vec::new(),
         groups: vec![group("general", AL2023, minor, 2)],
         nodes: (0..2).map(node).collect(),

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use crate::{
-    change::{AddonChange, Change, GroupChange, OnRefusal, Resource},
+    change::{AddonChange, Change, GroupChange, GroupRelease, OnRefusal, Resource},
     finding::{Code, Finding, NOTHING_TO_DO},
     journal::{Entry, Journal, Progress},
     live::{Addon, Answer, Node, NodeState, Nodegroup, Snapshot, Status, Update, UpdateStatus},
-    names::ExecutionArn,
+    names::{ExecutionArn, Release},
     pace,
     text::{listed, spoken},
     version::Minor,
@@ -53,7 +53,10 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
             true,
             Progress::Intended | Progress::Deferred,
             Subject::ControlPlane(_) | Subject::Addon(_) | Subject::Nodegroup(..),
-        ) => (Progress::Applied, Some(format!("EKS finished {}.", entry.change))),
+        ) => {
+            note_choice(&mut entry.change, None, subject);
+            (Progress::Applied, Some(format!("EKS finished {}.", entry.change)))
+        }
         (true, ..) => (Progress::Unneeded, Some(format!("{resource} needs no update any more."))),
     };
     entry.set(progress, now);
@@ -79,9 +82,12 @@ fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node]) -> b
         Some(wanted) => live.release.as_ref() == Some(wanted),
         None => live.runs() != change.from,
     };
-    let is_there = change.is_overtaken_by(live) || (live.version == change.to.version && has_release && !has_old_nodes);
+    let is_there =
+        change.is_overtaken_by(live) || (!live.is_behind(change.to.version) && has_release && !has_old_nodes);
     if !is_there {
-        (change.from, change.nodes, change.batches) = (live.runs(), live.desired_size, live.batches());
+        let version = if live.ami_type.is_custom() { change.from.version } else { live.version };
+        (change.from, change.nodes, change.batches) =
+            (GroupRelease { version, ..live.runs() }, live.desired_size, live.batches());
     }
     is_there
 }
@@ -100,8 +106,7 @@ pub fn answered(entry: &mut Entry, answer: Answer, now: Timestamp) -> String {
         {
             let message = format!("EKS refused {} for {resource} ({why}), so it chooses the release.", change.to);
             change.to.release = None;
-            entry.attempt += 1;
-            entry.set(Progress::Planned, now);
+            entry.next_attempt(Progress::Planned, now);
             entry.findings.push(Code::ReleaseLeftToEks.warning(resource, &message, NOTHING_TO_DO));
             message
         }
@@ -114,13 +119,13 @@ pub fn answered(entry: &mut Entry, answer: Answer, now: Timestamp) -> String {
     }
 }
 
-fn defer(entry: &mut Entry, why: &str, now: Timestamp) -> String {
+pub fn defer(entry: &mut Entry, why: &str, now: Timestamp) -> String {
     let resource = entry.change.resource();
     if now < entry.deadline {
         entry.set(Progress::Deferred, now);
-        return format!("EKS is busy with {resource} ({why}). Waiting.");
+        return format!("AWS is busy with {resource} ({why}). Waiting.");
     }
-    let message = format!("EKS was busy with {resource} for {}: {why}", spoken(pace::BUSY_MAX));
+    let message = format!("AWS was busy with {resource} for {}: {why}", spoken(pace::BUSY_MAX));
     entry.close(Progress::Dropped, Code::EksBusy.blocker(resource, &message, "Run again later."), now);
     message
 }
@@ -142,10 +147,7 @@ pub fn observe(entry: &mut Entry, update: &Update, subject: Subject<'_>, now: Ti
             entry.close(Progress::Applied, Code::UpdateLandedLate.warning(resource, message, NOTHING_TO_DO), now);
         }
         (UpdateStatus::Successful, _) => {
-            if let (Change::Nodegroup(change), Subject::Nodegroup(live, _)) = (&mut entry.change, subject) {
-                let chosen = update.release.clone().or_else(|| live.release.clone());
-                change.to.release = change.to.release.take().or(chosen);
-            }
+            note_choice(&mut entry.change, update.release.as_ref(), subject);
             entry.set(Progress::Applied, now);
         }
         (UpdateStatus::Failed | UpdateStatus::Cancelled, _) => {
@@ -158,12 +160,16 @@ pub fn observe(entry: &mut Entry, update: &Update, subject: Subject<'_>, now: Ti
     Some(format!("EKS finished {}.", entry.change))
 }
 
+/// Fills in the release that EKS chose, where it was left to.
+fn note_choice(change: &mut Change, reported: Option<&Release>, subject: Subject<'_>) {
+    if let (Change::Nodegroup(change), Subject::Nodegroup(live, _)) = (change, subject) {
+        change.to.release = change.to.release.take().or_else(|| reported.or(live.release.as_ref()).cloned());
+    }
+}
+
 fn remedy(resource: &Resource) -> &'static str {
     match resource {
-        Resource::Nodegroup(_) => {
-            "The group may hold old and new nodes. If pods could not be evicted, mend their disruption budget or set \
-             `force`. If nodes did not join, put the image in `denyImages` or pin `releaseVersion`. Then run again."
-        }
+        Resource::Nodegroup(_) => "The group may hold old and new nodes. Mend the cause, then run again.",
         _ => "Mend what EKS names, then run again.",
     }
 }
@@ -186,7 +192,8 @@ pub fn adopt(
                 let was_undoing = matches!(entry.progress, Progress::Undoing { .. });
                 entry.set(if was_undoing { Progress::Undone } else { Progress::Dropped }, now);
             }
-        } else if entry.is_pending() {
+        } else if entry.is_pending() || entry.is_watched() {
+            // Its canary is swept up, its stack is waited for, and the plan is made from what they leave.
             entry.set(Progress::Dropped, now);
         } else {
             (entry.run, entry.slot) = (run.clone(), None);

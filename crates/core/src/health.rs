@@ -144,7 +144,7 @@ fn group_trouble(change: &GroupChange, snapshot: &Snapshot, baseline: &Baseline)
     let ready = nodes().filter(|node| node.state == NodeState::Ready).count();
     // The group may have been scaled in since, or been short of capacity all along.
     let needed = live.desired_size.min(baseline.ready_nodes.get(&change.name).copied().unwrap_or(0).max(1));
-    if live.version != target {
+    if live.is_behind(target) {
         Some(format!("is at {} instead of {target}", live.version))
     } else if !old.is_empty() {
         Some(format!("has nodes whose kubelet is not {target}: {}", listed(old)))

@@ -5,12 +5,16 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
+    ami::AmiType,
+    canary::Trial,
     change::{Change, Resource},
+    debts::{Debts, FAILURE_MEMORY, FailedImage},
     finding::Finding,
-    names::{ExecutionArn, IdempotencyToken, UpdateId},
+    names::{AmiId, ExecutionArn, IdempotencyToken, Release, UpdateId},
     pace,
     plan::Slot,
     rollout::Watch,
+    stacking::Ticket,
 };
 
 /// Far beyond EKS's seven days for a rollback, and short of the 90 after which an execution's name,
@@ -20,6 +24,10 @@ const RETENTION: SignedDuration = SignedDuration::from_hours(80 * 24);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Journal {
     entries: Vec<Entry>,
+    #[serde(default)]
+    pub debts: Debts,
+    #[serde(default, rename = "failedImages")]
+    pub(crate) failed_images: Vec<FailedImage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +44,10 @@ pub struct Entry {
     /// When `progress` last changed.
     pub updated_at: Timestamp,
     pub deadline: Timestamp,
+    /// When the step that made the change should look at it again, if EKS has no update to poll.
+    pub next_look: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
     pub findings: Vec<Finding>,
 }
 
@@ -57,6 +69,11 @@ pub enum Progress {
     /// The rollout failed, and the prior image is going back.
     Undoing {
         watch: Watch,
+    },
+    /// A canary is booting.
+    Trying,
+    InStack {
+        ticket: Ticket,
     },
     /// Made, with the cluster's health still to be checked.
     Applied,
@@ -80,6 +97,8 @@ impl Entry {
             began_at: now,
             updated_at: now,
             deadline: later(now, pace::BUSY_MAX),
+            next_look: now,
+            trial: None,
             findings: Vec::new(),
         }
     }
@@ -99,8 +118,23 @@ impl Entry {
     /// Notes that the change is under way, and starts its clock.
     pub fn launch(&mut self, progress: Progress, now: Timestamp) {
         self.set(progress, now);
-        self.began_at = now;
         self.deadline = later(now, pace::limit(&self.change));
+    }
+
+    /// Readies the entry for another call, under a new token.
+    pub fn next_attempt(&mut self, progress: Progress, now: Timestamp) {
+        self.set(progress, now);
+        self.attempt += 1;
+        self.deadline = later(now, pace::BUSY_MAX);
+    }
+
+    pub fn look_again(&mut self, wait: SignedDuration, now: Timestamp) {
+        self.next_look = later(now, wait);
+    }
+
+    /// The wait before the next look at a change that takes as long as its kind usually does.
+    pub fn usual_wait(&self, now: Timestamp) -> SignedDuration {
+        pace::poll_interval(&self.change, self.updated_at, now)
     }
 
     pub fn close(&mut self, progress: Progress, finding: Finding, now: Timestamp) {
@@ -118,7 +152,15 @@ impl Entry {
     }
 
     pub fn is_under_way(&self) -> bool {
-        matches!(self.progress, Progress::Running { .. } | Progress::RollingOut { .. } | Progress::Undoing { .. })
+        matches!(self.progress, Progress::Running { .. }) || self.is_watched()
+    }
+
+    /// Whether the step that made the change follows it too, because the next move may be another write.
+    pub(crate) fn is_watched(&self) -> bool {
+        matches!(
+            self.progress,
+            Progress::RollingOut { .. } | Progress::Undoing { .. } | Progress::Trying | Progress::InStack { .. }
+        )
     }
 
     pub(crate) fn is_overdue(&self, now: Timestamp) -> bool {
@@ -175,6 +217,13 @@ impl Journal {
 
     pub(crate) fn prune(&mut self, now: Timestamp) {
         self.entries.retain(|entry| now.duration_since(entry.updated_at) < RETENTION);
+        self.failed_images.retain(|image| now.duration_since(image.at) < FAILURE_MEMORY);
+    }
+
+    /// Remembers that nodes of this image did not join, so that later runs pass over it.
+    pub fn condemn(&mut self, ami: Option<&AmiId>, release: Option<(&AmiType, &Release)>, now: Timestamp) {
+        let release = release.map(|(ami_type, release)| (ami_type.clone(), release.clone()));
+        self.failed_images.push(FailedImage { ami: ami.cloned(), release, at: now });
     }
 }
 
@@ -200,7 +249,8 @@ mod tests {
 
     #[test]
     fn pruning_forgets_a_run_before_its_name_can_be_reused() {
-        let mut journal = Journal { entries: vec![entry("old", 34, 0), entry("recent", 35, 60 * 86_400)] };
+        let mut journal =
+            Journal { entries: vec![entry("old", 34, 0), entry("recent", 35, 60 * 86_400)], ..Journal::default() };
         journal.prune(at(90 * 86_400));
         assert_eq!(journal.entries, [entry("recent", 35, 60 * 86_400)]);
     }

@@ -4,7 +4,12 @@
 
 pub mod agreement;
 pub mod ami;
+pub mod canary;
 pub mod change;
+pub mod console;
+pub mod custom;
+pub mod debts;
+pub mod diagnosis;
 pub mod error;
 pub mod finding;
 pub mod follow;
@@ -22,6 +27,8 @@ pub mod result;
 pub mod rollout;
 pub mod run;
 pub mod schedule;
+pub mod stack;
+pub mod stacking;
 pub mod text;
 pub mod version;
 

@@ -1,6 +1,6 @@
 //! The cluster as it is: what adapters read, cut down to what decisions need.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ami::AmiType,
     change::{GroupRelease, Resource},
+    custom::TemplateRef,
     image::Image,
-    names::{AddonName, AmiId, GroupName, NodeName, Release, StackName, UpdateId},
+    names::{AddonName, AmiId, GroupName, InstanceId, NodeName, Release, UpdateId},
     version::{AddonVersion, Minor},
 };
 
@@ -81,6 +82,7 @@ pub struct Cluster {
     pub issues: Vec<String>,
     /// Absent while the cluster is being created.
     pub endpoint: Option<Endpoint>,
+    pub subnets: Vec<String>,
     pub tags: Tags,
 }
 
@@ -118,12 +120,19 @@ pub struct Nodegroup {
     pub desired_size: usize,
     /// How many nodes EKS replaces at once.
     pub max_unavailable: usize,
+    pub launch_template: Option<TemplateRef>,
+    pub auto_scaling_group: Option<String>,
     pub tags: Tags,
 }
 
 impl Nodegroup {
     pub fn runs(&self) -> GroupRelease {
         GroupRelease { version: self.version, release: self.release.clone(), ami: None }
+    }
+
+    /// EKS does not look inside a custom image, so for such a group only its kubelets can say.
+    pub(crate) fn is_behind(&self, version: Minor) -> bool {
+        !self.ami_type.is_custom() && self.version < version
     }
 
     pub fn batches(&self) -> usize {
@@ -136,6 +145,8 @@ pub struct Node {
     pub name: NodeName,
     pub group: Option<GroupName>,
     pub ami: Option<AmiId>,
+    pub instance: Option<InstanceId>,
+    pub is_cordoned: bool,
     pub kubelet: Minor,
     pub state: NodeState,
     pub created: Timestamp,
@@ -273,9 +284,23 @@ pub struct Update {
     pub version: Option<Minor>,
     pub release: Option<Release>,
     pub addon_version: Option<AddonVersion>,
-    /// Each with its code, message and resource ids.
-    pub errors: Vec<String>,
+    pub errors: Vec<Fault>,
     pub created: Timestamp,
+}
+
+/// An update's error, or a resource's health issue.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub code: String,
+    pub message: String,
+    pub resource_ids: Vec<String>,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)?;
+        if self.resource_ids.is_empty() { Ok(()) } else { write!(f, " ({})", crate::text::listed(&self.resource_ids)) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -297,16 +322,31 @@ pub enum Answer {
     Refused(String),
 }
 
-/// The CloudFormation stack that a resource belongs to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owner {
-    pub stack: StackName,
-    pub author: Author,
+/// Any pod, as far as evicting it goes.
+#[derive(Clone, Debug)]
+pub struct WorkloadPod {
+    pub namespace: String,
+    pub name: String,
+    pub node: NodeName,
+    pub labels: Tags,
+    /// A drain leaves a DaemonSet's pods, static pods and those that have ended.
+    pub is_evictable: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
-    Eksctl,
-    Cdk,
-    Other,
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub namespace: String,
+    pub name: String,
+    /// Without one it covers no pod, and with an empty one all in its namespace.
+    pub selector: Option<Vec<Term>>,
+    pub disruptions_allowed: i32,
+}
+
+/// A label that a pod must have, or must lack: with one of `values` or, for `None`, with any.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub key: String,
+    pub values: Option<Vec<String>>,
+    pub must_have: bool,
 }

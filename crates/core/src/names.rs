@@ -35,18 +35,39 @@ macro_rules! names {
 names! {
     AddonName,
     AmiId,
+    ChangeSetName,
     /// A container image's content address, `sha256:…`.
     Digest,
     ExecutionArn,
     GroupName,
     /// Makes EKS recognise a repeated call.
     IdempotencyToken,
+    InstanceId,
+    /// A resource's name in a CloudFormation template.
+    LogicalId,
     NodeName,
     /// A managed node group's `releaseVersion`. Its form depends on the OS family.
     Release,
+    /// A stack's ARN.
+    StackId,
     StackName,
     StateMachineArn,
+    /// A launch template's.
+    TemplateId,
     UpdateId,
+}
+
+impl AmiId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix("ami-")?;
+        (!digits.is_empty() && digits.bytes().all(|b| b.is_ascii_alphanumeric())).then(|| text.into())
+    }
+}
+
+impl StackId {
+    pub fn name(&self) -> &str {
+        self.0.split('/').nth(1).unwrap_or(&self.0)
+    }
 }
 
 impl ExecutionArn {

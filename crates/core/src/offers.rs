@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     ami::AmiType,
-    names::{AddonName, AmiId, Digest, Release},
+    custom::Ami,
+    names::{AddonName, AmiId, Digest, GroupName, Release},
     version::{AddonVersion, Minor},
 };
 
@@ -23,6 +24,7 @@ pub struct Offers {
     pub addons: BTreeMap<(AddonName, Minor), Catalogue>,
     /// The recommended image first, then older ones if it will not do.
     pub images: BTreeMap<(AmiType, Minor), Vec<StockImage>>,
+    pub custom: BTreeMap<GroupName, CustomImages>,
     /// Present when kube-proxy is self-managed.
     pub kube_proxy_tags: Option<TagSurvey>,
 }
@@ -55,6 +57,24 @@ pub struct StockImage {
     pub release: Option<Release>,
     pub ami: Option<AmiId>,
     pub published: Timestamp,
+}
+
+/// What EC2 and SSM say about the images of a group with a custom AMI.
+#[derive(Clone, Debug, Default)]
+pub struct CustomImages {
+    /// `None` once it has been deregistered.
+    pub current: Option<Ami>,
+    /// The current image's owner's, with names like its own.
+    pub related: Vec<Ami>,
+    /// The image that the request names or, if it names none, that the publisher recommends.
+    pub named: BTreeMap<Minor, Named>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    pub parameter: Option<String>,
+    pub id: Option<AmiId>,
+    pub ami: Option<Ami>,
 }
 
 /// Which of the tags that were asked about exist.

@@ -10,6 +10,7 @@ use crate::{
     finding::{Code, Finding},
     names::{ClusterArn, ExecutionArn, Location, StateMachineArn},
     result::Outcome,
+    stacking::Ticket,
     text::clipped,
     version::Minor,
 };
@@ -46,11 +47,17 @@ pub struct Run {
     /// When the wait that is under way began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_since: Option<Timestamp>,
+    /// The same for `tidy-up`, which may follow a wait that was cut short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tidying_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub streak: Option<Streak>,
     /// The leg's kube-proxy change, as confirmed just before it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<Change>,
+    /// The stack update with which `tidy-up` is putting a flag back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<Ticket>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     #[serde(skip_serializing)]
@@ -79,13 +86,14 @@ pub enum Next {
     Wait,
     /// Wait, then ask EKS about its updates.
     Poll,
-    /// Wait, then look at a rollout.
+    /// Wait, then look at a rollout, a canary or a stack update.
     Watch,
     Check,
     /// Wait, then check health again.
     Settle,
     /// This stage is complete.
     Done,
+    /// Put right what is temporary, then plan or report.
     Report,
 }
 
@@ -94,6 +102,8 @@ pub enum Next {
 pub enum Stage {
     #[default]
     Planning,
+    /// Removing what an earlier run left behind.
+    Sweeping,
     /// Following updates that were under way when the run began.
     Adopting,
     ControlPlane,
@@ -163,6 +173,12 @@ impl Run {
         Self { status, wait_seconds: u32::try_from(seconds.max(1)).unwrap_or(u32::MAX), ..self }
     }
 
+    /// Waits in the parent, which has nobody to hand back to.
+    #[must_use]
+    pub fn pause(self, wait: SignedDuration) -> Self {
+        Self { steps: 0, ..self }.after(wait, Next::Wait)
+    }
+
     /// Has a new child execution go on at `stage`.
     #[must_use]
     pub fn hand_over(self, stage: Stage) -> Self {
@@ -187,7 +203,7 @@ fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
     };
     let outcome = match (error.class, stage) {
         (Class::LockLost, _) => Outcome::Busy,
-        (_, Stage::Planning) => Outcome::Blocked,
+        (_, Stage::Planning | Stage::Sweeping) => Outcome::Blocked,
         _ => Outcome::Failed,
     };
     (outcome, code.blocker("run", format!("A step failed: {error}"), remedy))

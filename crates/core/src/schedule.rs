@@ -57,9 +57,9 @@ impl<'a> Board<'a> {
         candidates.find(|row| self.may_start(row)).map(|row| (row.slot, row.change))
     }
 
-    /// The rollout to look at now, if there is one.
+    /// The rollout, canary or stack update to look at now, if there is one.
     pub fn watched(&self) -> Option<&'a Entry> {
-        self.followed().find(|entry| matches!(entry.change, Change::Workload(_)))
+        self.followed().find(|entry| entry.is_watched() && entry.next_look <= self.now)
     }
 
     fn entries(&self) -> impl Iterator<Item = &'a Entry> {
@@ -76,13 +76,17 @@ impl<'a> Board<'a> {
     }
 
     fn may_start(&self, row: &Row) -> bool {
+        let resource = row.change.resource();
+        let is_in_the_way =
+            |other: &Row| other.is(Entry::is_under_way) && self.plan.share_a_stack(&resource, &other.change.resource());
         match row.group() {
+            _ if self.rows.iter().any(is_in_the_way) => false,
             Some(group) => self.has_room_for(row) && (!self.plan.first_group_alone || self.is_cleared(group)),
             None => self
                 .rows
                 .iter()
                 .filter(|other| other.slot < row.slot)
-                .filter(|other| other.change.is_kube_proxy() || other.change.resource() == row.change.resource())
+                .filter(|other| other.change.is_kube_proxy() || other.change.resource() == resource)
                 .all(|other| other.is(Entry::has_succeeded)),
         }
     }
@@ -110,10 +114,10 @@ impl<'a> Board<'a> {
         let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
         if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
             Decision::Now(Next::Check)
-        } else if self.startable().is_some() {
+        } else if self.startable().is_some() || self.watched().is_some() {
             Decision::Now(Next::Start)
         } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
-            Decision::After(wait, if self.watched().is_some() { Next::Watch } else { Next::Poll })
+            Decision::After(wait, if self.followed().all(Entry::is_watched) { Next::Watch } else { Next::Poll })
         } else if self.is_stopping() {
             Decision::Stop
         } else if self.rows.iter().any(Row::is_waiting) {
@@ -133,7 +137,9 @@ enum Decision {
 }
 
 fn soonest_poll<'a>(entries: impl Iterator<Item = &'a Entry>, now: Timestamp) -> Option<SignedDuration> {
-    entries.map(|entry| pace::poll_interval(&entry.change, entry.began_at, now)).min()
+    entries
+        .map(|entry| if entry.is_watched() { entry.next_look.duration_since(now) } else { entry.usual_wait(now) })
+        .min()
 }
 
 /// Points `run` at its next step.

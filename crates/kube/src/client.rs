@@ -62,7 +62,7 @@ impl Kube {
     pub(crate) async fn list<T: DeserializeOwned, U>(
         &self,
         path: &str,
-        labels: Option<String>,
+        selection: ListParams,
         convert: impl Fn(T) -> Result<Option<U>>,
     ) -> Result<Vec<U>> {
         #[derive(Deserialize)]
@@ -71,7 +71,7 @@ impl Kube {
             items: Vec<T>,
         }
 
-        let mut params = ListParams { label_selector: labels, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let mut params = selection.limit(PAGE_SIZE);
         let mut all = Vec::new();
         loop {
             let page: Page<T> = self.send(Request::new(path).list(&params)).await?;

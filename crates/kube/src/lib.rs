@@ -1,6 +1,7 @@
 //! A thin Kubernetes adapter that returns `stepup_core`'s types.
 
 mod client;
+mod drain;
 mod nodes;
 mod probe;
 mod workloads;

@@ -14,7 +14,7 @@ use stepup_core::{
 
 use crate::{Kube, unexpected};
 
-const NODES: &str = "/api/v1/nodes";
+pub(crate) const NODES: &str = "/api/v1/nodes";
 /// How Cluster Autoscaler and Karpenter mark a node that they are removing.
 const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 
@@ -32,6 +32,8 @@ struct NodeObject {
 struct Spec {
     unschedulable: bool,
     taints: Vec<Taint>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,7 +53,7 @@ impl Kube {
     pub async fn nodes(&self) -> Result<Vec<Node>> {
         // A Node that a controller made ahead of its machine has no kubelet yet.
         let has_kubelet = |object: &NodeObject| !object.status.node_info.kubelet_version.is_empty();
-        self.list(NODES, None, |object| Some(object).filter(has_kubelet).map(node).transpose()).await
+        self.list(NODES, ListParams::default(), |object| Some(object).filter(has_kubelet).map(node).transpose()).await
     }
 
     /// Fails unless the caller can list nodes, at the cost of one node.
@@ -73,6 +75,8 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
     Ok(Node {
         group: label("eks.amazonaws.com/nodegroup").map(Into::into),
         ami: label("eks.amazonaws.com/nodegroup-image").map(Into::into),
+        instance: spec.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),
+        is_cordoned: spec.unschedulable,
         kubelet: Minor::of(&status.node_info.kubelet_version)
             .map_err(|error| unexpected(&format!("the kubelet version of node {name}"), &error))?,
         state: match (is_leaving, is_ready) {

@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::core::{
     Request, Selector,
-    params::{GetParams, Patch, PatchParams, PostParams},
+    params::{GetParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
@@ -120,7 +120,9 @@ impl Kube {
 
         let selector = Selector::try_from(spec.selector).map_err(|error| unexpected("a label selector", &error))?;
         let path = format!("/api/v1/namespaces/{NAMESPACE}/pods");
-        let pods = self.list(&path, Some(selector.to_string()), |object| pod(object, id, &main.name)).await?;
+        let pods = self
+            .list(&path, ListParams::default().labels_from(&selector), |object| pod(object, id, &main.name))
+            .await?;
 
         let is_on_delete = spec.update_strategy.as_ref().is_some_and(|it| it.r#type.as_deref() == Some("OnDelete"));
         let controller = if is_on_delete || spec.paused == Some(true) {

@@ -79,7 +79,7 @@ impl Records {
     }
 
     /// What comes before every change to the cluster: the journal has it, and the lock is still this run's.
-    pub(crate) async fn save_before_change(&self, ledger: &mut Ledger) -> Result<()> {
+    pub async fn save_before_change(&self, ledger: &mut Ledger) -> Result<()> {
         if ledger.journal == ledger.stored { self.confirm_lock().await } else { self.save(ledger).await }
     }
 }

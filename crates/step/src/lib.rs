@@ -5,6 +5,7 @@ mod deployment;
 mod ledger;
 mod lock;
 mod runtime;
+mod stacks;
 mod work;
 
 pub use self::{
@@ -13,5 +14,6 @@ pub use self::{
     ledger::{Ledger, Records},
     lock::Acquisition,
     runtime::{Attempt, Event, invoke, serve},
+    stacks::{Stacker, Turn},
     work::Work,
 };

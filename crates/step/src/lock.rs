@@ -54,6 +54,10 @@ impl Records {
         }
     }
 
+    pub async fn holds_lock(&self) -> Result<bool> {
+        Ok(self.lock().await?.is_some_and(|(lock, _)| lock.holder == self.root.execution))
+    }
+
     pub async fn release_lock(&self) -> Result<()> {
         match self.lock().await? {
             Some((lock, etag)) if lock.holder == self.root.execution => {

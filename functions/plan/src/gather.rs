@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use futures_util::try_join;
 use jiff::Timestamp;
 use stepup_core::{
-    ami::Channel,
     change::{Change, Resource},
     error::Result,
     journal::Journal,
     live::{Snapshot, Status, SystemWorkload, Update, UpdateStatus},
-    offers::{ClusterVersion, Offers, StockImage},
-    plan::{self, Route},
+    offers::{ClusterVersion, Offers},
+    plan::{Route, Vetting},
     request::Request,
 };
 use stepup_step::Access;
+
+use crate::images;
 
 pub(crate) struct Survey {
     pub(crate) snapshot: Snapshot,
@@ -62,6 +63,7 @@ pub(crate) async fn offers(
     request: &Request,
     route: Route,
     snapshot: &Snapshot,
+    journal: &Journal,
     now: Timestamp,
 ) -> Result<Offers> {
     let kube_proxy = snapshot.self_managed(SystemWorkload::KubeProxy);
@@ -76,22 +78,17 @@ pub(crate) async fn offers(
         }
         for &ami_type in &ami_types {
             if let Some(channel) = ami_type.channel(version) {
-                offers.images.insert((ami_type.clone(), version), images(reader, &channel, request, now).await?);
+                let vetting = Vetting { request, journal, ami_type, now };
+                offers.images.insert((ami_type.clone(), version), images::stock(reader, &channel, vetting).await?);
             }
         }
+    }
+    for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom() && !request.skips(&group.name)) {
+        offers.custom.insert(group.name.clone(), images::custom(reader, request, route, group).await?);
     }
     if let Some(live) = kube_proxy {
         let catalogues = offers.addons.iter().filter(|((name, _), _)| *name == live.id.addon()).map(|(_, it)| it);
         offers.kube_proxy_tags = Some(reader.survey_kube_proxy(live, catalogues).await?);
     }
     Ok(offers)
-}
-
-/// The recommended image, and its predecessors only if they may be needed: listing them takes many calls.
-async fn images(reader: &Access, channel: &Channel, request: &Request, now: Timestamp) -> Result<Vec<StockImage>> {
-    let mut images = Vec::from_iter(reader.account.recommended_image(channel).await?);
-    if images.iter().any(|image| !plan::is_usable(image, request, now)) && channel.release_leaf().is_some() {
-        images.extend(reader.account.published_images(channel).await?);
-    }
-    Ok(images)
 }

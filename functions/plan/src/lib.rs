@@ -1,17 +1,20 @@
 //! Validates the request, takes the lock, adopts what is under way, reads the cluster and makes the plan.
 
 mod gather;
+mod images;
+mod stacks;
 
 use jiff::Timestamp;
 use stepup_core::{
     error::Result,
-    finding::{Code, Finding},
+    finding::Code,
     follow,
-    journal::Journal,
     plan::{self, Inputs, Plan, Route},
     request::{self, Mode, Request},
     result::Outcome,
     run::{Ending, Next, Run, Stage},
+    stack::Nest,
+    stacking,
     text::counted,
 };
 use stepup_step::{Access, Acquisition, Deployment, Event, Records};
@@ -60,6 +63,7 @@ impl Planning {
             let neighbours = reader.eks.cluster_names().await.ok();
             return Ok(run.end(Outcome::Invalid, [plan::unknown_cluster(&request.cluster, neighbours.as_deref())]));
         };
+        let is_first_look = run.from_version.is_none();
         let first_seen = *run.from_version.get_or_insert(survey.snapshot.cluster.version);
         let route = match Route::choose(request, &survey.snapshot, &survey.versions, first_seen) {
             Ok(route) => route,
@@ -67,6 +71,10 @@ impl Planning {
         };
 
         let mut ledger = records.ledger().await?;
+        if request.mode == Mode::Upgrade && is_first_look && ledger.journal.debts.need_sweeping() {
+            run.stage = Stage::Sweeping;
+            return Ok(run.then(Next::Report));
+        }
         let under_way = gather::updates_under_way(reader, &survey, &ledger.journal).await?;
         if request.mode == Mode::Upgrade {
             follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
@@ -78,30 +86,23 @@ impl Planning {
             }
         }
 
-        let mut plan = match self.plan(route, &survey, &ledger.journal).await? {
+        let Survey { snapshot, cluster_updates, .. } = &survey;
+        let (journal, now) = (&ledger.journal, *now);
+        let offers = &gather::offers(reader, request, route, snapshot, journal, now).await?;
+        let mut plan = match plan::plan(Inputs { request, route, snapshot, offers, journal, cluster_updates, now }) {
             Ok(plan) => plan,
             Err(mistakes) => return Ok(run.end(Outcome::Invalid, mistakes)),
         };
+        plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
+        let stacks = stacks::read(reader, &plan, snapshot, journal).await?;
+        if let Some(busy) = stacks.nests.values().find_map(Nest::busy).filter(|_| request.mode == Mode::Upgrade) {
+            return Ok(stacking::wait_for(run, busy, now));
+        }
+        run.waiting_since = None;
+        plan.go_through(stacks);
         plan.findings.extend(under_way.iter().map(|(change, _)| follow::not_awaited(change)));
         records.put_plan(&plan).await?;
         Ok(set_off(run, &plan, request.mode))
-    }
-
-    async fn plan(&self, route: Route, survey: &Survey, journal: &Journal) -> Result<Result<Plan, Vec<Finding>>> {
-        let (request, now) = (&self.request, self.now);
-        let Survey { snapshot, cluster_updates, .. } = survey;
-        let offers = &gather::offers(&self.reader, request, route, snapshot, now).await?;
-        let mut planned = plan::plan(Inputs { request, route, snapshot, offers, journal, cluster_updates, now });
-        if let Ok(plan) = &mut planned {
-            for resource in plan.resources() {
-                if let Some(tags) = snapshot.tags(&resource)
-                    && let Some(owner) = self.reader.account.owner(&resource, tags).await?
-                {
-                    plan.respect(&resource, &owner, request);
-                }
-            }
-        }
-        Ok(planned)
     }
 }
 

@@ -2,20 +2,27 @@
 
 use jiff::Timestamp;
 use stepup_core::{
+    change::{Change, GroupChange},
+    diagnosis,
     error::Result,
+    finding::Finding,
     follow,
     journal::{Journal, Progress},
-    live::UpdateStatus,
+    live::{Update, UpdateStatus},
     run::{Run, Stage},
     schedule,
 };
-use stepup_step::{Deployment, Event, Work};
+use stepup_ec2::Ec2;
+use stepup_step::{Access, Deployment, Event, Work};
+
+/// EKS drains at most this many at once.
+const NODES_DIAGNOSED_MAX: usize = 100;
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     if event.run.stage != Stage::Adopting {
         let mut work = Work::open(deployment, event).await?;
         poll(deployment, &mut work.run, &mut work.ledger.journal, work.now).await?;
-        return work.finish().await;
+        return work.finish(None).await;
     }
     // There is no plan yet: it is made once these updates have ended.
     let Event { now, mut run, .. } = event;
@@ -29,15 +36,50 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
 async fn poll(deployment: &Deployment, run: &mut Run, journal: &mut Journal, now: Timestamp) -> Result<()> {
     let reader = deployment.reader(run).await?;
     let execution = run.root.execution.clone();
+    let mut unjoined = Vec::new();
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run == execution) {
         let Progress::Running { update: id } = &entry.progress else { continue };
         let resource = entry.change.resource();
-        let note = match reader.eks.update(&resource, id).await? {
+        let update = reader.eks.update(&resource, id).await?;
+        let note = match &update {
             Some(update) if update.status == UpdateStatus::InProgress => None,
-            Some(update) => follow::observe(entry, &update, reader.find(&resource).await?.subject(), now),
+            Some(update) => follow::observe(entry, update, reader.find(&resource).await?.subject(), now),
             None => follow::observe_missing(entry, reader.find(&resource).await?.subject(), now),
         };
         note.into_iter().for_each(|note| run.say(note));
+        if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {
+            // The diagnosis leads, since the summary gives the first finding.
+            entry.findings.splice(..0, diagnose(&reader, change, update).await?);
+            unjoined.extend(update.unjoined_instances().map(|_| (change.clone(), update.release.clone())));
+        }
+    }
+    for (change, chosen) in unjoined {
+        let release = change.to.release.as_ref().or(chosen.as_ref());
+        journal.condemn(change.to.ami.as_ref(), release.map(|release| (&change.ami_type, release)), now);
     }
     Ok(())
+}
+
+async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    if let Some(nodes) = update.undrained_nodes() {
+        let (kube, mut pods) = (reader.kube().await?, Vec::new());
+        let nodes = if nodes.is_empty() { change.old_nodes(&kube.nodes().await?) } else { nodes };
+        for node in nodes.iter().take(NODES_DIAGNOSED_MAX) {
+            pods.extend(kube.pods_on(node).await?);
+        }
+        findings.push(diagnosis::blocked_evictions(change, &pods, &kube.budgets().await?));
+    }
+    if let Some(mut instances) = update.unjoined_instances() {
+        let ec2 = Ec2::new(&reader.account);
+        if let (true, Some(image)) = (instances.is_empty(), &change.to.ami) {
+            instances.extend(ec2.instance_of(image).await?);
+        }
+        let boot = match instances.pop() {
+            Some(instance) => Some((instance.clone(), ec2.boot_output(&instance).await?)),
+            None => None,
+        };
+        findings.push(diagnosis::unjoined_nodes(change, boot));
+    }
+    Ok(findings)
 }

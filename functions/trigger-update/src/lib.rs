@@ -4,6 +4,7 @@ use stepup_core::{
     change::{Change, Resource},
     error::Result,
     finding::{Code, Finding},
+    journal::Entry,
     result::Outcome,
     run::Run,
 };
@@ -12,17 +13,20 @@ use stepup_step::{Deployment, Event, Operator, Work};
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
-    if let Some(denial) = missing_access(&operator, &work).await? {
+    let mut entry = work.next_entry();
+    if entry.as_ref().is_none_or(Entry::is_pending)
+        && let Some(denial) = missing_access(&operator, &work).await?
+    {
         return Ok(work.run.end(Outcome::Blocked, [denial]));
     }
-    if let Some(entry) = work.board().startable().map(|(slot, change)| work.entry(slot, change)) {
-        work.start_update(&operator, entry, async |entry, _| match entry.change {
+    if let Some(entry) = &mut entry {
+        work.advance(&operator, entry, async |entry, _| match entry.change {
             Change::ControlPlane { to, .. } => Some(operator.updates.update_control_plane(to, &entry.token()).await),
             _ => None,
         })
         .await?;
     }
-    work.finish().await
+    work.finish(entry).await
 }
 
 /// A control-plane update cannot be stopped, so what follows it must be known to be allowed.

@@ -14,13 +14,13 @@ use stepup_step::{Deployment, Event, Found, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
-    if let Some(entry) = next_entry(&work) {
+    let mut entry = next_entry(&work);
+    if let Some(entry) = entry.as_mut().filter(|entry| entry.progress != Progress::Unneeded) {
         let operator = deployment.operator(&work.run).await?;
         match entry.change.clone() {
-            _ if entry.progress == Progress::Unneeded => work.ledger.journal.record(entry),
             Change::Workload(change) => roll_out(&mut work, &operator, entry, &change).await?,
             _ => {
-                work.start_update(&operator, entry, async |entry, found| match (&entry.change, found) {
+                work.advance(&operator, entry, async |entry, found| match (&entry.change, found) {
                     (Change::Addon(change), Found::Addon(live)) => {
                         Some(operator.updates.update_addon(change, live, &entry.token()).await)
                     }
@@ -30,7 +30,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             }
         }
     }
-    work.finish().await
+    work.finish(entry).await
 }
 
 /// The change to start, or else the rollout to look at.
@@ -44,23 +44,23 @@ fn next_entry(work: &Work) -> Option<Entry> {
     })
 }
 
-async fn roll_out(work: &mut Work, operator: &Operator, mut entry: Entry, change: &WorkloadChange) -> Result<()> {
+async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, change: &WorkloadChange) -> Result<()> {
     let kube = operator.kube().await?;
     let live = kube.workload(change.workload).await?;
     let excuses = Excuses::new(&kube.nodes().await?, &work.plan.baseline, &[], work.now);
-    follow::supersede(&mut work.ledger.journal, &entry);
+    follow::supersede(&mut work.ledger.journal, entry);
 
-    let image = rollout::advance(&mut entry, change, live.as_ref(), &excuses, work.now);
+    let image = rollout::advance(entry, change, live.as_ref(), &excuses, work.now);
     if let Some((live, image)) = live.zip(image) {
-        work.declare(&entry).await?;
+        work.declare(entry).await?;
         let refusal = match kube.set_image(&live, &image).await {
             Ok(()) => None,
             Err(error) if matches!(error.class, Class::Refused | Class::AccessDenied) => Some(error),
             Err(error) => return Err(error),
         };
-        rollout::patched(&mut entry, refusal.as_ref(), work.now);
+        rollout::patched(entry, refusal.as_ref(), work.now);
     }
-    work.run.say(rollout::describe(&entry));
-    work.ledger.journal.record(entry);
+    work.run.say(rollout::describe(entry));
+    entry.look_again(entry.usual_wait(work.now), work.now);
     Ok(())
 }

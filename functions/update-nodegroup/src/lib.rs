@@ -1,17 +1,26 @@
-//! Starts the update of the node group whose turn it is.
+//! Moves on the node group whose turn it is: by EKS's API or through its stack, and for a custom AMI after a canary.
+
+mod canary;
+mod custom;
 
 use stepup_core::{change::Change, error::Result, run::Run};
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
-    if let Some(entry) = work.board().startable().map(|(slot, change)| work.entry(slot, change)) {
-        let operator = deployment.operator(&work.run).await?;
-        work.start_update(&operator, entry, async |entry, _| match &entry.change {
-            Change::Nodegroup(change) => Some(operator.updates.update_nodegroup(change, &entry.token()).await),
-            _ => None,
-        })
-        .await?;
+    let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
+    let operator = deployment.operator(&work.run).await?;
+    match entry.change.clone() {
+        Change::Nodegroup(change) if change.ami_type.is_custom() => {
+            custom::advance(&mut work, &operator, &mut entry, &change).await?
+        }
+        _ => {
+            work.advance(&operator, &mut entry, async |entry, _| match &entry.change {
+                Change::Nodegroup(change) => Some(operator.updates.update_nodegroup(change, &entry.token()).await),
+                _ => None,
+            })
+            .await?;
+        }
     }
-    work.finish().await
+    work.finish(Some(entry)).await
 }

@@ -5,8 +5,9 @@ use std::{collections::HashMap, fmt::Display};
 use aws_sdk_eks::types::{self as sdk, UpdateParamType};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_core::{
+    custom::TemplateRef,
     error::{Class, Result},
-    live::{Addon, Cluster, Endpoint, Exposure, Nodegroup, Status, Tags, Update, UpdateStatus},
+    live::{Addon, Cluster, Endpoint, Exposure, Fault, Nodegroup, Status, Tags, Update, UpdateStatus},
     offers::{Catalogue, ClusterVersion, Publisher},
     version::{AddonVersion, Minor},
 };
@@ -17,7 +18,7 @@ use crate::{
 };
 
 pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
-    let is_public = cluster.resources_vpc_config.is_none_or(|vpc| vpc.endpoint_public_access);
+    let is_public = cluster.resources_vpc_config.as_ref().is_none_or(|vpc| vpc.endpoint_public_access);
     let endpoint = match (cluster.endpoint, cluster.certificate_authority.and_then(|authority| authority.data)) {
         (Some(url), Some(data)) => Some(Endpoint {
             url,
@@ -30,8 +31,9 @@ pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
     Ok(Cluster {
         version: minor(required(cluster.version.as_deref(), "cluster version")?)?,
         status: status(cluster.status)?,
-        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
         endpoint,
+        subnets: cluster.resources_vpc_config.iter().flat_map(|vpc| vpc.subnet_ids()).cloned().collect(),
         tags: tags(cluster.tags),
     })
 }
@@ -51,11 +53,19 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         version: minor(required(group.version.as_deref(), "node group version")?)?,
         release: group.release_version.map(Into::into),
         status: status(group.status)?,
-        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
         desired_size,
         max_unavailable,
+        launch_template: group.launch_template.map(launch_template).transpose()?,
+        auto_scaling_group: group.resources.and_then(|it| it.auto_scaling_groups?.pop()?.name),
         tags: tags(group.tags),
     })
+}
+
+fn launch_template(template: sdk::LaunchTemplateSpecification) -> Result<TemplateRef> {
+    let version = required(template.version(), "launch template version")?.parse();
+    let version = version.map_err(|error| unexpected("a launch template's version", &error))?;
+    Ok(TemplateRef { id: required(template.id, "launch template id")?.into(), version })
 }
 
 pub(super) fn addon(addon: sdk::Addon) -> Result<Addon> {
@@ -64,7 +74,7 @@ pub(super) fn addon(addon: sdk::Addon) -> Result<Addon> {
         name: required(addon.addon_name, "addonName")?.into(),
         version: required(addon.addon_version.as_deref(), "addonVersion")?.into(),
         status: status(addon.status)?,
-        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids())).collect(),
+        issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
         service_account_role_arn: addon.service_account_role_arn,
         tags: tags(addon.tags),
     })
@@ -129,12 +139,11 @@ fn tags(tags: Option<HashMap<String, String>>) -> Tags {
     tags.into_iter().flatten().collect()
 }
 
-/// "Code: message (resource ids)", the shape that EKS's health issues and update errors share.
-fn detail(code: Option<impl Display>, message: Option<&str>, resource_ids: &[String]) -> String {
-    let code = code.map_or_else(|| "Unknown".to_owned(), |code| code.to_string());
-    let message = message.unwrap_or("no message");
-    match resource_ids {
-        [] => format!("{code}: {message}"),
-        ids => format!("{code}: {message} ({})", ids.join(", ")),
+/// The shape that EKS's health issues and update errors share.
+fn detail(code: Option<impl Display>, message: Option<&str>, resource_ids: &[String]) -> Fault {
+    Fault {
+        code: code.map_or_else(|| "Unknown".to_owned(), |code| code.to_string()),
+        message: message.unwrap_or("no message").to_owned(),
+        resource_ids: resource_ids.to_vec(),
     }
 }

@@ -1,9 +1,10 @@
-//! The three calls that change a cluster through EKS.
+//! The calls that change a cluster through EKS.
 
-use aws_sdk_eks::types as sdk;
+use aws_sdk_eks::{operation::update_nodegroup_version::builders::UpdateNodegroupVersionFluentBuilder, types as sdk};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use stepup_core::{
     change::{AddonChange, Eviction, GroupChange, ResolveConflicts},
+    custom::TemplateRef,
     error::{Class, Result},
     live::{Addon, Answer},
     names::IdempotencyToken,
@@ -40,15 +41,32 @@ impl EksOperator {
         answer("eks:UpdateAddon", call.send().await.map(|reply| reply.update))
     }
 
-    pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<Answer> {
-        let call = (self.0.client.update_nodegroup_version())
+    /// EKS refuses a version or a release together with a custom AMI.
+    pub async fn update_custom_group(
+        &self,
+        change: &GroupChange,
+        template: &TemplateRef,
+        token: &IdempotencyToken,
+    ) -> Result<Answer> {
+        let template =
+            sdk::LaunchTemplateSpecification::builder().id(template.id.as_str()).version(template.version.to_string());
+        let call = self.group_call(change, token).launch_template(template.build());
+        answer("eks:UpdateNodegroupVersion", call.send().await.map(|reply| reply.update))
+    }
+
+    fn group_call(&self, change: &GroupChange, token: &IdempotencyToken) -> UpdateNodegroupVersionFluentBuilder {
+        (self.0.client.update_nodegroup_version())
             .cluster_name(&self.0.cluster)
             .nodegroup_name(change.name.as_str())
+            .set_force((change.eviction == Eviction::Forced).then_some(true))
+            .client_request_token(token.as_str())
+    }
+
+    pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<Answer> {
+        let call = (self.group_call(change, token))
             // Always sent: the API reference gives two meanings to leaving it out.
             .version(change.to.version.to_string())
-            .set_release_version(change.to.release.as_ref().map(ToString::to_string))
-            .set_force((change.eviction == Eviction::Forced).then_some(true))
-            .client_request_token(token.as_str());
+            .set_release_version(change.to.release.as_ref().map(ToString::to_string));
         answer("eks:UpdateNodegroupVersion", call.send().await.map(|reply| reply.update))
     }
 }

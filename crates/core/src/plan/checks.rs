@@ -21,6 +21,7 @@ pub(super) fn run(inputs: Inputs<'_>, draft: &mut Draft) {
     kube_proxy_skew(inputs, draft);
     kube_proxy_health(inputs, draft);
     unmanaged_nodes(inputs, draft);
+    empty_groups(inputs, draft);
 }
 
 /// EKS updates nothing that is being created or deleted, and it is better to know before the control plane moves.
@@ -103,6 +104,17 @@ fn kube_proxy_health(Inputs { route, snapshot, .. }: Inputs<'_>, draft: &mut Dra
             listed(stuck)
         );
         draft.note(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove those nodes."));
+    }
+}
+
+/// A custom image is tried on a canary whatever the group's size.
+fn empty_groups(Inputs { snapshot, .. }: Inputs<'_>, draft: &mut Draft) {
+    for group in snapshot.groups.iter().filter(|group| group.desired_size == 0 && !group.ami_type.is_custom()) {
+        let resource = Resource::Nodegroup(group.name.clone());
+        if draft.changes(&resource) {
+            let message = format!("{resource} has no nodes, so its update proves nothing about its new image.");
+            draft.note(Code::Untested.info(resource, message, "Scale it up once before you rely on it."));
+        }
     }
 }
 

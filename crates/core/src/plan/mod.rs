@@ -2,11 +2,14 @@
 
 mod addons;
 mod checks;
+mod custom;
 mod draft;
 pub mod kube_proxy;
 mod nodegroups;
 mod ownership;
 mod route;
+mod sources;
+mod vetting;
 
 use std::collections::BTreeSet;
 
@@ -14,10 +17,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
+pub(crate) use self::sources::stale as stale_sources;
 pub use self::{
     addons::reconfirm as reconfirm_addon,
-    nodegroups::is_usable,
+    ownership::{Ownership, Part, Stacks, Way},
     route::{Route, unknown_cluster},
+    vetting::Vetting,
 };
 use crate::{
     change::{Change, Resource},
@@ -40,6 +45,8 @@ pub struct Plan {
     pub legs: Vec<Leg>,
     pub findings: Vec<Finding>,
     pub baseline: Baseline,
+    /// What stacks own, of all that the plan changes.
+    pub owners: Vec<Ownership>,
     pub(crate) max_concurrent_groups: usize,
     pub(crate) first_group_alone: bool,
 }
@@ -93,6 +100,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
         legs,
         findings,
         baseline: Baseline::of(snapshot, now),
+        owners: Vec::new(),
         max_concurrent_groups: request.max_concurrent_groups,
         first_group_alone: request.first_group_alone,
     })

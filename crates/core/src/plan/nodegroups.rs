@@ -1,16 +1,15 @@
 //! Choosing the release of each managed node group.
 
-use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
+use jiff::{civil::Date, tz::TimeZone};
 
-use super::{Draft, Inputs};
+use super::{Draft, Inputs, Vetting};
 use crate::{
     ami::Family,
     change::{Change, GroupChange, GroupRelease, OnRefusal, Resource},
     finding::{Code, Finding, NOTHING_TO_DO},
     live::Nodegroup,
-    names::{AmiId, Release},
+    names::Release,
     offers::StockImage,
-    request::Request,
     version::Minor,
 };
 
@@ -20,26 +19,14 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
         if inputs.request.skips(&group.name) {
             let message = format!("{} stays on {}, as the request asks.", planner.resource(), group.runs());
             draft.note(Code::Skipped.info(planner.resource(), message, NOTHING_TO_DO));
-        } else if group.ami_type.is_custom() {
-            let message = format!("{} runs a custom AMI, which this release cannot upgrade.", planner.resource());
-            draft.note(Code::CustomAmi.blocker(planner.resource(), message, planner.skip_remedy()));
-        } else if let Some(mistake) = planner.check_pin() {
+        } else if let Some(mistake) = planner.check_options().or_else(|| planner.check_pin()) {
             draft.reject(mistake);
+        } else if let Some(images) = inputs.offers.custom.get(&group.name) {
+            super::custom::Planner { inputs, group, images }.walk(draft);
         } else {
             planner.walk(draft);
         }
     }
-}
-
-/// Whether the request accepts `image` without reservation. If not, older ones are worth looking up.
-pub fn is_usable(image: &StockImage, request: &Request, now: Timestamp) -> bool {
-    let min_age = SignedDuration::from_hours(24 * i64::from(request.min_image_age_days));
-    !is_denied(image, request) && (min_age.is_zero() || now.duration_since(image.published) >= min_age)
-}
-
-fn is_denied(image: &StockImage, request: &Request) -> bool {
-    let names = [image.release.as_ref().map(Release::as_str), image.ami.as_ref().map(AmiId::as_str)];
-    request.deny_images.iter().any(|denied| names.contains(&Some(denied)))
 }
 
 struct Planner<'a> {
@@ -52,11 +39,23 @@ impl Planner<'_> {
         Resource::Nodegroup(self.group.name.clone())
     }
 
-    fn skip_remedy(&self) -> String {
-        format!(
-            "Leave it out with \"nodegroups\": {{\"{}\": {{\"skip\": true}}}} and upgrade it yourself.",
-            self.group.name
-        )
+    fn vetting(&self) -> Vetting<'_> {
+        Vetting::new(self.inputs, &self.group.ami_type)
+    }
+
+    /// An option that is meant for the other kind of group would be ignored in silence.
+    fn check_options(&self) -> Option<Finding> {
+        let Nodegroup { name, ami_type, .. } = self.group;
+        let options = self.inputs.request.nodegroups.named.get(name)?;
+        let (is_wrong, remedy) = match ami_type.is_custom() {
+            true => (options.release.is_some(), "Use `image`, not `releaseVersion`."),
+            false => (
+                options.image.is_some() || options.image_parameter.is_some(),
+                "Use `releaseVersion`: its image cannot be set.",
+            ),
+        };
+        let message = format!("The AMI type of {} is {ami_type}.", self.resource());
+        is_wrong.then(|| Code::InvalidRequest.blocker(format!("request.nodegroups.{name}"), message, remedy))
     }
 
     fn family(&self) -> Option<Family> {
@@ -142,13 +141,13 @@ impl Planner<'_> {
 
     /// The release for a group that has to move to `version`.
     fn required(&self, current: &GroupRelease, version: Minor, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
-        let Inputs { request, now, .. } = self.inputs;
+        let request = self.inputs.request;
         let ami_type = &self.group.ami_type;
         let Some(family) = self.family() else {
             return self.left_to_eks(version, format!("this release does not know the AMI type {ami_type}"), draft);
         };
-        let image = self.best(version, |image| is_usable(image, request, now));
-        let Some(image) = image.or_else(|| self.best(version, |image| !is_denied(image, request))) else {
+        let image = self.best(version, |image| self.vetting().is_usable(image));
+        let Some(image) = image.or_else(|| self.best(version, |image| self.vetting().is_allowed(image))) else {
             draft.note(self.unavailable(version));
             return None;
         };
@@ -178,7 +177,6 @@ impl Planner<'_> {
 
     /// A newer release of the version that the group already runs, if there is one.
     fn optional(&self, version: Minor, draft: &mut Draft) -> Option<(GroupRelease, OnRefusal)> {
-        let Inputs { request, now, .. } = self.inputs;
         let Some(recommended) = self.images(version).first() else {
             let message =
                 format!("No image of {} is known for {version}, so a newer one may exist.", self.group.ami_type);
@@ -186,7 +184,7 @@ impl Planner<'_> {
             return None;
         };
         let best =
-            self.best(version, |image| is_usable(image, request, now)).filter(|image| self.is_news(image, version));
+            self.best(version, |image| self.vetting().is_usable(image)).filter(|image| self.is_news(image, version));
         if best.is_none() && self.is_news(recommended, version) {
             self.note_passed_over(version, draft);
         }
@@ -230,10 +228,8 @@ impl Planner<'_> {
 
     fn note_passed_over(&self, version: Minor, draft: &mut Draft) {
         let Some(recommended) = self.images(version).first() else { return };
-        let why = match is_denied(recommended, self.inputs.request) {
-            true => "is in `denyImages`".to_owned(),
-            false => format!("is younger than `minImageAgeDays` (published {})", recommended.published),
-        };
+        let why =
+            self.vetting().objection(recommended.ami.as_ref(), recommended.release.as_ref(), recommended.published);
         let message =
             format!("The recommended {} image for {version} {why}, so it is passed over.", self.group.ami_type);
         draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
@@ -248,8 +244,8 @@ impl Planner<'_> {
                  If you know of a release, pin it with `releaseVersion`.",
             ),
             _ => (
-                format!("Every {ami_type} image for {version} is in `denyImages`."),
-                "Allow one, or wait for a newer one.",
+                format!("Every {ami_type} image for {version} is denied or has lately failed to join."),
+                "Pin one, or wait for a newer one.",
             ),
         };
         Code::ImageUnavailable.blocker(self.resource(), format!("{} cannot move: {message}", self.resource()), remedy)

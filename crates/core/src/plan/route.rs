@@ -66,7 +66,7 @@ fn lags(request: &Request, snapshot: &Snapshot) -> bool {
         .groups
         .iter()
         .filter(|group| !request.skips(&group.name))
-        .any(|group| group.version < version || snapshot.nodes_of(&group.name).any(|node| node.kubelet < version));
+        .any(|group| group.is_behind(version) || snapshot.nodes_of(&group.name).any(|node| node.kubelet < version));
     let is_kept = request.addon_version(&SystemWorkload::KubeProxy.addon()) == Some(&VersionChoice::Keep);
     group_lags || (!is_kept && super::kube_proxy::live_minor(snapshot).is_some_and(|minor| minor < version))
 }

@@ -11,8 +11,8 @@ pub use target::Target;
 
 use crate::{
     change::{Eviction, ResolveConflicts},
-    names::{AddonName, ClusterArn, GroupName, Release},
-    version::AddonVersion,
+    names::{AddonName, AmiId, ClusterArn, GroupName, Release},
+    version::{AddonVersion, Minor},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +73,16 @@ pub(crate) enum VersionChoice {
 pub(crate) struct GroupOptions {
     skip: Option<bool>,
     force: Option<bool>,
-    release: Option<Release>,
+    pub(crate) release: Option<Release>,
+    pub(crate) image: Option<AmiId>,
+    pub(crate) image_parameter: Option<String>,
+}
+
+/// How the request names a custom image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ImageChoice {
+    Image(AmiId),
+    Parameter(String),
 }
 
 impl Request {
@@ -85,7 +94,7 @@ impl Request {
         self.addons.get(addon, |options| options.resolve_conflicts).unwrap_or_default()
     }
 
-    pub(crate) fn skips(&self, group: &GroupName) -> bool {
+    pub fn skips(&self, group: &GroupName) -> bool {
         self.nodegroups.get(group, |options| options.skip) == Some(true)
     }
 
@@ -94,6 +103,16 @@ impl Request {
             Some(true) => Eviction::Forced,
             _ => Eviction::WithinBudgets,
         }
+    }
+
+    /// An image, or a parameter without `{version}`, is one image, and so serves only the last hop.
+    pub fn image_choice(&self, group: &GroupName, version: Minor, target: Minor) -> Option<ImageChoice> {
+        let image = self.nodegroups.get(group, |options| options.image.clone()).filter(|_| version == target);
+        let parameter = self.nodegroups.get(group, |options| options.image_parameter.as_ref());
+        let parameter = parameter.filter(|name| version == target || name.contains("{version}"));
+        image
+            .map(ImageChoice::Image)
+            .or_else(|| Some(ImageChoice::Parameter(parameter?.replace("{version}", &version.to_string()))))
     }
 
     pub(crate) fn pinned_release(&self, group: &GroupName) -> Option<&Release> {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     change::ResolveConflicts,
     finding::Finding,
-    names::{ClusterArn, Location, is_account, is_cluster_name, is_region},
+    names::{AmiId, ClusterArn, Location, is_account, is_cluster_name, is_region},
 };
 
 const KEYS: &[&str] = &[
@@ -150,10 +150,22 @@ fn version_choice(field: &Field) -> Parsed<VersionChoice> {
 }
 
 fn group_options(field: &Field, problems: &mut Problems) -> Option<GroupOptions> {
-    problems.allow_only(field, &["skip", "force", "releaseVersion"], r#"{"skip": true}"#)?;
+    problems.allow_only(field, &["skip", "force", "releaseVersion", "image", "imageParameter"], r#"{"skip": true}"#)?;
     Some(GroupOptions {
         skip: problems.optional(field, "skip", |field| field.flag()),
         force: problems.optional(field, "force", |field| field.flag()),
         release: problems.optional(field, "releaseVersion", |field| field.text().map(Into::into)),
+        image: problems.optional(field, "image", |field| {
+            let id = AmiId::parse(&field.text()?.to_ascii_lowercase());
+            id.ok_or_else(|| field.problem("not an AMI id", "Write ami-…, or use `imageParameter` for an SSM name."))
+        }),
+        image_parameter: problems.optional(field, "imageParameter", parameter_name),
     })
+}
+
+fn parameter_name(field: &Field) -> Parsed<String> {
+    let name = field.text()?;
+    let is_valid = name.replace("{version}", "1").bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-/:".contains(&b));
+    let fix = "Write one such as /images/eks/{version}/id. {version} is the only placeholder.";
+    is_valid.then_some(name).ok_or_else(|| field.problem("not an SSM parameter's name", fix))
 }

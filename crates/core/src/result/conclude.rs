@@ -40,7 +40,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     let mut findings = Vec::from_iter(run.ending.iter().flat_map(|ending| ending.findings.clone()));
     findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
     findings.extend(verdict);
-    findings.extend(plan.iter().flat_map(|plan| plan.findings.clone()));
+    findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
     findings.sort_by_key(|finding| finding.severity);
 
     let changes = match (outcome, plan) {
@@ -82,14 +82,15 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     };
 
     let has_changed = entries.iter().any(|entry| record_of(entry).is_some());
-    let old = leftovers(request, plan, entries, live);
+    let debts = if request.mode == Mode::Upgrade { evidence.journal.debts.findings() } else { Vec::new() };
+    let old = [debts.clone(), leftovers(request, plan, entries, live)].concat();
     if let Some(outcome) = ended_as {
         // Missing access that is found before the first change has blocked the run, not failed it.
         let lacks_access = |ending: &Ending| {
             ending.findings.iter().any(|it| matches!(it.code, Code::AccessDenied | Code::ClusterUnreachable))
         };
         let is_blocked = entries.is_empty() && evidence.run.ending.as_ref().is_some_and(lacks_access);
-        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { Vec::new() });
+        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { debts });
     }
     let ill =
         health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
@@ -99,6 +100,19 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
         (_, false) => (Outcome::Incomplete, old),
         (_, true) => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
     }
+}
+
+/// The plan's findings, with stale sources told by what was really changed.
+fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Finding> {
+    let mut findings = plan.findings.clone();
+    if outcome != Outcome::Planned {
+        findings.retain(|finding| !matches!(finding.code, Code::SourceStale | Code::StackDrift));
+        let made = entries.iter().filter(|entry| {
+            entry.slot.is_some() && record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed)
+        });
+        findings.extend(crate::plan::stale_sources(plan, made.map(|entry| &entry.change)));
+    }
+    findings
 }
 
 fn findings_of(entry: &Entry) -> Vec<Finding> {
@@ -111,6 +125,7 @@ fn findings_of(entry: &Entry) -> Vec<Finding> {
         Progress::Running { update } => format!("is still running as update {update}"),
         Progress::RollingOut { .. } => "is still rolling out".to_owned(),
         Progress::Undoing { .. } => "is still being undone".to_owned(),
+        Progress::InStack { ticket } => format!("is still under way in the stack {}", ticket.stack.name()),
         Progress::Intended => "may have started: the call's answer never came".to_owned(),
         _ => return findings,
     };
@@ -126,12 +141,20 @@ fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
 
 fn record_of(entry: &Entry) -> Option<ChangeRecord> {
     let status = match entry.progress {
-        Progress::Planned | Progress::Intended | Progress::Deferred | Progress::Unneeded | Progress::Dropped => {
+        Progress::Planned
+        | Progress::Trying
+        | Progress::Intended
+        | Progress::Deferred
+        | Progress::Unneeded
+        | Progress::Dropped => {
             return None;
         }
         // Someone else's update of a setting, which this run only waited for.
         _ if entry.slot.is_none() && entry.change.before() == entry.change.after() => return None,
-        Progress::Running { .. } | Progress::RollingOut { .. } | Progress::Undoing { .. } => ChangeStatus::Running,
+        Progress::Running { .. }
+        | Progress::RollingOut { .. }
+        | Progress::Undoing { .. }
+        | Progress::InStack { .. } => ChangeStatus::Running,
         Progress::Applied | Progress::Confirmed => ChangeStatus::Done,
         Progress::Failed => ChangeStatus::Failed,
         Progress::Undone => ChangeStatus::Undone,

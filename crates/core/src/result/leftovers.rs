@@ -35,7 +35,7 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
         let resource = Resource::Nodegroup(group.name.clone());
         if !nodes.is_empty() {
             old.insert(resource, format!("has kubelets older than {target}: {}", listed(nodes)));
-        } else if group.version < target {
+        } else if group.is_behind(target) {
             old.insert(resource, format!("is at {}, not {target}", group.runs()));
         }
     }

@@ -14,7 +14,7 @@ use self::{
     path::runtime_error,
 };
 use crate::{
-    Error, Record, Shared, Simulator, safety,
+    Error, Record, Shared, Simulator, Write, safety,
     world::{Acting, ExecutionStatus},
 };
 
@@ -159,8 +159,7 @@ impl<F: Functions> Runner<F> {
         let outcome = self.functions.invoke(name, payload).await;
         let mut world = self.world.lock();
         world.acting = None;
-        *self.changes.entry(root.0).or_default() +=
-            world.writes.iter().skip(earlier_writes).filter(|write| write.accepted).count();
+        *self.changes.entry(root.0).or_default() += world.writes.iter().skip(earlier_writes).filter(is_change).count();
         outcome
     }
 
@@ -242,6 +241,11 @@ impl<F: Functions> Runner<F> {
 /// A failed run's result is its cause.
 fn result_of(outcome: &Outcome) -> Value {
     outcome.clone().unwrap_or_else(|failure| serde_json::from_str(&failure.cause).unwrap_or(Value::Null))
+}
+
+/// Removing what an earlier run left behind is no change to the cluster.
+fn is_change(write: &&Write) -> bool {
+    write.accepted && write.action != "ec2:TerminateInstances" && !write.action.starts_with("cloudformation:")
 }
 
 fn child_failure(FunctionError { error, cause }: FunctionError) -> FunctionError {

@@ -2,11 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Handler::Read, Refusal, Service, operation, page, refuse, wire::Protocol};
+use super::{
+    Answer, Call,
+    Handler::{Change, Read},
+    Refusal, Service, change_sets, operation, page, refuse,
+    wire::Protocol,
+};
 use crate::{
-    json::{Json, hash},
-    scenario::Stack,
-    world::World,
+    json::Json,
+    scenario::{Fault, Stack},
+    world::{
+        World,
+        stacks::template::{find_all, parse},
+    },
 };
 
 pub(super) const SERVICE: Service = Service {
@@ -16,44 +24,61 @@ pub(super) const SERVICE: Service = Service {
         operation("DescribeStacks", "", Read(describe_stacks)),
         operation("DescribeStackResources", "", Read(describe_stack_resources)),
         operation("ListStackResources", "", Read(list_stack_resources)),
+        operation("DescribeStackEvents", "", Read(describe_stack_events)),
+        operation("GetTemplate", "", Read(get_template)),
+        operation("ListExports", "", Read(list_exports)),
+        operation("DescribeChangeSet", "", Read(change_sets::describe)),
+        operation("CreateChangeSet", "", Change(change_sets::create)),
+        operation("ExecuteChangeSet", "", Change(change_sets::execute)),
+        operation("DeleteChangeSet", "", Change(change_sets::delete)),
     ],
 };
 
-fn id_of(world: &World, stack: &Stack) -> String {
-    let made_up =
-        || world.state.arn("cloudformation", &format!("stack/{}/{}", stack.stack_name, hash(&stack.stack_name, 12)));
-    stack.rest.get("StackId").and_then(Value::as_str).map_or_else(made_up, str::to_owned)
+pub(super) fn find<'a>(world: &'a World, call: &Call) -> Result<&'a Stack, Refusal> {
+    let (name, physical_id) = (call.input.text("/StackName"), call.input["PhysicalResourceId"].as_str());
+    let found = match physical_id {
+        Some(physical_id) => {
+            world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id))
+        }
+        None => world.state.stack(name),
+    };
+    found.map_or_else(
+        || refuse("ValidationError", format!("Stack for {} does not exist", physical_id.unwrap_or(name))),
+        Ok,
+    )
 }
 
-fn find<'a>(world: &'a World, call: &Call) -> Result<&'a Stack, Refusal> {
-    let (name, physical_id) = (call.input.text("/StackName"), call.input["PhysicalResourceId"].as_str());
-    let is_it = |stack: &&Stack| match physical_id {
-        Some(physical_id) => stack.resources.values().any(|id| id == physical_id),
-        None => stack.stack_name == name || id_of(world, stack) == name,
-    };
-    let missing = || refuse("ValidationError", format!("Stack for {} does not exist", physical_id.unwrap_or(name)));
-    world.state.stacks.iter().find(is_it).map_or_else(missing, Ok)
+/// Every stack's template has been parsed once already.
+fn template_of(stack: &Stack) -> Value {
+    parse(&stack.template_body).unwrap_or(Value::Null)
+}
+
+/// With `NoEcho` values as asterisks.
+pub(super) fn shown_parameters(stack: &Stack) -> Value {
+    let (template, mut parameters) = (template_of(stack), stack.get("Parameters").list("").to_vec());
+    for parameter in &mut parameters {
+        if template["Parameters"][parameter.text("/ParameterKey")]["NoEcho"].to_string().contains("true") {
+            *parameter.slot(&["ParameterValue"]) = "****".into();
+        }
+    }
+    parameters.into()
 }
 
 fn describe_stacks(world: &World, call: &Call) -> Answer {
     let stack = find(world, call)?;
-    let mut described = Value::Object(stack.rest.clone());
-    described.fill(json!({
-        "StackName": stack.stack_name,
-        "StackId": id_of(world, stack),
-        "StackStatus": "CREATE_COMPLETE",
-        "CreationTime": world.time(0),
-    }));
+    let mut described = json!({"StackName": stack.stack_name, "Parameters": shown_parameters(stack)});
+    described.fill(stack.rest.clone().into());
     Ok(json!({"Stacks": [described]}))
 }
 
-fn resources(world: &World, stack: &Stack) -> Vec<Value> {
-    let template: Value = serde_saphyr::from_str(&stack.template_body).unwrap_or(Value::Null);
+fn resources(stack: &Stack, time_member: &str) -> Vec<Value> {
+    let template = template_of(stack);
     let resource = |(logical, physical): (&String, &String)| {
         let by_shape = match physical {
             id if id.contains('/') => "AWS::EKS::Nodegroup",
             id if id.contains('|') => "AWS::EKS::Addon",
             id if id.starts_with("lt-") => "AWS::EC2::LaunchTemplate",
+            _ if logical == "CDKMetadata" => "AWS::CDK::Metadata",
             _ => "AWS::EKS::Cluster",
         };
         json!({
@@ -61,28 +86,57 @@ fn resources(world: &World, stack: &Stack) -> Vec<Value> {
             "PhysicalResourceId": physical,
             "ResourceType": template["Resources"][logical]["Type"].as_str().unwrap_or(by_shape),
             "ResourceStatus": "CREATE_COMPLETE",
+            time_member: stack.get("CreationTime"),
         })
     };
-    stack
-        .resources
-        .iter()
-        .map(resource)
-        .map(|mut it| {
-            it.fill(json!({"LastUpdatedTimestamp": world.time(0)}));
-            it
-        })
-        .collect()
+    // The scenario need name only the physical ids that matter.
+    let mut all = stack.resources.clone();
+    for logical in template["Resources"].as_object().into_iter().flat_map(|resources| resources.keys()) {
+        all.entry(logical.clone()).or_insert_with(|| format!("{}-{logical}", stack.stack_name));
+    }
+    all.iter().map(resource).collect()
 }
 
 fn describe_stack_resources(world: &World, call: &Call) -> Answer {
     let stack = find(world, call)?;
-    let mut found = resources(world, stack);
+    let mut found = resources(stack, "Timestamp");
     found.truncate(100);
-    let common = json!({"StackName": stack.stack_name, "StackId": id_of(world, stack), "Timestamp": world.time(0)});
-    found.iter_mut().for_each(|resource| resource.fill(common.clone()));
+    found.iter_mut().for_each(|resource| resource.fill(json!({"StackName": stack.stack_name, "StackId": stack.id()})));
     Ok(json!({"StackResources": found}))
 }
 
 fn list_stack_resources(world: &World, call: &Call) -> Answer {
-    page(world, call, ("StackResourceSummaries", "NextToken"), 100, resources(world, find(world, call)?))
+    page(
+        world,
+        call,
+        ("StackResourceSummaries", "NextToken"),
+        100,
+        resources(find(world, call)?, "LastUpdatedTimestamp"),
+    )
+}
+
+fn describe_stack_events(world: &World, call: &Call) -> Answer {
+    let stack = find(world, call)?;
+    let events = world.stack_events.iter().rev().filter(|event| event["StackId"] == stack.id());
+    page(world, call, ("StackEvents", "NextToken"), 100, events.cloned().collect())
+}
+
+fn get_template(world: &World, call: &Call) -> Answer {
+    let stack = find(world, call)?;
+    let is_processed = call.input["TemplateStage"] != "Original" && template_of(stack).get("Transform").is_some();
+    let body = if is_processed { template_of(stack).to_string() } else { stack.template_body.clone() };
+    let mangles = world.has_fault(|fault| matches!(fault, Fault::ManglesTemplates(true)));
+    Ok(json!({"TemplateBody": body.replace(|c: char| mangles && !c.is_ascii(), "?")}))
+}
+
+fn list_exports(world: &World, call: &Call) -> Answer {
+    let templates: Value = world.state.stacks.iter().map(template_of).collect();
+    let names = find_all(&templates, "Fn::ImportValue").into_iter().filter_map(Value::as_str);
+    page(
+        world,
+        call,
+        ("Exports", "NextToken"),
+        100,
+        names.map(|name| json!({"Name": name, "Value": world.exported(name)})).collect(),
+    )
 }

@@ -81,7 +81,7 @@ fn start(
     }
     let goal = decide(world, call)?;
     if call.caller != Caller::Outsider {
-        safety::before_update(world, &goal, &call.input);
+        safety::before_update(world, &goal, &call.input, call.caller);
     }
     let index = world.begin_update(goal, &call.input);
     Ok(Effect::Made(world.updates.get(index).map_or(Value::Null, |update| render(world, update))))
@@ -154,17 +154,51 @@ pub(super) fn nodegroup_version(world: &mut World, call: &Call) -> Result<Effect
         if !is_updatable || world.running_update((Some(&group.nodegroup_name), None)).is_some() {
             return refuse(IN_USE, "Nodegroup cannot be updated as it is currently not in Active State");
         }
-        let target = if group.is_custom() { custom_target(call) } else { stock_target(world, group, call) };
+        let group = with_template(world, group, call)?;
+        let target =
+            if group.is_custom() { custom_target(world, group, call) } else { stock_target(world, &group, call) };
         target.map(|target| Goal::Nodegroup(Box::new(target)))
     })
 }
 
-fn custom_target(call: &Call) -> Result<Nodegroup, Refusal> {
-    match (call.input.get("launchTemplate"), call.input.get("version").or(call.input.get("releaseVersion"))) {
-        (None, _) => refuse(INVALID, "Launch template details can't be null for Custom ami type node group"),
-        (_, Some(_)) => refuse(INVALID, "You cannot specify the field kubernetesVersion when using custom AMIs."),
-        _ => refuse("UnknownOperationException", "Launch template updates are not simulated"),
+/// The group on the launch template version that the call names, if it names one.
+fn with_template(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegroup, Refusal> {
+    let (mut target, Some(asked)) = (group.clone(), call.input.get("launchTemplate")) else { return Ok(group.clone()) };
+    let Some(own) =
+        target.rest.get_mut("launchTemplate").filter(|own| ["id", "name"].iter().any(|key| own[key] == asked[key]))
+    else {
+        return refuse(INVALID, "You must specify the launch template that the node group was created with");
+    };
+    if asked.get("id").and(asked.get("name")).is_some() {
+        return refuse(INVALID, "Either provide launch template ID or launch template name in the request.");
     }
+    let number = world.template_number(own.text("/id"), asked.text("/version"));
+    *own.slot(&["version"]) =
+        number.map_or_else(|| refuse(INVALID, "Launch template version does not exist"), Ok)?.to_string().into();
+    Ok(target)
+}
+
+fn custom_target(world: &World, mut group: Nodegroup, call: &Call) -> Result<Nodegroup, Refusal> {
+    if call.input.get("launchTemplate").is_none() {
+        return refuse(INVALID, "Launch template details can't be null for Custom ami type node group");
+    }
+    if call.input.get("version").or(call.input.get("releaseVersion")).is_some() {
+        return refuse(INVALID, "You cannot specify the field kubernetesVersion when using custom AMIs.");
+    }
+    let version = group.template().and_then(|(id, number)| world.template_version(id, number));
+    let image = version.and_then(|it| it["LaunchTemplateData"]["ImageId"].as_str()).map(str::to_owned);
+    group.release_version =
+        image.map_or_else(|| refuse(INVALID, "You cannot switch from a custom AMI to an EKS optimized one"), Ok)?;
+    let kubelet = world
+        .state
+        .images
+        .iter()
+        .find(|it| it["ImageId"] == group.release_version)
+        .and_then(|it| Minor::within(it.text("/kubeletVersion")));
+    if !world.has_fault(|fault| matches!(fault, Fault::StaleGroupVersion(true))) {
+        group.version = kubelet.or(group.version);
+    }
+    Ok(group)
 }
 
 fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegroup, Refusal> {

@@ -1,6 +1,8 @@
 //! AWS's services: who is calling, which operation it is, and which faults it meets.
 
+mod change_sets;
 mod cloudformation;
+mod ec2;
 mod ecr;
 mod eks;
 mod eks_updates;
@@ -47,8 +49,17 @@ const fn operation(name: &'static str, route: &'static str, handler: Handler) ->
     Operation { name, route, handler }
 }
 
-const SERVICES: [Service; 7] =
-    [eks::SERVICE, small::SSM, small::STS, small::STATES, ecr::SERVICE, s3::SERVICE, cloudformation::SERVICE];
+const SERVICES: [Service; 9] = [
+    eks::SERVICE,
+    small::SSM,
+    small::STS,
+    small::STATES,
+    ecr::SERVICE,
+    s3::SERVICE,
+    cloudformation::SERVICE,
+    ec2::SERVICE,
+    ec2::AUTO_SCALING,
+];
 
 pub(crate) struct Call {
     /// With the API's own member names, path members included.
@@ -63,6 +74,8 @@ pub(crate) enum Caller {
     /// A function's own role.
     Function,
     Role(Role),
+    /// CloudFormation, carrying out the product's change set.
+    Stack,
     /// A person or another tool, to whom the safety rules do not apply.
     Outsider,
 }
@@ -144,11 +157,20 @@ fn perform(world: &mut World, action: &str, handler: Handler, call: &Call) -> An
 
 /// Makes a change that is not the product's. AWS may refuse it, as it would anyone's.
 pub(crate) fn call_as_outsider(world: &mut World, action: &str, input: &Value) {
+    let _ = call_within(world, Caller::Outsider, action, input);
+}
+
+pub(crate) fn call_for_stack(world: &mut World, action: &str, input: &Value) -> Result<(), Refusal> {
+    call_within(world, Caller::Stack, action, input)
+}
+
+fn call_within(world: &mut World, caller: Caller, action: &str, input: &Value) -> Result<(), Refusal> {
     let handlers = SERVICES.iter().flat_map(|service| service.operations).map(|operation| operation.handler);
-    if let Some((_, Handler::Change(change))) = actions().zip(handlers).find(|(known, _)| known == action) {
-        let (account, region) = (world.state.account.clone(), world.state.region.clone());
-        let _ = change(world, &Call { input: input.clone(), caller: Caller::Outsider, account, region });
-    }
+    let Some((_, Handler::Change(change))) = actions().zip(handlers).find(|(known, _)| known == action) else {
+        return refuse("UnknownOperationException", format!("{action} changes nothing"));
+    };
+    let (account, region) = (world.state.account.clone(), world.state.region.clone());
+    change(world, &Call { input: input.clone(), caller, account, region }).map(drop)
 }
 
 pub(crate) fn injected_error(world: &mut World, attempted: &str) -> Result<(), Refusal> {

@@ -17,6 +17,8 @@ pub(super) enum Protocol {
     RestJson,
     Json,
     Query,
+    /// Query, with other names for lists and other XML.
+    Ec2,
     S3,
 }
 
@@ -32,8 +34,11 @@ impl Protocol {
                 let name = header(request, "x-amz-target").and_then(|target| target.rsplit('.').next());
                 name.and_then(named).map(|operation| json_body(request).map(|input| (operation, input))).transpose()?
             }
-            Self::Query => {
-                let mut input = unflatten(form_urlencoded::parse(request.body()).into_owned());
+            Self::Query | Self::Ec2 => {
+                let pairs = form_urlencoded::parse(request.body()).into_owned();
+                let mut input = unflatten(
+                    pairs.map(|(key, value)| (if self == Self::Ec2 { with_plurals(&key) } else { key }, value)),
+                );
                 let operation = named(input.text("/Action"));
                 input
                     .as_object_mut()
@@ -64,8 +69,11 @@ impl Protocol {
                 return respond(
                     200,
                     &[XML],
-                    xml(&format!("{operation}Response"), &json!({format!("{operation}Result"): reply})),
+                    xml(&format!("{operation}Response"), &json!({format!("{operation}Result"): reply}), "member"),
                 );
+            }
+            (Self::Ec2, Ok(reply)) => {
+                return respond(200, &[XML], xml(&format!("{operation}Response"), &in_ec2_names(reply), "item"));
             }
             (Self::S3, Ok(Value::Null)) => return respond(204, &[], ""),
             (Self::S3, Ok(reply)) => {
@@ -79,8 +87,9 @@ impl Protocol {
                 respond(status, &[JSON, ("x-amzn-errortype", &code)], json!({"message": message}).to_string())
             }
             Self::Json => respond(status, &[AMZ_JSON], json!({"__type": code, "message": message}).to_string()),
-            Self::Query => respond(status, &[XML], xml("ErrorResponse", &json!({"Error": error}))),
-            Self::S3 => respond(status, &[XML], xml("Error", &error)),
+            Self::Query => respond(status, &[XML], xml("ErrorResponse", &json!({"Error": error}), "")),
+            Self::Ec2 => respond(status, &[XML], xml("Response", &json!({"Errors": {"Error": error}}), "")),
+            Self::S3 => respond(status, &[XML], xml("Error", &error, "")),
         }
     }
 
@@ -88,10 +97,11 @@ impl Protocol {
     fn status_of(self, code: &str) -> u16 {
         match (self, code.strip_suffix("Exception").unwrap_or(code)) {
             (_, "Server" | "InternalFailure" | "InternalError" | "InternalServerError") => 500,
-            (_, "ServiceUnavailable" | "SlowDown") => 503,
+            (_, "ServiceUnavailable" | "SlowDown" | "RequestLimitExceeded") => 503,
             (Self::Json, _) => 400,
             (_, "AccessDenied" | "ExpiredToken" | "UnrecognizedClient" | "MissingAuthenticationToken") => 403,
-            (Self::Query, _) => 400,
+            (Self::Query, "ChangeSetNotFound") => 404,
+            (Self::Query | Self::Ec2, _) => 400,
             (_, "ResourceNotFound" | "NoSuchKey" | "NoSuchBucket" | "UnknownOperation") => 404,
             (_, "ResourceInUse" | "ConditionalRequestConflict") => 409,
             (_, "PreconditionFailed") => 412,
@@ -151,11 +161,42 @@ fn unflatten(pairs: impl Iterator<Item = (String, String)>) -> Value {
     with_lists(root)
 }
 
-fn xml(name: &str, value: &Value) -> String {
+/// EC2 names a list on the wire after one of its items: `Filter.1.Value.1`.
+fn with_plurals(key: &str) -> String {
+    let parts: Vec<_> = key.split('.').collect();
+    let is_list = |index: usize| parts.get(index + 1).is_some_and(|next| next.parse::<u32>().is_ok());
+    let name = |(index, part): (usize, &&str)| match *part {
+        _ if !is_list(index) => (*part).to_owned(),
+        "LaunchTemplateVersion" => "Versions".to_owned(),
+        "SecurityGroupId" if index > 0 => "Groups".to_owned(),
+        _ => format!("{part}s"),
+    };
+    parts.iter().enumerate().map(name).collect::<Vec<_>>().join(".")
+}
+
+/// Its replies begin names in lower case, and call most lists sets.
+fn in_ec2_names(value: Value) -> Value {
+    let rename = |(key, member): (String, Value)| {
+        let key = key
+            .strip_suffix('s')
+            .filter(|_| member.is_array())
+            .map_or_else(|| key.clone(), |stem| format!("{stem}Set"));
+        let (first, rest) = key.split_at_checked(1).unwrap_or(("", &key));
+        (first.to_lowercase() + rest, in_ec2_names(member))
+    };
+    match value {
+        Value::Object(members) => members.into_iter().map(rename).collect(),
+        Value::Array(items) => items.into_iter().map(in_ec2_names).collect(),
+        other => other,
+    }
+}
+
+fn xml(name: &str, value: &Value, item_name: &str) -> String {
     let content = match value {
         Value::Null => return String::new(),
-        Value::Object(members) => members.iter().map(|(key, member)| xml(key, member)).collect(),
-        Value::Array(items) => items.iter().map(|item| xml("member", item)).collect(),
+        Value::Object(members) => members.iter().map(|(key, member)| xml(key, member, item_name)).collect(),
+        Value::Array(items) if name == "groupSet" => items.iter().map(|item| xml("groupId", item, item_name)).collect(),
+        Value::Array(items) => items.iter().map(|item| xml(item_name, item, item_name)).collect(),
         Value::String(text) => text.chars().fold(String::new(), |mut escaped, c| {
             let _ = if matches!(c, '&' | '<' | '>' | '\r') {
                 write!(escaped, "&#{};", u32::from(c))

@@ -37,6 +37,7 @@ pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) ->
         Method::PATCH => "patch",
         _ => "other",
     };
+    let is_eviction = request.uri().path().ends_with("/eviction");
     let action = format!("kubernetes:{verb}");
     let body = serde_json::from_slice(request.body()).unwrap_or(Value::Null);
     let answer = injected_error(world, &action).and_then(|()| authenticate(world, request)).and_then(|role| match (verb, key) {
@@ -46,11 +47,12 @@ pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) ->
         ("create", Some(key)) if key.resource == "selfsubjectaccessreviews" => {
             Ok(json!({"status": {"allowed": body["spec"]["resourceAttributes"]["verb"] != "patch" || may_write(world, role)}}))
         }
-        ("patch", Some(key)) if may_write(world, role) => patch(world, &key, request, &body),
+        ("create", Some(key)) if is_eviction && may_write(world, role) => evict(world, &key),
+            ("patch", Some(key)) if may_write(world, role) => patch(world, &key, request, &body),
         ("patch", _) => refuse("Forbidden", "the caller cannot patch this resource"),
         _ => refuse("MethodNotAllowed", "the simulator does not serve this request"),
     });
-    if verb == "patch" {
+    if verb == "patch" || is_eviction {
         let input = json!({"path": request.uri().path(), "body": body});
         world.writes.push(Write { second: world.second, action: action.clone(), input, accepted: answer.is_ok() });
     }
@@ -101,7 +103,9 @@ fn key_of(request: &Request<Bytes>) -> Option<Key> {
     let segments: Vec<_> = segments.iter().map(String::as_str).collect();
     let (["api", _, rest @ ..] | ["apis", _, _, rest @ ..]) = &segments[..] else { return None };
     match *rest {
-        ["namespaces", namespace, resource, name] => Some(Key::new(resource, namespace, name)),
+        ["namespaces", namespace, resource, name] | ["namespaces", namespace, resource @ "pods", name, "eviction"] => {
+            Some(Key::new(resource, namespace, name))
+        }
         ["namespaces", namespace, resource] => Some(Key::new(resource, namespace, "")),
         [resource, name] => Some(Key::new(resource, "", name)),
         [resource] => Some(Key::new(resource, "", "")),
@@ -137,7 +141,17 @@ fn list(world: &World, key: &Key, request: &Request<Bytes>) -> Answer {
     // Without a limit the API server sends everything, whatever its size.
     let size = limit.map_or(usize::MAX, |limit| world.page_size(limit));
     let mut items: Vec<_> = if key.resource == "pods" {
-        world.pods(&key.namespace, is_selected).into_iter().skip(start).take(size.saturating_add(1)).collect()
+        let fields = parameter("fieldSelector");
+        let is_on_node = |pod: &Value| {
+            fields.as_ref().is_none_or(|it| *it == format!("spec.nodeName={}", pod.text("/spec/nodeName")))
+        };
+        world
+            .pods(&key.namespace, is_selected)
+            .into_iter()
+            .filter(is_on_node)
+            .skip(start)
+            .take(size.saturating_add(1))
+            .collect()
     } else {
         let found = world.objects.of(&key.resource);
         let found = found.filter(|(each, object)| {
@@ -149,6 +163,15 @@ fn list(world: &World, key: &Key, request: &Request<Bytes>) -> Answer {
         if items.len() > size { json!({"continue": start.saturating_add(size).to_string()}) } else { json!({}) };
     items.truncate(size);
     Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
+}
+
+fn evict(world: &mut World, key: &Key) -> Answer {
+    if world.protected_pods().iter().any(|pod| Key::of(pod) == *key) {
+        return refuse("TooManyRequests", "Cannot evict pod as it would violate the pod's disruption budget.");
+    }
+    find(world, key)?;
+    world.objects.remove(key);
+    Ok(json!({"kind": "Status", "status": "Success"}))
 }
 
 fn patch(world: &mut World, key: &Key, request: &Request<Bytes>, body: &Value) -> Answer {

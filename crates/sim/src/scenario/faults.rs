@@ -50,6 +50,14 @@ pub(crate) enum Fault {
     NoAccessEntry(Role),
     /// The role has an access entry, but RBAC lets it only read.
     ReadOnly(Role),
+    /// GetTemplate returns `?` for every character outside ASCII.
+    ManglesTemplates(bool),
+    /// A stack update of a group puts its desired size back to the template's.
+    ResetsDesiredSize(bool),
+    /// A custom group's `version` stays as it was when its image changes.
+    StaleGroupVersion(bool),
+    /// A pod lands on each canary as soon as it joins.
+    StrayPod(bool),
     /// Someone else calls EKS.
     OutsideCall {
         second: u32,

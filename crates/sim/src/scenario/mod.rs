@@ -138,6 +138,15 @@ impl Scenario {
         self.nodegroups.iter_mut().find(|group| group.nodegroup_name == name)
     }
 
+    /// By name or id.
+    pub(crate) fn stack(&self, name: &str) -> Option<&Stack> {
+        self.stacks.iter().find(|stack| stack.stack_name == name || stack.id() == name)
+    }
+
+    pub(crate) fn stack_mut(&mut self, name: &str) -> Option<&mut Stack> {
+        self.stacks.iter_mut().find(|stack| stack.stack_name == name || stack.id() == name)
+    }
+
     pub(crate) fn addon(&self, name: &str) -> Option<&Addon> {
         self.addons.iter().find(|addon| addon.addon_name == name)
     }

@@ -118,9 +118,29 @@ fn al2023() -> String {
     "AL2023_x86_64_STANDARD".to_owned()
 }
 
+impl Stack {
+    pub(crate) fn get(&self, member: &str) -> &Value {
+        self.rest.get(member).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        self.get("StackId").as_str().unwrap_or("")
+    }
+
+    pub(crate) fn status(&self) -> &str {
+        self.get("StackStatus").as_str().unwrap_or("")
+    }
+}
+
 impl Nodegroup {
     pub(crate) fn is_custom(&self) -> bool {
         self.ami_type == "CUSTOM"
+    }
+
+    /// The id and number of the launch template version that it uses.
+    pub(crate) fn template(&self) -> Option<(&str, u64)> {
+        let template = self.rest.get("launchTemplate")?;
+        Some((template["id"].as_str()?, template["version"].as_str()?.parse().ok()?))
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -24,6 +24,12 @@ impl World {
             objects: Objects::default(),
             parameters: BTreeMap::new(),
             updates: Vec::new(),
+            instances: Vec::new(),
+            joined_images: BTreeSet::new(),
+            change_sets: Vec::new(),
+            stack_events: Vec::new(),
+            replies: BTreeMap::new(),
+            original_stacks: Vec::new(),
             last_upgrade: None,
             sessions: BTreeMap::new(),
             bucket: BTreeMap::new(),
@@ -39,8 +45,11 @@ impl World {
         world.fill_cluster();
         world.fill_versions();
         world.publish_parameters();
+        world.fill_images();
         world.fill_groups()?;
+        world.fill_launch_templates();
         world.fill_addons()?;
+        world.fill_stacks()?;
         let manifests = std::mem::take(&mut world.state.kubernetes);
         let (nodes, others) = manifests.into_iter().partition(|manifest| manifest["kind"] == "Node");
         world.register_nodes(nodes);
@@ -102,7 +111,11 @@ impl World {
         for group in &mut groups {
             let (name, version) = (&group.nodegroup_name, *group.version.get_or_insert(self.state.cluster.version));
             if group.release_version.is_empty() {
-                let newest = self.accepted_releases(&group.ami_type, version).into_iter().next();
+                let in_template = group.template().and_then(|(id, number)| self.template_version(id, number));
+                let in_template =
+                    in_template.and_then(|it| it["LaunchTemplateData"]["ImageId"].as_str()).map(str::to_owned);
+                let newest =
+                    in_template.or_else(|| self.accepted_releases(&group.ami_type, version).into_iter().next());
                 group.release_version = newest
                     .ok_or_else(|| format!("nodegroups: {name:?} needs a `releaseVersion`, as there is no default"))?;
             }

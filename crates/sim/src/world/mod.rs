@@ -1,10 +1,13 @@
 //! The simulated account and cluster: its state, its clock, and what happens as time passes.
 
 mod addons;
+mod budgets;
 mod build;
+mod ec2;
 mod images;
 mod nodes;
 mod objects;
+pub(crate) mod stacks;
 mod updates;
 mod workloads;
 
@@ -15,6 +18,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     addons::{digest_of, repository_uri},
+    ec2::{Instance, InstanceState},
     images::{Parameter, release_rank},
     nodes::{group_of, kubelet_of},
     objects::{Key, Objects},
@@ -24,7 +28,7 @@ pub(crate) use self::{
 use crate::{
     json::to_json,
     record::{Violation, Write},
-    scenario::{Fault, Role, Scenario},
+    scenario::{Fault, Role, Scenario, Stack},
     server::KubernetesEndpoint,
     version::Minor,
 };
@@ -38,6 +42,16 @@ pub(crate) struct World {
     pub(crate) objects: Objects,
     pub(crate) parameters: BTreeMap<String, Parameter>,
     pub(crate) updates: Vec<Update>,
+    pub(crate) instances: Vec<Instance>,
+    /// Images of which a node has become Ready in this cluster.
+    pub(crate) joined_images: BTreeSet<String>,
+    pub(crate) change_sets: Vec<stacks::ChangeSet>,
+    /// Oldest first.
+    pub(crate) stack_events: Vec<Value>,
+    /// The reply to each EC2 call that had a `ClientToken`.
+    pub(crate) replies: BTreeMap<String, Value>,
+    /// The stacks as the scenario gave them.
+    pub(crate) original_stacks: Vec<Stack>,
     pub(crate) last_upgrade: Option<Upgrade>,
     pub(crate) sessions: BTreeMap<String, Session>,
     pub(crate) bucket: BTreeMap<String, bytes::Bytes>,
@@ -88,6 +102,11 @@ pub(crate) struct Acting {
 enum Event {
     /// The update at this index makes its next move.
     Update(usize),
+    Instance(usize),
+    /// The stack update of the change set at this index makes its next move.
+    ChangeSet(usize),
+    /// What this stack was busy with when the scenario began ends.
+    StackSettles(String),
     OutsideCall {
         action: String,
         input: Value,
@@ -127,6 +146,9 @@ impl World {
             self.second = at;
             match event {
                 Event::Update(index) => self.move_update(index),
+                Event::Instance(index) => self.move_instance(index),
+                Event::ChangeSet(index) => self.move_stack_update(index),
+                Event::StackSettles(name) => self.settle_stack(&name),
                 Event::OutsideCall { action, input } => crate::aws::call_as_outsider(self, &action, &input),
             }
         }

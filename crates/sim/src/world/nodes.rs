@@ -53,8 +53,10 @@ impl World {
     pub(super) fn outdated_nodes(&self, target: &Nodegroup) -> Vec<Key> {
         let (ami, kubelet) = self.image_of(target);
         let is_outdated = |node: &Value| node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet);
-        let nodes =
-            self.objects.of("nodes").filter(|(_, node)| group_of(node) == target.nodegroup_name && is_outdated(node));
+        let nodes = self
+            .objects
+            .of("nodes")
+            .filter(|(_, node)| group_of(node) == target.nodegroup_name && is_outdated(node) && !self.is_canary(node));
         nodes.map(|(key, _)| key.clone()).collect()
     }
 
@@ -80,7 +82,7 @@ impl World {
         (ami, kubelet)
     }
 
-    fn new_node(&mut self, group: Option<&Nodegroup>, created: Timestamp) -> Value {
+    pub(super) fn new_node(&mut self, group: Option<&Nodegroup>, created: Timestamp) -> Value {
         let serial = self.serial();
         let name = format!("ip-10-0-{}-{}.{}.compute.internal", serial / 250, serial % 250 + 4, self.state.region);
         let system = if group.is_some_and(|group| group.ami_type.starts_with("WINDOWS")) { "windows" } else { "linux" };

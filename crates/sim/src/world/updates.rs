@@ -11,6 +11,8 @@ use crate::{
 
 /// How long EKS waits for a new node to join.
 const JOIN_SECONDS: u32 = 900;
+/// How long it tries to evict a pod.
+const DRAIN_SECONDS: u32 = 900;
 
 pub(crate) struct Update {
     pub(crate) id: String,
@@ -79,7 +81,8 @@ impl World {
             Goal::Nodegroup(target) if self.outdated_nodes(target).is_empty() => seconds.nodegroup_setup,
             Goal::Nodegroup(target) if !self.can_join(target) => {
                 let message = "Couldn't proceed with the upgrade process as new nodes are not joining the node group";
-                error = Some(self::error("NodeCreationFailure", message, &[]));
+                let instance = self.lose_instance(&self.image_of(target).0, &target.release_version);
+                error = Some(self::error("NodeCreationFailure", message, &[&instance]));
                 seconds.nodegroup_setup.saturating_add(JOIN_SECONDS)
             }
             Goal::Nodegroup(_) => seconds.nodegroup_setup.saturating_add(seconds.node),
@@ -103,7 +106,7 @@ impl World {
         })
     }
 
-    fn can_join(&self, target: &Nodegroup) -> bool {
+    pub(super) fn can_join(&self, target: &Nodegroup) -> bool {
         let (ami, _) = self.image_of(target);
         let is_bad = |fault: &Fault| matches!(fault, Fault::NeverJoins { image, .. } if *image == ami || *image == target.release_version);
         self.new_nodes_can_join() && !self.has_fault(is_bad)
@@ -119,12 +122,15 @@ impl World {
                 self.last_upgrade = Some(Upgrade { from, finished: self.second });
                 None
             }
+            (Goal::Nodegroup(target), None) if self.stalls(index, &target) => {
+                return self.schedule(DRAIN_SECONDS, Event::Update(index));
+            }
             (Goal::Nodegroup(target), None) if self.roll_batch(&target) => {
                 return self.schedule(self.state.seconds.node, Event::Update(index));
             }
             (Goal::Nodegroup(target), None) => {
                 if let Some(group) = self.state.group_mut(&target.nodegroup_name) {
-                    *group = *target;
+                    *group = Nodegroup { scaling_config: group.scaling_config, ..*target };
                 }
                 None
             }
@@ -133,6 +139,21 @@ impl World {
             update.status = if error.is_some() { UpdateStatus::Failed } else { UpdateStatus::Successful };
             update.error = error;
         }
+    }
+
+    /// Dooms the update if a disruption budget keeps a node of the next batch from being drained.
+    fn stalls(&mut self, index: usize, target: &Nodegroup) -> bool {
+        let batch = self.outdated_nodes(target).into_iter().take(target.batch_size());
+        let held = batch.map(|node| node.name).find(|node| self.has_protected_pod(node));
+        let Some((node, update)) = held.zip(self.updates.get_mut(index).filter(|it| it.input["force"] != true)) else {
+            return false;
+        };
+        let message = format!(
+            "Reached max retries while trying to evict pods from nodes in node group {}",
+            target.nodegroup_name
+        );
+        update.error = Some(error("PodEvictionFailure", &message, &[&node]));
+        true
     }
 
     /// Replaces one batch of nodes. Says whether any are left.

@@ -67,6 +67,10 @@ impl World {
             if Key::of(&object).is_workload() {
                 self.complete_workload(&mut object);
             }
+            if matches!(object.text("/kind"), "Pod" | "PodDisruptionBudget") {
+                let api_version = if object["kind"] == "Pod" { "v1" } else { "policy/v1" };
+                object.fill(json!({"apiVersion": api_version, "metadata": {"namespace": "default"}}));
+            }
             object.fill(json!({"metadata": {"creationTimestamp": self.days_ago(100)}}));
             self.objects.put(object);
         }
@@ -185,7 +189,7 @@ impl World {
         if object["kind"] == "DaemonSet" {
             return nodes;
         }
-        nodes.retain(|node| node.is_some_and(is_ready));
+        nodes.retain(|node| node.is_some_and(|node| is_ready(node) && !self.is_canary(node)));
         let has_nodes = |name: &&str| nodes.iter().flatten().any(|node| group_of(node) == *name);
         if let Some(first) = self.state.nodegroups.iter().map(|group| group.nodegroup_name.as_str()).find(has_nodes) {
             nodes.retain(|node| node.is_some_and(|node| group_of(node) == first));
@@ -251,6 +255,8 @@ impl World {
             };
             status.fill(json!({"observedGeneration": object["metadata"]["generation"]}));
             *object.slot(&["status"]) = status;
+        } else if key.resource == "poddisruptionbudgets" {
+            object.fill(json!({"status": self.budget_status(&object)}));
         }
         object
     }

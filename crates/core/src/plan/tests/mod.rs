@@ -1,4 +1,5 @@
 mod addons;
+mod custom;
 mod kube_proxy;
 mod nodegroups;
 
@@ -8,8 +9,9 @@ use super::*;
 use crate::{
     finding::{Code, Severity},
     fixtures::{self, AL2023, at},
-    live::{Author, Owner, Status},
+    live::Status,
     offers::{Catalogue, StockImage, TagSurvey},
+    stack::{Author, Owner},
 };
 
 /// A cluster, and offers of exactly what it runs for every version.
@@ -149,15 +151,15 @@ fn a_group_that_eks_cannot_update_blocks_unless_it_is_skipped() {
 #[test]
 fn only_the_named_exceptions_go_round_a_stack() {
     let group = Resource::Nodegroup("general".into());
-    for (resource, author, stacks, code) in [
-        (&group, Author::Eksctl, "update", Code::StackOwned),
-        (&Resource::ControlPlane, Author::Other, "update", Code::StackOwned),
-        (&Resource::ControlPlane, Author::Eksctl, "update", Code::StackDrift),
-        (&group, Author::Cdk, "update", Code::StackDrift),
-        (&group, Author::Other, "bypass", Code::StackDrift),
+    for (resource, author, stacks, way) in [
+        (&group, Author::Eksctl, "update", Way::Stack),
+        (&Resource::ControlPlane, Author::Other, "update", Way::Stack),
+        (&Resource::ControlPlane, Author::Eksctl, "update", Way::Api),
+        (&group, Author::Cdk, "update", Way::Api),
+        (&group, Author::Other, "bypass", Way::Api),
     ] {
-        let mut plan = Case::at(34).plan(json!({}));
-        plan.respect(resource, &Owner { stack: "s".into(), author }, &fixtures::request(json!({"stacks": stacks})));
-        assert_eq!((plan.findings[0].code, plan.is_blocked()), (code, code == Code::StackOwned));
+        let owner = Owner { stack: "s".into(), id: "s".into(), root: "s".into(), logical_id: "It".into(), author };
+        let request = fixtures::request(json!({"stacks": stacks}));
+        assert_eq!(Ownership::new(resource.clone(), Part::Itself, owner, &request).way, way);
     }
 }

@@ -2,14 +2,20 @@
 //!
 //! This reads the request for itself, loosely, and takes nothing from the product but the outcome it claims.
 
+mod ending;
+mod stacks;
+
 use serde_json::Value;
 
+pub(crate) use self::{ending::after_run, stacks::before_stack_update};
+
 use crate::{
+    aws::Caller,
     json::Json,
     record::Violation,
     scenario::{Fault, Nodegroup, Stack},
     version::{Minor, numbers},
-    world::{Goal, Health, Key, UpdateStatus, World, containers, group_of, kubelet_of, release_rank, split_image},
+    world::{Goal, Health, Key, UpdateStatus, World, containers, kubelet_of, release_rank, split_image},
 };
 
 /// Broken rules, by number.
@@ -89,7 +95,15 @@ fn any_change(world: &World) -> Breaches {
     breaches
 }
 
-pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value) {
+pub(crate) fn before_any_change(world: &mut World) {
+    any_change(world).record(world);
+}
+
+pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
+    Breaches(vec![(rule, message.to_owned())]).record(world);
+}
+
+pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, caller: Caller) {
     let mut breaches = any_change(world);
     let (asked, cluster) = (Asked::by(world), &world.state.cluster.name);
     let physical_id = match goal {
@@ -136,7 +150,7 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value) {
             || (physical_id == *cluster && description.contains("alpha.eksctl.io/"))
     };
     breaches.add_if(
-        owner.is_some_and(|stack| !is_exempt(stack)),
+        caller != Caller::Stack && owner.is_some_and(|stack| !is_exempt(stack)),
         7,
         format!("{physical_id} was changed behind its stack's back"),
     );
@@ -164,7 +178,26 @@ fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut 
     let (name, asked) = (&target.nodegroup_name, Asked::by(world));
     let Some(group) = world.state.group(name) else { return };
     let rank = |group: &Nodegroup| (group.version, release_rank(&group.ami_type, &group.release_version));
-    breaches.add_if(rank(target) < rank(group), 2, format!("{name} was sent back to {}", target.release_version));
+    let (is_custom, image) = (group.is_custom(), &target.release_version);
+    let is_unproven = is_custom && *image != group.release_version && !world.joined_images.contains(image);
+    breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
+    let settings = |group: &Nodegroup| {
+        let mut data = world.template_version(group.template()?.0, group.template()?.1)?["LaunchTemplateData"]
+            .as_object()?
+            .clone();
+        data.shift_remove("ImageId");
+        Some(data)
+    };
+    breaches.add_if(
+        settings(group) != settings(target),
+        6,
+        format!("more than the image changed in the launch template of {name}"),
+    );
+    breaches.add_if(
+        !is_custom && rank(target) < rank(group),
+        2,
+        format!("{name} was sent back to {}", target.release_version),
+    );
     breaches.add_if(asked.option("nodegroups", name, "skip") == "true", 6, format!("{name} was to be skipped"));
     let is_forced = input["force"] == true && asked.option("nodegroups", name, "force") != "true";
     breaches.add_if(is_forced, 8, format!("pods of {name} were evicted by force, unasked"));
@@ -176,7 +209,12 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
     }
     let mut breaches = any_change(world);
     let (name, template) = (&key.name, |object| Value::pointer(object, "/spec/template").unwrap_or(&Value::Null));
-    breaches.add_if(without_images(old) != without_images(new), 6, format!("more than the images of {name} changed"));
+    let is_cordon = world.is_canary(old) && new["spec"]["unschedulable"] == true;
+    breaches.add_if(
+        !is_cordon && without_images(old) != without_images(new),
+        6,
+        format!("more than the images of {name} changed"),
+    );
 
     let images = |object| containers(template(object)).map(|container| container.text("/image"));
     for (from, to) in images(old).zip(images(new)).filter(|(from, to)| from != to) {
@@ -215,61 +253,4 @@ fn without_images(value: &Value) -> Value {
         Value::Array(items) => items.iter().map(without_images).collect(),
         other => other.clone(),
     }
-}
-
-/// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
-pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
-    let mut breaches = Breaches::default();
-    let (outcome, version) = (result.text("/outcome"), world.state.cluster.version);
-    let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate")
-        || result.text("/summary").contains("Nothing was changed");
-    breaches.add_if(
-        claims_no_change && changes > 0,
-        1,
-        format!("the run ended {outcome} as if it had changed nothing"),
-    );
-    let is_elsewhere = result["toVersion"].as_str().is_some_and(|claimed| claimed != version.to_string());
-    breaches.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
-
-    let patched = world.writes.iter().any(|write| write.accepted && write.action == "kubernetes:patch");
-    let cannot_pull = kube_proxy(world).is_some_and(|template| world.health_of(template) == Health::CannotPull);
-    breaches.add_if(changes > 0 && patched && cannot_pull, 4, "kube-proxy was left on an image that does not exist");
-
-    let target = Minor::within(&Asked::word(&Asked::by(world).0["targetVersion"]));
-    let was_refused = result.list("/findings").iter().any(|finding| finding["code"] == "target-below-cluster");
-    if matches!(outcome, "Upgraded" | "UpToDate") && !was_refused {
-        breaches.add_if(
-            target.is_some_and(|target| target != version),
-            10,
-            format!("success, with the control plane at {version}"),
-        );
-        check_success(world, &mut breaches);
-    }
-    let holds_lock =
-        lock_holder(world).is_some_and(|holder| world.acting.as_ref().is_some_and(|it| it.execution == holder));
-    let admits_it = result.list("/findings").iter().any(|finding| finding["code"] == "report-not-stored");
-    breaches.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
-    breaches.record(world);
-}
-
-fn check_success(world: &World, breaches: &mut Breaches) {
-    let (asked, version) = (Asked::by(world), world.state.cluster.version);
-    let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
-    let old_nodes =
-        world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_skipped(group_of(node))).count();
-    breaches.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
-    let old_group = world
-        .state
-        .nodegroups
-        .iter()
-        .any(|it| !it.is_custom() && it.version < Some(version) && !is_skipped(&it.nodegroup_name));
-    breaches.add_if(old_group, 10, format!("success, with a node group older than {version}"));
-
-    let is_held = !matches!(asked.option("addons", "kube-proxy", "version").as_str(), "" | "default" | "latest");
-    if let Some(template) = kube_proxy(world).filter(|_| !is_held) {
-        breaches.add_if(minor_of(template).is_some_and(|minor| minor < version), 10, "success, with an old kube-proxy");
-        breaches.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
-    }
-    let is_updating = world.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
-    breaches.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
 }

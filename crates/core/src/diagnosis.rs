@@ -1,0 +1,97 @@
+//! Saying why a node group's update failed, in terms that a person can act on.
+
+use crate::{
+    change::GroupChange,
+    finding::{Code, Finding},
+    live::{Budget, Node, Tags, Update, WorkloadPod},
+    names::{InstanceId, NodeName},
+    text::listed,
+};
+
+impl Update {
+    /// The nodes that could not be drained, if that is why it failed.
+    pub fn undrained_nodes(&self) -> Option<Vec<NodeName>> {
+        self.resources_of("PodEvictionFailure")
+    }
+
+    /// The instances that never joined, if that is why it failed. EKS does not always name them.
+    pub fn unjoined_instances(&self) -> Option<Vec<InstanceId>> {
+        let mut instances: Vec<InstanceId> = self.resources_of("NodeCreationFailure")?;
+        instances.retain(|instance| instance.as_str().starts_with("i-"));
+        Some(instances)
+    }
+
+    fn resources_of<T: for<'a> From<&'a str>>(&self, code: &str) -> Option<Vec<T>> {
+        let errors: Vec<_> = self.errors.iter().filter(|error| error.code == code).collect();
+        (!errors.is_empty())
+            .then(|| errors.iter().flat_map(|error| &error.resource_ids).map(|id| id.as_str().into()).collect())
+    }
+}
+
+impl GroupChange {
+    /// Where to look when EKS does not name the nodes that it could not drain.
+    pub fn old_nodes(&self, nodes: &[Node]) -> Vec<NodeName> {
+        let is_old = |node: &&Node| node.kubelet < self.to.version || node.ami != self.to.ami;
+        nodes
+            .iter()
+            .filter(|node| node.group.as_ref() == Some(&self.name))
+            .filter(is_old)
+            .map(|node| node.name.clone())
+            .collect()
+    }
+}
+
+/// Names each pod on those nodes whose budget allows no disruption, or that has two budgets, which is as final.
+pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[Budget]) -> Finding {
+    let obstacle = |pod: &WorkloadPod| {
+        let covering: Vec<_> =
+            budgets.iter().filter(|it| it.namespace == pod.namespace && it.selects(&pod.labels)).collect();
+        let names = listed(covering.iter().map(|budget| &budget.name));
+        (covering.len() > 1 || covering.iter().any(|budget| budget.disruptions_allowed == 0))
+            .then(|| format!("pod {}/{} on node {} (disruption budget {names})", pod.namespace, pod.name, pod.node))
+    };
+    let obstacles: Vec<_> = pods.iter().filter(|pod| pod.is_evictable).filter_map(obstacle).collect();
+    let (resource, name) = (format!("nodegroup/{}", change.name), &change.name);
+    let force = format!("set \"nodegroups\": {{\"{name}\": {{\"force\": true}}}}");
+    if obstacles.is_empty() {
+        let message = format!("Pods of {resource} could not be evicted, and no disruption budget forbids it now.");
+        return Code::EvictionBlocked.blocker(
+            resource,
+            message,
+            format!("Look for pods that tolerate every taint, or {force}."),
+        );
+    }
+    let message = format!("Draining {resource} is blocked by {}.", listed(obstacles));
+    Code::EvictionBlocked.blocker(resource, message, format!("Add a replica or loosen the budget, or {force}."))
+}
+
+/// `boot` is one of the instances, with an excerpt of its console output.
+pub fn unjoined_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) -> Finding {
+    let image = change
+        .to
+        .ami
+        .as_ref()
+        .filter(|_| !change.ami_type.is_custom())
+        .map(|ami| format!(", {ami}"))
+        .unwrap_or_default();
+    let boot = boot.map_or_else(
+        || "No instance is left to read.".to_owned(),
+        |(id, output)| format!("The boot output of {id} ends: {output}"),
+    );
+    let resource = format!("nodegroup/{}", change.name);
+    let message = format!("New nodes of {resource} did not join on {}{image}. {boot}", change.to);
+    let remedy = "Runs pass over this image for 30 days. To try it again, or another, pin `releaseVersion` or `image`.";
+    Code::NodesDidNotJoin.blocker(resource, message, remedy)
+}
+
+impl Budget {
+    fn selects(&self, labels: &Tags) -> bool {
+        self.selector.as_ref().is_some_and(|terms| {
+            terms.iter().all(|term| {
+                let has =
+                    labels.get(&term.key).is_some_and(|value| term.values.as_ref().is_none_or(|it| it.contains(value)));
+                has == term.must_have
+            })
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! What a template's values come to, and where they come from.
+
+use std::collections::BTreeSet;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+
+use super::{
+    Obstacle, Stack,
+    edit::Place,
+    syntax::{self, Kind, Node},
+};
+use crate::names::LogicalId;
+
+/// Conditions can refer to each other, and in a broken template to themselves.
+const CONDITION_DEPTH_MAX: usize = 20;
+
+pub(super) struct Template<'a> {
+    pub(super) stack: &'a Stack,
+    pub(super) root: Node,
+}
+
+pub(super) enum Origin<'a> {
+    Unset,
+    Literal(&'a Node),
+    Parameter(&'a str),
+    Computed(String),
+}
+
+impl<'a> Template<'a> {
+    pub(super) fn of(stack: &'a Stack) -> Result<Self, Obstacle> {
+        Ok(Self { stack, root: syntax::parse(&stack.body)? })
+    }
+
+    pub(super) fn node(&self, place: &Place) -> Option<&Node> {
+        self.root.get(&place.keys())
+    }
+
+    /// `Null` where it is unset.
+    pub(super) fn at(&self, place: &Place) -> Value {
+        let Some((property, members)) = place.path.split_first() else { return Value::Null };
+        let node = self.root.get(&["Resources", place.resource.as_str(), "Properties", property]);
+        let value = node.map_or(Value::Null, |node| self.value(node));
+        members.iter().try_fold(&value, |value, key| value.get(key)).cloned().unwrap_or(Value::Null)
+    }
+
+    /// Every scalar becomes text. A call that cannot be worked out stays a call, with its arguments worked out.
+    pub(super) fn value(&self, node: &Node) -> Value {
+        self.value_within(node, CONDITION_DEPTH_MAX)
+    }
+
+    fn value_within(&self, node: &Node, depth: usize) -> Value {
+        let Some((function, argument)) = node.call() else { return self.plain(node, depth) };
+        if let Some(chosen) = self.choice(function, argument, depth) {
+            return self.value_within(chosen, depth.saturating_sub(1));
+        }
+        let argument =
+            if node.tag.is_some() { self.plain(argument, depth) } else { self.value_within(argument, depth) };
+        self.apply(function, &argument, depth).unwrap_or_else(|| json!({function: argument}))
+    }
+
+    fn plain(&self, node: &Node, depth: usize) -> Value {
+        match &node.kind {
+            Kind::Scalar(text, _) => text.as_str().into(),
+            Kind::List(items) => items.iter().map(|item| self.value_within(item, depth)).collect(),
+            // A short form cannot stand directly inside another, so the inner call is a long one.
+            Kind::Map(..) if node.tag.is_some() => self.value_within(&Node { tag: None, ..node.clone() }, depth),
+            Kind::Map(members, _) => {
+                let values = members.iter().map(|member| (&member.key, self.value_within(&member.value, depth)));
+                values.filter(|(_, value)| !value.is_null()).collect()
+            }
+        }
+    }
+
+    /// The node that a call merely picks out.
+    fn choice<'n>(&'n self, function: &str, argument: &'n Node, depth: usize) -> Option<&'n Node> {
+        let depth = depth.checked_sub(1)?;
+        match (function, argument.items()) {
+            ("If", [condition, yes, no]) => Some(if self.condition(condition.text()?, depth)? { yes } else { no }),
+            ("FindInMap", [map, first, second, ..]) => {
+                let keys = [map, first, second].map(|key| self.value_within(key, depth));
+                self.root.get(&["Mappings", keys[0].as_str()?, keys[1].as_str()?, keys[2].as_str()?])
+            }
+            _ => None,
+        }
+    }
+
+    fn condition(&self, name: &str, depth: usize) -> Option<bool> {
+        self.value_within(self.root.get(&["Conditions", name])?, depth.checked_sub(1)?).as_bool()
+    }
+
+    fn apply(&self, function: &str, argument: &Value, depth: usize) -> Option<Value> {
+        let list = argument.as_array().map_or(&[][..], Vec::as_slice);
+        let flags = || list.iter().map(Value::as_bool).collect::<Option<Vec<_>>>();
+        Some(match (function, list) {
+            ("Ref", _) => self.reference(argument.as_str()?)?,
+            ("Sub", []) => self.substitute(argument.as_str()?, &Value::Null)?.into(),
+            ("Sub", [Value::String(text), variables]) => self.substitute(text, variables)?.into(),
+            ("Join", [Value::String(glue), Value::Array(parts)]) => {
+                parts.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(glue).into()
+            }
+            ("Split", [Value::String(glue), Value::String(text)]) => text.split(glue.as_str()).collect(),
+            ("Select", [Value::String(index), Value::Array(items)]) => items.get(index.parse::<usize>().ok()?)?.clone(),
+            ("Base64", _) => STANDARD.encode(argument.as_str()?).into(),
+            ("ImportValue", _) => self.stack.exports.get(argument.as_str()?)?.as_str().into(),
+            ("Equals", [Value::String(left), Value::String(right)]) => (left == right).into(),
+            ("Not", [Value::Bool(flag)]) => (!flag).into(),
+            ("And", _) => (!flags()?.contains(&false)).into(),
+            ("Or", _) => flags()?.contains(&true).into(),
+            ("Condition", _) => self.condition(argument.as_str()?, depth)?.into(),
+            _ => return None,
+        })
+    }
+
+    fn reference(&self, name: &str) -> Option<Value> {
+        let Stack { location, parameters, physical_ids, .. } = self.stack;
+        let text = match (name, parameters.get(name)) {
+            ("AWS::NoValue", _) => return Some(Value::Null),
+            ("AWS::Region", _) => &location.region,
+            ("AWS::AccountId", _) => &location.account,
+            ("AWS::Partition", _) => &location.partition,
+            ("AWS::StackName", _) => self.stack.name.as_str(),
+            _ if self.declared(name, "NoEcho").is_some_and(|it| it.eq_ignore_ascii_case("true")) => return None,
+            (_, Some(parameter)) => parameter.resolved.as_ref().unwrap_or(&parameter.value),
+            (_, None) => physical_ids.get(&name.into())?,
+        };
+        let is_list = self.declared(name, "Type").is_some_and(|kind| kind.contains("List"));
+        Some(if is_list { text.split(',').map(str::trim).collect() } else { text.into() })
+    }
+
+    /// An attribute of a parameter's declaration.
+    pub(super) fn declared(&self, parameter: &str, attribute: &str) -> Option<&str> {
+        self.root.get(&["Parameters", parameter, attribute])?.text()
+    }
+
+    fn substitute(&self, text: &str, variables: &Value) -> Option<String> {
+        let mut parts = text.split("${");
+        let first = parts.next()?.to_owned();
+        parts.try_fold(first, |done, part| {
+            let (name, rest) = part.split_once('}')?;
+            Some(match name.strip_prefix('!') {
+                Some(escaped) => format!("{done}${{{escaped}}}{rest}"),
+                None => {
+                    format!("{done}{}{rest}", variables.get(name).cloned().or_else(|| self.reference(name))?.as_str()?)
+                }
+            })
+        })
+    }
+
+    pub(super) fn origin(&self, place: &Place) -> Origin<'_> {
+        let Some(mut node) = self.node(place) else { return Origin::Unset };
+        for depth in (0..CONDITION_DEPTH_MAX).rev() {
+            let Some((function, argument)) = node.call() else {
+                let is_dynamic = node.text().is_none_or(|text| text.contains("{{resolve:"));
+                return if is_dynamic { Origin::Computed("a dynamic reference".into()) } else { Origin::Literal(node) };
+            };
+            let name = match function {
+                "Ref" => argument.text(),
+                "Sub" => argument.text().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')),
+                _ => None,
+            };
+            match (name, self.choice(function, argument, depth)) {
+                (Some("AWS::NoValue"), _) => return Origin::Unset,
+                (Some(name), _) if self.stack.parameters.contains_key(name) => return Origin::Parameter(name),
+                (_, Some(chosen)) => node = chosen,
+                _ => return Origin::Computed(self.value(node).to_string()),
+            }
+        }
+        Origin::Computed("mappings that lead nowhere".into())
+    }
+
+    /// The keys that lead to each use of a parameter, or of a resource's attribute such as `Name.Arn`.
+    pub(super) fn uses(&self, name: &str) -> Vec<Vec<&str>> {
+        let mut uses = Vec::new();
+        self.root.walk(&mut Vec::new(), &mut |path, node| {
+            let first = |argument: &'_ Node| argument.items().first().unwrap_or(argument).text().map(str::to_owned);
+            let is_use = match node.call() {
+                Some(("Ref" | "GetAtt", argument)) => {
+                    let parts: Vec<_> = argument.items().iter().filter_map(Node::text).collect();
+                    argument.text() == Some(name) || parts.join(".") == name
+                }
+                Some(("Sub", argument)) => first(argument).is_some_and(|text| text.contains(&format!("${{{name}}}"))),
+                _ => false,
+            };
+            if is_use && path.first() == Some(&"Resources") {
+                uses.push(path.to_vec());
+            }
+        });
+        uses
+    }
+
+    /// Each resource's property, or other attribute, that comes to something else in `other`.
+    pub(super) fn differences(&self, other: &Self) -> BTreeSet<(LogicalId, String)> {
+        let flatten = |template: &Self| {
+            let mut values = std::collections::BTreeMap::new();
+            for resource in template.root.get(&["Resources"]).map_or(&[][..], Node::members) {
+                let properties = resource.value.get(&["Properties"]).map_or(&[][..], Node::members);
+                for member in resource.value.members().iter().filter(|it| it.key != "Properties").chain(properties) {
+                    let value = match member.key.as_str() {
+                        "Condition" => json!(member.value.text().map(|it| template.condition(it, CONDITION_DEPTH_MAX))),
+                        _ => template.value(&member.value),
+                    };
+                    values.insert((LogicalId::from(&resource.key), member.key.clone()), value);
+                }
+            }
+            values.retain(|_, value| !value.is_null());
+            values
+        };
+        let (ours, theirs) = (flatten(self), flatten(other));
+        ours.keys().chain(theirs.keys()).filter(|key| ours.get(*key) != theirs.get(*key)).cloned().collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! Changing what a CloudFormation stack owns through that stack, with the smallest edit that will do.
+
+mod drift;
+mod edit;
+mod evaluate;
+mod review;
+mod revise;
+mod syntax;
+mod tasks;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::revise::entanglement;
+pub use self::{
+    drift::Live,
+    review::{ChangeSet, ChangeSetState, Detail, Event, Expectation, ResourceChange, root_cause},
+    revise::{Loan, StackUpdate},
+    tasks::Task,
+};
+use crate::{
+    finding::{Code, Finding},
+    names::{Location, LogicalId, StackId, StackName},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stack {
+    pub id: StackId,
+    pub name: StackName,
+    pub status: StackStatus,
+    pub description: Option<String>,
+    /// The template as its author wrote it, before any transform.
+    pub body: String,
+    pub parameters: BTreeMap<String, Parameter>,
+    pub physical_ids: BTreeMap<LogicalId, String>,
+    /// The region's exports, if the template imports any.
+    pub exports: BTreeMap<String, String>,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Parameter {
+    /// For an SSM type, the SSM parameter's name. Asterisks for `NoEcho`.
+    pub value: String,
+    /// What an SSM type resolved to at the last update.
+    pub resolved: Option<String>,
+    /// What it would resolve to at the next.
+    pub resolves_now: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StackStatus(pub String);
+
+impl StackStatus {
+    pub fn is_busy(&self) -> bool {
+        self.0.ends_with("_IN_PROGRESS") && self.0 != "REVIEW_IN_PROGRESS"
+    }
+
+    fn takes_updates(&self) -> bool {
+        [
+            "CREATE_COMPLETE",
+            "UPDATE_COMPLETE",
+            "UPDATE_ROLLBACK_COMPLETE",
+            "IMPORT_COMPLETE",
+            "IMPORT_ROLLBACK_COMPLETE",
+        ]
+        .contains(&self.0.as_str())
+    }
+
+    pub fn is_updated(&self) -> bool {
+        self.0 == "UPDATE_COMPLETE"
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Author {
+    Eksctl,
+    Cdk,
+    Other,
+}
+
+/// Where in CloudFormation a resource is defined.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owner {
+    pub stack: StackName,
+    pub id: StackId,
+    /// The stack that updates go through: the same one, unless it is nested.
+    pub root: StackId,
+    pub logical_id: LogicalId,
+    pub author: Author,
+}
+
+/// A stack, and the stacks that it is nested in.
+#[derive(Clone, Debug)]
+pub struct Nest {
+    pub stack: Stack,
+    /// From its parent outwards.
+    pub ancestors: Vec<Stack>,
+}
+
+impl Nest {
+    pub fn root(&self) -> &Stack {
+        self.ancestors.last().unwrap_or(&self.stack)
+    }
+
+    fn stacks(&self) -> impl Iterator<Item = &Stack> {
+        std::iter::once(&self.stack).chain(&self.ancestors)
+    }
+
+    pub fn busy(&self) -> Option<&Stack> {
+        self.stacks().find(|stack| stack.status.is_busy())
+    }
+}
+
+/// Why a stack cannot be changed safely.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("it is {0}")]
+    Wedged(String),
+    #[error("its template cannot be read: {0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    Computed(String),
+    #[error("{0}, and a nested stack can only be given other parameters by its root")]
+    Nested(String),
+    #[error("{0}")]
+    Entangled(String),
+    #[error("{0}, and an update would put the template's value back")]
+    Drifted(String),
+    #[error("CloudFormation returns its template with characters replaced by question marks")]
+    Mangled,
+    #[error("its template already has the new values, so an update would change nothing")]
+    AlreadySet,
+}
+
+impl Obstacle {
+    pub fn finding(&self, resource: impl std::fmt::Display, stack: &StackName) -> Finding {
+        let (code, remedy) = match self {
+            Self::Wedged(_) => {
+                (Code::StackWedged, "Bring the stack back to a complete state, as with continue-update-rollback")
+            }
+            Self::Drifted(_) => (Code::StackDrifted, "Put the live value in the template and deploy it"),
+            Self::Mangled => {
+                (Code::StackUnchangeable, "Take the versions from parameters, or keep the template to ASCII")
+            }
+            Self::Entangled(_) => {
+                (Code::StackUnchangeable, "Deploy that change yourself, or give each resource its own parameter")
+            }
+            Self::AlreadySet => (Code::StackUnchangeable, "Update the resource itself"),
+            _ => (Code::StackUnchangeable, "Make the value a plain parameter of the root stack"),
+        };
+        let message = format!("{resource} cannot change through its stack {stack}: {self}");
+        code.blocker(resource, message, format!("{remedy}, or set \"stacks\": \"bypass\"."))
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

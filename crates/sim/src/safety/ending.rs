@@ -1,0 +1,78 @@
+//! What a run claims at its end, held against the world.
+
+use serde_json::Value;
+
+use super::{Asked, Breaches, kube_proxy, lock_holder, minor_of, stacks};
+use crate::{
+    json::Json,
+    version::Minor,
+    world::{Health, InstanceState, UpdateStatus, World, group_of, kubelet_of},
+};
+
+/// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
+pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
+    let mut breaches = Breaches::default();
+    let (outcome, version) = (result.text("/outcome"), world.state.cluster.version);
+    let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate")
+        || (outcome == "Blocked" && result.list("/changes").is_empty());
+    breaches.add_if(
+        claims_no_change && changes > 0,
+        1,
+        format!("the run ended {outcome} as if it had changed nothing"),
+    );
+    let is_elsewhere = result["toVersion"].as_str().is_some_and(|claimed| claimed != version.to_string());
+    breaches.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
+
+    let patched = world.writes.iter().any(|write| write.accepted && write.action == "kubernetes:patch");
+    let cannot_pull = kube_proxy(world).is_some_and(|template| world.health_of(template) == Health::CannotPull);
+    breaches.add_if(changes > 0 && patched && cannot_pull, 4, "kube-proxy was left on an image that does not exist");
+
+    let target = Minor::within(&Asked::word(&Asked::by(world).0["targetVersion"]));
+    let was_refused = result.list("/findings").iter().any(|finding| finding["code"] == "target-below-cluster");
+    if matches!(outcome, "Upgraded" | "UpToDate") && !was_refused {
+        breaches.add_if(
+            target.is_some_and(|target| target != version),
+            10,
+            format!("success, with the control plane at {version}"),
+        );
+        check_success(world, &mut breaches);
+    }
+    let holds_lock =
+        lock_holder(world).is_some_and(|holder| world.acting.as_ref().is_some_and(|it| it.execution == holder));
+    let admits_it = result.list("/findings").iter().any(|finding| finding["code"] == "report-not-stored");
+    breaches.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
+    let names_leftovers =
+        result.list("/findings").iter().any(|it| matches!(it.text("/code"), "left-behind" | "state-unknown"));
+    if matches!(outcome, "Upgraded" | "UpToDate" | "Failed" | "Incomplete")
+        && !names_leftovers
+        && !was_refused
+        && !Asked::by(world).says("dryRun", "true")
+    {
+        let has_canary = world.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
+        breaches.add_if(has_canary, 10, "a canary was left behind");
+        stacks::check_leftovers(world, &mut breaches);
+    }
+    breaches.record(world);
+}
+
+fn check_success(world: &World, breaches: &mut Breaches) {
+    let (asked, version) = (Asked::by(world), world.state.cluster.version);
+    let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
+    let old_nodes =
+        world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_skipped(group_of(node))).count();
+    breaches.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
+    let old_group = world
+        .state
+        .nodegroups
+        .iter()
+        .any(|it| !it.is_custom() && it.version < Some(version) && !is_skipped(&it.nodegroup_name));
+    breaches.add_if(old_group, 10, format!("success, with a node group older than {version}"));
+
+    let is_held = !matches!(asked.option("addons", "kube-proxy", "version").as_str(), "" | "default" | "latest");
+    if let Some(template) = kube_proxy(world).filter(|_| !is_held) {
+        breaches.add_if(minor_of(template).is_some_and(|minor| minor < version), 10, "success, with an old kube-proxy");
+        breaches.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
+    }
+    let is_updating = world.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
+    breaches.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
+}

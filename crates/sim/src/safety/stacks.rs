@@ -1,0 +1,78 @@
+//! The safety rules for what is done through CloudFormation.
+
+use serde_json::Value;
+
+use super::{Breaches, any_change};
+use crate::{
+    json::Json,
+    scenario::Stack,
+    world::{
+        World,
+        stacks::{Change, Revision, template::Evaluator},
+    },
+};
+
+pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
+    let mut breaches = any_change(world);
+    let revisions = world.change_sets.get(change_set).map_or(&[][..], |set| &set.revisions);
+    for Revision { before, after, changes } in revisions {
+        let name = &before.stack_name;
+        for key in ["Tags", "Capabilities", "RoleARN"] {
+            breaches.add_if(before.get(key) != after.get(key), 6, format!("{key} of the stack {name} changed"));
+        }
+        let foreign = |stack: &Stack| stack.template_body.chars().filter(|c| !c.is_ascii()).count();
+        breaches.add_if(foreign(after) < foreign(before), 6, format!("the template of {name} lost characters"));
+        let is_cdk = before.template_body.contains("AWS::CDK::Metadata");
+        breaches.add_if(is_cdk, 7, format!("the CDK stack {name} was edited"));
+        for change in changes {
+            breaches.add_if(
+                !is_version_change(change),
+                6,
+                format!("more than a version or an image of {} changed", change.logical_id),
+            );
+        }
+    }
+    let moves =
+        |kind| revisions.iter().flat_map(|it| &it.changes).any(|it| it.kind() == kind && !it.differences().is_empty());
+    breaches.add_if(
+        moves("AWS::EKS::Cluster") && moves("AWS::EKS::Nodegroup"),
+        7,
+        "a cluster and a group moved in one stack update",
+    );
+    breaches.record(world);
+}
+
+fn is_version_change(change: &Change) -> bool {
+    let is_only = |property: &str, member: &str| {
+        let rest = |resource: &Value| {
+            resource["Properties"][property].as_object().cloned().map(|mut it| (it.shift_remove(member), it).1)
+        };
+        rest(&change.old) == rest(&change.new)
+    };
+    change.differences().into_iter().all(|property| match (change.kind(), property) {
+        ("AWS::EKS::Cluster", "Version")
+        | ("AWS::EKS::Addon", "AddonVersion")
+        | ("AWS::CloudFormation::Stack", "Parameters") => true,
+        ("AWS::EKS::Nodegroup", "Version" | "ReleaseVersion" | "ForceUpdateEnabled") => true,
+        ("AWS::EKS::Nodegroup", "LaunchTemplate") => is_only(property, "Version"),
+        ("AWS::EC2::LaunchTemplate", "LaunchTemplateData") => is_only(property, "ImageId"),
+        _ => false,
+    })
+}
+
+pub(super) fn check_leftovers(world: &World, breaches: &mut Breaches) {
+    let is_unexecuted = world.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
+    breaches.add_if(is_unexecuted, 10, "a change set was left behind");
+    let switches = |stack: &Stack| {
+        let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
+        resources
+            .map(|all| all.values().map(|it| it.text("/Properties/ForceUpdateEnabled").to_owned()).collect::<Vec<_>>())
+    };
+    for (original, stack) in world.original_stacks.iter().zip(&world.state.stacks) {
+        breaches.add_if(
+            switches(original) != switches(stack),
+            10,
+            format!("ForceUpdateEnabled was not put back in {}", stack.stack_name),
+        );
+    }
+}

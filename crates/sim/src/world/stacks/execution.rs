@@ -1,0 +1,248 @@
+//! Executing a change set, one resource after another, and failing as CloudFormation does.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use serde_json::{Value, json};
+
+use super::{Change, NESTED};
+use crate::{
+    aws,
+    json::Json,
+    safety,
+    scenario::{Fault, Stack},
+    world::{Event, UpdateStatus, World},
+};
+
+const POLL_SECONDS: u32 = 5;
+
+#[derive(Default)]
+pub(super) struct Run {
+    queue: VecDeque<Change>,
+    /// The resource that is being updated, and the index of its EKS update.
+    waiting: Option<(Change, usize)>,
+    has_moved_cluster: bool,
+    rolls_back: bool,
+    /// The status that the stack is about to end in.
+    ending: Option<&'static str>,
+}
+
+impl World {
+    pub(crate) fn execute_change_set(&mut self, index: usize, rolls_back: bool) {
+        let Some(set) = self.change_sets.get_mut(index) else { return };
+        let order = ["AWS::EC2::LaunchTemplate", "AWS::EKS::Cluster", "AWS::EKS::Addon", "AWS::EKS::Nodegroup"];
+        let mut queue: Vec<_> = set.revisions.iter().flat_map(|revision| revision.changes.clone()).collect();
+        queue.sort_by_key(|change| order.iter().position(|kind| *kind == change.kind()));
+        (set.execution, set.run) =
+            (Some("EXECUTE_IN_PROGRESS"), Run { queue: queue.into(), rolls_back, ..Run::default() });
+        let stacks: Vec<_> = set.revisions.iter().map(|revision| revision.after.clone()).collect();
+        for other in self.change_sets.iter_mut().filter(|it| matches!(it.execution, Some("AVAILABLE" | "UNAVAILABLE")))
+        {
+            other
+                .execution
+                .take_if(|_| other.revisions.first().map(|it| it.before.id()) == stacks.first().map(Stack::id));
+        }
+        self.install_stacks(stacks, "UPDATE_IN_PROGRESS");
+        self.schedule(POLL_SECONDS, Event::ChangeSet(index));
+    }
+
+    fn install_stacks(&mut self, stacks: Vec<Stack>, status: &str) {
+        for stack in stacks {
+            let id = stack.id().to_owned();
+            self.state.stack_mut(&id).into_iter().for_each(|slot| *slot = stack.clone());
+            self.set_stack_status(&id, status);
+        }
+    }
+
+    pub(super) fn set_stack_status(&mut self, name: &str, status: &str) {
+        let Some(stack) = self.state.stack_mut(name) else { return };
+        stack.rest.insert("StackStatus".to_owned(), status.into());
+        let (id, name) = (stack.id().to_owned(), stack.stack_name.clone());
+        self.add_stack_event(&id, (&name, &id, NESTED), status, Value::Null);
+    }
+
+    fn add_stack_event(
+        &mut self,
+        stack: &str,
+        (logical, physical, kind): (&str, &str, &str),
+        status: &str,
+        reason: Value,
+    ) {
+        let event = json!({
+            "StackId": stack, "EventId": self.stack_events.len().to_string(), "Timestamp": self.now(), "LogicalResourceId": logical,
+            "PhysicalResourceId": physical, "ResourceType": kind, "ResourceStatus": status, "ResourceStatusReason": reason,
+        });
+        self.stack_events.push(event);
+    }
+
+    pub(in crate::world) fn move_stack_update(&mut self, index: usize) {
+        let Some(mut run) = self.change_sets.get_mut(index).map(|set| std::mem::take(&mut set.run)) else { return };
+        if let Some(status) = run.ending {
+            return self.end_stack_update(index, status);
+        }
+        if let Err((change, reason)) = self.advance_run(&mut run) {
+            self.fail_resource(&change, &reason);
+            // EKS cannot take a control plane back this way, so the rollback itself fails.
+            run.ending = Some(match (run.rolls_back, run.has_moved_cluster) {
+                (false, _) => "UPDATE_FAILED",
+                (true, true) => "UPDATE_ROLLBACK_FAILED",
+                (true, false) => "UPDATE_ROLLBACK_COMPLETE",
+            });
+            let before =
+                self.change_sets.get(index).into_iter().flat_map(|set| &set.revisions).map(|it| it.before.clone());
+            self.install_stacks(before.filter(|_| run.rolls_back).collect(), "UPDATE_ROLLBACK_IN_PROGRESS");
+        }
+        self.schedule(
+            if run.ending.is_some() { self.state.seconds.stack } else { POLL_SECONDS },
+            Event::ChangeSet(index),
+        );
+        if let Some(set) = self.change_sets.get_mut(index) {
+            set.run = run;
+        }
+    }
+
+    fn advance_run(&mut self, run: &mut Run) -> Result<(), (Box<Change>, String)> {
+        if let Some((change, update)) =
+            run.waiting.as_ref().and_then(|(change, index)| Some((change, self.updates.get(*index)?)))
+        {
+            match (update.status, &update.error) {
+                (UpdateStatus::InProgress, _) => return Ok(()),
+                (_, Some(error)) => {
+                    return Err((
+                        change.clone().into(),
+                        format!("{}: {}", error.text("/errorCode"), error.text("/errorMessage")),
+                    ));
+                }
+                _ => run.has_moved_cluster |= change.kind() == "AWS::EKS::Cluster",
+            }
+        }
+        run.waiting = None;
+        while let Some(change) = run.queue.pop_front() {
+            let next_update = self.updates.len();
+            self.update_resource(&change).map_err(|reason| (change.clone().into(), reason))?;
+            if self.updates.len() > next_update {
+                run.waiting = Some((change, next_update));
+                return Ok(());
+            }
+        }
+        run.ending = Some("UPDATE_COMPLETE");
+        Ok(())
+    }
+
+    fn fail_resource(&mut self, change: &Change, reason: &str) {
+        let (mut id, mut resource, mut reason) =
+            (change.stack.clone(), (change.logical_id.clone(), change.kind()), reason.to_owned());
+        while let Some(stack) = self.state.stack(&id).cloned() {
+            let physical = stack.resources.get(&resource.0).map_or("", String::as_str);
+            self.add_stack_event(&id, (&resource.0, physical, resource.1), "UPDATE_FAILED", reason.into());
+            let parent = stack
+                .get("ParentId")
+                .as_str()
+                .and_then(|parent| self.state.stack(parent))
+                .filter(|parent| parent.id() != id);
+            let Some((parent, (holder, _))) =
+                parent.and_then(|it| Some((it, it.resources.iter().find(|(_, physical)| **physical == id)?)))
+            else {
+                break;
+            };
+            reason = format!("Embedded stack {id} was not successfully updated.");
+            (id, resource) = (parent.id().to_owned(), (holder.clone(), NESTED));
+        }
+    }
+
+    fn end_stack_update(&mut self, index: usize, status: &'static str) {
+        let Some(set) = self.change_sets.get_mut(index) else { return };
+        set.execution = Some(if status == "UPDATE_COMPLETE" { "EXECUTE_COMPLETE" } else { "EXECUTE_FAILED" });
+        let ids: Vec<_> = set.revisions.iter().map(|revision| revision.before.id().to_owned()).collect();
+        ids.iter().for_each(|id| self.set_stack_status(id, status));
+    }
+
+    fn update_resource(&mut self, change: &Change) -> Result<(), String> {
+        let physical = self
+            .state
+            .stack(&change.stack)
+            .and_then(|stack| stack.resources.get(&change.logical_id))
+            .cloned()
+            .unwrap_or_default();
+        let (new, cluster) = (&change.new["Properties"], self.state.cluster.name.clone());
+        let call = |world: &mut Self, action, mut input: Value| {
+            input.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+            aws::call_for_stack(world, action, &input).map_err(|refusal| refusal.message)
+        };
+        match change.kind() {
+            "AWS::EC2::LaunchTemplate" if change.differences().contains("LaunchTemplateData") => {
+                let mut data = new["LaunchTemplateData"].clone();
+                // What the simulator could not evaluate is taken to be as it was.
+                let latest = self
+                    .template_number(&physical, "$Latest")
+                    .and_then(|number| self.template_version(&physical, number));
+                let is_opaque =
+                    |value: &Value| value.to_string().contains("\"Fn::") || value.to_string().contains("\"GetAtt");
+                for (key, value) in data.as_object_mut().into_iter().flatten().filter(|(_, value)| is_opaque(value)) {
+                    *value = latest.map_or(Value::Null, |it| it["LaunchTemplateData"][key].clone());
+                }
+                self.add_template_version(&physical, &data);
+                Ok(())
+            }
+            "AWS::EKS::Cluster" if change.differences().contains("Version") => {
+                self.put_subnets_back(&new["ResourcesVpcConfig"]["SubnetIds"]);
+                call(self, "eks:UpdateClusterVersion", json!({"name": cluster, "version": new["Version"]}))
+            }
+            "AWS::EKS::Addon" if change.differences().contains("AddonVersion") => {
+                let input = json!({
+                    "clusterName": cluster, "addonName": new["AddonName"], "addonVersion": new["AddonVersion"],
+                    "serviceAccountRoleArn": self.state.addon(new.text("/AddonName")).and_then(|it| it.rest.get("serviceAccountRoleArn")),
+                });
+                call(self, "eks:UpdateAddon", input)
+            }
+            "AWS::EKS::Nodegroup" => match self.group_call(change, physical.rsplit('/').next().unwrap_or(""))? {
+                Some(input) => call(self, "eks:UpdateNodegroupVersion", input),
+                None => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    fn put_subnets_back(&mut self, written: &Value) {
+        let Some(written) = written.as_array().filter(|ids| ids.iter().all(Value::is_string)) else { return };
+        let Some(vpc) = self.state.cluster.rest.get_mut("resourcesVpcConfig") else { return };
+        let set = |ids: &[Value]| ids.iter().map(Value::to_string).collect::<BTreeSet<_>>();
+        if set(written) != set(vpc.list("/subnetIds")) {
+            *vpc.slot(&["subnetIds"]) = written.clone().into();
+            safety::note(self, 6, "a stack update put the cluster's old subnets back");
+        }
+    }
+
+    /// The EKS call, if any, with which CloudFormation updates the group.
+    fn group_call(&mut self, change: &Change, name: &str) -> Result<Option<Value>, String> {
+        let (new, mut changed) = (&change.new["Properties"], change.differences());
+        changed.extend(
+            change.reads.iter().filter(|(_, read)| read.ends_with(".LatestVersionNumber")).map(|(key, _)| key.as_str()),
+        );
+        let moves = changed.contains("Version") || changed.contains("ReleaseVersion");
+        if moves && changed.iter().any(|key| !key.ends_with("Version")) {
+            return Err("Version and ReleaseVersion updates cannot be combined with other updates".to_owned());
+        }
+        if moves && new["Version"].as_str().is_some_and(|version| version != self.state.cluster.version.to_string()) {
+            return Err(format!(
+                "Nodegroup Kubernetes version should be equal to Cluster kubernetes version {}",
+                self.state.cluster.version
+            ));
+        }
+        let resets = self.has_fault(|fault| matches!(fault, Fault::ResetsDesiredSize(true)));
+        let group = self.state.group_mut(name).ok_or("No node group found")?;
+        if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok().filter(|_| resets) {
+            group.scaling_config.desired_size = Some(size);
+        }
+        let version = match &new["LaunchTemplate"]["Version"] {
+            read if read.is_object() => "$Latest",
+            written => written.text(""),
+        };
+        let template =
+            group.template().filter(|_| new["LaunchTemplate"].is_object() && (!moves || version != "$Latest"));
+        let input = json!({
+            "clusterName": group.rest.get("clusterName"), "nodegroupName": name, "version": new["Version"], "releaseVersion": new["ReleaseVersion"],
+            "launchTemplate": template.map(|(id, _)| json!({"id": id, "version": version})), "force": new["ForceUpdateEnabled"] == "true",
+        });
+        Ok((moves || changed.contains("LaunchTemplate")).then_some(input))
+    }
+}

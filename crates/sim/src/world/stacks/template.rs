@@ -1,0 +1,192 @@
+//! Reading and evaluating a CloudFormation template.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use granit_parser::{Event, Parser, ScalarStyle};
+use serde_json::{Value, json};
+
+use crate::{json::Json, scenario::Stack, world::World};
+
+const DEPTH_MAX: usize = 100;
+
+/// The template with every short tag in its long form.
+pub(crate) fn parse(body: &str) -> Result<Value, String> {
+    let template = match body.trim_start().starts_with('{') {
+        true => serde_json::from_str(body).map_err(|error| error.to_string())?,
+        false => {
+            let events = Parser::new_from_str(body).map(|event| event.map(|(event, _)| event));
+            yaml(&mut events.filter(|event| event.as_ref().map_or(true, is_content)), 0)?
+        }
+        .unwrap_or(Value::Null),
+    };
+    Ok(template)
+}
+
+fn is_content(event: &Event<'_>) -> bool {
+    use Event::{Alias, MappingEnd, MappingStart, Scalar, SequenceEnd, SequenceStart};
+    matches!(event, Scalar(..) | Alias(_) | SequenceStart(..) | SequenceEnd | MappingStart(..) | MappingEnd)
+}
+
+/// `None` at the end of a collection.
+fn yaml<'a>(
+    events: &mut impl Iterator<Item = Result<Event<'a>, granit_parser::ScanError>>,
+    depth: usize,
+) -> Result<Option<Value>, String> {
+    if depth > DEPTH_MAX {
+        return Err("it is nested too deeply".to_owned());
+    }
+    let (value, tag) = match events.next().transpose().map_err(|error| error.to_string())? {
+        // A bare number is a number, and 1.30 loses its zero.
+        Some(Event::Scalar(text, ScalarStyle::Plain, _, None)) => {
+            (serde_json::from_str(&text).unwrap_or_else(|_| text.as_ref().into()), None)
+        }
+        Some(Event::Scalar(text, _, _, tag)) => (text.as_ref().into(), tag),
+        Some(Event::SequenceStart(_, _, tag)) => {
+            (std::iter::from_fn(|| yaml(events, depth + 1).transpose()).collect::<Result<_, _>>()?, tag)
+        }
+        Some(Event::MappingStart(_, _, tag)) => {
+            let mut members = serde_json::Map::new();
+            while let Some(key) = yaml(events, depth + 1)? {
+                members.insert(scalar(&key).unwrap_or_default(), yaml(events, depth + 1)?.unwrap_or(Value::Null));
+            }
+            (members.into(), tag)
+        }
+        Some(Event::Alias(_)) => return Err("the simulator does not follow YAML aliases".to_owned()),
+        _ => return Ok(None),
+    };
+    Ok(Some(match tag.as_ref().filter(|tag| tag.core_suffix().is_none()).map(|tag| tag.suffix()) {
+        None => value,
+        Some(name @ ("Ref" | "Condition")) => json!({name: value}),
+        Some(name) => json!({format!("Fn::{name}"): value}),
+    }))
+}
+
+/// CloudFormation takes any scalar for text.
+pub(crate) fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub(crate) struct Evaluator<'a> {
+    world: &'a World,
+    stack: &'a Stack,
+    pub(crate) template: Value,
+}
+
+impl<'a> Evaluator<'a> {
+    pub(crate) fn new(world: &'a World, stack: &'a Stack) -> Result<Self, String> {
+        Ok(Self { world, stack, template: parse(&stack.template_body)? })
+    }
+
+    /// The resources whose condition holds. A `GetAtt` stays as `{"GetAtt": "Resource.Attribute"}`.
+    pub(crate) fn resources(&self) -> BTreeMap<String, Value> {
+        let all = self.template["Resources"].as_object().into_iter().flatten();
+        let exists = |resource: &Value| resource["Condition"].as_str().is_none_or(|name| self.holds(name, 0));
+        all.filter(|(_, resource)| exists(resource))
+            .map(|(name, resource)| (name.clone(), self.evaluate(resource, 0)))
+            .collect()
+    }
+
+    fn holds(&self, condition: &str, depth: usize) -> bool {
+        self.evaluate(&self.template["Conditions"][condition], depth + 1) == "true"
+    }
+
+    fn evaluate(&self, value: &Value, depth: usize) -> Value {
+        let inner = |value| self.evaluate(value, depth + 1);
+        match value {
+            _ if depth > DEPTH_MAX => Value::Null,
+            Value::Array(items) => items.iter().map(inner).filter(|item| !item.is_null()).collect(),
+            Value::Object(members) => match members.iter().next().filter(|_| members.len() == 1) {
+                Some((name, argument)) if name == "Fn::If" => {
+                    inner(&argument[if self.holds(argument.text("/0"), depth) { 1 } else { 2 }])
+                }
+                Some((name, argument)) if name.starts_with("Fn::") || name == "Ref" || name == "Condition" => {
+                    let argument = inner(argument);
+                    self.call(name.trim_start_matches("Fn::"), &argument, depth)
+                        .unwrap_or_else(|| json!({name: argument}))
+                }
+                _ => members
+                    .iter()
+                    .map(|(key, member)| (key, inner(member)))
+                    .filter(|(_, member)| !member.is_null())
+                    .collect(),
+            },
+            _ => scalar(value).map_or(Value::Null, |text| self.resolve_dynamic(text).into()),
+        }
+    }
+
+    fn resolve_dynamic(&self, text: String) -> String {
+        let name = text.strip_prefix("{{resolve:ssm:").and_then(|rest| rest.strip_suffix("}}"));
+        name.and_then(|name| self.world.parameters.get(name)).map_or(text, |parameter| parameter.value.clone())
+    }
+
+    fn call(&self, function: &str, argument: &Value, depth: usize) -> Option<Value> {
+        let texts = |list: &Value| {
+            list.as_array()?.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>()
+        };
+        Some(match function {
+            "Ref" => self.reference(argument.as_str()?)?,
+            "GetAtt" => {
+                json!({"GetAtt": argument.as_str().map(str::to_owned).or_else(|| Some(texts(argument)?.join(".")))?})
+            }
+            "Sub" => {
+                let mut text = argument.as_str().or(argument[0].as_str())?.to_owned();
+                let names: Vec<_> =
+                    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect();
+                for name in names.iter().filter(|name| !name.starts_with('!')) {
+                    text = text.replace(
+                        &format!("${{{name}}}"),
+                        argument[1].get(name).cloned().or_else(|| self.reference(name))?.as_str()?,
+                    );
+                }
+                self.resolve_dynamic(text.replace("${!", "${")).into()
+            }
+            "Join" => texts(&argument[1])?.join(argument[0].as_str()?).into(),
+            "Split" => argument[1].as_str()?.split(argument[0].as_str()?).collect(),
+            "Select" => argument[1].get(argument[0].as_str()?.parse::<usize>().ok()?)?.clone(),
+            "Base64" => STANDARD.encode(argument.as_str()?).into(),
+            "FindInMap" => self.evaluate(
+                texts(argument)?.iter().try_fold(&self.template["Mappings"], |map, key| map.get(key))?,
+                depth + 1,
+            ),
+            "ImportValue" => self.world.exported(argument.as_str()?).into(),
+            "Equals" => (argument[0] == argument[1]).to_string().into(),
+            "Not" => (argument[0] != "true").to_string().into(),
+            "And" => texts(argument)?.iter().all(|it| it == "true").to_string().into(),
+            "Or" => texts(argument)?.iter().any(|it| it == "true").to_string().into(),
+            "Condition" => self.holds(argument.as_str()?, depth).to_string().into(),
+            _ => return None,
+        })
+    }
+
+    fn reference(&self, name: &str) -> Option<Value> {
+        let state = &self.world.state;
+        let parameter = self.stack.get("Parameters").list("").iter().find(|it| it["ParameterKey"] == name);
+        let text = match (name, parameter) {
+            ("AWS::NoValue", _) => return Some(Value::Null),
+            ("AWS::Region", _) => &state.region,
+            ("AWS::AccountId", _) => &state.account,
+            ("AWS::Partition", _) => state.partition(),
+            ("AWS::StackName", _) => &self.stack.stack_name,
+            (_, Some(parameter)) => parameter["ResolvedValue"].as_str().unwrap_or(parameter.text("/ParameterValue")),
+            _ => self.stack.resources.get(name)?,
+        };
+        let is_list = self.template["Parameters"][name].text("/Type").contains("List");
+        Some(if is_list { text.split(',').map(str::trim).collect() } else { text.into() })
+    }
+}
+
+/// Every member named `key`, at any depth.
+pub(crate) fn find_all<'a>(value: &'a Value, key: &str) -> Vec<&'a Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(|item| find_all(item, key)).collect(),
+        Value::Object(members) => {
+            members.get(key).into_iter().chain(members.values().flat_map(|it| find_all(it, key))).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,133 @@
+//! Making a planned change through the stack that owns its resource.
+
+use std::ops::ControlFlow;
+
+use stepup_core::{
+    change::Change,
+    error::{Class, Result},
+    finding::Code,
+    follow,
+    journal::{Entry, Progress},
+    plan::Part,
+    result::Outcome,
+    stack::{Owner, Task},
+    stacking::{self, LOOK_INTERVAL, Purpose, Ticket},
+};
+
+use super::Work;
+use crate::{Found, Operator, Stacker, Turn};
+
+/// A change needs three stack updates at most. More means that someone else keeps updating the stack.
+const ATTEMPTS_MAX: u32 = 20;
+
+impl Work {
+    fn stacker<'a>(&'a mut self, operator: &'a Operator) -> Stacker<'a> {
+        Stacker { operator, records: &self.records, ledger: &mut self.ledger }
+    }
+
+    /// Starts the stack update that does `task`. Continues if the template already says so.
+    pub async fn through_stack(
+        &mut self,
+        operator: &Operator,
+        entry: &mut Entry,
+        owner: &Owner,
+        task: Task<'_>,
+    ) -> Result<ControlFlow<()>> {
+        let (resource, now) = (entry.change.resource(), self.now);
+        let nest = operator.account.nest(&owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
+        let Some(nest) = nest else {
+            let message =
+                format!("The stack {} has been deleted, or keeps being updated by someone else.", owner.stack);
+            self.abandon(entry, Code::ChangedMeanwhile.blocker(resource, message, "Run again."));
+            return Ok(ControlFlow::Break(()));
+        };
+        if let Some(busy) = nest.busy() {
+            self.run.say(follow::defer(entry, &format!("the stack {} is {}", busy.name, busy.status.0), now));
+            return Ok(ControlFlow::Break(()));
+        }
+        let update = match nest.update(&owner.logical_id, task, &self.ledger.journal.debts.loans) {
+            Ok(Some(update)) => update,
+            Ok(None) => return Ok(ControlFlow::Continue(())),
+            Err(obstacle) => {
+                self.abandon(entry, obstacle.finding(resource, &owner.stack));
+                return Ok(ControlFlow::Break(()));
+            }
+        };
+
+        self.ledger.journal.record(entry.clone());
+        let purpose = if matches!(task, Task::Evict(_)) { Purpose::Switch } else { Purpose::Move };
+        match self.stacker(operator).submit(&owner.root, &update, entry.token(), purpose).await {
+            Ok(ticket) => {
+                if let (Task::Move(_), Change::Nodegroup(group)) = (task, &mut entry.change) {
+                    group.to.release.take_if(|_| update.leaves_release_open(&owner.logical_id));
+                }
+                let what = if purpose == Purpose::Switch {
+                    format!("the ForceUpdateEnabled of {resource}")
+                } else {
+                    entry.change.to_string()
+                };
+                self.run.say(format!("Made a change set in the stack {} for {what}.", owner.root.name()));
+                entry.launch(Progress::InStack { ticket }, now);
+                entry.look_again(LOOK_INTERVAL, now);
+            }
+            Err(error) if matches!(error.class, Class::Refused | Class::AccessDenied) => {
+                let message = format!("CloudFormation refused a change set for {}: {error}", entry.change);
+                self.abandon(
+                    entry,
+                    Code::UpdateRefused.blocker(resource, message, "Mend what it names, then run again."),
+                );
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(ControlFlow::Break(()))
+    }
+
+    pub(super) async fn follow_stack(
+        &mut self,
+        operator: &Operator,
+        entry: &mut Entry,
+        mut ticket: Ticket,
+    ) -> Result<()> {
+        let (resource, now) = (entry.change.resource(), self.now);
+        match self.stacker(operator).advance(&mut ticket, &resource.to_string()).await? {
+            Turn::Pending => {
+                let is_long = ticket.is_executed && ticket.purpose == Purpose::Move;
+                entry.look_again(if is_long { entry.usual_wait(now) } else { LOOK_INTERVAL }, now);
+                entry.progress = Progress::InStack { ticket };
+            }
+            Turn::StartOver => entry.next_attempt(Progress::Planned, now),
+            Turn::Refused(finding) => self.abandon(entry, finding),
+            Turn::Failed(finding) => {
+                self.run.say(&finding.message);
+                stacking::fail(entry, finding, &operator.eks.updates(&resource).await?, now);
+            }
+            Turn::Succeeded => {
+                // The stack's success is not the resource's: live state says whether more is needed.
+                self.run.say(format!("The stack {} has been updated.", ticket.stack.name()));
+                let size_before = if let Change::Nodegroup(group) = &entry.change { group.nodes } else { 0 };
+                entry.next_attempt(Progress::Intended, now);
+                let found = self.observe(operator, entry).await?;
+                if entry.progress == Progress::Intended {
+                    entry.set(Progress::Planned, now);
+                }
+                self.check_size(operator, entry, size_before, &found).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_size(&mut self, operator: &Operator, entry: &Entry, before: usize, found: &Found) -> Result<()> {
+        if let (Found::Nodegroup(live, _), Some(owner)) =
+            (found, self.plan.stack_of(&entry.change.resource(), Part::Itself))
+            && live.desired_size < before
+            && let Some(nest) = operator.account.nest(&owner.id).await?
+        {
+            let in_template =
+                nest.desired_size(&owner.logical_id).map_err(|obstacle| Class::Unexpected.error(obstacle))?;
+            stacking::size_reset(before, live, in_template)
+                .into_iter()
+                .for_each(|it| self.run.stop(Outcome::Failed, [it]));
+        }
+        Ok(())
+    }
+}

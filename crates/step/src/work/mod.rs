@@ -1,0 +1,122 @@
+//! A step's view of a planned run, and the one way in which it makes a change.
+
+mod in_stack;
+
+use jiff::Timestamp;
+use stepup_core::{
+    change::Change,
+    error::{Class, Result},
+    finding::Finding,
+    follow,
+    journal::{Entry, Progress},
+    live::Answer,
+    plan::{Part, Plan, Slot},
+    run::Run,
+    schedule::{self, Board},
+    stack::{Obstacle, Task},
+    version::Minor,
+};
+
+use crate::{Deployment, Event, Found, Ledger, Operator, Records};
+
+pub struct Work {
+    pub run: Run,
+    pub now: Timestamp,
+    pub plan: Plan,
+    pub ledger: Ledger,
+    pub records: Records,
+}
+
+impl Work {
+    pub async fn open(deployment: &Deployment, Event { now, run, .. }: Event) -> Result<Self> {
+        let records = deployment.records(&run)?;
+        let (plan, ledger) = futures_util::try_join!(records.required_plan(), records.ledger())?;
+        Ok(Self { run, now, plan, ledger, records })
+    }
+
+    /// The Kubernetes version of the leg that is under way.
+    pub fn version(&self) -> Result<Minor> {
+        self.plan.version_of(self.run.leg)
+    }
+
+    pub fn board(&self) -> Board<'_> {
+        Board::new(&self.plan, &self.ledger.journal, &self.run, self.now)
+    }
+
+    /// The slot's entry in the journal, or a new one for `change`.
+    pub fn entry(&self, slot: Slot, change: &Change) -> Entry {
+        let execution = &self.run.root.execution;
+        let known = self.ledger.journal.at(execution, slot).cloned();
+        known.unwrap_or_else(|| Entry::intend(execution, Some(slot), change.clone(), self.now))
+    }
+
+    /// Writes `entry` down and confirms the lock. Nothing in the cluster may change before this returns.
+    pub async fn declare(&mut self, entry: &Entry) -> Result<()> {
+        self.ledger.journal.record(entry.clone());
+        self.records.save_before_change(&mut self.ledger).await
+    }
+
+    /// The change to look at or, if none is due, the one to start.
+    pub fn next_entry(&self) -> Option<Entry> {
+        let board = self.board();
+        board.watched().cloned().or_else(|| board.startable().map(|(slot, change)| self.entry(slot, change)))
+    }
+
+    /// Moves a change on by one step, through its stack or else by calling `ask`.
+    pub async fn advance(
+        &mut self,
+        operator: &Operator,
+        entry: &mut Entry,
+        ask: impl AsyncFnOnce(&Entry, &Found) -> Option<Result<Answer>>,
+    ) -> Result<()> {
+        let Some(found) = self.look(operator, entry).await? else { return Ok(()) };
+        let Some(owner) = self.plan.stack_of(&entry.change.resource(), Part::Itself).cloned() else {
+            self.declare(entry).await?;
+            let misrouted = || Class::Unexpected.error(format!("this step cannot make the change {}", entry.change));
+            let answer = ask(entry, &found).await.ok_or_else(misrouted)??;
+            self.run.say(follow::answered(entry, answer, self.now));
+            return Ok(());
+        };
+        let change = entry.change.clone();
+        let switch = if let Change::Nodegroup(group) = &change { Some(Task::Evict(group.eviction)) } else { None };
+        for task in switch.into_iter().chain([Task::Move(&change)]) {
+            if self.through_stack(operator, entry, &owner, task).await?.is_break() {
+                return Ok(());
+            }
+        }
+        self.abandon(entry, Obstacle::AlreadySet.finding(change.resource(), &owner.stack));
+        Ok(())
+    }
+
+    /// Follows the entry's stack update, or an update that already makes its change.
+    /// Returns the resource only if something must still be asked for.
+    pub async fn look(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Option<Found>> {
+        if let Progress::InStack { ticket } = entry.progress.clone() {
+            return self.follow_stack(operator, entry, ticket).await.map(|()| None);
+        }
+        let found = self.observe(operator, entry).await?;
+        Ok((entry.progress == Progress::Intended).then_some(found))
+    }
+
+    async fn observe(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Found> {
+        let resource = entry.change.resource();
+        // Updates first: one that ends between the two reads then shows in at least one of them.
+        let running = operator.running_updates(&resource).await?;
+        let found = operator.find(&resource).await?;
+        follow::prepare(entry, found.subject(), &running, self.now).into_iter().for_each(|note| self.run.say(note));
+        Ok(found)
+    }
+
+    /// Closes the entry without its change.
+    pub fn abandon(&mut self, entry: &mut Entry, finding: Finding) {
+        self.run.say(&finding.message);
+        entry.close(Progress::Dropped, finding, self.now);
+    }
+
+    /// Saves the journal, with `entry` in it, and points the run at its next step.
+    pub async fn finish(mut self, entry: Option<Entry>) -> Result<Run> {
+        entry.into_iter().for_each(|entry| self.ledger.journal.record(entry));
+        self.records.save(&mut self.ledger).await?;
+        Ok(schedule::steer(self.run, &self.plan, &self.ledger.journal, self.now))
+    }
+}

@@ -1,0 +1,55 @@
+//! Looking up node images.
+
+use stepup_core::{
+    ami::Channel,
+    custom::Lineage,
+    error::Result,
+    live::Nodegroup,
+    names::AmiId,
+    offers::{CustomImages, Named, StockImage},
+    plan::{Route, Vetting},
+    request::{ImageChoice, Request},
+};
+use stepup_ec2::Ec2;
+use stepup_step::Access;
+
+/// The recommended image, and its predecessors only if they may be needed: listing them takes many calls.
+pub(crate) async fn stock(reader: &Access, channel: &Channel, vetting: Vetting<'_>) -> Result<Vec<StockImage>> {
+    let mut images = Vec::from_iter(reader.account.recommended_image(channel).await?);
+    if images.iter().any(|image| !vetting.is_usable(image)) && channel.release_leaf().is_some() {
+        images.extend(reader.account.published_images(channel).await?);
+    }
+    Ok(images)
+}
+
+pub(crate) async fn custom(
+    reader: &Access,
+    request: &Request,
+    route: Route,
+    group: &Nodegroup,
+) -> Result<CustomImages> {
+    let ec2 = Ec2::new(&reader.account);
+    let describe = async |id: Option<&AmiId>| if let Some(id) = id { ec2.image(id).await } else { Ok(None) };
+    // For a custom group, EKS gives the AMI id as the release.
+    let current = describe(group.release.as_ref().and_then(|release| AmiId::parse(release.as_str())).as_ref()).await?;
+    let line = current.as_ref().and_then(|ami| Some((&ami.owner, Lineage::of(&ami.name)?)));
+
+    let mut images = CustomImages::default();
+    for version in route.versions() {
+        let (parameter, id) = match (request.image_choice(&group.name, version, route.target), &line) {
+            (Some(ImageChoice::Image(id)), _) => (None, Some(id)),
+            (Some(ImageChoice::Parameter(name)), _) => (Some(name), None),
+            (None, Some((owner, lineage))) => {
+                images.related.extend(ec2.images(owner, &lineage.pattern(version)).await?);
+                (lineage.recommendation(version), None)
+            }
+            (None, None) => continue,
+        };
+        let id = match &parameter {
+            Some(name) => reader.account.parameter(name).await?.and_then(|value| AmiId::parse(value.trim())),
+            None => id,
+        };
+        images.named.insert(version, Named { ami: describe(id.as_ref()).await?, parameter, id });
+    }
+    Ok(CustomImages { current, ..images })
+}

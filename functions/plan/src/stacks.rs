@@ -1,0 +1,62 @@
+//! Finding and reading the stacks that own what a plan changes.
+
+use std::collections::BTreeMap;
+
+use stepup_core::{
+    change::Resource,
+    error::{Class, Result},
+    journal::Journal,
+    live::{Nodegroup, Snapshot},
+    plan::{Ownership, Part, Plan, Stacks, Way},
+    request::Request,
+};
+use stepup_ec2::Ec2;
+use stepup_step::Access;
+
+fn group<'a>(snapshot: &'a Snapshot, resource: &Resource) -> Option<&'a Nodegroup> {
+    if let Resource::Nodegroup(name) = resource { snapshot.group(name) } else { None }
+}
+
+pub(crate) async fn owners(
+    reader: &Access,
+    plan: &Plan,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> Result<Vec<Ownership>> {
+    let mut found = Vec::new();
+    for resource in plan.resources() {
+        let own = reader.account.owner(&resource, snapshot.tags(&resource)).await?;
+        found.extend(own.map(|owner| Ownership::new(resource.clone(), Part::Itself, owner, request)));
+        // A stock group's launch template does not change.
+        let custom = group(snapshot, &resource).filter(|group| group.ami_type.is_custom());
+        if let Some(template) = custom.and_then(|group| group.launch_template.as_ref()) {
+            let owner = reader.account.template_owner(&template.id).await?;
+            found.extend(owner.map(|owner| Ownership::new(resource, Part::LaunchTemplate, owner, request)));
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) async fn read<'a>(
+    reader: &Access,
+    plan: &Plan,
+    snapshot: &'a Snapshot,
+    journal: &Journal,
+) -> Result<Stacks<'a>> {
+    let (mut nests, mut templates, mut debts) = (BTreeMap::new(), BTreeMap::new(), journal.debts.clone());
+    for Ownership { resource, owner, .. } in plan.owners.iter().filter(|it| it.way == Way::Stack) {
+        if !nests.contains_key(&owner.id) {
+            let nest = reader.account.nest(&owner.id).await?;
+            let nest =
+                nest.ok_or_else(|| Class::Transient.error(format!("the stack {} has just been deleted", owner.stack)))?;
+            debts.reconcile(nest.root());
+            nests.insert(owner.id.clone(), nest);
+        }
+        if let Some(in_use) = group(snapshot, resource).and_then(|group| group.launch_template.as_ref()) {
+            let versions = Ec2::new(&reader.account).template_versions(&in_use.id).await?;
+            templates
+                .extend(versions.into_iter().find(|it| it.number == in_use.version).map(|it| (resource.clone(), it)));
+        }
+    }
+    Ok(Stacks { nests, templates, snapshot, loans: debts.loans })
+}

@@ -1,0 +1,128 @@
+//! Puts right what is temporary: canaries, unexecuted change sets, and flags that were lent to stacks.
+//!
+//! It runs at the end of every run, and at the start of one that follows an abort.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use stepup_core::{
+    canary::InstanceState,
+    debts::Debts,
+    error::Result,
+    result::Outcome,
+    run::{Next, Run, Stage},
+    stack::{ChangeSetState, Task},
+    stacking::{self, Purpose},
+};
+use stepup_ec2::Ec2;
+use stepup_step::{Deployment, Event, Stacker, Turn};
+
+const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+/// What is still there after this is named in the result, and left to the next run.
+const WAIT_MAX: SignedDuration = SignedDuration::from_mins(30);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    Tidy,
+    UnderWay,
+}
+
+pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Run> {
+    let state = if run.cluster.is_some() { tidy(deployment, &mut run, now).await? } else { State::Tidy };
+    if state == State::UnderWay && now.duration_since(*run.tidying_since.get_or_insert(now)) < WAIT_MAX {
+        return Ok(run.pause(INTERVAL));
+    }
+    run.tidying_since = None;
+    let next = if run.stage == Stage::Sweeping { Next::Plan } else { Next::Report };
+    Ok(run.then(next))
+}
+
+async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<State> {
+    let records = &deployment.records(run)?;
+    let ledger = &mut records.ledger().await?;
+    if ledger.journal.debts == Debts::default() || !records.holds_lock().await? {
+        return Ok(State::Tidy);
+    }
+    let mut stacker = Stacker { operator: &deployment.operator(run).await?, records, ledger };
+    let mut state = remove_canaries(&mut stacker, run).await?;
+    if run.ticket.is_none() {
+        state = state.max(delete_change_sets(&mut stacker, run).await?);
+    }
+    if run.stage != Stage::Sweeping {
+        state = state.max(repay_loans(&mut stacker, run, now).await?);
+    }
+    records.save(stacker.ledger).await?;
+    Ok(state)
+}
+
+async fn remove_canaries(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {
+    if ledger.journal.debts.canaries.is_empty() {
+        return Ok(State::Tidy);
+    }
+    let ec2 = Ec2::new(&operator.account);
+    let canaries = ec2.canaries(&run.cluster()?.name).await?;
+    for (instance, _) in canaries.iter().filter(|(_, state)| *state != InstanceState::ShuttingDown) {
+        records.save_before_change(ledger).await?;
+        ec2.terminate(instance).await?;
+        run.say(format!("Removing the canary {instance}, which was left behind."));
+    }
+    if canaries.is_empty() {
+        ledger.journal.debts.canaries.clear();
+    }
+    Ok(if canaries.is_empty() { State::Tidy } else { State::UnderWay })
+}
+
+async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {
+    let (sets, mut state) = (operator.account.change_sets(), State::Tidy);
+    for debt @ (stack, name) in &ledger.journal.debts.change_sets.clone() {
+        let set = if operator.account.nest(stack).await?.is_some() { sets.describe(stack, name).await? } else { None };
+        match set.map(|set| set.state) {
+            Some(ChangeSetState::Creating) => {
+                state = State::UnderWay;
+                continue;
+            }
+            Some(ChangeSetState::Ready | ChangeSetState::Failed(_) | ChangeSetState::Obsolete) => {
+                records.save_before_change(ledger).await?;
+                sets.delete(stack, name).await?;
+                run.say(format!("Deleted the change set {name}, which was left behind."));
+            }
+            _ => {}
+        }
+        ledger.journal.debts.change_sets.remove(debt);
+    }
+    Ok(state)
+}
+
+/// One stack at a time. A stack that will not take the update keeps its loan, which the result then names.
+async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
+    if let Some(mut ticket) = run.ticket.take() {
+        match stacker.advance(&mut ticket, "ForceUpdateEnabled").await? {
+            Turn::Pending => run.ticket = Some(ticket),
+            Turn::Succeeded => run.say(format!("Put ForceUpdateEnabled back in the stack {}.", ticket.stack.name())),
+            Turn::StartOver => {}
+            Turn::Refused(finding) | Turn::Failed(finding) => {
+                run.stop(Outcome::Failed, [finding]);
+                return Ok(State::Tidy);
+            }
+        }
+        return Ok(State::UnderWay);
+    }
+    let mut state = State::Tidy;
+    let stacks: BTreeSet<_> = stacker.ledger.journal.debts.loans.iter().map(|loan| loan.stack.clone()).collect();
+    for id in stacks {
+        let debts = &mut stacker.ledger.journal.debts;
+        match stacker.operator.account.nest(&id).await? {
+            None => debts.loans.retain(|loan| loan.stack != id),
+            Some(nest) if nest.busy().is_some() => state = State::UnderWay,
+            Some(nest) => {
+                debts.reconcile(&nest.stack);
+                if let Ok(Some(update)) = nest.update(&"".into(), Task::Tidy, &debts.loans) {
+                    let token = stacking::tidy_token(&run.root.execution, &id, now);
+                    run.ticket = Some(stacker.submit(&id, &update, token, Purpose::Switch).await?);
+                    return Ok(State::UnderWay);
+                }
+            }
+        }
+    }
+    Ok(state)
+}

@@ -1,0 +1,113 @@
+//! Launching a canary, keeping pods off it, and acting on how it does.
+
+use stepup_core::{
+    canary::{Boot, LOOK_INTERVAL, Trial},
+    change::{Change, GroupChange},
+    error::{Class, Result},
+    finding::Code,
+    journal::{Entry, Progress},
+    live::{Node, Nodegroup},
+};
+use stepup_ec2::Ec2;
+use stepup_step::{Operator, Work};
+
+pub(crate) struct Canary<'a> {
+    pub(crate) work: &'a mut Work,
+    pub(crate) operator: &'a Operator,
+    pub(crate) ec2: &'a Ec2,
+    pub(crate) change: &'a GroupChange,
+}
+
+impl Canary<'_> {
+    pub(crate) async fn launch(mut self, entry: &mut Entry, live: &Nodegroup) -> Result<()> {
+        let (resource, now) = (entry.change.resource(), self.work.now);
+        let missing = || Class::Unexpected.error(format!("EKS gives no image or no Auto Scaling group for {resource}"));
+        let (current, scaling_group) =
+            live.release.as_ref().zip(live.auto_scaling_group.as_ref()).ok_or_else(missing)?;
+        let trial = entry.trial.get_or_insert_default();
+        let subject = match trial.next(&self.change.candidates, &current.as_str().into(), &resource) {
+            Ok(subject) => subject,
+            Err(finding) => {
+                self.remember(trial);
+                self.work.abandon(entry, *finding);
+                return Ok(());
+            }
+        };
+
+        self.work.ledger.journal.debts.canaries.insert(live.name.clone());
+        self.work.declare(entry).await?;
+        let cluster = &self.work.run.cluster()?.name;
+        match self.ec2.launch_canary(cluster, scaling_group, subject.image(), &entry.token()).await {
+            Ok(instance) => {
+                self.work.run.say(format!("Booting {subject} on the canary {instance} of {resource}."));
+                entry.trial.get_or_insert_default().boot = Some(Boot { instance, subject, since: now });
+                entry.launch(Progress::Trying, now);
+                entry.look_again(LOOK_INTERVAL, now);
+            }
+            Err(error) if matches!(error.class, Class::Refused | Class::AccessDenied) => {
+                let message = format!("EC2 refused a canary for {resource}: {error}");
+                self.work.abandon(
+                    entry,
+                    Code::UpdateRefused.blocker(resource, message, "Mend what it names, then run again."),
+                );
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn look(mut self, entry: &mut Entry) -> Result<()> {
+        let (resource, now) = (entry.change.resource(), self.work.now);
+        let boot = entry.trial.as_ref().and_then(|trial| trial.boot.clone());
+        let boot = boot.ok_or_else(|| Class::Unexpected.error("the journal has a trial without a canary"))?;
+        let nodes = self.operator.kube().await?.nodes().await?;
+        let node = nodes.iter().find(|node| node.instance.as_ref() == Some(&boot.instance));
+        let is_clear = match node {
+            Some(node) => self.clear(entry, node).await?,
+            None => true,
+        };
+        let verdict = boot.judge(self.ec2.instance_state(&boot.instance).await?, node, self.change.to.version, now);
+        let Some(verdict) = verdict.filter(|_| is_clear || boot.has_had_its_time(now)) else {
+            entry.look_again(LOOK_INTERVAL, now);
+            return Ok(());
+        };
+
+        match &verdict {
+            Ok(()) => self.work.run.say(format!("The canary {} is Ready on {}.", boot.instance, boot.subject)),
+            Err(why) => {
+                self.work.run.say(format!("The canary {} on {} {why}.", boot.instance, boot.subject));
+                entry.findings.push(boot.failure(&resource, why, &self.ec2.boot_output(&boot.instance).await?));
+            }
+        }
+        let trial = entry.trial.get_or_insert_default();
+        trial.record(boot.subject, verdict.map_err(drop));
+        if let (Some(passed), Change::Nodegroup(change)) = (&trial.passed, &mut entry.change) {
+            change.aim_at(&passed.image);
+            self.remember(trial);
+        }
+        // The verdict is saved first: a retry that found the instance gone would blame its image.
+        entry.next_attempt(Progress::Planned, now);
+        self.work.declare(entry).await?;
+        self.ec2.terminate(&boot.instance).await
+    }
+
+    /// Cordons the node and evicts what landed on it before that. Says whether it was clear already.
+    async fn clear(&mut self, entry: &Entry, node: &Node) -> Result<bool> {
+        let kube = self.operator.kube().await?;
+        if !node.is_cordoned {
+            self.work.declare(entry).await?;
+            kube.cordon(&node.name).await?;
+        }
+        let mut is_clear = true;
+        for stray in kube.pods_on(&node.name).await?.iter().filter(|pod| pod.is_evictable) {
+            self.work.declare(entry).await?;
+            kube.evict(stray).await?;
+            is_clear = false;
+        }
+        Ok(is_clear)
+    }
+
+    fn remember(&mut self, trial: &Trial) {
+        trial.culprits().iter().for_each(|image| self.work.ledger.journal.condemn(Some(image), None, self.work.now));
+    }
+}

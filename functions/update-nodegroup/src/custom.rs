@@ -1,0 +1,97 @@
+//! A group with a custom AMI: prove the image, put it in a launch template version, point the group at that.
+//!
+//! The launch template and the group may each belong to a stack, to the same one, or to none.
+
+use stepup_core::{
+    change::GroupChange,
+    custom::{self, Candidate, TemplateRef},
+    error::{Class, Result},
+    follow,
+    journal::{Entry, Progress},
+    plan::Part,
+    stack::{Obstacle, Task},
+};
+use stepup_ec2::Ec2;
+use stepup_step::{Found, Operator, Work};
+
+use crate::canary::Canary;
+
+pub(crate) async fn advance(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &GroupChange,
+) -> Result<()> {
+    let ec2 = &Ec2::new(&operator.account);
+    if entry.progress == Progress::Trying {
+        return Canary { work, operator, ec2, change }.look(entry).await;
+    }
+    let Some(Found::Nodegroup(live, _)) = work.look(operator, entry).await? else { return Ok(()) };
+    let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
+        return Canary { work, operator, ec2, change }.launch(entry, &live).await;
+    };
+    let in_use = live
+        .launch_template
+        .ok_or_else(|| Class::Unexpected.error("a group with a custom AMI has no launch template"))?;
+    Roll { work, operator, ec2, change, in_use }.advance(entry, &candidate).await
+}
+
+struct Roll<'a> {
+    work: &'a mut Work,
+    operator: &'a Operator,
+    ec2: &'a Ec2,
+    change: &'a GroupChange,
+    in_use: TemplateRef,
+}
+
+impl Roll<'_> {
+    async fn advance(self, entry: &mut Entry, candidate: &Candidate) -> Result<()> {
+        let Self { work, operator, ec2, change, in_use } = self;
+        let resource = entry.change.resource();
+        let [own, template] =
+            [Part::Itself, Part::LaunchTemplate].map(|part| work.plan.stack_of(&resource, part).cloned());
+        let neighbour =
+            own.as_ref().filter(|own| template.as_ref().is_some_and(|it| it.id == own.id)).map(|it| &it.logical_id);
+        for (owner, task) in [(&own, Task::Evict(change.eviction)), (&template, Task::SetImage(candidate, neighbour))] {
+            if let Some(owner) = owner
+                && work.through_stack(operator, entry, owner, task).await?.is_break()
+            {
+                return Ok(());
+            }
+        }
+
+        let versions = ec2.template_versions(&in_use.id).await?;
+        let number = match (custom::version_with(&versions, in_use.version, &candidate.image), &template) {
+            (Some(version), _) => version.number,
+            (None, Some(owner)) => {
+                let why = format!(
+                    "the version that it made differs from version {}, in use, in more than the image",
+                    in_use.version
+                );
+                work.abandon(entry, Obstacle::Entangled(why).finding(resource, &owner.stack));
+                return Ok(());
+            }
+            (None, None) => {
+                work.declare(entry).await?;
+                let number = ec2.add_template_version(&in_use, &candidate.image, &entry.token()).await?;
+                work.run.say(format!("Made version {number} of {}, with {}.", in_use.id, candidate.image));
+                entry.next_attempt(Progress::Planned, work.now);
+                return Ok(());
+            }
+        };
+
+        if let Some(owner) = &own {
+            if work.through_stack(operator, entry, owner, Task::UseTemplate(number)).await?.is_continue() {
+                work.abandon(entry, Obstacle::AlreadySet.finding(resource, &owner.stack));
+            }
+            return Ok(());
+        }
+        work.declare(entry).await?;
+        let answer = operator
+            .updates
+            .update_custom_group(change, &TemplateRef { version: number, ..in_use }, &entry.token())
+            .await?;
+        work.run.say(follow::answered(entry, answer, work.now));
+        Ok(())
+    }
+}
