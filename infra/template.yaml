@@ -451,6 +451,12 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {ec2:CreateAction: RunInstances}
+          # A canary's volumes may be encrypted with a key of yours.
+          - Effect: Allow
+            Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncrypt*]
+            Resource: "*"
+            Condition:
+              StringLike: {kms:ViaService: ec2.*.amazonaws.com}
           - Effect: Allow
             Action: ec2:TerminateInstances
             Resource: "*"

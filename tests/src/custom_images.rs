@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stepup_sim::Record;
 
-use crate::harness::{Inspect, Stage, document, rehearse, with_fault};
+use crate::harness::{Inspect, Stage, document, plain, rehearse, with_fault};
 
 /// The last digit of each image that a canary booted, or `current`.
 fn booted(record: &Record) -> String {
@@ -74,7 +74,7 @@ async fn failed_images_are_remembered_until_one_is_named() {
     assert_eq!((&second.result["outcome"], booted(&second)), (&json!("Blocked"), booted(&first)));
     let named = json!({"cluster": "shop", "targetVersion": "1.35", "nodegroups": {"ubuntu": {"image": "ami-0b000000000000002"}}});
     let third = stage.runner.start(stepup_cli::UPGRADE_MACHINE, named).unwrap();
-    assert_eq!(booted(&stage.finish(third).await), "3 2 current 1 2");
+    assert_eq!(booted(&stage.finish(third).await), "3 2 current 1 2 current");
 }
 
 #[tokio::test]
@@ -119,6 +119,14 @@ async fn a_blocked_eviction_is_told_by_node_pod_and_budget_and_force_is_the_user
     );
     document["request"]["nodegroups"] = json!({"general": {"force": true}});
     rehearse(&document).await.record.assert_outcome("Upgraded");
+}
+
+#[tokio::test]
+async fn a_failure_is_reported_even_if_its_cause_cannot_be_looked_into() {
+    let denied = json!({"error": {"action": "ec2:DescribeInstances", "code": "UnauthorizedOperation", "times": 99}});
+    let unnamed = json!({"updateFails": {"of": "general", "code": "NodeCreationFailure", "message": "not joining"}});
+    let record = rehearse(&plain(json!({"faults": [denied, unnamed]}))).await.record;
+    assert_eq!(record.codes()[..2], ["update-failed", "state-unknown"]);
 }
 
 #[tokio::test]

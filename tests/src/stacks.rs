@@ -116,6 +116,29 @@ async fn an_image_that_comes_from_ssm_gets_that_images_own_parameter() {
 }
 
 #[tokio::test]
+async fn an_image_whose_ssm_parameter_has_moved_on_is_held_until_its_canary_has_passed() {
+    let mut document =
+        edited("stack-hand-written", "AWS::EC2::Image::Id", "AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>");
+    document["stacks"][0]["Parameters"][1] =
+        json!({"ParameterKey": "NodeImage", "ParameterValue": "/current", "ResolvedValue": "ami-0a000000000000001"});
+    document["parameters"] = json!({"/current": "ami-0a000000000000002"});
+    let record = upgraded(&document).await;
+    assert_eq!(
+        (body(&record.world), record.world["launchTemplateVersions"].as_array().unwrap().len()),
+        (body(&document), 2)
+    );
+}
+
+#[tokio::test]
+async fn a_shared_parameter_that_the_cluster_has_outrun_catches_up_at_the_next_hop() {
+    let mut document = document("stack-shared-parameter");
+    (document["cluster"]["version"], document["request"]["targetVersion"]) = ("1.35".into(), "1.36".into());
+    document["nodegroups"].as_array_mut().unwrap().iter_mut().for_each(|group| group["version"] = "1.34".into());
+    let record = upgraded(&document).await;
+    assert_eq!((body(&record.world), parameters(&record)), (body(&document), vec!["1.36"]));
+}
+
+#[tokio::test]
 async fn a_stack_owned_add_on_and_a_large_template_go_through_the_stack_too() {
     let addon = "  Dns:\n    Type: AWS::EKS::Addon\n    Properties: {AddonName: coredns, AddonVersion: v1.13.2-eksbuild.19}\n  General:";
     let mut document =
@@ -136,7 +159,8 @@ async fn what_cannot_be_changed_safely_blocks_before_the_control_plane_moves_unl
     };
     let mut hand_made =
         changed("stack-hand-written", "/launchTemplateVersions/0/LaunchTemplateData", "UserData", "b3RoZXI=".into());
-    hand_made["about"] = "Someone made the launch template version that is in use by hand.".into();
+    hand_made["stacks"][0]["TemplateBody"] =
+        format!("# Does a question hide it?\n{}", body(&hand_made).replace('é', "e")).into();
     let mut console = edited(
         "stack-behind-the-console",
         "\"ClusterName\"",
@@ -156,7 +180,17 @@ async fn what_cannot_be_changed_safely_blocks_before_the_control_plane_moves_unl
         ),
         (changed(shared, "/cluster", "resourcesVpcConfig", two_subnets), "stack-drifted", "subnet-0c000000000000003"),
         (console, "stack-drifted", "launch template version 2"),
-        (hand_made, "stack-drifted", "other user data"),
+        (hand_made, "stack-drifted", "in UserData"),
+        (
+            changed(
+                "stack-hand-written",
+                "/launchTemplateVersions/0/LaunchTemplateData",
+                "SecurityGroupIds",
+                json!(["sg-1"]),
+            ),
+            "stack-drifted",
+            "in SecurityGroupIds",
+        ),
         (edited(shared, "Ref: Version", "Fn::GetAtt: [Lookup, Version]"), "stack-unchangeable", "is computed"),
         (edited(shared, "Parameters:", "Transform: Mine\nParameters:"), "stack-unchangeable", "a macro"),
         (
@@ -216,6 +250,17 @@ async fn an_autoscaled_size_is_ordinary_unless_the_stack_resets_it() {
     assert!(rehearse(&document).await.record.finding("size-reset").contains("Scale it back to 9"));
     document["faults"] = json!([]);
     assert_eq!(upgraded(&document).await.world["nodegroups"][0]["scalingConfig"]["desiredSize"], 9);
+}
+
+#[tokio::test]
+async fn a_template_that_is_ahead_of_its_group_is_no_success() {
+    let mut document =
+        edited("stack-newer-bottlerocket", "\"Version\"", "\"ReleaseVersion\": \"1.52.0-b7ac6e1a\", \"Version\"");
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Blocked");
+    assert!(record.finding("stack-unchangeable").contains("would change nothing"));
+    document["request"]["stacks"] = "bypass".into();
+    upgraded(&document).await;
 }
 
 #[tokio::test]

@@ -60,7 +60,8 @@ impl ChangeSets {
             .change_set_name(ticket.change_set().as_str())
             .client_token(ticket.token.as_str())
             .description("Made by eks-stepup")
-            .include_nested_stacks(update.is_nested())
+            // CloudFormation updates every nested stack with its root, so each must be read too.
+            .include_nested_stacks(true)
             .set_parameters(Some(parameters.collect()).filter(|all: &Vec<_>| !all.is_empty()))
             .set_tags(stack.tags.filter(|tags| !tags.is_empty()))
             .set_capabilities(stack.capabilities.filter(|capabilities| !capabilities.is_empty()));
@@ -169,7 +170,7 @@ fn resource_change(stack: &str, change: &sdk::ResourceChange) -> Result<Resource
     let detail = |detail: &sdk::ResourceChangeDetail| {
         let target = required(detail.target(), "Target")?;
         let is_read = detail.evaluation == Some(EvaluationType::Dynamic)
-            && detail.change_source == Some(ChangeSource::ResourceAttribute);
+            && matches!(detail.change_source, Some(ChangeSource::ResourceAttribute | ChangeSource::ResourceReference));
         Ok(Detail {
             target: required(target.name().or(target.attribute().map(sdk::ResourceAttribute::as_str)), "Attribute")?
                 .to_owned(),
@@ -179,7 +180,7 @@ fn resource_change(stack: &str, change: &sdk::ResourceChange) -> Result<Resource
     Ok(ResourceChange {
         stack: stack.into(),
         resource: required(change.logical_resource_id(), "LogicalResourceId")?.into(),
-        kind: required(change.resource_type(), "ResourceType")?.to_owned(),
+        has_own_change_set: change.change_set_id.is_some(),
         action: required(change.action(), "Action")?.to_string(),
         replacement: change.replacement().map(ToString::to_string),
         details: change.details().iter().map(detail).collect::<Result<_>>()?,

@@ -99,7 +99,10 @@ impl Account {
             // An empty value comes as none.
             let (value, resolved) =
                 (parameter.parameter_value().unwrap_or("").to_owned(), parameter.resolved_value.clone());
-            let resolves_now = if resolved.is_some() { self.parameter(&value).await? } else { None };
+            let resolves_now = match if resolved.is_some() { self.parameter(&value).await } else { Ok(None) } {
+                Err(error) if error.class == Class::AccessDenied => None,
+                reply => reply?,
+            };
             parameters.insert(
                 required(parameter.parameter_key.clone(), "ParameterKey")?,
                 Parameter { value, resolved, resolves_now },

@@ -98,11 +98,13 @@ impl Trial {
         let untried = candidates.iter().find(|candidate| !self.failed.contains(&candidate.image));
         let tried = listed(&self.failed);
         match (self.control, untried) {
-            (Control::Untried, _) if self.failed.len() >= FAILURES_BEFORE_CONTROL => Ok(Subject::Control(current.clone())),
+            // No image is blamed for what would have stopped any node.
+            (Control::Untried, _) if self.failed.len() >= FAILURES_BEFORE_CONTROL || untried.is_none() => Ok(Subject::Control(current.clone())),
             (Control::Failed, _) => Err(Code::CanaryControlFailed.blocker(
                 group,
                 format!("The fault is not the new images' ({tried}): the current image of {group}, {current}, does not join either."),
-                "No new node can join this group. Check its user data, role, subnets and security groups, then run again.",
+                "Check its user data, role, subnets and security groups, and that the operator role may use the key of its \
+                 volumes. Then run again.",
             )
             .into()),
             (_, Some(candidate)) => Ok(Subject::Candidate(candidate.clone())),
@@ -203,7 +205,7 @@ mod tests {
         let (booted, end) = trial(&["a", "b", "c"], &["a", "b"]);
         assert_eq!((booted.join(" "), end.unwrap().culprits().len()), ("a b now c".to_owned(), 2));
         assert_eq!(trial(&["a", "b", "c"], &["a", "b", "now"]).1, Err(Code::CanaryControlFailed));
-        assert_eq!(trial(&["a", "b"], &["a", "b"]).1, Err(Code::NoImageJoins));
+        assert_eq!(trial(&["a"], &["a"]), (vec!["a".into(), "now".into()], Err(Code::NoImageJoins)));
     }
 
     #[test]

@@ -13,7 +13,9 @@ const LINE_CHARS: usize = 160;
 static SECRETS: LazyLock<Result<Vec<Regex>, regex_lite::Error>> = LazyLock::new(|| {
     [
         r"(?s)()-----BEGIN [A-Z ]*KEY-----.*?(?:-----END [A-Z ]*KEY-----|$)",
-        r"(://)[^/\s]+(?:@)",
+        r"(://)[^/\s]+@",
+        r"()[\w.%-]+:[^\s/]\S*@",
+        r"(?i)((?:login|sshpass|mysql)\b[^\n]*?\s-p ?)\S+",
         r"(?i)((?:password|passwd|passphrase|secret|token|credential|authorization|api[-_]?key|access[-_]?key|_pass|_key|_pw)[\w-]*[^\w\n]{0,3}[=:][ \t]*)[^\n]+",
         r"(?i)((?:--?[\w-]*(?:password|secret|token|key)[\w-]*|--user|\s-u|bearer|basic|pro attach)[ \t]+)\S+",
         r"()\b(?:AKIA|ASIA)[A-Z0-9]{12,}",
@@ -58,6 +60,9 @@ mod tests {
         for line in [
             "+ export https_proxy=http://bob:hunter2@proxy.example:3128",
             "+ export https_proxy=http://bob:p@hunter2@proxy.example:3128",
+            "https_proxy=bob:hunter2@proxy:3128",
+            "http://bob:a/hunter2@proxy",
+            "docker login -u bob -p hunter2",
             "+ DB_PASSWORD='two words hunter2'",
             r#"{"SecretAccessKey": "hunter2"}"#,
             "curl -H 'Authorization: Bearer hunter2'",

@@ -1,5 +1,7 @@
 //! Custom AMIs: the line of images that one belongs to, and the launch template versions that hold them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -38,9 +40,9 @@ pub struct TemplateVersion {
     pub number: u64,
     pub is_default: bool,
     pub image: Option<AmiId>,
-    pub instance_type: Option<String>,
-    /// A [`fingerprint`]: user data holds secrets.
-    pub user_data: Option<String>,
+    /// Each setting that it has apart from the image, by CloudFormation's name, with its values where
+    /// those can be compared with a template's. User data, which holds secrets, is a [`fingerprint`].
+    pub members: BTreeMap<&'static str, Option<Vec<String>>>,
     /// A [`fingerprint`] of everything but the image.
     pub settings: String,
 }

@@ -1,7 +1,8 @@
 //! Saying why a node group's update failed, in terms that a person can act on.
 
 use crate::{
-    change::GroupChange,
+    change::{GroupChange, Resource},
+    error::Error,
     finding::{Code, Finding},
     live::{Budget, Node, Tags, Update, WorkloadPod},
     names::{InstanceId, NodeName},
@@ -82,6 +83,11 @@ pub fn unjoined_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) 
     let message = format!("New nodes of {resource} did not join on {}{image}. {boot}", change.to);
     let remedy = "Runs pass over this image for 30 days. To try it again, or another, pin `releaseVersion` or `image`.";
     Code::NodesDidNotJoin.blocker(resource, message, remedy)
+}
+
+pub fn unavailable(group: &Resource, error: &Error) -> Finding {
+    let message = format!("The cause of the failure of {group} could not be looked into: {error}");
+    Code::StateUnknown.warning(group, message, "Go by EKS's own errors.")
 }
 
 impl Budget {

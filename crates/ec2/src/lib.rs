@@ -2,9 +2,11 @@
 
 mod canary;
 
+use std::collections::BTreeMap;
+
 use aws_sdk_ec2::{
     Client,
-    types::{Filter, Image, ImageState, LaunchTemplateVersion, RequestLaunchTemplateData},
+    types::{Filter, Image, ImageState, LaunchTemplateVersion, RequestLaunchTemplateData, ResponseLaunchTemplateData},
 };
 use stepup_aws::{
     Account,
@@ -93,15 +95,46 @@ fn number(version: &LaunchTemplateVersion) -> Result<u64> {
 fn template_version(version: LaunchTemplateVersion) -> Result<TemplateVersion> {
     let (number, is_default) = (number(&version)?, version.default_version == Some(true));
     let mut data = required(version.launch_template_data, "launchTemplateData")?;
-    let (image, user_data) = (data.image_id.take().map(Into::into), data.user_data().map(fingerprint));
+    let (image, members) = (data.image_id.take().map(Into::into), members(&data));
     // The SDK's Debug form has every setting but the user data. It is compared within one invocation only.
-    let settings = fingerprint(&format!("{data:?}{user_data:?}"));
-    Ok(TemplateVersion {
-        number,
-        is_default,
-        image,
-        instance_type: data.instance_type.map(|it| it.to_string()),
-        user_data,
-        settings,
-    })
+    let settings = fingerprint(&format!("{data:?}{members:?}"));
+    Ok(TemplateVersion { number, is_default, image, members, settings })
+}
+
+fn members(data: &ResponseLaunchTemplateData) -> BTreeMap<&'static str, Option<Vec<String>>> {
+    let one = |value: Option<String>| (value.is_some(), value.map(|value| vec![value]));
+    let many = |values: &[String]| (!values.is_empty(), Some(values.to_vec()));
+    let sizes = data.block_device_mappings().iter().filter_map(|device| Some(device.ebs()?.volume_size?.to_string()));
+    let all = [
+        ("UserData", one(data.user_data().map(fingerprint))),
+        ("InstanceType", one(data.instance_type().map(ToString::to_string))),
+        ("KeyName", one(data.key_name.clone())),
+        ("KernelId", one(data.kernel_id.clone())),
+        ("RamDiskId", one(data.ram_disk_id.clone())),
+        ("EbsOptimized", (data.ebs_optimized.is_some(), None)),
+        ("DisableApiStop", (data.disable_api_stop.is_some(), None)),
+        ("DisableApiTermination", (data.disable_api_termination.is_some(), None)),
+        ("SecurityGroupIds", many(data.security_group_ids())),
+        ("SecurityGroups", many(data.security_groups())),
+        ("BlockDeviceMappings", (!data.block_device_mappings().is_empty(), Some(sizes.collect()))),
+        ("NetworkInterfaces", (!data.network_interfaces().is_empty(), None)),
+        ("TagSpecifications", (!data.tag_specifications().is_empty(), None)),
+        ("LicenseSpecifications", (!data.license_specifications().is_empty(), None)),
+        ("CapacityReservationSpecification", (data.capacity_reservation_specification.is_some(), None)),
+        ("CpuOptions", (data.cpu_options.is_some(), None)),
+        ("CreditSpecification", (data.credit_specification.is_some(), None)),
+        ("EnclaveOptions", (data.enclave_options.is_some(), None)),
+        ("HibernationOptions", (data.hibernation_options.is_some(), None)),
+        ("IamInstanceProfile", (data.iam_instance_profile.is_some(), None)),
+        ("InstanceInitiatedShutdownBehavior", (data.instance_initiated_shutdown_behavior.is_some(), None)),
+        ("InstanceMarketOptions", (data.instance_market_options.is_some(), None)),
+        ("InstanceRequirements", (data.instance_requirements.is_some(), None)),
+        ("MaintenanceOptions", (data.maintenance_options.is_some(), None)),
+        ("MetadataOptions", (data.metadata_options.is_some(), None)),
+        ("Monitoring", (data.monitoring.is_some(), None)),
+        ("NetworkPerformanceOptions", (data.network_performance_options.is_some(), None)),
+        ("Placement", (data.placement.is_some(), None)),
+        ("PrivateDnsNameOptions", (data.private_dns_name_options.is_some(), None)),
+    ];
+    all.into_iter().filter_map(|(name, (is_set, values))| is_set.then_some((name, values))).collect()
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use stepup_core::{
     change::{Change, GroupChange},
     diagnosis,
-    error::Result,
+    error::{Class, Result},
     finding::Finding,
     follow,
     journal::{Journal, Progress},
@@ -48,8 +48,13 @@ async fn poll(deployment: &Deployment, run: &mut Run, journal: &mut Journal, now
         };
         note.into_iter().for_each(|note| run.say(note));
         if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {
-            // The diagnosis leads, since the summary gives the first finding.
-            entry.findings.splice(..0, diagnose(&reader, change, update).await?);
+            match diagnose(&reader, change, update).await {
+                // The diagnosis leads, since the summary gives the first finding.
+                Ok(findings) => drop(entry.findings.splice(..0, findings)),
+                Err(error) if error.class == Class::Transient => return Err(error),
+                // The failure itself must be recorded all the same.
+                Err(error) => entry.findings.push(diagnosis::unavailable(&resource, &error)),
+            }
             unjoined.extend(update.unjoined_instances().map(|_| (change.clone(), update.release.clone())));
         }
     }

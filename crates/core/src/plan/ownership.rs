@@ -23,8 +23,8 @@ pub struct Ownership {
     pub part: Part,
     pub owner: Owner,
     pub way: Way,
-    /// Where its version and its release are written, if it goes through the stack.
-    pub(crate) sources: Vec<String>,
+    /// If it goes through the stack: where its version and its release end up written, if they do.
+    pub(crate) sources: Option<Vec<Option<String>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Ownership {
         let goes_by_api = request.stacks == StackPolicy::Bypass
             || owner.author == Author::Cdk
             || (owner.author == Author::Eksctl && resource == Resource::ControlPlane);
-        Self { resource, part, owner, way: if goes_by_api { Way::Api } else { Way::Stack }, sources: Vec::new() }
+        Self { resource, part, owner, way: if goes_by_api { Way::Api } else { Way::Stack }, sources: None }
     }
 }
 
@@ -77,34 +77,32 @@ impl Plan {
     }
 
     pub fn go_through(&mut self, mut stacks: Stacks<'_>) {
-        for ownership in self.owners.iter_mut().filter(|it| it.way == Way::Stack) {
-            let paths: &[&[&str]] = match (&ownership.resource, ownership.part) {
-                (_, Part::LaunchTemplate) => &[&["LaunchTemplateData", "ImageId"]],
-                (Resource::Addon(_), _) => &[&["AddonVersion"]],
-                _ => &[&["Version"], &["ReleaseVersion"]],
-            };
-            // A template that cannot be read is reported below.
-            let sources =
-                stacks.nests.get(&ownership.owner.id).map(|nest| nest.sources(&ownership.owner.logical_id, paths));
-            ownership.sources.extend(sources.into_iter().flatten().flatten());
-        }
         let mut findings: Vec<_> = self.resources().iter().flat_map(|resource| stacks.drift(self, resource)).collect();
-        for leg in &self.legs {
-            let blockers = leg.changes.iter().filter_map(|change| stacks.rehearse(self, change, &mut findings).err());
-            let blockers: Vec<_> = blockers.map(|finding| *finding).collect();
-            let blockers = if blockers.is_empty() { stacks.unpaid_loans() } else { blockers };
-            if !blockers.is_empty() {
-                findings.extend(blockers);
-                break;
+        let mut blockers = BTreeMap::new();
+        for change in self.changes() {
+            if let Err(blocker) = stacks.rehearse(self, change, &mut findings) {
+                blockers.entry(change.resource()).or_insert(*blocker);
             }
         }
+        findings.extend(if blockers.is_empty() { stacks.unpaid_loans() } else { blockers.into_values().collect() });
         findings.dedup();
         self.findings.extend(findings);
+        self.owners.iter_mut().filter(|it| it.way == Way::Stack).for_each(|it| it.sources = stacks.sources(it));
         self.findings.extend(super::sources::stale(self, self.changes()));
     }
 }
 
 impl Stacks<'_> {
+    /// `None` for a template that cannot be read, which blocks the run anyway.
+    fn sources(&self, Ownership { resource, part, owner, .. }: &Ownership) -> Option<Vec<Option<String>>> {
+        let paths: &[&[&str]] = match (resource, part) {
+            (_, Part::LaunchTemplate) => &[&["LaunchTemplateData", "ImageId"]],
+            (Resource::Addon(_), _) => &[&["AddonVersion"]],
+            _ => &[&["Version"], &["ReleaseVersion"]],
+        };
+        self.nests.get(&owner.id)?.sources(&owner.logical_id, paths).ok()
+    }
+
     fn drift(&self, plan: &Plan, resource: &Resource) -> Vec<Finding> {
         let template = self.templates.get(resource);
         let own = match resource {
@@ -116,7 +114,7 @@ impl Stacks<'_> {
             match self.nests.get(&owner.id)?.check_drift(&owner.logical_id, live?) {
                 Ok(unread) => unread.map(|what| {
                     let message =
-                        format!("The stack {} computes {what}, so drift in that cannot be ruled out.", owner.stack);
+                        format!("In the stack {}, {what} could not be compared with what is live.", owner.stack);
                     Code::StackUnchecked.warning(resource, message, "Run CloudFormation's drift detection on it.")
                 }),
                 Err(obstacle) => Some(obstacle.finding(resource, &owner.stack)),
@@ -183,7 +181,7 @@ impl Stacks<'_> {
         Ok(warning)
     }
 
-    /// At the end of a leg, everything that a parameter feeds must have caught up.
+    /// At the end of the plan, everything that a parameter feeds must have caught up.
     fn unpaid_loans(&self) -> Vec<Finding> {
         let roots: BTreeMap<_, _> = self.nests.values().map(|nest| (&nest.root().id, nest.root())).collect();
         let obstacle = |root: &stack::Stack| stack::entanglement(root, &self.loans).unwrap_or_else(Some);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Part, Plan, Way};
+use super::{Ownership, Part, Plan, Way};
 use crate::{
     change::{Change, Resource},
     finding::{Code, Finding},
@@ -19,19 +19,16 @@ pub(crate) fn stale<'a>(plan: &Plan, changes: impl Iterator<Item = &'a Change>) 
         let is_custom = matches!(change, Change::Nodegroup(group) if group.ami_type.is_custom());
         let ownership = owned(if is_custom { Part::LaunchTemplate } else { Part::Itself });
         let settings =
-            values(change).into_iter().enumerate().map(
-                |(index, ([terraform, cdk, property], value))| match ownership {
+            values(change).into_iter().enumerate().filter_map(|(index, ([terraform, cdk, property], value))| {
+                Some(match ownership {
                     None => format!("{terraform} = \"{value}\""),
                     Some(it) if it.owner.author == Author::Cdk => format!("{cdk}: \"{value}\""),
-                    Some(it) => {
-                        let source = it.sources.get(index).cloned();
-                        format!(
-                            "{} to \"{value}\"",
-                            source.unwrap_or_else(|| format!("{}.{property}", it.owner.logical_id))
-                        )
+                    Some(Ownership { sources: Some(sources), .. }) => {
+                        format!("{} to \"{value}\"", sources.get(index)?.as_ref()?)
                     }
-                },
-            );
+                    Some(it) => format!("{}.{property} to \"{value}\"", it.owner.logical_id),
+                })
+            });
         let (lines, has_control_plane) = by_stack.entry(ownership.map(|it| (&it.owner.stack, it.way))).or_default();
         lines.push(format!("For {resource}, set {}.", settings.collect::<Vec<_>>().join(" and ")));
         *has_control_plane |= *resource == Resource::ControlPlane;

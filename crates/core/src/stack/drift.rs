@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
 
 use super::{Nest, Obstacle, edit::Place, evaluate::Template};
 use crate::{
@@ -47,17 +48,15 @@ impl Nest {
                     .map(|it| format!("the group uses launch template version {} and the template {it}", live.number))
             }
             Live::TemplateData(live) => {
-                let (user_data, instance_type) =
-                    (at(&["LaunchTemplateData", "UserData"]), at(&["LaunchTemplateData", "InstanceType"]));
-                if user_data.is_object() {
-                    return Ok(Some("its launch template's user data".to_owned()));
+                let (differing, unread) = compare_data(&at(&["LaunchTemplateData"]), live);
+                if differing.is_empty() {
+                    return Ok((!unread.is_empty()).then(|| format!("its launch template's {}", listed(unread))));
                 }
-                // Text that came back with question marks in it is not the stack's own.
-                let differs = user_data.as_str().map(fingerprint) != live.user_data && !self.may_be_mangled()
-                    || !instance_type.is_object() && instance_type.as_str() != live.instance_type.as_deref();
-                differs.then(|| {
-                    format!("launch template version {} has other user data or another instance type", live.number)
-                })
+                Some(format!(
+                    "launch template version {} differs from the template in {}",
+                    live.number,
+                    listed(differing)
+                ))
             }
         };
         drift.map_or(Ok(None), |drift| Err(Obstacle::Drifted(drift)))
@@ -72,5 +71,44 @@ impl Nest {
     pub fn desired_size(&self, group: &LogicalId) -> Result<Option<usize>, Obstacle> {
         let size = Template::of(&self.stack)?.at(&Place::new(group, &["ScalingConfig", "DesiredSize"]));
         Ok(size.as_str().and_then(|size| size.parse().ok()))
+    }
+}
+
+/// The settings that differ, and those that could not be compared.
+fn compare_data(written: &Value, live: &TemplateVersion) -> (Vec<String>, Vec<String>) {
+    let written_names = written
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| **value != json!([]))
+        .map(|(name, _)| name.as_str());
+    let written_names: BTreeSet<_> = written_names.filter(|name| *name != "ImageId").collect();
+    let live_names: BTreeSet<_> = live.members.keys().copied().collect();
+    let mut differing: Vec<_> = written_names.symmetric_difference(&live_names).map(|&name| name.to_owned()).collect();
+    let mut unread = Vec::new();
+    for (name, values) in live.members.iter().filter(|(name, _)| written_names.contains(*name)) {
+        let Some(values) = values else { continue };
+        match comparable(name, &written[name]) {
+            Some(ours) if ours == values.iter().cloned().collect() => {}
+            Some(_) => differing.push((*name).to_owned()),
+            None => unread.push((*name).to_owned()),
+        }
+    }
+    (differing, unread)
+}
+
+fn comparable(name: &str, value: &Value) -> Option<BTreeSet<String>> {
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    match (name, value) {
+        ("UserData", Value::String(encoded)) => {
+            // A question mark may stand for a character that CloudFormation could not return.
+            let may_be_mangled = STANDARD.decode(encoded).is_ok_and(|bytes| bytes.is_ascii() && bytes.contains(&b'?'));
+            (!may_be_mangled).then(|| [fingerprint(encoded)].into())
+        }
+        ("BlockDeviceMappings", Value::Array(devices)) => {
+            devices.iter().map(|device| &device["Ebs"]["VolumeSize"]).filter(|size| !size.is_null()).map(text).collect()
+        }
+        (_, Value::Array(items)) => items.iter().map(text).collect(),
+        _ => Some([text(value)?].into()),
     }
 }

@@ -162,6 +162,12 @@ impl<'a> Template<'a> {
             match (name, self.choice(function, argument, depth)) {
                 (Some("AWS::NoValue"), _) => return Origin::Unset,
                 (Some(name), _) if self.stack.parameters.contains_key(name) => return Origin::Parameter(name),
+                // An optional value is given by giving its parameter.
+                (_, Some(chosen)) if function == "If" && self.value(chosen).is_null() => {
+                    let other = argument.items().iter().skip(1).find(|branch| !self.value(branch).is_null());
+                    node =
+                        other.filter(|it| it.call().is_some_and(|(function, _)| function == "Ref")).unwrap_or(chosen);
+                }
                 (_, Some(chosen)) => node = chosen,
                 _ => return Origin::Computed(self.value(node).to_string()),
             }

@@ -3,6 +3,7 @@
 mod drift;
 mod edit;
 mod evaluate;
+mod loan;
 mod review;
 mod revise;
 mod syntax;
@@ -12,11 +13,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::revise::entanglement;
+pub(crate) use self::loan::entanglement;
 pub use self::{
     drift::Live,
+    loan::Loan,
     review::{ChangeSet, ChangeSetState, Detail, Event, Expectation, ResourceChange, root_cause},
-    revise::{Loan, StackUpdate},
+    revise::StackUpdate,
     tasks::Task,
 };
 use crate::{
@@ -39,13 +41,22 @@ pub struct Stack {
     pub location: Location,
 }
 
+impl Stack {
+    /// Each SSM parameter that the next update would resolve to something else, with what it is now.
+    fn moved_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        let moved =
+            self.parameters.iter().filter(|(_, it)| it.resolves_now.is_some() && it.resolves_now != it.resolved);
+        moved.filter_map(|(name, it)| Some((name.as_str(), it.resolved.as_deref()?)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Parameter {
     /// For an SSM type, the SSM parameter's name. Asterisks for `NoEcho`.
     pub value: String,
     /// What an SSM type resolved to at the last update.
     pub resolved: Option<String>,
-    /// What it would resolve to at the next.
+    /// What it would resolve to at the next, if that may be read. If not, the change set shows it.
     pub resolves_now: Option<String>,
 }
 

@@ -40,7 +40,8 @@ pub enum ChangeSetState {
 pub struct ResourceChange {
     pub stack: StackId,
     pub resource: LogicalId,
-    pub kind: String,
+    /// A nested stack is judged by its own changes.
+    pub has_own_change_set: bool,
     /// `Modify`, `Add`, `Remove` and so on.
     pub action: String,
     /// `True`, `False` or `Conditional`.
@@ -52,7 +53,7 @@ pub struct ResourceChange {
 pub struct Detail {
     /// A property's name, or another attribute's, such as `Tags`.
     pub target: String,
-    /// `Resource.Attribute`, if the target is listed only because it reads that and that might change.
+    /// `Resource` or `Resource.Attribute`, if the target is listed only because it reads that and that might change.
     pub reads: Option<String>,
 }
 
@@ -71,17 +72,22 @@ impl Expectation {
     pub fn objections(&self, set: &ChangeSet) -> Vec<String> {
         let moved = set.resolved.iter().filter(|(name, value)| self.resolved.get(*name).is_some_and(|it| it != *value));
         let moved = moved.map(|(name, _)| format!("the SSM parameter {name} now has another value"));
-        moved.chain(set.changes.iter().filter_map(|change| self.objection(change))).collect()
+        moved.chain(set.changes.iter().filter_map(|change| self.objection(change, set))).collect()
     }
 
-    fn objection(&self, change: &ResourceChange) -> Option<String> {
-        let ResourceChange { stack, resource, kind, action, .. } = change;
-        // Whatever reads an attribute of a changing resource is listed, though only a version number will change.
-        let real: Vec<_> = change
-            .details
-            .iter()
-            .filter(|it| it.reads.as_ref().is_none_or(|it| it.ends_with("VersionNumber")))
-            .collect();
+    fn objection(&self, change: &ResourceChange, set: &ChangeSet) -> Option<String> {
+        let ResourceChange { stack, resource, action, .. } = change;
+        // Whatever reads a changing resource is listed, and whatever reads that in turn. Of all that is read,
+        // only the version number of a launch template that itself changes will have a new value.
+        let changes_itself = |name: &str| {
+            set.changes
+                .iter()
+                .any(|it| it.resource.as_str() == name && it.details.iter().any(|detail| detail.reads.is_none()))
+        };
+        let is_new = |read: &String| {
+            read.split_once('.').is_some_and(|(name, it)| it.ends_with("VersionNumber") && changes_itself(name))
+        };
+        let real: Vec<_> = change.details.iter().filter(|it| it.reads.as_ref().is_none_or(is_new)).collect();
         let is_planned =
             |it: &&&Detail| self.properties.contains(&(stack.clone(), resource.clone(), it.target.clone()));
         let unplanned: BTreeSet<_> = real.iter().filter(|it| !is_planned(it)).map(|it| it.target.as_str()).collect();
@@ -89,8 +95,7 @@ impl Expectation {
             _ if action != "Modify" => Some(format!("it would {} {resource}", action.to_lowercase())),
             Some("True") => Some(format!("it would replace {resource}")),
             Some("Conditional") if !real.is_empty() => Some(format!("it might replace {resource}")),
-            // A nested stack is judged by its own changes.
-            _ if kind == "AWS::CloudFormation::Stack" => None,
+            _ if change.has_own_change_set => None,
             _ if change.details.is_empty() => Some(format!("it would change {resource}, and does not say how")),
             _ => (!unplanned.is_empty())
                 .then(|| format!("it would change {} of {resource}", crate::text::listed(unplanned))),

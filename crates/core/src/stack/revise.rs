@@ -6,85 +6,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Expectation, Nest, Obstacle, Parameter, Stack,
     edit::{self, Place, Splice},
     evaluate::{Origin, Template},
+    loan::{Loan, Wanted},
     syntax,
 };
-use crate::{
-    names::{LogicalId, StackId},
-    text::listed,
-};
-
-/// A value that is in a template for a while, with the text that it displaced.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loan {
-    pub stack: StackId,
-    place: Place,
-    wanted: Wanted,
-    old: String,
-    new: String,
-}
-
-impl Loan {
-    /// Whether it can be taken back at any time. A lent version must wait for the rest of what its parameter feeds.
-    pub fn is_switch(&self) -> bool {
-        matches!(self.wanted, Wanted::Switch(_))
-    }
-
-    pub fn is_in(&self, stack: &Stack) -> Result<bool, Obstacle> {
-        Ok(self.stack == stack.id && self.repayment(&stack.body)?.is_some())
-    }
-
-    fn repayment(&self, body: &str) -> Result<Option<Splice>, Obstacle> {
-        Ok(edit::unset(body, &syntax::parse(body)?, &self.place, &self.old, &self.new))
-    }
-}
-
-impl std::fmt::Display for Loan {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} is set to {} in the template of {}", self.place, self.wanted.source(), self.stack.name())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Wanted {
-    Text(String),
-    /// An AMI, and the SSM parameter that names it, for templates that take one of those.
-    Image(String, Option<String>),
-    Nothing,
-    /// A flag that is only ever lent.
-    Switch(bool),
-}
-
-impl Wanted {
-    fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) | Self::Image(text, _) => Some(text),
-            Self::Switch(on) => Some(if *on { "true" } else { "false" }),
-            Self::Nothing => None,
-        }
-    }
-
-    fn source(&self) -> String {
-        match self {
-            Self::Text(text) | Self::Image(text, _) => edit::quoted(text),
-            Self::Switch(on) => on.to_string(),
-            Self::Nothing => r#"{"Ref": "AWS::NoValue"}"#.to_owned(),
-        }
-    }
-
-    fn is(&self, value: &serde_json::Value) -> bool {
-        match (self, value.as_str()) {
-            (Self::Switch(false) | Self::Nothing, None) => value.is_null(),
-            (_, actual) => actual.zip(self.text()).is_some_and(|(actual, wanted)| actual.eq_ignore_ascii_case(wanted)),
-        }
-    }
-}
+use crate::{names::LogicalId, text::listed};
 
 /// One update of a root stack.
 #[derive(Clone, Debug)]
@@ -101,10 +30,6 @@ pub struct StackUpdate {
 }
 
 impl StackUpdate {
-    pub fn is_nested(&self) -> bool {
-        !self.after.ancestors.is_empty()
-    }
-
     /// Whether the template then leaves the group's release to EKS.
     pub fn leaves_release_open(&self, group: &LogicalId) -> bool {
         Template::of(&self.after.stack)
@@ -192,7 +117,7 @@ fn revise(
             held.insert(loan.place.clone(), loan.wanted.clone());
         }
     }
-    let earlier = held.clone();
+    let (earlier, home) = (held.clone(), after.body.clone());
     held.retain(|_, wanted| switches == Switches::Keep || !matches!(wanted, Wanted::Switch(_)));
     for (place, wanted) in settings {
         held.remove(place);
@@ -212,22 +137,43 @@ fn revise(
         earlier.iter().filter(|(place, wanted)| held.get(place) != Some(wanted)).map(|(place, _)| place.clone()),
     );
 
+    let is_unchanged = after.parameters == stack.parameters && held == earlier && after.body == home;
+    if is_unchanged {
+        return Ok(Revision { after: stack.clone(), parameters, loans: Vec::new(), places });
+    }
+
+    // Every update resolves SSM parameters anew.
+    for (place, image) in moved_images(&Template::of(&after)?) {
+        if !settings.iter().any(|(set, _)| *set == place) && !held.contains_key(&place) {
+            places.insert(place.clone());
+            held.insert(place, Wanted::Frozen(image));
+        }
+    }
+    after.parameters.values_mut().for_each(|it| it.resolved = it.resolves_now.clone().or(it.resolved.take()));
+
     let mut loans = Vec::new();
-    for (place, wanted) in held.clone() {
+    for (place, wanted) in held {
         let splice = edit::set(&after.body, &syntax::parse(&after.body)?, &place, &wanted.source())?;
         after.body = splice.apply(&after.body);
         loans.push(Loan { stack: stack.id.clone(), place, wanted, old: splice.old, new: splice.new });
     }
-    if after.parameters == stack.parameters
-        && Template::of(stack)?.differences(&Template::of(&after)?).is_empty()
-        && held == earlier
-    {
-        return Ok(Revision { after: stack.clone(), parameters, loans, places });
-    }
-    // Every update resolves SSM parameters anew.
-    after.parameters.values_mut().for_each(|it| it.resolved = it.resolves_now.clone().or(it.resolved.take()));
-    check_reach(stack, &after, &places)?;
+    check_effect(stack, &after, settings, &places)?;
     Ok(Revision { after, parameters, loans, places })
+}
+
+/// Each launch template image that comes from an SSM parameter which has a new value, with the old one.
+fn moved_images(template: &Template<'_>) -> Vec<(Place, String)> {
+    let uses = template
+        .stack
+        .moved_parameters()
+        .flat_map(|(name, old)| template.uses(name).into_iter().map(move |keys| (keys, old)));
+    uses.filter_map(|(keys, old)| match keys[..] {
+        [_, resource, _, "LaunchTemplateData", "ImageId"] => {
+            Some((Place::new(&resource.into(), &["LaunchTemplateData", "ImageId"]), old.to_owned()))
+        }
+        _ => None,
+    })
+    .collect()
 }
 
 enum Write {
@@ -244,6 +190,9 @@ fn write(template: &Template<'_>, place: &Place, wanted: &Wanted) -> Result<Writ
     }
     Ok(match (template.origin(place), wanted) {
         (_, Wanted::Switch(_)) | (Origin::Parameter(_), Wanted::Text(_) | Wanted::Image(..)) => Write::Hold,
+        (Origin::Parameter(name), _) => {
+            return Err(Obstacle::Computed(format!("{place} must be left to EKS, and {name} sets it")));
+        }
         (Origin::Computed(how), _) => return Err(Obstacle::Computed(format!("{place} is computed, by {how}"))),
         (Origin::Literal(node), Wanted::Text(text) | Wanted::Image(text, _)) => {
             Write::Text(edit::replace_scalar(body, node, text)?)
@@ -305,29 +254,32 @@ fn hand_to_parameters(
     Ok(changed)
 }
 
-/// An anchor, a mapping, a condition or an SSM parameter can carry an edit further than it was meant to go.
-fn check_reach(before: &Stack, after: &Stack, places: &BTreeSet<Place>) -> Result<(), Obstacle> {
-    let mut touched = Template::of(before)?.differences(&Template::of(after)?);
+/// An anchor, a mapping, a condition or an SSM parameter can carry an edit further than it was meant to go, or less far.
+fn check_effect(
+    before: &Stack,
+    after: &Stack,
+    settings: &[(Place, Wanted)],
+    places: &BTreeSet<Place>,
+) -> Result<(), Obstacle> {
+    let revised = Template::of(after)?;
+    // A NoEcho parameter stays a call, and is taken on trust.
+    if let Some((place, _)) =
+        settings.iter().find(|(place, wanted)| !wanted.is(&revised.at(place)) && !revised.at(place).is_object())
+    {
+        return Err(Obstacle::Computed(format!("a condition keeps {place} from taking its new value")));
+    }
+    let mut touched = Template::of(before)?.differences(&revised);
     touched
         .retain(|(resource, name)| !places.iter().any(|it| it.resource == *resource && it.path.first() == Some(name)));
-    let touched: Vec<_> = touched.iter().map(|(resource, name)| format!("{resource}.{name}")).collect();
-    match touched.is_empty() {
-        true => Ok(()),
-        false => Err(Obstacle::Entangled(format!("the update would also change {}", listed(touched)))),
+    if touched.is_empty() {
+        return Ok(());
     }
-}
-
-/// Why a lent version could not be given back: what else its parameter feeds.
-pub(crate) fn entanglement(stack: &Stack, loans: &[Loan]) -> Result<Option<Obstacle>, Obstacle> {
-    let Some(loan) = loans.iter().find(|loan| loan.stack == stack.id && !loan.is_switch()) else { return Ok(None) };
-    let mut home = stack.clone();
-    home.body = loan.repayment(&stack.body)?.map_or(home.body, |splice| splice.apply(&stack.body));
-    let template = Template::of(&home)?;
-    let Origin::Parameter(name) = template.origin(&loan.place) else { return Ok(None) };
-    let others = template.uses(name).into_iter().filter(|keys| !keys.starts_with(&loan.place.keys()));
-    let others = others
-        .map(|keys| keys.iter().skip(1).filter(|key| **key != "Properties").copied().collect::<Vec<_>>().join("."));
-    let message =
-        format!("its parameter {name} also feeds what this run does not move to that value ({})", listed(others));
-    Ok(Some(Obstacle::Entangled(message)))
+    let touched = listed(touched.iter().map(|(resource, name)| format!("{resource}.{name}")));
+    let moved: Vec<_> = before.moved_parameters().map(|(name, _)| name).collect();
+    let cause = if moved.is_empty() {
+        String::new()
+    } else {
+        format!(" (the SSM parameters of {} have new values)", listed(moved))
+    };
+    Err(Obstacle::Entangled(format!("the update would also change {touched}{cause}")))
 }

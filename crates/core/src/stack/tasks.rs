@@ -4,7 +4,8 @@ use super::{
     Loan, Nest, Obstacle, StackUpdate,
     edit::Place,
     evaluate::{Origin, Template},
-    revise::{self, Switches, Wanted},
+    loan::Wanted,
+    revise::{self, Switches},
 };
 use crate::{
     change::{Change, Eviction, GroupChange, OnRefusal},
@@ -76,11 +77,13 @@ impl Nest {
     }
 
     /// Where the resource's versions are written, as its owner would look for them.
-    pub(crate) fn sources(&self, resource: &LogicalId, paths: &[&[&str]]) -> Result<Vec<String>, Obstacle> {
+    pub(crate) fn sources(&self, resource: &LogicalId, paths: &[&[&str]]) -> Result<Vec<Option<String>>, Obstacle> {
         let template = Template::of(&self.stack)?;
         let source = |place: Place| match template.origin(&place) {
-            Origin::Parameter(name) => format!("the parameter {name}"),
-            _ => place.to_string(),
+            Origin::Unset => None,
+            Origin::Parameter(name) if self.ancestors.is_empty() => Some(format!("the parameter {name}")),
+            Origin::Parameter(name) => Some(format!("what {} passes down as {name}", self.root().name)),
+            _ => Some(place.to_string()),
         };
         Ok(paths.iter().map(|path| source(Place::new(resource, path))).collect())
     }

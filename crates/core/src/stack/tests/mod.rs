@@ -139,7 +139,10 @@ fn an_ssm_parameter_that_has_moved_on_is_an_obstacle() {
     let moved =
         Parameter { value: "/latest".into(), resolved: Some("ami-1".into()), resolves_now: Some("ami-2".into()) };
     nest.stack.parameters.insert("Ami".into(), moved);
-    assert_eq!(group_update(&nest).unwrap_err().to_string(), "the update would also change Bastion.ImageId");
+    assert_eq!(
+        group_update(&nest).unwrap_err().to_string(),
+        "the update would also change Bastion.ImageId (the SSM parameters of Ami have new values)"
+    );
 }
 
 #[test]
@@ -157,25 +160,41 @@ fn a_nested_stack_changes_through_its_roots_parameters_or_not_at_all() {
 #[test]
 fn a_change_set_may_do_what_was_planned_and_no_more() {
     let expectation = group_update(&nest(&group_with(""), &[])).unwrap().unwrap().expectation;
-    let objections = |resource: &str, action: &str, replacement: &str, target: &str, reads: Option<&str>| {
-        let change = ResourceChange {
-            stack: "stack/main/1".into(),
-            resource: resource.into(),
-            kind: "Any".into(),
-            action: action.into(),
-            replacement: Some(replacement.into()),
-            details: vec![Detail { target: target.into(), reads: reads.map(Into::into) }],
-        };
-        expectation
-            .objections(&ChangeSet { state: ChangeSetState::Ready, changes: vec![change], resolved: [].into() })
-            .concat()
+    let change = |resource: &str, replacement: &str, target: &str, reads: Option<&str>| ResourceChange {
+        stack: "stack/main/1".into(),
+        resource: resource.into(),
+        has_own_change_set: false,
+        action: "Modify".into(),
+        replacement: Some(replacement.into()),
+        details: vec![Detail { target: target.into(), reads: reads.map(Into::into) }],
     };
-    assert_eq!(objections("Group", "Modify", "False", "Version", None), "");
-    assert_eq!(objections("Oidc", "Modify", "Conditional", "Url", Some("Cluster.OpenIdConnectIssuerUrl")), "");
-    assert_eq!(objections("Group", "Modify", "False", "Tags", None), "it would change Tags of Group");
-    assert_eq!(objections("Group", "Modify", "True", "Version", None), "it would replace Group");
-    assert_eq!(objections("Other", "Remove", "False", "", None), "it would remove Other");
-    assert_ne!(objections("Asg", "Modify", "False", "LaunchTemplate", Some("Lt.LatestVersionNumber")), "");
+    let objections =
+        |changes| expectation.objections(&ChangeSet { state: ChangeSetState::Ready, changes, resolved: [].into() });
+    let follower = change("Asg", "False", "LaunchTemplate", Some("Lt.LatestVersionNumber"));
+    let readers = vec![
+        change("Group", "False", "Version", None),
+        change("Oidc", "Conditional", "Url", Some("Cluster.OpenIdConnectIssuerUrl")),
+        change("Role", "False", "AssumeRolePolicyDocument", Some("Oidc")),
+        change("Lt", "False", "LaunchTemplateData", Some("Cluster.ClusterSecurityGroupId")),
+        follower.clone(),
+    ];
+    assert_eq!(objections(readers), [""; 0]);
+    assert_eq!(objections(vec![change("Lt", "False", "LaunchTemplateData", None), follower]).len(), 2);
+    assert_eq!(objections(vec![change("Group", "False", "Tags", None)]), ["it would change Tags of Group"]);
+    assert_eq!(objections(vec![change("Group", "True", "Version", None)]), ["it would replace Group"]);
+    assert_eq!(objections(vec![change("Nested", "False", "Properties", None)]).len(), 1);
+    let removal = ResourceChange { action: "Remove".into(), ..change("Other", "False", "", None) };
+    assert_eq!(objections(vec![removal]), ["it would remove Other"]);
+}
+
+#[test]
+fn an_optional_release_is_given_through_its_parameter() {
+    let group = group_with("      Version: '1.35'\n      ReleaseVersion: !If [Has, !Ref R, !Ref 'AWS::NoValue']\n");
+    let with =
+        |condition: &str| group_update(&nest(&format!("Conditions: {{Has: {condition}}}\n{group}"), &[("R", "")]));
+    let update = with("!Not [!Equals [!Ref R, '']]").unwrap().unwrap();
+    assert_eq!((update.body, update.parameters["R"].as_str()), (None, "1.35.1-20260610"));
+    assert!(matches!(with("!Equals [a, b]"), Err(Obstacle::Computed(_))));
 }
 
 #[test]

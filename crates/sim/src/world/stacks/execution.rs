@@ -237,11 +237,15 @@ impl World {
             read if read.is_object() => "$Latest",
             written => written.text(""),
         };
+        let group = group.clone();
         let template =
             group.template().filter(|_| new["LaunchTemplate"].is_object() && (!moves || version != "$Latest"));
+        let template = template.map(|(id, _)| {
+            (id, self.template_number(id, version).map_or_else(|| version.to_owned(), |it| it.to_string()))
+        });
         let input = json!({
             "clusterName": group.rest.get("clusterName"), "nodegroupName": name, "version": new["Version"], "releaseVersion": new["ReleaseVersion"],
-            "launchTemplate": template.map(|(id, _)| json!({"id": id, "version": version})), "force": new["ForceUpdateEnabled"] == "true",
+            "launchTemplate": template.map(|(id, version)| json!({"id": id, "version": version})), "force": new["ForceUpdateEnabled"] == "true",
         });
         Ok((moves || changed.contains("LaunchTemplate")).then_some(input))
     }
