@@ -13,4 +13,5 @@ mod requests;
 mod resuming;
 mod shipped_files;
 mod stacks;
+mod stored_formats;
 mod transcripts;
