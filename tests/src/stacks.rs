@@ -84,6 +84,17 @@ async fn parameters_alone_change_and_a_secret_one_is_neither_lost_nor_shown() {
 }
 
 #[tokio::test]
+async fn what_a_scenario_leaves_out_has_not_drifted() {
+    let computed = "InstanceType: m6i.large\n        SecurityGroupIds: [!GetAtt Kubernetes.ClusterSecurityGroupId]";
+    let mut document = edited("stack-hand-written", "InstanceType: m6i.large", computed);
+    document["stacks"][0]["TemplateBody"] =
+        body(&document).replace("subnet-0a000000000000001", "!ImportValue Private").into();
+    document["launchTemplateVersions"] = json!([]);
+    document["nodegroups"][0].as_object_mut().unwrap().shift_remove("launchTemplate");
+    assert!(upgraded(&document).await.finding("stack-unchecked").contains("SecurityGroupIds"));
+}
+
+#[tokio::test]
 async fn a_launch_template_and_its_group_may_be_owned_in_any_way() {
     let follows = "        Version: !GetAtt NodeTemplate.LatestVersionNumber\n";
     let only = |kept: Value| {

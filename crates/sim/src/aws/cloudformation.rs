@@ -89,12 +89,7 @@ fn resources(stack: &Stack, time_member: &str) -> Vec<Value> {
             time_member: stack.get("CreationTime"),
         })
     };
-    // The scenario need name only the physical ids that matter.
-    let mut all = stack.resources.clone();
-    for logical in template["Resources"].as_object().into_iter().flat_map(|resources| resources.keys()) {
-        all.entry(logical.clone()).or_insert_with(|| format!("{}-{logical}", stack.stack_name));
-    }
-    all.iter().map(resource).collect()
+    stack.resources.iter().map(resource).collect()
 }
 
 fn describe_stack_resources(world: &World, call: &Call) -> Answer {

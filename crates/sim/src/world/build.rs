@@ -42,14 +42,17 @@ impl World {
             agenda: BTreeMap::new(),
             serial: 0,
         };
+        let has_subnets =
+            world.state.cluster.rest.get("resourcesVpcConfig").is_some_and(|vpc| vpc.get("subnetIds").is_some());
         world.fill_cluster();
         world.fill_versions();
         world.publish_parameters();
         world.fill_images();
+        world.fill_stacks()?;
+        world.fill_from_templates(has_subnets)?;
         world.fill_groups()?;
         world.fill_launch_templates();
         world.fill_addons()?;
-        world.fill_stacks()?;
         let manifests = std::mem::take(&mut world.state.kubernetes);
         let (nodes, others) = manifests.into_iter().partition(|manifest| manifest["kind"] == "Node");
         world.register_nodes(nodes);

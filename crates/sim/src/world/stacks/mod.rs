@@ -1,5 +1,6 @@
 //! CloudFormation stacks: their parameters, and the change sets that compare two states of one.
 
+mod defaults;
 mod execution;
 pub(crate) mod template;
 
@@ -98,6 +99,18 @@ impl World {
                 earlier.into_iter().for_each(|value| *parameter.slot(&["ResolvedValue"]) = value.clone());
             }
             stack.rest.insert("Parameters".to_owned(), parameters.into());
+            // The scenario need name only the physical ids that matter.
+            for (logical, resource) in template["Resources"].as_object().into_iter().flatten() {
+                let prefix = match resource.text("/Type") {
+                    "AWS::EC2::LaunchTemplate" => "lt",
+                    "AWS::EC2::Subnet" => "subnet",
+                    _ => &name,
+                };
+                stack
+                    .resources
+                    .entry(logical.clone())
+                    .or_insert_with(|| format!("{prefix}-0{}", hash(format!("{name}{logical}"), 16)));
+            }
             if stack.status().ends_with("_IN_PROGRESS") {
                 self.schedule(self.state.seconds.stack, Event::StackSettles(name));
             }
