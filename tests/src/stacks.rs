@@ -178,6 +178,10 @@ async fn what_cannot_be_changed_safely_blocks_before_the_control_plane_moves_unl
         "\"LaunchTemplate\": {\"Version\": \"1\"}, \"ClusterName\"",
     );
     console["nodegroups"][0]["launchTemplate"] = json!({"version": "2"});
+    let mut stock =
+        changed("stack-hand-written", "/launchTemplateVersions/0/LaunchTemplateData", "KeyName", "mine".into());
+    stock["launchTemplateVersions"][0]["LaunchTemplateData"].as_object_mut().unwrap().shift_remove("ImageId");
+    stock["nodegroups"][0]["amiType"] = "AL2023_x86_64_STANDARD".into();
     let mut unreachable = document("stack-nested");
     let child = &mut unreachable["stacks"][1]["TemplateBody"];
     *child = child.as_str().unwrap().replace("!Ref Version", "'1.34'").into();
@@ -190,6 +194,7 @@ async fn what_cannot_be_changed_safely_blocks_before_the_control_plane_moves_unl
             "UPDATE_ROLLBACK_FAILED",
         ),
         (changed(shared, "/cluster", "resourcesVpcConfig", two_subnets), "stack-drifted", "subnet-0c000000000000003"),
+        (stock, "stack-drifted", "in KeyName"),
         (console, "stack-drifted", "launch template version 2"),
         (hand_made, "stack-drifted", "in UserData"),
         (

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{Nest, Obstacle, edit::Place, evaluate::Template};
+use super::{Nest, Obstacle, edit::Place, evaluate::Template, tasks::followers};
 use crate::{
     custom::{TemplateVersion, fingerprint},
     names::LogicalId,
@@ -37,6 +37,10 @@ impl Nest {
                     .then(|| format!("the cluster has the subnets {} and the template {}", listed(live), listed(ids)))
             }
             Live::GroupTemplate(live) => {
+                // CloudFormation does not say which number such a version stands for, so its settings are compared.
+                if let Some(followed) = self.followed_by(&template, resource) {
+                    return self.check_drift(followed, Live::TemplateData(live));
+                }
                 let written = match at(&["LaunchTemplate", "Version"]) {
                     Value::Null if !live.is_default => Some("the default one".to_owned()),
                     Value::String(number) if number != live.number.to_string() && !number.starts_with('$') => {
@@ -60,6 +64,12 @@ impl Nest {
             }
         };
         drift.map_or(Ok(None), |drift| Err(Obstacle::Drifted(drift)))
+    }
+
+    fn followed_by(&self, template: &Template<'_>, group: &LogicalId) -> Option<&LogicalId> {
+        let mut launch_templates =
+            self.stack.physical_ids.iter().filter(|(_, id)| id.starts_with("lt-")).map(|(it, _)| it);
+        launch_templates.find(|it| followers(template, it).contains(group))
     }
 
     /// GetTemplate can return `?` for every character outside ASCII, and nothing tells those from real ones.

@@ -157,9 +157,10 @@ impl Obstacle {
             Self::Mangled => {
                 (Code::StackUnchangeable, "Take the versions from parameters, or keep the template to ASCII")
             }
-            Self::Entangled(_) => {
-                (Code::StackUnchangeable, "Deploy that change yourself, or give each resource its own parameter")
-            }
+            Self::Entangled(_) => (
+                Code::StackUnchangeable,
+                "Deploy that change yourself, or give each resource its own parameter or launch template",
+            ),
             Self::AlreadySet => (Code::StackUnchangeable, "Update the resource itself"),
             _ => (Code::StackUnchangeable, "Make the value a plain parameter of the root stack"),
         };

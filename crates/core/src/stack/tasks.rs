@@ -89,7 +89,7 @@ impl Nest {
     }
 }
 
-fn followers(template: &Template<'_>, launch_template: &LogicalId) -> Vec<LogicalId> {
+pub(super) fn followers(template: &Template<'_>, launch_template: &LogicalId) -> Vec<LogicalId> {
     let uses = template.uses(&format!("{launch_template}.LatestVersionNumber"));
     uses.iter().filter_map(|keys| keys.get(1)).map(|&resource| resource.into()).collect()
 }
