@@ -6,6 +6,7 @@
 mod acceptance;
 mod addons;
 mod binaries;
+mod branches;
 mod callers;
 mod change_control;
 mod checks;
@@ -23,4 +24,5 @@ mod served;
 mod shipped_files;
 mod stacks;
 mod stored_formats;
+mod storms;
 mod transcripts;

@@ -84,7 +84,7 @@ impl Store {
 
     /// Stores a template that is too large to send inline, and returns the URL that CloudFormation reads it from.
     pub async fn put_template(&self, body: &str) -> Result<String> {
-        let key = format!("templates/{}", stepup_core::custom::fingerprint(body));
+        let key = format!("templates/{}", stepup_core::text::fingerprint(body));
         let call = self.client.put_object().bucket(&self.bucket).key(&key).body(body.as_bytes().to_vec().into());
         call.send().await.of("s3:PutObject")?;
         let region = required(self.client.config().region(), "region")?;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use stepup_core::{control::Decision, result::RunResult};
 use stepup_page::Origin;
-use stepup_sim::{Deed, Person, Record, Runner, Scenario, Simulator, Step};
+use stepup_sim::{Deed, Functions, Person, Record, Runner, Scenario, Simulator, Step};
 
 use crate::{Failure, InProcess, Site, UPGRADE_MACHINE, in_process::config, runner, sign_in};
 
@@ -33,24 +33,34 @@ enum Cue {
 
 impl Rehearsal {
     pub async fn of(scenario: Scenario) -> Result<Self, Failure> {
-        let Scenario { about, request, deliveries, people, .. } = &scenario;
-        let (about, request) = (about.clone(), deliveries.is_empty().then(|| request.clone()));
-        let approver = people.iter().find(|person| person.second.is_none()).cloned();
+        let simulator = Simulator::start(scenario.clone()).await?;
+        Self::on(&simulator, &mut runner(&simulator, InProcess::new(&simulator)?)?, &scenario).await
+    }
+
+    /// Plays `scenario` on the simulator that was started from it.
+    pub async fn on(simulator: &Simulator, runner: &mut Runner<impl Functions>, scenario: &Scenario) -> Result<Self, Failure> {
+        let Scenario { about, request, deliveries, people, then_run_again, .. } = scenario;
+        let approver = people.iter().find(|person| person.second.is_none());
         let events = deliveries.iter().map(|it| (it.second, Cue::Event(it.event.clone())));
         let mut cues: Vec<_> =
             events.chain(people.iter().filter_map(|it| Some((it.second?, Cue::Person(it.clone()))))).collect();
         cues.sort_by_key(|(second, _)| *second);
 
-        let simulator = Simulator::start(scenario).await?;
-        let mut runner = runner(&simulator, InProcess::new(&simulator)?)?;
-        request.map(|request| runner.start(UPGRADE_MACHINE, request)).transpose()?;
-        play(&simulator, &mut runner, cues.into(), approver).await?;
+        if deliveries.is_empty() {
+            runner.start(UPGRADE_MACHINE, request.clone())?;
+        }
+        play(simulator, runner, cues.into(), approver).await?;
+        if *then_run_again {
+            simulator.calm();
+            runner.start(UPGRADE_MACHINE, request.clone())?;
+            play(simulator, runner, VecDeque::new(), approver).await?;
+        }
 
         let no_run = || Failure::Scenario("deliveries: none of them started a run".to_owned());
         let record = runner.record(runner.runs().pop().ok_or_else(no_run)?);
         let folder = record.result["reportUri"].as_str().and_then(|uri| uri.strip_suffix("report.json"));
         let [plan, report] = ["plan", "report"].map(|name| simulator.object(&format!("{}{name}.json", folder?)));
-        Ok(Self { about, record, steps: runner.steps().to_vec(), plan, report, permissions: simulator.permissions() })
+        Ok(Self { about: about.clone(), record, steps: runner.steps().to_vec(), plan, report, permissions: simulator.permissions() })
     }
 
     /// The page that the run stored, marked as simulated.
@@ -63,9 +73,9 @@ impl Rehearsal {
 
 async fn play(
     simulator: &Simulator,
-    runner: &mut Runner<InProcess>,
+    runner: &mut Runner<impl Functions>,
     mut cues: VecDeque<(u32, Cue)>,
-    approver: Option<Person>,
+    approver: Option<&Person>,
 ) -> Result<(), Failure> {
     loop {
         let due = runner.next_due();
@@ -77,7 +87,7 @@ async fn play(
             }
             continue;
         }
-        match (runner.step().await, &approver) {
+        match (runner.step().await, approver) {
             (None, _) => return Ok(()),
             (Some(state), Some(person)) if state == ASKING => act(simulator, runner, person).await?,
             _ => {}
@@ -88,7 +98,7 @@ async fn play(
 /// As with `stepup approve`, `reject` and `stop`. Whoever finds nothing to answer does nothing.
 pub async fn act(
     simulator: &Simulator,
-    runner: &mut Runner<InProcess>,
+    runner: &mut Runner<impl Functions>,
     Person { does, reason, .. }: &Person,
 ) -> Result<(), Failure> {
     let decision = match does {

@@ -10,6 +10,9 @@ use crate::{
     change::Resource,
     error::Error,
     finding::{Code, Finding},
+    live::Update,
+    result::Outcome,
+    run::Run,
     text::spoken,
     version::Minor,
 };
@@ -50,6 +53,7 @@ pub enum Verdict {
 pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Timestamp, now: Timestamp) -> Verdict {
     let trouble = match round {
         Round::Agreed { answers } => return extend(planned, streak, *answers, now),
+        Round::Dissent(other) if *other > planned => return Verdict::GiveUp(overtaken(planned, *other)),
         Round::Dissent(other) => format!("An API server still answers {other} instead of {planned}"),
         Round::Failed(error) => format!("The API servers could not be asked for their version ({error})"),
     };
@@ -61,6 +65,17 @@ pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Times
         format!("{trouble}, after {} of trying. Add-ons and nodes were left as they are.", spoken(WAIT_MAX)),
         "Run again later. If `kubectl get --raw /version` still varies from call to call, ask AWS Support.",
     ))
+}
+
+/// Stops a run whose control plane someone else is moving, or has moved, since its API servers agreed on `planned`.
+pub fn heed_control_plane(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
+    let mut elsewhere = running.iter().filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
+    elsewhere.next().into_iter().for_each(|other| run.stop(Outcome::Failed, [overtaken(planned, other)]));
+}
+
+fn overtaken(planned: Minor, other: Minor) -> Finding {
+    let message = format!("Someone else sent the control plane to {other} while this run was at {planned}.");
+    Code::ChangedMeanwhile.blocker(Resource::ControlPlane, message, "Run again, to plan from where it is.")
 }
 
 fn extend(planned: Minor, streak: Option<Streak>, answers: usize, now: Timestamp) -> Verdict {
@@ -106,6 +121,11 @@ mod tests {
             let rounds = [vec![GOOD; 6], vec![trouble], vec![GOOD; 99]].concat();
             assert!(matches!(verdict_of(rounds, 10), Some((130, Verdict::Agreed { .. }))));
         }
+    }
+
+    #[test]
+    fn a_newer_server_is_not_waited_out() {
+        assert!(matches!(verdict_of([Round::Dissent(Minor::v1(36))], 10), Some((0, Verdict::GiveUp(_)))));
     }
 
     #[test]

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::{
     boot::BootOption,
@@ -42,15 +41,11 @@ pub struct TemplateVersion {
     pub is_default: bool,
     pub image: Option<AmiId>,
     /// Each setting that it has apart from the image, by CloudFormation's name, with its values where
-    /// those can be compared with a template's. User data, which holds secrets, is a [`fingerprint`].
+    /// those can be compared with a template's. User data, which holds secrets, is a fingerprint.
     pub members: BTreeMap<&'static str, Option<Vec<String>>>,
-    /// A [`fingerprint`] of everything but the image.
+    /// A fingerprint of everything but the image.
     pub settings: String,
     pub boot_options: BTreeSet<BootOption>,
-}
-
-pub fn fingerprint(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
 }
 
 /// The newest version that is `in_use` with `image` in it, and nothing else changed.
@@ -144,7 +139,28 @@ impl<'a> Lineage<'a> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::fixtures::mutations;
+
+    const NAMES: &[&str] = &[
+        "ubuntu-eks/k8s_1.34/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260612",
+        "amazon-eks-node-al2023-x86_64-nvidia-1.34-v20260610",
+        "bottlerocket-aws-k8s-1.34-nvidia-aarch64-v1.52.0-b7ac6e1a",
+        "Windows_Server-2022-English-Core-EKS_Optimized-1.34-2026.06.10",
+    ];
+
+    proptest! {
+        #[test]
+        fn a_name_is_unknown_or_in_its_own_line(name in mutations(NAMES, &["-", "/", "-v", "1.", "", "é", "-server-", "99999"])) {
+            if let Some(lineage) = Lineage::of(&name) {
+                prop_assert_eq!(format!("{}{}", lineage.pattern(lineage.version).strip_suffix('*').unwrap(), lineage.serial), name.as_str());
+                prop_assert!(lineage.includes(&name, lineage.version) && !lineage.includes(&name, lineage.version.next()));
+                prop_assert!(lineage.own_parameter().is_none_or(|it| it.contains(&lineage.version.to_string())));
+            }
+        }
+    }
 
     #[test]
     fn each_publishers_line_is_followed_to_the_next_version() {

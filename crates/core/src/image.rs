@@ -128,7 +128,26 @@ impl EcrRepository {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::fixtures::mutations;
+
+    const SEEDS: &[&str] =
+        &["602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/kube-proxy:v1.33.10-minimal-eksbuild.62", "host:5000/a:v1@sha256:ab", "a"];
+
+    proptest! {
+        #[test]
+        fn a_reference_is_refused_or_kept_whole_and_takes_a_new_tag(text in mutations(SEEDS, &[":", "/", "@", ".", "-", " ", "", "é", "99999999999999999999"])) {
+            if let Ok(image) = text.parse::<Image>() {
+                prop_assert_eq!(image.to_string(), text);
+                prop_assert!(image.tag.as_ref().is_none_or(|tag| !tag.is_newer_than(tag)));
+                let retagged = Image { tag: Some("v2".into()), digest: None, ..image.clone() };
+                prop_assert_eq!(retagged.ecr_repository(), image.ecr_repository());
+                prop_assert_eq!(retagged.to_string().parse::<Image>().ok(), Some(retagged));
+            }
+        }
+    }
 
     #[test]
     fn ports_tags_and_digests_are_told_apart() {

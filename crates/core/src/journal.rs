@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::{
+    text::fingerprint,
     ami::AmiType,
     canary::Trial,
     change::{Change, Resource},
@@ -107,7 +107,7 @@ impl Entry {
     /// handed an old failure.
     pub fn token(&self) -> IdempotencyToken {
         let identity = format!("{}\n{}\n{}\n{}", self.run, self.change.resource(), self.change.after(), self.attempt);
-        hex::encode(Sha256::digest(identity)).into()
+        fingerprint(&identity).into()
     }
 
     pub fn set(&mut self, progress: Progress, now: Timestamp) {

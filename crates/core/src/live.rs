@@ -126,7 +126,18 @@ pub struct Addon {
     pub status: Status,
     pub issues: Vec<String>,
     pub service_account_role_arn: Option<String>,
+    pub configuration: Option<Configuration>,
     pub tags: Tags,
+}
+
+/// An add-on's configuration values, which can hold secrets.
+#[derive(Clone)]
+pub struct Configuration(pub String);
+
+impl fmt::Debug for Configuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Configuration(…)")
+    }
 }
 
 #[derive(Clone, Debug)]

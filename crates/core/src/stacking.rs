@@ -4,7 +4,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    custom::fingerprint,
     finding::{Code, Finding},
     journal::{Entry, Progress},
     live::{Nodegroup, Update, UpdateStatus},
@@ -13,7 +12,7 @@ use crate::{
     result::Outcome,
     run::{Next, Run},
     stack::{ChangeSet, ChangeSetState, Expectation, Stack, StackStatus},
-    text::listed,
+    text::{fingerprint, listed},
 };
 
 /// A change set is ready in seconds, and an update of a flag in under a minute.

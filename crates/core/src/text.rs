@@ -3,6 +3,12 @@
 use std::fmt::Display;
 
 use jiff::SignedDuration;
+use sha2::{Digest, Sha256};
+
+/// 64 hex digits that stand for `text`.
+pub fn fingerprint(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
 
 /// Cuts `text` to at most `limit` characters, marking the cut.
 pub(crate) fn clipped(text: &str, limit: usize) -> String {

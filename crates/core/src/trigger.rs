@@ -1,9 +1,8 @@
 //! What starts a run unattended, and the execution's name that makes a second delivery start nothing.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use crate::names::ExecutionArn;
+use crate::{names::ExecutionArn, text::fingerprint};
 
 const TICK: &str = "tick-";
 
@@ -31,7 +30,7 @@ impl Trigger<'_> {
         };
         let cluster = request.get("cluster").and_then(Value::as_str).and_then(|it| it.rsplit('/').next());
         // One event can start runs for several clusters.
-        let digest = hex::encode(Sha256::digest(format!("{source}\n{moment}\n{request}")));
+        let digest = fingerprint(&format!("{source}\n{moment}\n{request}"));
         format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, 16))
     }
 }

@@ -15,7 +15,8 @@ use stepup_aws::{
 };
 use stepup_core::{
     boot::BootOption,
-    custom::{Ami, TemplateRef, TemplateVersion, fingerprint},
+    custom::{Ami, TemplateRef, TemplateVersion},
+    text::fingerprint,
     error::Result,
     names::{AmiId, IdempotencyToken, TemplateId},
 };

@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use self::world::{Audience, World};
 pub use self::{
     asl::{Deployment, ExecutionId, FunctionError, Functions, Runner, Step},
-    record::{Notice, Record, Violation, Write},
+    record::{Exchange, Notice, Record, Violation, Write},
     scenario::{Deed, Delivery, Person, Scenario, read_object},
 };
 
@@ -129,6 +129,32 @@ impl Simulator {
         let mut world = self.world.lock();
         let until = world.second + seconds;
         world.advance_to(until);
+    }
+
+    /// Ends the faults that pass.
+    pub fn calm(&self) {
+        self.world.lock().calm();
+    }
+
+    /// The calls since the last time that this was asked. The first time starts the listening.
+    pub fn overhear(&self) -> Vec<Exchange> {
+        self.world.lock().traffic.replace(Vec::new()).unwrap_or_default()
+    }
+
+    /// Every AWS action that is simulated.
+    pub fn actions() -> impl Iterator<Item = String> {
+        aws::actions()
+    }
+
+    /// The URL and the CA with which a real API server can have tokens reviewed.
+    pub fn authenticator(&self) -> (String, String) {
+        let server::KubernetesEndpoint { url, authority_pem } = self.world.lock().endpoint.clone();
+        (url + kube::WEBHOOK_PATH, authority_pem)
+    }
+
+    /// Has EKS give out another Kubernetes API, which can only be on loopback.
+    pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
+        self.world.lock().endpoint = server::KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
     }
 
     pub fn writes(&self) -> Vec<Write> {

@@ -1,5 +1,10 @@
 //! What a rehearsal leaves behind.
 
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use http::{Request, Response};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -43,4 +48,36 @@ pub struct Violation {
     /// The safety rule's number.
     pub rule: u8,
     pub message: String,
+}
+
+/// One call and its reply as they were on the wire, for other tools to judge.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exchange {
+    action: String,
+    /// AWS's parameters or, for Kubernetes, the caller's groups and the body.
+    input: Value,
+    method: String,
+    path: String,
+    content_type: Option<String>,
+    status: u16,
+    headers: BTreeMap<String, String>,
+    /// In base64.
+    reply: String,
+}
+
+impl Exchange {
+    pub(crate) fn of(action: String, input: Value, request: &Request<Bytes>, reply: &Response<Bytes>) -> Self {
+        let headers = reply.headers().iter().filter_map(|(name, it)| Some((name.to_string(), it.to_str().ok()?.into())));
+        Self {
+            action,
+            input,
+            method: request.method().to_string(),
+            path: request.uri().to_string(),
+            content_type: crate::server::header(request, "content-type").map(str::to_owned),
+            status: reply.status().as_u16(),
+            headers: headers.collect(),
+            reply: STANDARD.encode(reply.body()),
+        }
+    }
 }

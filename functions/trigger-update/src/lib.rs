@@ -15,8 +15,9 @@ use stepup_kube::Write;
 use stepup_step::{Deployment, Event, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
-    let mut work = Work::open_to_act(deployment, event).await?;
+    let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
+    work.look_around(&operator).await?;
     let mut entry = work.next_entry();
     if entry.as_ref().is_none_or(Entry::is_pending) {
         let denials = missing_access(&operator, &work).await?;

@@ -13,10 +13,11 @@ use stepup_core::{
 use stepup_step::{Deployment, Event, Found, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
-    let mut work = Work::open_to_act(deployment, event).await?;
+    let mut work = Work::open(deployment, event).await?;
+    let operator = deployment.operator(&work.run).await?;
+    work.look_around(&operator).await?;
     let mut entry = next_entry(&work);
     if let Some(entry) = entry.as_mut().filter(|entry| entry.progress != Progress::Unneeded) {
-        let operator = deployment.operator(&work.run).await?;
         match entry.change.clone() {
             Change::Workload(change) => roll_out(&mut work, &operator, entry, &change).await?,
             _ => {

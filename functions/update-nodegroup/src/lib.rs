@@ -7,9 +7,10 @@ use stepup_core::{change::Change, error::Result, run::Run};
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
-    let mut work = Work::open_to_act(deployment, event).await?;
-    let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
+    let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
+    work.look_around(&operator).await?;
+    let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
     match entry.change.clone() {
         Change::Nodegroup(change) if change.ami_type.is_custom() => {
             custom::advance(&mut work, &operator, &mut entry, &change).await?

@@ -35,8 +35,9 @@ impl EksOperator {
             .addon_name(change.name.as_str())
             .addon_version(change.to.as_str())
             .resolve_conflicts(resolve_conflicts)
-            // Left out, the role is dropped. Configuration values and pod identity associations are kept.
+            // Left out, the role is dropped, and nothing promises otherwise of the configuration.
             .set_service_account_role_arn(live.service_account_role_arn.clone())
+            .set_configuration_values(live.configuration.clone().map(|values| values.0))
             .client_request_token(token.as_str());
         answer("eks:UpdateAddon", call.send().await.map(|reply| reply.update))
     }

@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::Signal;
 use crate::{
+    text::fingerprint,
     change::Change,
     names::PlanHash,
     plan::Plan,
@@ -114,6 +114,6 @@ impl Plan {
         let changes = self.legs.iter().flat_map(|leg| leg.changes.iter().map(|it| json!([leg.version, material(it)])));
         let mut lines: Vec<_> = changes.chain(ways).map(|line| line.to_string()).collect();
         lines.sort_unstable();
-        hex::encode(Sha256::digest(lines.join("\n"))).chars().take(16).collect::<String>().into()
+        fingerprint(&lines.join("\n")).chars().take(16).collect::<String>().into()
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::{
+    text::fingerprint,
     result::{Outcome, RunResult},
     run::{Root, Run},
 };
@@ -64,7 +64,7 @@ pub fn is_news(
 }
 
 fn digest(value: &Value) -> String {
-    hex::encode(Sha256::digest(value.to_string()))
+    fingerprint(&value.to_string())
 }
 
 #[cfg(test)]

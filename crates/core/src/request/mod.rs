@@ -2,6 +2,7 @@
 
 mod controls;
 mod field;
+mod limits;
 mod parse;
 mod schema;
 mod target;
@@ -141,5 +142,7 @@ impl Request {
     }
 }
 
+#[cfg(test)]
+mod fuzz;
 #[cfg(test)]
 mod tests;

@@ -39,6 +39,9 @@ pub(super) const KEYS: &[&str] = &[
 
 /// Reads a request. `home` is where a cluster that is given by name alone lives.
 pub fn parse(value: &Value, home: &Location) -> Result<Request, Vec<Finding>> {
+    if let Some(excess) = super::limits::excess(value) {
+        return Err(vec![excess]);
+    }
     let mut problems = Problems::default();
     match request(&Field::root("request", value), home, &mut problems) {
         Some(request) if problems.0.is_empty() => Ok(request),

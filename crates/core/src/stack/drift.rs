@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Nest, Obstacle, edit::Place, evaluate::Template, tasks::followers};
 use crate::{
-    custom::{TemplateVersion, fingerprint},
+    custom::TemplateVersion,
+    text::fingerprint,
     names::{LogicalId, SubnetId},
     text::listed,
 };

@@ -1,6 +1,6 @@
 //! What a template's values come to, and where they come from.
 
-use std::collections::BTreeSet;
+use std::{cell::Cell, collections::BTreeSet};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
@@ -14,10 +14,15 @@ use crate::names::LogicalId;
 
 /// Conditions can refer to each other, and in a broken template to themselves.
 const CONDITION_DEPTH_MAX: usize = 20;
+/// Functions that feed each other can grow a few lines into gigabytes, so each evaluation has this many bytes to spend.
+const BUDGET: usize = 16 << 20;
+const BYTES_PER_VALUE: usize = 32;
 
 pub(super) struct Template<'a> {
     pub(super) stack: &'a Stack,
     pub(super) root: Node,
+    /// `None` once it is overspent.
+    budget: Cell<Option<usize>>,
 }
 
 pub(super) enum Origin<'a> {
@@ -29,7 +34,16 @@ pub(super) enum Origin<'a> {
 
 impl<'a> Template<'a> {
     pub(super) fn of(stack: &'a Stack) -> Result<Self, Obstacle> {
-        Ok(Self { stack, root: syntax::parse(&stack.body)? })
+        let template = Self { stack, root: syntax::parse(&stack.body)?, budget: Cell::default() };
+        // If the whole is within the budget, then so is each part.
+        template.value(&template.root);
+        let too_much = || Obstacle::Unreadable(format!("its functions come to more than {} MiB", BUDGET >> 20));
+        template.budget.get().map(|_| template).ok_or_else(too_much)
+    }
+
+    fn spend(&self, bytes: usize) -> Option<()> {
+        self.budget.update(|left| left?.checked_sub(bytes));
+        self.budget.get().map(drop)
     }
 
     pub(super) fn node(&self, place: &Place) -> Option<&Node> {
@@ -46,10 +60,14 @@ impl<'a> Template<'a> {
 
     /// Every scalar becomes text. A call that cannot be worked out stays a call, with its arguments worked out.
     pub(super) fn value(&self, node: &Node) -> Value {
+        self.budget.set(Some(BUDGET));
         self.value_within(node, CONDITION_DEPTH_MAX)
     }
 
     fn value_within(&self, node: &Node, depth: usize) -> Value {
+        if self.spend(BYTES_PER_VALUE + node.text().map_or(0, str::len)).is_none() {
+            return Value::Null;
+        }
         let Some((function, argument)) = node.call() else { return self.plain(node, depth) };
         if let Some(chosen) = self.choice(function, argument, depth) {
             return self.value_within(chosen, depth.saturating_sub(1));
@@ -97,11 +115,16 @@ impl<'a> Template<'a> {
             ("Sub", []) => self.substitute(argument.as_str()?, &Value::Null)?.into(),
             ("Sub", [Value::String(text), variables]) => self.substitute(text, variables)?.into(),
             ("Join", [Value::String(glue), Value::Array(parts)]) => {
-                parts.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(glue).into()
+                let parts = parts.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?;
+                self.spend(parts.iter().fold(0, |bytes, part| bytes.saturating_add(part.len() + glue.len())))?;
+                parts.join(glue).into()
             }
-            ("Split", [Value::String(glue), Value::String(text)]) => text.split(glue.as_str()).collect(),
+            ("Split", [Value::String(glue), Value::String(text)]) => {
+                self.spend(text.split(glue.as_str()).count().saturating_mul(BYTES_PER_VALUE))?;
+                text.split(glue.as_str()).collect()
+            }
             ("Select", [Value::String(index), Value::Array(items)]) => items.get(index.parse::<usize>().ok()?)?.clone(),
-            ("Base64", _) => STANDARD.encode(argument.as_str()?).into(),
+            ("Base64", _) => argument.as_str().filter(|it| self.spend(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into(),
             ("ImportValue", _) => self.stack.exports.get(argument.as_str()?)?.as_str().into(),
             ("Equals", [Value::String(left), Value::String(right)]) => (left == right).into(),
             ("Not", [Value::Bool(flag)]) => (!flag).into(),
@@ -124,6 +147,7 @@ impl<'a> Template<'a> {
             (_, Some(parameter)) => parameter.resolved.as_ref().unwrap_or(&parameter.value),
             (_, None) => physical_ids.get(&name.into())?,
         };
+        self.spend(text.len())?;
         let is_list = self.declared(name, "Type").is_some_and(|kind| kind.contains("List"));
         Some(if is_list { text.split(',').map(str::trim).collect() } else { text.into() })
     }
@@ -138,12 +162,12 @@ impl<'a> Template<'a> {
         let first = parts.next()?.to_owned();
         parts.try_fold(first, |done, part| {
             let (name, rest) = part.split_once('}')?;
-            Some(match name.strip_prefix('!') {
-                Some(escaped) => format!("{done}${{{escaped}}}{rest}"),
-                None => {
-                    format!("{done}{}{rest}", variables.get(name).cloned().or_else(|| self.reference(name))?.as_str()?)
-                }
-            })
+            let value = match name.strip_prefix('!') {
+                Some(escaped) => format!("${{{escaped}}}").into(),
+                None => variables.get(name).cloned().or_else(|| self.reference(name))?,
+            };
+            self.spend(value.as_str()?.len())?;
+            Some(done + value.as_str()? + rest)
         })
     }
 
@@ -159,6 +183,7 @@ impl<'a> Template<'a> {
                 "Sub" => argument.text().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')),
                 _ => None,
             };
+            self.budget.set(Some(BUDGET));
             match (name, self.choice(function, argument, depth)) {
                 (Some("AWS::NoValue"), _) => return Origin::Unset,
                 (Some(name), _) if self.stack.parameters.contains_key(name) => return Origin::Parameter(name),
@@ -203,7 +228,10 @@ impl<'a> Template<'a> {
                 let properties = resource.value.get(&["Properties"]).map_or(&[][..], Node::members);
                 for member in resource.value.members().iter().filter(|it| it.key != "Properties").chain(properties) {
                     let value = match member.key.as_str() {
-                        "Condition" => json!(member.value.text().map(|it| template.condition(it, CONDITION_DEPTH_MAX))),
+                        "Condition" => {
+                            let condition = member.value.text().and_then(|it| template.root.get(&["Conditions", it]));
+                            json!([condition.and_then(|it| template.value(it).as_bool())])
+                        }
                         _ => template.value(&member.value),
                     };
                     values.insert((LogicalId::from(&resource.key), member.key.clone()), value);

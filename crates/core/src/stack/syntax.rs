@@ -6,8 +6,11 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
 use super::Obstacle;
 
-/// CloudFormation takes templates of up to 1 MB, which have far fewer nodes unless aliases multiply them.
+/// CloudFormation's own limit.
+const BYTES_MAX: usize = 1 << 20;
+/// Far more than such a template holds, unless aliases multiply it.
 const NODES_MAX: usize = 500_000;
+const EXPANDED_BYTES_MAX: usize = 4 << 20;
 const DEPTH_MAX: usize = 100;
 
 #[derive(Clone, Debug)]
@@ -74,12 +77,6 @@ impl Node {
             path.pop();
         }
     }
-
-    fn size(&self) -> usize {
-        let mut size = 0;
-        self.walk(&mut Vec::new(), &mut |_, _| size += 1);
-        size
-    }
 }
 
 pub(super) fn is_json(text: &str) -> bool {
@@ -87,9 +84,12 @@ pub(super) fn is_json(text: &str) -> bool {
 }
 
 pub(super) fn parse(text: &str) -> Result<Node, Obstacle> {
+    if text.len() > BYTES_MAX {
+        return Err(Obstacle::Unreadable("it has more than 1 MiB".into()));
+    }
     // JSON may be indented with tabs and YAML may not. Spaces in their place keep every offset.
     let text = if is_json(text) { text.replace('\t', " ") } else { text.to_owned() };
-    let mut reader = Reader { events: Parser::new_from_str(&text), anchors: BTreeMap::new(), nodes: 0 };
+    let mut reader = Reader { events: Parser::new_from_str(&text), anchors: BTreeMap::new(), nodes: 0, bytes: 0 };
     let root = reader.node(0).map_err(Obstacle::Unreadable)?;
     root.filter(|root| root.member("Resources").is_some())
         .ok_or_else(|| Obstacle::Unreadable("it has no Resources".into()))
@@ -99,6 +99,7 @@ struct Reader<Events> {
     events: Events,
     anchors: BTreeMap<usize, Node>,
     nodes: usize,
+    bytes: usize,
 }
 
 /// A node, or the end of the collection that was being read.
@@ -113,9 +114,7 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanEr
     }
 
     fn next(&mut self, depth: usize) -> Result<Next, String> {
-        if depth > DEPTH_MAX || self.nodes > NODES_MAX {
-            return Err(format!("it has more than {DEPTH_MAX} levels or {NODES_MAX} values"));
-        }
+        self.check_limits(depth)?;
         loop {
             let (event, span) = self.events.next().ok_or("it ends early")?.map_err(|error| error.to_string())?;
             let mut range = span.byte_range().ok_or("its parser gave no offsets")?;
@@ -128,21 +127,37 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanEr
                     (Kind::Map(pairs(self.children(depth, style, &mut range)?)?, style), anchor, tag)
                 }
                 Event::Alias(anchor) => {
-                    let node = self.anchors.get(&anchor).ok_or("an alias has no anchor")?;
-                    self.nodes += node.size();
-                    return Ok(Next::Node(Node { range, ..node.clone() }));
+                    let node = self.anchors.get(&anchor).ok_or("an alias has no anchor")?.clone();
+                    self.count_copy(&node, depth)?;
+                    return Ok(Next::Node(Node { range, ..node }));
                 }
                 Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(Next::End(range.end)),
                 _ => continue,
             };
             let tag = tag.filter(|tag| tag.core_suffix().is_none()).map(|tag| tag.suffix().to_owned());
             let node = Node { tag, range, kind };
-            self.nodes += if anchor == 0 { 1 } else { node.size() };
+            self.nodes += 1;
             if anchor != 0 {
+                self.count_copy(&node, depth)?;
                 self.anchors.insert(anchor, node.clone());
             }
             return Ok(Next::Node(node));
         }
+    }
+
+    fn count_copy(&mut self, node: &Node, depth: usize) -> Result<(), String> {
+        self.nodes += 1;
+        self.bytes += node.text().map_or(0, str::len) + node.tag.as_ref().map_or(0, String::len);
+        self.bytes += node.members().iter().map(|member| member.key.len()).sum::<usize>();
+        self.check_limits(depth)?;
+        let mut children = node.items().iter().chain(node.members().iter().map(|member| &member.value));
+        children.try_for_each(|child| self.count_copy(child, depth + 1))
+    }
+
+    fn check_limits(&self, depth: usize) -> Result<(), String> {
+        let limits = [(depth, DEPTH_MAX, "levels"), (self.nodes, NODES_MAX, "values"), (self.bytes, EXPANDED_BYTES_MAX, "bytes in aliases")];
+        let broken = limits.into_iter().find(|(count, limit, _)| count > limit);
+        broken.map_or(Ok(()), |(_, limit, what)| Err(format!("it has more than {limit} {what}")))
     }
 
     /// Reads to the collection's end, and stretches `range` over it.

@@ -127,7 +127,26 @@ impl Retrier {
     }
 }
 
+/// A way out of a state. Rules count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Exit {
+    /// Its `Next`, its `Default` or its end.
+    Plain,
+    Choice(usize),
+    Retry(usize),
+    Catch(usize),
+}
+
 impl State {
+    fn exits(&self) -> Vec<Exit> {
+        let rules = match self {
+            Self::Choice { choices, .. } => (0..choices.len()).map(Exit::Choice).collect(),
+            Self::Task(task) => (0..task.retry.len()).map(Exit::Retry).chain((0..task.catch.len()).map(Exit::Catch)).collect(),
+            _ => Vec::new(),
+        };
+        [rules, vec![Exit::Plain]].concat()
+    }
+
     fn successors(&self) -> Vec<&String> {
         match self {
             Self::Pass { next, .. } | Self::Wait { next, .. } => vec![next],
@@ -156,6 +175,10 @@ impl Machine {
         document.as_object_mut().and_then(|members| members.shift_remove("Comment"));
         let machine: Self = serde_path_to_error::deserialize(document).map_err(|error| error.to_string())?;
         machine.check().map(|()| machine)
+    }
+
+    pub(super) fn branches(&self) -> impl Iterator<Item = (String, Exit)> {
+        self.states.iter().flat_map(|(name, state)| state.exits().into_iter().map(|exit| (name.clone(), exit)))
     }
 
     fn check(&self) -> Result<(), String> {

@@ -1,12 +1,12 @@
 //! One execution, moved on one state or one attempt at a time.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::{
     ExecutionId, FunctionError,
-    definition::{Machine, State, Task, matches},
+    definition::{Exit, Machine, State, Task, matches},
     path::{Scope, place, runtime_error},
 };
 use crate::json::hash;
@@ -27,6 +27,7 @@ pub(super) struct Execution {
     pub(super) transitions: u64,
     pub(super) events: u64,
     pub(super) largest_payload: usize,
+    pub(super) taken: BTreeSet<(String, Exit)>,
     data: Value,
     /// Retries used in this state, for each of its retriers.
     retries: Vec<u32>,
@@ -79,6 +80,7 @@ impl Execution {
             transitions: 0,
             events: 2,
             largest_payload: 0,
+            taken: BTreeSet::new(),
             data,
             retries: Vec::new(),
         }
@@ -126,31 +128,34 @@ impl Execution {
                 let output =
                     parameters.as_ref().map_or_else(|| Ok(input.clone()), |template| scope.render(template))?;
                 let output = place(data, result_path.as_deref().unwrap_or("$"), result.clone().unwrap_or(output))?;
-                self.go_to(next, output, second);
+                self.go_to(Exit::Plain, next, output, second);
             }
             State::Choice { choices, default } => {
-                let mut next = default;
-                for rule in choices {
+                let (mut exit, mut next) = (Exit::Plain, default);
+                for (index, rule) in choices.iter().enumerate() {
                     if scope.meets(rule)? {
-                        next = &rule.next;
+                        (exit, next) = (Exit::Choice(index), &rule.next);
                         break;
                     }
                 }
-                self.go_to(next, data, second);
+                self.go_to(exit, next, data, second);
             }
             State::Wait { seconds, seconds_path, next } => {
                 let seconds = seconds.map_or_else(|| scope.seconds(seconds_path.as_deref().unwrap_or("")), Ok)?;
-                self.go_to(next, data, second + seconds);
+                self.go_to(Exit::Plain, next, data, second + seconds);
             }
             State::Succeed { output_path } => {
-                self.phase = Phase::Ended(Ok(scope.evaluate(output_path.as_deref().unwrap_or("$"))?))
+                self.phase = Phase::Ended(Ok(scope.evaluate(output_path.as_deref().unwrap_or("$"))?));
+                self.take(Exit::Plain);
             }
             State::Fail { error, error_path, cause, cause_path } => {
                 let text = |literal: &Option<String>, path: &Option<String>| {
                     path.as_ref().map_or_else(|| Ok(literal.clone().unwrap_or_default()), |path| scope.text(path))
                 };
                 let cause = text(cause, cause_path)?.chars().take(CAUSE_CHARS_MAX).collect();
-                return Err(FunctionError { error: text(error, error_path)?, cause });
+                let error = text(error, error_path)?;
+ self.take(Exit::Plain);
+ return Err(FunctionError { error, cause });
             }
             State::Task(task) => return self.call(task, &scope).map(Some),
         }
@@ -192,7 +197,7 @@ impl Execution {
             };
             Scope { input: &result, context: &self.context }.evaluate(task.output_path.as_deref().unwrap_or("$"))
         });
-        let settled = output.map(|output| self.go_to(&task.next, output, second));
+        let settled = output.map(|output| self.go_to(Exit::Plain, &task.next, output, second));
         if let Err(error) = settled.or_else(|error| self.recover(task, error, second, random)) {
             self.phase = Phase::Ended(Err(error));
         }
@@ -206,27 +211,32 @@ impl Execution {
         random: &mut fastrand::Rng,
     ) -> Result<(), FunctionError> {
         self.retries.resize(task.retry.len(), 0);
-        let retrier =
-            task.retry.iter().zip(&mut self.retries).find(|(retrier, _)| matches(&retrier.error_equals, &error.error));
-        if let Some((retrier, used)) = retrier
+        let mut retriers = task.retry.iter().enumerate().zip(&mut self.retries);
+        if let Some(((index, retrier), used)) = retriers.find(|((_, it), _)| matches(&it.error_equals, &error.error))
             && let Some(delay) = retrier.delay(*used, random)
         {
             *used += 1;
             self.phase = Phase::Retrying(second + delay);
+ self.take(Exit::Retry(index));
             return Ok(());
         }
-        let Some(catcher) = task.catch.iter().find(|catcher| matches(&catcher.error_equals, &error.error)) else {
+        let Some((index, catcher)) = task.catch.iter().enumerate().find(|(_, it)| matches(&it.error_equals, &error.error)) else {
             return Err(error);
         };
         let output = match &catcher.result_path {
             Some(path) => place(self.data.clone(), path, json!({"Error": error.error, "Cause": error.cause}))?,
             None => self.data.clone(),
         };
-        self.go_to(&catcher.next, output, second);
+        self.go_to(Exit::Catch(index), &catcher.next, output, second);
         Ok(())
     }
 
-    fn go_to(&mut self, state: &str, data: Value, second: u64) {
+    fn take(&mut self, exit: Exit) {
+        self.taken.insert((self.state.clone(), exit));
+    }
+
+    fn go_to(&mut self, exit: Exit, state: &str, data: Value, second: u64) {
+        self.take(exit);
         (self.state, self.data, self.phase) = (state.to_owned(), data, Phase::Entering(second));
     }
 

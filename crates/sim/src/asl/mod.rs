@@ -2,7 +2,9 @@
 
 mod definition;
 mod execution;
+mod guests;
 mod interruptions;
+mod invocation;
 mod path;
 
 use std::{
@@ -18,7 +20,7 @@ use self::{
     path::runtime_error,
 };
 use crate::{
-    Error, Record, Shared, Simulator, Write,
+    Error, Record, Shared, Simulator,
     access::{Need, Who},
     json::Json,
     safety,
@@ -34,7 +36,7 @@ pub trait Functions {
 }
 
 /// An error as Retry and Catch see it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub struct FunctionError {
     pub error: String,
     pub cause: String,
@@ -202,6 +204,10 @@ impl<F: Functions> Runner<F> {
         if let Err(denial) = self.authorize(id, &call) {
             return self.resume(id, Err(denial));
         }
+        let failure = self.world.lock().task_failure(state);
+        if let Some(error) = failure {
+            return self.resume(id, Err(FunctionError { error, cause: "Simulated fault".to_owned() }));
+        }
         match call {
             Call::Function { name, payload, patience } => {
                 let token = patience.and(self.executions.get(id.0)).map(Execution::token);
@@ -262,29 +268,6 @@ impl<F: Functions> Runner<F> {
         Some(Acting { execution: root.arn.clone(), request: root.context["Execution"]["Input"].clone() })
     }
 
-    async fn invoke(&mut self, id: Option<ExecutionId>, state: &str, name: &str, payload: Value) -> Outcome {
-        let run = id.and_then(|id| self.run_of(id));
-        let earlier_writes = {
-            let mut world = self.world.lock();
-            (world.acting, world.function) = (run.and_then(|run| self.acting(run)), Some(name.to_owned()));
-            world.writes.len()
-        };
-        let outcome = self.functions.invoke(name, payload).await;
-        let mut world = self.world.lock();
-        (world.acting, world.function) = (None, None);
-        if let Some(run) = run {
-            *self.changes.entry(run.0).or_default() +=
-                world.writes.iter().skip(earlier_writes).filter(is_change).count();
-        }
-        self.steps.push(Step {
-            second: world.second,
-            state: state.to_owned(),
-            function: name.to_owned(),
-            outcome: outcome.clone(),
-        });
-        outcome
-    }
-
     fn resume(&mut self, id: ExecutionId, outcome: Outcome) {
         let is_waiting = |it: &&mut Execution| matches!(it.phase, Phase::Calling | Phase::Parked(_));
         let Some(execution) = self.executions.get_mut(id.0).filter(is_waiting) else { return };
@@ -317,6 +300,7 @@ impl<F: Functions> Runner<F> {
     fn mark_ended(&mut self, id: ExecutionId, status: &'static str, outcome: Option<&Outcome>) {
         let (mut world, Some(Execution { arn, .. })) = (self.world.lock(), self.executions.get(id.0)) else { return };
         let (second, time) = (world.second, world.now());
+        world.remember();
         let ending = match outcome {
             Some(Ok(output)) => json!({"output": output.to_string()}),
             Some(Err(FunctionError { error, cause })) => json!({"error": error, "cause": cause}),
@@ -345,6 +329,19 @@ impl<F: Functions> Runner<F> {
         &self.steps
     }
 
+    /// Every way out of every state, and whether an execution has taken it.
+    pub fn branches(&self) -> BTreeMap<String, bool> {
+        let mut branches = BTreeMap::new();
+        for (arn, machine) in &self.machines {
+            let executions = || self.executions.iter().filter(|it| Arc::ptr_eq(&it.machine, machine));
+            for branch @ (state, exit) in &Vec::from_iter(machine.branches()) {
+                let name = format!("{} / {state} / {exit:?}", arn.rsplit(':').next().unwrap_or(arn));
+                branches.insert(name, executions().any(|it| it.taken.contains(branch)));
+            }
+        }
+        branches
+    }
+
     /// The most history events and the largest payload, in bytes, of any execution.
     pub fn peaks(&self) -> (u64, usize) {
         self.executions
@@ -371,11 +368,6 @@ impl<F: Functions> Runner<F> {
 /// A failed run's result is its cause.
 fn result_of(outcome: &Outcome) -> Value {
     outcome.clone().unwrap_or_else(|failure| serde_json::from_str(&failure.cause).unwrap_or(Value::Null))
-}
-
-/// Removing what an earlier run left behind is no change to the cluster.
-fn is_change(write: &&Write) -> bool {
-    write.accepted && write.action != "ec2:TerminateInstances" && !write.action.starts_with("cloudformation:")
 }
 
 fn child_failure(description: Value) -> FunctionError {

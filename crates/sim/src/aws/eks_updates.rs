@@ -83,7 +83,7 @@ fn start(
     if call.caller != Caller::Outsider {
         safety::before_update(world, &goal, &call.input, call.caller);
     }
-    let index = world.begin_update(goal, &call.input);
+    let index = world.begin_update(goal, &call.input, call.caller);
     Ok(Effect::Made(world.updates.get(index).map_or(Value::Null, |update| render(world, update))))
 }
 
@@ -138,9 +138,10 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         }
         Ok(Goal::Addon { name: name.clone(), version: version.to_owned() })
     })?;
+    let drops_configuration = world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
     if let (Effect::Made(_), Some(addon)) = (&effect, world.state.addon_mut(call.input.text("/addonName"))) {
         // Left out, the role is dropped while the other settings stay.
-        addon.rest.shift_remove("serviceAccountRoleArn");
+        addon.rest.retain(|key, _| key != "serviceAccountRoleArn" && !(drops_configuration && key == "configurationValues"));
         let sent = ["serviceAccountRoleArn", "configurationValues", "podIdentityAssociations"];
         addon.rest.extend(sent.into_iter().filter_map(|key| Some((key.to_owned(), call.input.get(key)?.clone()))));
     }
@@ -213,6 +214,10 @@ fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegro
             INVALID,
             format!("Nodegroup Kubernetes version should be equal to Cluster kubernetes version {cluster} or lower"),
         );
+    }
+    let is_jump = group.version.is_some_and(|from| version.ahead_of(from) > 1);
+    if is_jump && world.has_fault(|fault| matches!(fault, Fault::RefusesJumps(true))) {
+        return refuse(INVALID, "A node group can move by one minor version at a time");
     }
     let accepted = world.accepted_releases(ami_type, version);
     let Some(newest) = accepted.first() else {

@@ -22,8 +22,8 @@ use self::wire::Protocol;
 use crate::{
     ACCESS_KEY_ID, PERSON_ACCESS_KEY_ID,
     access::{Who, needs_of},
-    record::Write,
-    scenario::{Fault, Role, spend},
+    record::{Exchange, Write},
+    scenario::Role,
     server::{Reply, header},
     world::{Audience, World},
 };
@@ -115,6 +115,12 @@ pub(crate) fn actions() -> impl Iterator<Item = String> {
         .flat_map(|service| service.operations.iter().map(|operation| format!("{}:{}", service.name, operation.name)))
 }
 
+/// S3 and Kubernetes' lists are strongly consistent.
+pub(crate) fn may_be_stale(action: &str) -> bool {
+    let is_read = ["Describe", "List"].iter().any(|verb| action.contains(verb));
+    is_read && ["eks:", "ec2:", "autoscaling:", "states:"].iter().any(|service| action.starts_with(service))
+}
+
 pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
     // Authorization: AWS4-HMAC-SHA256 Credential=KEY/DATE/REGION/SERVICE/aws4_request, …
     let scope =
@@ -132,11 +138,15 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
         Err(refusal) => return Some(service.protocol.encode("", Err(refusal))),
     };
     let action = format!("{}:{}", service.name, operation.name);
+    let overheard = world.traffic.is_some().then(|| input.clone());
     let answer = identify(world, key).and_then(|(caller, account)| {
         perform(world, &action, operation.handler, &Call { input, caller, account, region: region.to_owned() })
     });
-    let mut reply =
-        (answer.is_err() || !loses_reply(world, &action)).then(|| service.protocol.encode(operation.name, answer))?;
+    let is_delivered = answer.is_err() || world.delivers_reply(&action);
+    let mut reply = is_delivered.then(|| service.protocol.encode(operation.name, answer))?;
+    if let Some((traffic, input)) = world.traffic.as_mut().zip(overheard) {
+        traffic.push(Exchange::of(action, input, request, &reply));
+    }
     // In a rehearsal the SDK would take the virtual time for a skewed clock.
     if let (Audience::Anyone, Ok(date)) =
         (world.audience, world.now().strftime("%a, %d %b %Y %T GMT").to_string().parse())
@@ -148,6 +158,7 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
 
 fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
     match world.sessions.get(key) {
+        _ if world.is_killed => refuse("AccessDenied", "The caller has died"),
         Some(session) if world.second >= session.expires => {
             refuse("ExpiredTokenException", "The security token is expired")
         }
@@ -160,12 +171,13 @@ fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
 }
 
 fn perform(world: &mut World, action: &str, handler: Handler, call: &Call) -> Answer {
-    let injected = injected_error(world, action).and_then(|()| authorize(world, action, call));
+    let injected = world.injected_error(action).and_then(|()| authorize(world, action, call));
     let change = match handler {
-        Handler::Read(read) => return injected.and_then(|()| read(world, call)),
+        Handler::Read(read) => return injected.and_then(|()| world.read(action, |world| read(world, call))),
         Handler::Keep(keep) => return injected.and_then(|()| keep(world, call)),
         Handler::Change(change) => change,
     };
+    world.remember();
     let effect = injected.and_then(|()| change(world, call));
     let accepted = matches!(effect, Ok(Effect::Made(_)));
     world.writes.push(Write { second: world.second, action: action.to_owned(), input: call.input.clone(), accepted });
@@ -198,23 +210,6 @@ fn call_within(world: &mut World, caller: Caller, action: &str, input: &Value) -
     };
     let (account, region) = (world.state.account.clone(), world.state.region.clone());
     change(world, &Call { input: input.clone(), caller, account, region }).map(drop)
-}
-
-pub(crate) fn injected_error(world: &mut World, attempted: &str) -> Result<(), Refusal> {
-    let due = world.state.faults.iter_mut().find_map(|fault| match fault {
-        Fault::Error { action, code, times, after } if action == attempted => {
-            (!spend(after) && spend(times)).then_some(code)
-        }
-        _ => None,
-    });
-    due.map_or(Ok(()), |code| refuse(code, if code.contains("Throttl") { "Rate exceeded" } else { "Simulated fault" }))
-}
-
-pub(crate) fn loses_reply(world: &mut World, performed: &str) -> bool {
-    world.state.faults.iter_mut().any(|fault| match fault {
-        Fault::LostReply { action, times } if action == performed => spend(times),
-        _ => false,
-    })
 }
 
 /// One page of `items` under `member`, with the token for the next under `token_member`.

@@ -1,20 +1,20 @@
 //! The Kubernetes API, behind a load balancer that picks a server for each connection.
 
+mod listing;
 mod token;
-
-use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::{Method, Request};
 use serde_json::{Value, json};
 
+pub(crate) use self::{listing::Listings, token::WEBHOOK_PATH};
 use crate::{
     access::Attributes,
-    aws::{Caller, Refusal, injected_error, loses_reply, refuse},
+    aws::{Caller, Refusal, refuse},
     json::Json,
-    record::Write,
+    record::{Exchange, Write},
     safety,
-    server::{Reply, header, query, respond, segments},
+    server::{Reply, header, respond, segments},
     world::{Key, Lists, World, merge},
 };
 
@@ -31,55 +31,68 @@ pub(crate) fn balance(world: &mut World) -> Option<u8> {
 }
 
 pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) -> Reply {
-    let key = key_of(request);
-    let verb = match *request.method() {
-        Method::GET if key.as_ref().is_some_and(|key| key.name.is_empty()) => "list",
+    let reply = |status, body: String| respond(status, &[("content-type", "application/json")], body);
+    let body = serde_json::from_slice(request.body()).unwrap_or(Value::Null);
+    if request.uri().path() == token::WEBHOOK_PATH {
+        return Some(reply(200, token::review(world, &body).to_string()));
+    }
+    let (verb, action) = (verb_of(request), format!("kubernetes:{}", verb_of(request)));
+    let caller = world.injected_error(&action).and_then(|()| authenticate(world, request));
+    let answer = caller.clone().and_then(|caller| serve(world, server, caller, request, &body));
+    if (verb == "patch" || is_eviction(request)) && !world.is_killed {
+        let input = json!({"path": request.uri().path(), "body": body});
+        world.writes.push(Write { second: world.second, action: action.clone(), input, accepted: answer.is_ok() });
+    }
+    let reply = match answer.map_err(|refusal| failure(&refusal)) {
+        Ok(text) => world.delivers_reply(&action).then(|| reply(200, text))?,
+        Err((status, failure)) => reply(status, failure.to_string()),
+    };
+    if let (Some(traffic), Ok(Caller::Role(role))) = (&mut world.traffic, caller) {
+        let input = json!({"groups": world.grants.entries.get(&role), "body": body});
+        traffic.push(Exchange::of(action, input, request, &reply));
+    }
+    Some(reply)
+}
+
+fn verb_of(request: &Request<Bytes>) -> &'static str {
+    match *request.method() {
+        Method::GET if key_of(request).is_some_and(|key| key.name.is_empty()) => "list",
         Method::GET => "get",
         Method::POST => "create",
         Method::PATCH => "patch",
         _ => "other",
-    };
-    let is_eviction = request.uri().path().ends_with("/eviction");
-    let action = format!("kubernetes:{verb}");
-    let body = serde_json::from_slice(request.body()).unwrap_or(Value::Null);
-    let answer = injected_error(world, &action).and_then(|()| authenticate(world, request)).and_then(|caller| {
-        let Some(key) = key else {
-            let is_version = verb == "get" && request.uri().path() == "/version";
-            return if is_version { Ok(version(world, server)) } else { not_served() };
-        };
-        if (verb, key.resource.as_str()) == ("create", "selfsubjectaccessreviews") {
-            return Ok(json!({"status": {"allowed": review(world, caller, &body["spec"]["resourceAttributes"])}}));
-        }
-        let (segments, Key { namespace, name, .. }) = (segments(request), &key);
-        let group = segments.get(1).filter(|_| request.uri().path().starts_with("/apis/")).map_or("", String::as_str);
-        let resource = if is_eviction { "pods/eviction" } else { &key.resource };
-        if !admits(world, caller, Attributes { verb, group, resource, namespace, name }) {
-            return refuse(
-                "Forbidden",
-                format!("{resource} {name:?} is forbidden: the caller cannot {verb} it in API group {group:?}"),
-            );
-        }
-        match verb {
-            "get" => {
-                product_rbac(world, &key).map_or_else(|| find(world, &key).map(|it| world.with_status(&key, it)), Ok)
-            }
-            "list" => list(world, &key, request),
-            "create" if is_eviction => evict(world, &key),
-            "patch" if group == "rbac.authorization.k8s.io" => apply_rbac(world, &key, request, &body),
-            "patch" => patch(world, &key, request, &body),
-            _ => not_served(),
-        }
-    });
-    if verb == "patch" || is_eviction {
-        let input = json!({"path": request.uri().path(), "body": body});
-        world.writes.push(Write { second: world.second, action: action.clone(), input, accepted: answer.is_ok() });
     }
-    let (status, reply) = match answer {
-        Ok(_) if loses_reply(world, &action) => return None,
-        Ok(reply) => (200, reply),
-        Err(refusal) => failure(&refusal),
+}
+
+fn is_eviction(request: &Request<Bytes>) -> bool {
+    request.uri().path().ends_with("/eviction")
+}
+
+fn serve(world: &mut World, server: u8, caller: Caller, request: &Request<Bytes>, body: &Value) -> Result<String, Refusal> {
+    let verb = verb_of(request);
+    let Some(key) = key_of(request) else {
+        let is_version = verb == "get" && request.uri().path() == "/version";
+        return if is_version { Ok(version(world, server).to_string()) } else { not_served() };
     };
-    Some(respond(status, &[("content-type", "application/json")], reply.to_string()))
+    if (verb, key.resource.as_str()) == ("create", "selfsubjectaccessreviews") {
+        return Ok(json!({"status": {"allowed": review(world, caller, &body["spec"]["resourceAttributes"])}}).to_string());
+    }
+    let (segments, Key { namespace, name, .. }) = (segments(request), &key);
+    let group = segments.get(1).filter(|_| request.uri().path().starts_with("/apis/")).map_or("", String::as_str);
+    let resource = if is_eviction(request) { "pods/eviction" } else { &key.resource };
+    if !admits(world, caller, Attributes { verb, group, resource, namespace, name }) {
+        let message = format!("{resource} {name:?} is forbidden: the caller cannot {verb} it in API group {group:?}");
+        return refuse("Forbidden", message);
+    }
+    let object = match verb {
+        "get" => product_rbac(world, &key).map_or_else(|| find(world, &key).map(|it| world.with_status(&key, it)), Ok),
+        "list" => return listing::page(world, &key, request),
+        "create" if is_eviction(request) => evict(world, &key),
+        "patch" if group == "rbac.authorization.k8s.io" => apply_rbac(world, &key, request, body),
+        "patch" => patch(world, &key, request, body),
+        _ => not_served(),
+    };
+    object.map(|object| object.to_string())
 }
 
 fn failure(Refusal { code: reason, message }: &Refusal) -> (u16, Value) {
@@ -107,7 +120,7 @@ fn failure(Refusal { code: reason, message }: &Refusal) -> (u16, Value) {
 fn authenticate(world: &World, request: &Request<Bytes>) -> Result<Caller, Refusal> {
     let caller = header(request, "authorization").and_then(|value| token::authenticate(world, value));
     let is_known = |caller: &Caller| !matches!(caller, Caller::Role(role) if !world.grants.entries.contains_key(role));
-    caller.filter(is_known).map_or_else(|| refuse("Unauthorized", "Unauthorized"), Ok)
+    caller.filter(|it| is_known(it) && !world.is_killed).map_or_else(|| refuse("Unauthorized", "Unauthorized"), Ok)
 }
 
 fn admits(world: &World, caller: Caller, request: Attributes<'_>) -> bool {
@@ -133,7 +146,7 @@ fn apply_rbac(world: &mut World, key: &Key, request: &Request<Bytes>, manifest: 
     Ok(manifest.clone())
 }
 
-fn not_served() -> Answer {
+fn not_served<T>() -> Result<T, Refusal> {
     refuse("MethodNotAllowed", "the simulator does not serve this request")
 }
 
@@ -163,48 +176,6 @@ fn version(world: &World, server: u8) -> Value {
 
 fn find<'a>(world: &'a World, key: &Key) -> Result<&'a Value, Refusal> {
     world.objects.get(key).map_or_else(|| refuse("NotFound", format!("{} {:?} not found", key.resource, key.name)), Ok)
-}
-
-fn list(world: &World, key: &Key, request: &Request<Bytes>) -> Answer {
-    let parameter = |name: &str| query(request).find(|(key, _)| key == name).map(|(_, value)| value);
-    let selector = parameter("labelSelector").unwrap_or_default();
-    let terms: Option<Vec<_>> =
-        selector.split(',').filter(|term| !term.is_empty()).map(|term| term.split_once('=')).collect();
-    let terms =
-        terms.map_or_else(|| refuse("BadRequest", "the simulator knows only selectors of the form key=value"), Ok)?;
-    let is_selected = |object: &Value| terms.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
-
-    let start = parameter("continue")
-        .map_or(Ok(0), |token| token.parse())
-        .or_else(|_| refuse("Expired", "bad continue token"))?;
-    let limit = parameter("limit").and_then(|limit| limit.parse().ok());
-    // Without a limit the API server sends everything, whatever its size.
-    let size = limit.map_or(usize::MAX, |limit| world.page_size(limit));
-    let mut items: Vec<_> = if key.resource == "pods" {
-        let fields = parameter("fieldSelector");
-        let is_on_node = |pod: &Value| {
-            fields.as_ref().is_none_or(|it| *it == format!("spec.nodeName={}", pod.text("/spec/nodeName")))
-        };
-        world
-            .pods(&key.namespace, is_selected)
-            .filter(|pod| is_on_node(pod))
-            .skip(start)
-            .take(size.saturating_add(1))
-            .map(Cow::into_owned)
-            .collect()
-    } else if key.resource == "endpointslices" {
-        world.endpoint_slices(&key.namespace).into_iter().filter(is_selected).skip(start).collect()
-    } else {
-        let found = world.objects.of(&key.resource);
-        let found = found.filter(|(each, object)| {
-            (key.namespace.is_empty() || each.namespace == key.namespace) && is_selected(object)
-        });
-        found.skip(start).take(size.saturating_add(1)).map(|(key, object)| world.with_status(key, object)).collect()
-    };
-    let metadata =
-        if items.len() > size { json!({"continue": start.saturating_add(size).to_string()}) } else { json!({}) };
-    items.truncate(size);
-    Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
 }
 
 fn evict(world: &mut World, key: &Key) -> Answer {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use aws_lc_rs::hmac;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
 
 use crate::{
     aws::Caller,
-    json::hash,
+    json::{Json, hash},
     world::{Audience, World},
 };
 
@@ -17,6 +18,18 @@ const LIFE_SECONDS: u64 = 15 * 60;
 const QUERY_KEYS: &str = "Action Version X-Amz-Algorithm X-Amz-Credential X-Amz-Date X-Amz-Expires \
     X-Amz-Security-Token X-Amz-Signature X-Amz-SignedHeaders";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub(crate) const WEBHOOK_PATH: &str = "/authenticate";
+
+/// Answers a real API server's TokenReview, as the authenticator on EKS's control plane does.
+pub(super) fn review(world: &World, review: &Value) -> Value {
+    let groups = match authenticate(world, &format!("Bearer {}", review.text("/spec/token"))) {
+        Some(Caller::Role(role)) => world.grants.entries.get(&role).map(|groups| (role, groups)),
+        _ => None,
+    };
+    let user = groups.map(|(role, groups)| json!({"username": role, "groups": groups}));
+    json!({"apiVersion": review["apiVersion"], "kind": "TokenReview", "status": {"authenticated": user.is_some(), "user": user}})
+}
 
 /// Whom the token proves.
 pub(super) fn authenticate(world: &World, authorization: &str) -> Option<Caller> {

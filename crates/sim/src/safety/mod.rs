@@ -15,7 +15,7 @@ use crate::{
     record::Violation,
     scenario::{Fault, Nodegroup, Stack},
     version::{Minor, numbers},
-    world::{Goal, Health, Key, UpdateStatus, World, containers, kubelet_of, release_rank, split_image},
+    world::{Goal, Health, Key, Update, UpdateStatus, World, containers, kubelet_of, release_rank, split_image},
 };
 
 /// Broken rules, by number.
@@ -76,15 +76,20 @@ fn lock_holder(world: &World) -> Option<String> {
 }
 
 fn any_change(world: &World) -> Breaches {
-    let mut breaches = Breaches::default();
+    let mut breaches = any_write(world);
     let (version, oldest) = (world.state.cluster.version, world.version_of_server(0));
-    breaches.add_if(Asked::by(world).says("dryRun", "true"), 1, "a dry run made a change");
-    breaches.add_if(
-        world.running_update((None, None)).is_some(),
-        3,
-        "a change was made while the control plane was updating",
-    );
+    // What someone else has only just started, a stale read can hide from anyone.
+    let is_hidden = |update: &Update| update.caller == Caller::Outsider && world.misled_at == Some(world.second);
+    let is_updating = world.running_update((None, None)).is_some_and(|update| !is_hidden(update));
+    breaches.add_if(is_updating, 3, "a change was made while the control plane was updating");
     breaches.add_if(oldest != version, 3, format!("a change was made while an API server still ran {oldest}"));
+    breaches
+}
+
+/// What holds also for a write that changes nothing that runs.
+fn any_write(world: &World) -> Breaches {
+    let mut breaches = Breaches::default();
+    breaches.add_if(Asked::by(world).says("dryRun", "true"), 1, "a dry run made a change");
     if let Some(acting) = &world.acting {
         breaches.add_if(
             lock_holder(world).as_ref() != Some(&acting.execution),
@@ -104,7 +109,8 @@ pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
 }
 
 pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, caller: Caller) {
-    let mut breaches = any_change(world);
+    // A stack's timing was judged when its change set was executed.
+    let mut breaches = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
     let (asked, cluster) = (Asked::by(world), &world.state.cluster.name);
     let physical_id = match goal {
         Goal::ControlPlane { from, to } => {
@@ -162,6 +168,10 @@ fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches
     breaches.add_if(numbers(version) < numbers(&addon.addon_version), 2, format!("{name} was sent back to {version}"));
     let role = "serviceAccountRoleArn";
     breaches.add_if(input.get(role) != addon.rest.get(role), 6, format!("the IAM role of {name} was changed"));
+    let is_dropped = input.get("configurationValues").is_none()
+        && addon.rest.contains_key("configurationValues")
+        && world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
+    breaches.add_if(is_dropped, 6, format!("the configuration of {name} was dropped"));
     for key in ["configurationValues", "podIdentityAssociations"] {
         breaches.add_if(
             input.get(key).is_some_and(|sent| Some(sent) != addon.rest.get(key)),

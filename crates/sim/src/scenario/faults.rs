@@ -30,7 +30,50 @@ pub(crate) enum Fault {
         #[serde(default = "once")]
         times: u32,
     },
+    /// The function dies as soon as that call has taken effect.
+    Killed {
+        action: String,
+        #[serde(default = "once")]
+        times: u32,
+        #[serde(default)]
+        after: u32,
+    },
+    /// The function runs to its end, and then again with the same payload.
+    RunsTwice {
+        function: String,
+        #[serde(default = "once")]
+        times: u32,
+        #[serde(default)]
+        after: u32,
+    },
+    /// The Task state's attempt fails under that name, before any function runs.
+    TaskFails {
+        /// Left out, any.
+        state: Option<String>,
+        error: String,
+        #[serde(default = "once")]
+        times: u32,
+        #[serde(default)]
+        after: u32,
+    },
+    /// The read misses what happened in the last `seconds`. Only a read that has something to miss counts.
+    StaleRead {
+        action: String,
+        seconds: u32,
+        #[serde(default = "once")]
+        times: u32,
+        #[serde(default)]
+        after: u32,
+    },
     StrictNodeLag(bool),
+    /// EKS refuses to move a group by more than one minor.
+    RefusesJumps(bool),
+    /// An add-on update without `configurationValues` removes them.
+    DropsConfiguration(bool),
+    /// A group's update that fails has replaced one batch of nodes by then.
+    LeavesNodesMixed(bool),
+    /// CloudFormation cannot change a group's `Version` and `ReleaseVersion` in one update.
+    RefusesVersionWithRelease(bool),
     PageSize(std::num::NonZeroU16),
     /// Containers of an image with this tag start and exit.
     CrashLoop {
@@ -87,6 +130,12 @@ pub(crate) enum Fault {
         name: String,
         value: String,
     },
+    /// Someone else, or an autoscaler, resizes the group.
+    GroupScales {
+        second: u32,
+        name: String,
+        desired_size: u8,
+    },
     /// Someone else calls EKS.
     OutsideCall {
         second: u32,
@@ -100,6 +149,33 @@ pub(crate) enum Fault {
 pub(crate) enum Role {
     Reader,
     Operator,
+}
+
+impl Fault {
+    /// Whether it is trouble that ends, and not the way that the account is.
+    pub(crate) fn passes(&self) -> bool {
+        matches!(
+            self,
+            Self::Error { .. }
+                | Self::LostReply { .. }
+                | Self::Killed { .. }
+                | Self::RunsTwice { .. }
+                | Self::TaskFails { .. }
+                | Self::StaleRead { .. }
+                | Self::UpdateFails { .. }
+        )
+    }
+
+    pub(crate) fn action(&self) -> Option<&str> {
+        match self {
+            Self::Error { action, .. }
+            | Self::LostReply { action, .. }
+            | Self::Killed { action, .. }
+            | Self::StaleRead { action, .. }
+            | Self::OutsideCall { action, .. } => Some(action),
+            _ => None,
+        }
+    }
 }
 
 fn once() -> u32 {

@@ -78,18 +78,24 @@ impl Scenario {
         if let Some(index) = self.kubernetes.iter().position(|it| !is_manifest(it)) {
             return Err(format!("kubernetes[{index}]: a manifest needs `kind` and `metadata.name`"));
         }
-        self.faults.iter().try_for_each(|fault| match fault {
-            Fault::Error { action, .. } | Fault::LostReply { action, .. } | Fault::OutsideCall { action, .. } => {
-                let known: Vec<_> = aws::actions().chain(crate::kube::ACTIONS.map(str::to_owned)).collect();
-                let known: Vec<_> = known.iter().map(String::as_str).collect();
-                let unknown = || format!("faults: the simulator has no action {action:?}{}", hint(action, &known));
-                known.contains(&action.as_str()).then_some(()).ok_or_else(unknown)
-            }
-            Fault::OutsideApply { manifest, .. } if !is_manifest(manifest) => {
-                Err("faults: an outsideApply's manifest needs `kind` and `metadata.name`".to_owned())
-            }
-            _ => Ok(()),
-        })
+        self.faults.iter().try_for_each(check_fault)
+    }
+}
+
+fn check_fault(fault: &Fault) -> Result<(), String> {
+    let known: Vec<_> = aws::actions().chain(crate::kube::ACTIONS.map(str::to_owned)).collect();
+    let known: Vec<_> = known.iter().map(String::as_str).collect();
+    match (fault, fault.action()) {
+        (_, Some(action)) if !known.contains(&action) => {
+            Err(format!("faults: the simulator has no action {action:?}{}", hint(action, &known)))
+        }
+        (Fault::StaleRead { action, .. }, _) if !aws::may_be_stale(action) => {
+            Err(format!("faults: {action} is never stale; use a read of eks, ec2, autoscaling or states"))
+        }
+        (Fault::OutsideApply { manifest, .. }, _) if !is_manifest(manifest) => {
+            Err("faults: an outsideApply's manifest needs `kind` and `metadata.name`".to_owned())
+        }
+        _ => Ok(()),
     }
 }
 

@@ -42,6 +42,9 @@ pub struct Scenario {
     pub deliveries: Vec<Delivery>,
     #[serde(default)]
     pub people: Vec<Person>,
+    /// Once every run has ended, the faults that pass stop, and the request starts one more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub then_run_again: bool,
     #[serde(default)]
     pub(crate) deployment: Site,
     pub(crate) cluster: Cluster,

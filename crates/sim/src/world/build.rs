@@ -8,6 +8,7 @@ use super::{Audience, Event, Objects, World};
 use crate::{
     access::Grants,
     json::{Json, fill_members, hash, members},
+    kube::Listings,
     scenario::{ClusterVersion, Fault, Scenario},
     server::KubernetesEndpoint,
     version::Minor,
@@ -44,6 +45,11 @@ impl World {
             grants: Grants::default(),
             function: None,
             acting: None,
+            is_killed: false,
+            misled_at: None,
+            traffic: None,
+            listings: Listings::default(),
+            pasts: Vec::new(),
             writes: Vec::new(),
             violations: Vec::new(),
             running_images: BTreeSet::new(),
@@ -75,6 +81,9 @@ impl World {
                     world.schedule(second, Event::OutsideCall { action, input })
                 }
                 Fault::OutsideApply { second, manifest } => world.schedule(second, Event::OutsideApply(manifest)),
+                Fault::GroupScales { second, name, desired_size } => {
+                    world.schedule(second, Event::GroupScales(name, desired_size))
+                }
                 Fault::AlarmChanges { second, name, state } => world.schedule(second, Event::AlarmChanges(name, state)),
                 Fault::ParameterChanges { second, name, value } => {
                     world.schedule(second, Event::ParameterChanges(name, value))

@@ -12,6 +12,7 @@ use crate::{
 /// From TerminateInstances until the instance, and with it its Node, is gone.
 const SHUTDOWN_SECONDS: u32 = 30;
 
+#[derive(Clone)]
 pub(crate) struct Instance {
     pub(crate) id: String,
     pub(crate) image: String,

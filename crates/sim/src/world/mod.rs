@@ -8,6 +8,7 @@ mod defaults;
 mod ec2;
 mod images;
 mod insights;
+mod mishaps;
 mod nodes;
 mod objects;
 mod services;
@@ -33,7 +34,8 @@ pub(crate) use self::{
 use crate::{
     access::Grants,
     json::{Json, to_json},
-    record::{Notice, Violation, Write},
+    kube::Listings,
+    record::{Exchange, Notice, Violation, Write},
     scenario::{Fault, Role, Scenario, Stack},
     server::KubernetesEndpoint,
     version::Minor,
@@ -76,12 +78,20 @@ pub(crate) struct World {
     pub(crate) function: Option<String>,
     /// The run on whose behalf a function is being invoked.
     pub(crate) acting: Option<Acting>,
+    /// Whether that function has died, so that nothing more of it may have any effect.
+    pub(crate) is_killed: bool,
+    /// The last second in which a read was stale.
+    pub(crate) misled_at: Option<u64>,
+    /// Every call with its reply, while someone listens.
+    pub(crate) traffic: Option<Vec<Exchange>>,
+    pub(crate) listings: Listings,
     pub(crate) writes: Vec<Write>,
     pub(crate) violations: Vec<Violation>,
     pub(crate) random: fastrand::Rng,
     /// Images that exist because the scenario's workloads run them.
     running_images: BTreeSet<String>,
     rollouts: BTreeMap<Key, workloads::Rollout>,
+    pasts: Vec<mishaps::Past>,
     agenda: BTreeMap<(u64, u64), Event>,
     serial: u64,
 }
@@ -159,6 +169,7 @@ enum Event {
     OutsideApply(Value),
     AlarmChanges(String, Option<String>),
     ParameterChanges(String, String),
+    GroupScales(String, u8),
     OutsideCall {
         action: String,
         input: Value,
@@ -196,6 +207,7 @@ impl World {
         while let Some(due) = self.agenda.first_entry().filter(|entry| entry.key().0 <= second) {
             let ((at, _), event) = due.remove_entry();
             self.second = at;
+            self.remember();
             match event {
                 Event::Update(index) => self.move_update(index),
                 Event::Instance(index) => self.move_instance(index),
@@ -214,6 +226,7 @@ impl World {
                 Event::ParameterChanges(name, value) => {
                     drop(self.parameters.insert(name, Parameter { value, modified: self.now() }))
                 }
+                Event::GroupScales(name, size) => self.scale_group(&name, size),
                 Event::OutsideCall { action, input } => crate::aws::call_as_outsider(self, &action, &input),
             }
         }
@@ -261,6 +274,6 @@ impl World {
     pub(crate) fn export(&self) -> Value {
         let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
         let parameters = self.state.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
-        to_json(&Scenario { now: self.now(), deliveries: Vec::new(), kubernetes, parameters, ..self.state.clone() })
+        to_json(&Scenario { now: self.now(), deliveries: Vec::new(), then_run_again: false, kubernetes, parameters, ..self.state.clone() })
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Key, World, capacity::vcpus_of};
+use super::{Goal, Key, Update, World, capacity::vcpus_of};
 use crate::{
     json::{Json, hash},
     scenario::Nodegroup,
@@ -43,7 +43,7 @@ impl World {
             self.objects.put(node);
         }
         for group in self.state.nodegroups.clone() {
-            let present = self.nodes().filter(|node| group_of(node) == group.nodegroup_name).count();
+            let present = self.objects.nodes_of(&group.nodegroup_name).count();
             for _ in present..group.size() {
                 let node = self.new_node(Some(&group), created);
                 self.objects.put(node);
@@ -55,25 +55,38 @@ impl World {
     pub(super) fn outdated_nodes(&self, target: &Nodegroup) -> Vec<Key> {
         let (ami, kubelet) = self.image_of(target);
         let is_outdated = |node: &Value| node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet);
-        let nodes = self
-            .objects
-            .of("nodes")
-            .filter(|(_, node)| group_of(node) == target.nodegroup_name && is_outdated(node) && !self.is_canary(node));
-        nodes.map(|(key, _)| key.clone()).collect()
+        let nodes = self.objects.nodes_of(&target.nodegroup_name);
+        nodes.filter(|(_, node)| is_outdated(node) && !self.is_canary(node)).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// New nodes run what the group is being updated to, if it is.
+    pub(super) fn scale_group(&mut self, name: &str, size: u8) {
+        let Some(group) = self.state.group_mut(name) else { return };
+        group.scaling_config.desired_size = Some(size.into());
+        let model = match (group.clone(), self.running_update((Some(name), None))) {
+            (_, Some(Update { goal: Goal::Nodegroup(target), error: None, .. })) => (**target).clone(),
+            (group, _) => group,
+        };
+        let members = self.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
+        let members: Vec<_> = members.map(|(key, _)| key.clone()).collect();
+        members.iter().skip(size.into()).for_each(|node| self.objects.remove(node));
+        for _ in members.len()..size.into() {
+            let node = self.new_node(Some(&model), self.now());
+            self.objects.put(node);
+        }
     }
 
     pub(super) fn replace_node(&mut self, old: &Key, target: &Nodegroup) {
         self.objects.remove(old);
         let node = self.new_node(Some(target), self.now());
         // Of the pods that the scenario placed there itself, those with a controller come back.
-        let is_there = |pod: &Value| pod["kind"] == "Pod" && pod["spec"]["nodeName"] == old.name;
-        let bare = self
-            .objects
-            .of("pods")
-            .filter(|(_, pod)| is_there(pod) && pod.list("/metadata/ownerReferences").is_empty());
-        bare.map(|(key, _)| key.clone()).collect::<Vec<_>>().iter().for_each(|pod| self.objects.remove(pod));
-        for pod in self.objects.all_mut().filter(|pod| is_there(pod)) {
-            *pod.slot(&["spec", "nodeName"]) = node["metadata"]["name"].clone();
+        let placed = self.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == old.name);
+        for mut pod in placed.map(|(_, pod)| pod.clone()).collect::<Vec<_>>() {
+            self.objects.remove(&Key::of(&pod));
+            if !pod.list("/metadata/ownerReferences").is_empty() {
+                *pod.slot(&["spec", "nodeName"]) = node["metadata"]["name"].clone();
+                self.objects.put(pod);
+            }
         }
         self.objects.put(node);
     }

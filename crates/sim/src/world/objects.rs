@@ -1,9 +1,10 @@
 //! Kubernetes objects, kept as the JSON that they were written in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::group_of;
 use crate::json::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,31 +38,42 @@ impl Key {
 }
 
 #[derive(Default)]
-pub(crate) struct Objects(BTreeMap<Key, Value>);
+pub(crate) struct Objects {
+    all: BTreeMap<Key, Value>,
+    /// Each group's nodes, so that replacing one does not take a look at every other.
+    groups: BTreeMap<String, BTreeSet<Key>>,
+}
 
 impl Objects {
     pub(crate) fn put(&mut self, object: Value) {
-        self.0.insert(Key::of(&object), object);
+        let key = Key::of(&object);
+        self.remove(&key);
+        if key.resource == "nodes" {
+            self.groups.entry(group_of(&object).to_owned()).or_default().insert(key.clone());
+        }
+        self.all.insert(key, object);
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&Value> {
-        self.0.get(key)
-    }
-
-    pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.0.values_mut()
+        self.all.get(key)
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
-        self.0.remove(key);
+        if let Some(members) = self.all.remove(key).and_then(|old| self.groups.get_mut(group_of(&old))) {
+            members.remove(key);
+        }
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = (&Key, &Value)> {
-        self.0.iter()
+        self.all.iter()
+    }
+
+    pub(crate) fn nodes_of<'a>(&'a self, group: &str) -> impl Iterator<Item = (&'a Key, &'a Value)> + use<'a> {
+        self.groups.get(group).into_iter().flatten().filter_map(|key| self.all.get_key_value(key))
     }
 
     pub(crate) fn of<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = (&'a Key, &'a Value)> {
-        self.0.range(Key::new(resource, "", "")..).take_while(move |(key, _)| key.resource == resource)
+        self.all.range(Key::new(resource, "", "")..).take_while(move |(key, _)| key.resource == resource)
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Event, Health, Upgrade, World};
 use crate::{
+    aws::Caller,
     json::hash,
     scenario::{Fault, Nodegroup, spend},
     version::Minor,
@@ -14,11 +15,13 @@ const JOIN_SECONDS: u32 = 900;
 /// How long it tries to evict a pod.
 const DRAIN_SECONDS: u32 = 900;
 
+#[derive(Clone)]
 pub(crate) struct Update {
     pub(crate) id: String,
     pub(crate) goal: Goal,
     pub(crate) status: UpdateStatus,
     pub(crate) created: u64,
+    pub(crate) caller: Caller,
     /// The call that started it, token and all.
     pub(crate) input: Value,
     /// The error that it will end, or has ended, with.
@@ -67,7 +70,7 @@ impl World {
     }
 
     /// Returns the new update's index.
-    pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value) -> usize {
+    pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value, caller: Caller) -> usize {
         let (seconds, index) = (self.state.seconds, self.updates.len());
         let mut error = self.doom(&goal);
         let delay = match &goal {
@@ -96,7 +99,7 @@ impl World {
         let id = hash(format!("update {index}"), 32);
         let id = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| id.get(part).unwrap_or("")).join("-");
         let (status, created) = (UpdateStatus::InProgress, self.second);
-        self.updates.push(Update { id, goal, status, created, input: input.clone(), error });
+        self.updates.push(Update { id, goal, status, created, caller, input: input.clone(), error });
         self.schedule(delay, Event::Update(index));
         index
     }
@@ -131,6 +134,12 @@ impl World {
         let Some(Update { goal, error, .. }) = self.updates.get(index) else { return };
         let error = match (goal.clone(), error.clone()) {
             (Goal::Addon { name, version }, error) => self.finish_addon(&name, version, error),
+            (Goal::Nodegroup(target), Some(error))
+                if self.has_fault(|fault| matches!(fault, Fault::LeavesNodesMixed(true))) && self.can_join(&target) =>
+            {
+                self.roll_batch(&target);
+                Some(error)
+            }
             (_, Some(error)) => Some(error),
             (Goal::ControlPlane { from, to }, None) => {
                 self.state.cluster.version = to;

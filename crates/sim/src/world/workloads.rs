@@ -167,19 +167,17 @@ impl World {
         let is_preferred = |node: &&Value| {
             terms.iter().all(|term| term.list("/values").contains(&node["metadata"]["labels"][term.text("/key")]))
         };
-        let mut nodes: Vec<_> = self.nodes().filter(fits).filter(is_preferred).map(Some).collect();
+        let eligible = self.nodes().filter(fits).filter(is_preferred);
         if object["kind"] == "DaemonSet" {
-            return nodes;
+            return eligible.map(Some).collect();
         }
-        nodes.retain(|node| node.is_some_and(|node| is_ready(node) && !self.is_canary(node)));
-        let has_nodes = |name: &&str| nodes.iter().flatten().any(|node| group_of(node) == *name);
-        let first = self.state.nodegroups.iter().map(|group| group.nodegroup_name.as_str()).find(has_nodes);
-        match first.filter(|_| terms.is_empty()) {
-            Some(first) => nodes.retain(|node| node.is_some_and(|node| group_of(node) == first)),
-            None => take_turns(&mut nodes),
-        }
+        let is_open = |node: &&Value| is_ready(node) && !self.is_canary(node);
+        let of_group = |name| self.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open).collect();
+        let mut groups = self.state.nodegroups.iter().filter(|_| terms.is_empty());
+        let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
+        let nodes = first.unwrap_or_else(|| in_turns(eligible.filter(is_open)));
         let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1).min(100_000);
-        nodes.into_iter().cycle().chain(std::iter::repeat(None)).zip(0..replicas).map(|(node, _)| node).collect()
+        nodes.into_iter().map(Some).cycle().chain(std::iter::repeat(None)).zip(0..replicas).map(|(node, _)| node).collect()
     }
 
     fn pods_of<'a>(&'a self, key: &Key, object: &'a Value) -> Vec<Pod<'a>> {
@@ -213,7 +211,8 @@ impl World {
         namespace: &'a str,
         is_wanted: impl Fn(&Value) -> bool + 'a,
     ) -> impl Iterator<Item = Cow<'a, Value>> {
-        let objects = self.objects.all().filter(move |(key, _)| namespace.is_empty() || key.namespace == namespace);
+        let objects = ["daemonsets", "deployments", "pods", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it));
+        let objects = objects.filter(move |(key, _)| namespace.is_empty() || key.namespace == namespace);
         objects.flat_map(move |(key, object)| {
             let bare = (key.resource == "pods" && is_wanted(object)).then_some(Cow::Borrowed(object));
             let is_owner = key.is_workload() && is_wanted(&object["spec"]["template"]);
@@ -250,14 +249,12 @@ impl World {
 }
 
 /// Orders nodes so that each group gets a pod before any gets another.
-fn take_turns(nodes: &mut Vec<Option<&Value>>) {
+fn in_turns<'a>(nodes: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
     let mut seen = BTreeMap::new();
-    let mut turn = |node: Option<&Value>| {
-        *seen.entry(node.map(group_of).map(str::to_owned)).and_modify(|it| *it += 1).or_insert(0)
-    };
-    let mut turns: Vec<_> = nodes.iter().map(|&node| (turn(node), node)).collect();
+    let mut turn = |node| *seen.entry(group_of(node)).and_modify(|it| *it += 1).or_insert(0);
+    let mut turns: Vec<_> = nodes.map(|node| (turn(node), node)).collect();
     turns.sort_by_key(|(turn, _)| *turn);
-    *nodes = turns.into_iter().map(|(_, node)| node).collect();
+    turns.into_iter().map(|(_, node)| node).collect()
 }
 
 fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {

@@ -4,7 +4,8 @@ mod in_stack;
 
 use jiff::Timestamp;
 use stepup_core::{
-    change::Change,
+    agreement,
+    change::{Change, Resource},
     control,
     error::{Class, Result},
     finding::Finding,
@@ -12,7 +13,7 @@ use stepup_core::{
     journal::{Entry, Progress},
     live::Answer,
     plan::{Part, Plan, Slot},
-    run::Run,
+    run::{Run, Stage},
     schedule::{self, Board},
     stack::{Obstacle, Task},
     version::Minor,
@@ -37,15 +38,18 @@ impl Work {
         Ok(Self { run, now, plan, ledger, records })
     }
 
-    /// The same for a step that may begin a change, which no alarm must speak against.
-    pub async fn open_to_act(deployment: &Deployment, event: Event) -> Result<Self> {
-        let mut work = Self::open(deployment, event).await?;
-        let may_begin =
-            work.board().startable().is_some() || work.board().watched().is_some_and(Entry::awaits_execution);
-        if may_begin && !work.plan.controls.alarms.is_empty() {
-            work.heed_alarms(&*deployment.operator(&work.run).await?).await?;
+    /// Before a change begins: no alarm may speak against it, and the control plane must be where it was verified.
+    pub async fn look_around(&mut self, access: &Access) -> Result<()> {
+        if self.board().startable().is_none() && !self.board().watched().is_some_and(Entry::awaits_execution) {
+            return Ok(());
         }
-        Ok(work)
+        if self.run.stage != Stage::ControlPlane {
+            // Updates first: one that ends between the two reads then shows in at least one of them.
+            let running = access.running_updates(&Resource::ControlPlane).await?;
+            let (planned, live) = (self.version()?, access.cluster().await?.version);
+            agreement::heed_control_plane(&mut self.run, planned, live, &running);
+        }
+        self.heed_alarms(access).await
     }
 
     pub async fn heed_alarms(&mut self, access: &Access) -> Result<()> {

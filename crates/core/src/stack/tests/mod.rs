@@ -1,4 +1,6 @@
 mod edits;
+mod fuzz;
+mod limits;
 
 use super::*;
 use crate::{
@@ -125,13 +127,6 @@ fn what_cannot_be_changed_safely_is_an_obstacle() {
     let mut wedged = nest(&group_with(""), &[]);
     wedged.stack.status = StackStatus("UPDATE_ROLLBACK_FAILED".into());
     assert!(matches!(group_update(&wedged), Err(Obstacle::Wedged(_))));
-}
-
-#[test]
-fn aliases_cannot_blow_up() {
-    let levels: String = (1..12).map(|n| format!("  a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
-    let bomb = format!("Metadata:\n  a0: &a0 x\n{levels}Resources: {{}}");
-    assert!(matches!(group_update(&nest(&bomb, &[])), Err(Obstacle::Unreadable(why)) if why.contains("more than")));
 }
 
 #[test]

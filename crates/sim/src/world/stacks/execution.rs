@@ -238,7 +238,8 @@ impl World {
             change.reads.iter().filter(|(_, read)| read.ends_with(".LatestVersionNumber")).map(|(key, _)| key.as_str()),
         );
         let moves = changed.contains("Version") || changed.contains("ReleaseVersion");
-        if moves && changed.iter().any(|key| !key.ends_with("Version")) {
+        let is_strict = self.has_fault(|fault| matches!(fault, Fault::RefusesVersionWithRelease(true)));
+        if moves && (changed.iter().any(|key| !key.ends_with("Version")) || (is_strict && changed.len() > 1)) {
             return Err("Version and ReleaseVersion updates cannot be combined with other updates".to_owned());
         }
         if moves && new["Version"].as_str().is_some_and(|version| version != self.state.cluster.version.to_string()) {

@@ -115,6 +115,9 @@ impl World {
                 self.schedule(self.state.seconds.stack, Event::StackSettles(name));
             }
         }
+        for stack in &stacks {
+            Evaluator::new(self, stack)?.check_size().map_err(|why| format!("stacks: {}: {why}", stack.stack_name))?;
+        }
         self.state.stacks = stacks;
         self.link_nested_stacks();
         self.original_stacks = self.state.stacks.clone();

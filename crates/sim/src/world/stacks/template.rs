@@ -1,6 +1,6 @@
 //! Reading and evaluating a CloudFormation template.
 
-use std::collections::BTreeMap;
+use std::{cell::Cell, collections::BTreeMap};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use granit_parser::{Event, Parser, ScalarStyle};
@@ -13,9 +13,15 @@ use crate::{
 };
 
 const DEPTH_MAX: usize = 100;
+const BYTES_MAX: usize = 1 << 20;
+/// What evaluating one template may produce, since functions can multiply each other.
+const OUTPUT_BYTES_MAX: usize = 16 << 20;
 
 /// The template with every short tag in its long form.
 pub(crate) fn parse(body: &str) -> Result<Value, String> {
+    if body.len() > BYTES_MAX {
+        return Err("the template is larger than CloudFormation's 1 MiB".to_owned());
+    }
     let template = match body.trim_start().starts_with('{') {
         true => serde_json::from_str(body).map_err(|error| error.to_string())?,
         false => {
@@ -38,7 +44,7 @@ fn yaml<'a>(
     depth: usize,
 ) -> Result<Option<Value>, String> {
     if depth > DEPTH_MAX {
-        return Err("it is nested too deeply".to_owned());
+        return Err(format!("the template is nested more than {DEPTH_MAX} levels deep"));
     }
     let (value, tag) = match events.next().transpose().map_err(|error| error.to_string())? {
         // A bare number is a number, and 1.30 loses its zero.
@@ -80,6 +86,7 @@ pub(crate) struct Evaluator<'a> {
     stack: &'a Stack,
     place: Place<'a>,
     pub(crate) template: Value,
+    produced: Cell<usize>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -88,7 +95,17 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn at(place: Place<'a>, world: &'a World, stack: &'a Stack, template: Value) -> Self {
-        Self { world, stack, place, template }
+        Self { world, stack, place, template, produced: Cell::new(0) }
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        self.resources();
+        self.produce(0).ok_or_else(|| format!("the template's functions come to more than {} MiB", OUTPUT_BYTES_MAX >> 20))
+    }
+
+    fn produce(&self, bytes: usize) -> Option<()> {
+        self.produced.update(|so_far| so_far.saturating_add(bytes));
+        (self.produced.get() <= OUTPUT_BYTES_MAX).then_some(())
     }
 
     pub(crate) fn section(&self, name: &str) -> Value {
@@ -111,7 +128,7 @@ impl<'a> Evaluator<'a> {
     fn evaluate(&self, value: &Value, depth: usize) -> Value {
         let inner = |value| self.evaluate(value, depth + 1);
         match value {
-            _ if depth > DEPTH_MAX => Value::Null,
+            _ if depth > DEPTH_MAX || self.produce(32 + value.as_str().map_or(0, str::len)).is_none() => Value::Null,
             Value::Array(items) => items.iter().map(inner).filter(|item| !item.is_null()).collect(),
             Value::Object(members) => match members.iter().next().filter(|_| members.len() == 1) {
                 Some((name, argument)) if name == "Fn::If" => {
@@ -149,20 +166,22 @@ impl<'a> Evaluator<'a> {
             }
             "Sub" => {
                 let mut text = argument.as_str().or(argument[0].as_str())?.to_owned();
-                let names: Vec<_> =
+                let names: std::collections::BTreeSet<_> =
                     text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect();
                 for name in names.iter().filter(|name| !name.starts_with('!')) {
-                    text = text.replace(
-                        &format!("${{{name}}}"),
-                        argument[1].get(name).cloned().or_else(|| self.reference(name))?.as_str()?,
-                    );
+                    let (variable, value) = (format!("${{{name}}}"), argument[1].get(name).cloned().or_else(|| self.reference(name))?);
+                    self.produce(text.matches(&variable).count().saturating_mul(value.as_str()?.len()))?;
+                    text = text.replace(&variable, value.as_str()?);
                 }
                 self.resolve_dynamic(text.replace("${!", "${")).into()
             }
-            "Join" => texts(&argument[1])?.join(argument[0].as_str()?).into(),
+            "Join" => {
+                self.produce(argument.list("/1").len().saturating_mul(argument[0].as_str()?.len() + 32))?;
+                texts(&argument[1])?.join(argument[0].as_str()?).into()
+            }
             "Split" => argument[1].as_str()?.split(argument[0].as_str()?).collect(),
             "Select" => argument[1].get(argument[0].as_str()?.parse::<usize>().ok()?)?.clone(),
-            "Base64" => STANDARD.encode(argument.as_str()?).into(),
+            "Base64" => argument.as_str().filter(|it| self.produce(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into(),
             "FindInMap" => self.evaluate(
                 texts(argument)?.iter().try_fold(&self.template["Mappings"], |map, key| map.get(key))?,
                 depth + 1,

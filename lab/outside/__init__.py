@@ -1,0 +1,1 @@
+"""Holds eks-stepup against tools that were written elsewhere."""

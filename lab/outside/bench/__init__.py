@@ -1,0 +1,24 @@
+"""Each measurement yields the lines of a Markdown table. None of them fails for a missed target."""
+
+from collections.abc import Iterable, Iterator
+
+from outside.host import Json
+
+
+def table(heading: list[str], rows: Iterable[list[object]]) -> Iterator[str]:
+    yield f"| {' | '.join(heading)} |"
+    yield "|---" * len(heading) + "|"
+    for row in rows:
+        yield f"| {' | '.join(map(str, row))} |"
+
+
+def against(figure: str, is_met: bool) -> str:
+    return figure if is_met else f"{figure} **(missed)**"
+
+
+def record_of(measured: Json, outcome: str) -> Json:
+    """A figure counts only if the run did its job."""
+    record = measured["record"]
+    if record["result"]["outcome"] != outcome or record["violations"]:
+        raise RuntimeError(f"expected {outcome}: {record['result']['summary']} {record['violations']}")
+    return record

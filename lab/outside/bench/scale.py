@@ -1,0 +1,63 @@
+"""The largest clusters: what a plan takes, and whether an upgrade stays within Step Functions' limits."""
+
+from collections.abc import Iterator
+
+from outside.bench import against, record_of, table
+from outside.host import Json, hosting
+
+REPLICAS = 50
+DAEMON_SETS = 2
+
+
+def cluster(groups: int, nodes_each: int, **request: Json) -> dict[str, Json]:
+    sizes = {"desiredSize": nodes_each}
+    return {
+        "request": {"cluster": "shop", "targetVersion": "1.34"} | request,
+        "cluster": {"name": "shop", "version": "1.33"},
+        "nodegroups": [{"nodegroupName": f"group-{n}", "scalingConfig": sizes} for n in range(groups)],
+    }
+
+
+def application(index: int, group: str) -> list[Json]:
+    """Its pods come to about 3 KB each."""
+    metadata = {"name": f"app-{index}", "namespace": f"team-{index // 20}"}
+    variables = [{"name": f"SETTING_{n}", "value": "x" * 40} for n in range(30)]
+    container = {"name": "app", "image": "registry.example/app:1", "env": variables}
+    pod = {"containers": [container], "nodeSelector": {"eks.amazonaws.com/nodegroup": group}}
+    budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": metadata["name"]}}}
+    return [
+        {"kind": "Deployment", "metadata": metadata, "spec": {"replicas": REPLICAS, "template": {"spec": pod}}},
+        {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": budget},
+    ]
+
+
+def planned(nodes: int, pods: int) -> list[object]:
+    document, applications = cluster(20, nodes // 20, dryRun=True), (pods - DAEMON_SETS * nodes) // REPLICAS
+    document["kubernetes"] = [it for n in range(applications) for it in application(n, f"group-{n % 20}")]
+    with hosting(document) as host:
+        record_of(host.rehearse(), "Planned")
+        usage = host.order("usage")["plan"]
+    memory = usage["peakKib"] / 1024
+    times = [f"{usage[key]:.2f} s" for key in ["cpuSeconds", "seconds"]]
+    return [f"{nodes:,}", f"{pods:,}", against(f"{memory:.0f} MiB", memory <= 128), *times]
+
+
+def plan() -> Iterator[str]:
+    heading = ["Nodes", "Pods", "Memory (≤ 128 MiB)", "CPU time", "With the simulator's time"]
+    return table(heading, [planned(500, 10_000), planned(5_000, 100_000)])
+
+
+def fleet() -> Iterator[str]:
+    with hosting(cluster(30, 450, targetVersion="1.36")) as host:
+        measured, usage = host.rehearse(), host.order("usage")
+    record, events, payload = record_of(measured, "Upgraded"), measured["longestHistory"], measured["largestPayload"]
+    whole: list[object] = [
+        f"{record['seconds'] / 86_400:.1f} days",
+        f"{record['transitions']:,}",
+        against(f"{events:,} events", events < 20_000),
+        against(f"{payload / 1024:.0f} KiB", payload < 65_536),
+    ]
+    yield from table(["Simulated time", "Transitions", "Longest history (< 20,000)", "Largest payload (< 64 KiB)"], [whole])
+    yield ""
+    rows = ([f"`{name}`", f"{it['peakKib'] / 1024:.0f} MiB", f"{it['cpuSeconds']:.2f} s"] for name, it in usage.items())
+    yield from table(["Function", "Memory", "Most CPU time in one invocation"], map(list, rows))

@@ -1,0 +1,23 @@
+"""The calls of rehearsals that, between them, make every kind of call that the functions have."""
+
+from functools import cache
+
+from outside.host import Json, hosting
+from outside.scenarios import scenario
+
+NAMES = """
+addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through
+schedule-delivered-thrice stack-nested stack-group-fails pinned-release-refused insight-stays-red everything-at-once
+stack-hand-written bottlerocket-stack budget-stops-the-roll active-but-busy
+"""
+
+
+@cache
+def exchanges() -> list[Json]:
+    heard: list[Json] = []
+    for document in [*map(scenario, NAMES.split()), scenario("ubuntu-join", {"strayPod": True})]:
+        with hosting(document) as host:
+            host.order("overhear")
+            host.rehearse()
+            heard += host.order("overhear")
+    return heard

@@ -1,0 +1,86 @@
+//! Generated clusters in generated trouble. The safety rules must hold throughout, and the last run must finish.
+
+mod cluster;
+mod dice;
+mod stacks;
+mod trouble;
+
+use serde_json::{Value, json};
+use stepup_cli::{InProcess, Rehearsal};
+use stepup_sim::{Functions, Record, Runner, Scenario, Simulator};
+
+use self::{cluster::Cluster, dice::Dice, trouble::Trouble};
+use crate::AnyError;
+
+/// The readings of unverified facts under which no run could finish, each with a finding that says so.
+const DEAD_ENDS: [(&str, &str); 4] = [
+    ("refusesJumps", "one minor version at a time"),
+    ("refusesVersionWithRelease", "cannot be combined with other updates"),
+    ("manglesTemplates", "question marks"),
+    ("resetsDesiredSize", "to its template's"),
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Finished,
+    StoppedSafely { reading: &'static str },
+    Failed(String),
+}
+
+/// The same scenario for the same seed.
+pub fn generate(seed: u64) -> Value {
+    let dice = &mut Dice::new(seed);
+    let cluster = Cluster::roll(dice);
+    let (request, stacks) = (cluster.request(dice), stacks::of(&cluster, dice));
+    let Trouble { faults, runs, aborts, is_mild } = Trouble::roll(&cluster, dice);
+    let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});
+    json!({
+        "about": format!("The storm of seed {seed}."),
+        "seed": seed,
+        "request": request,
+        "cluster": {"name": "shop", "version": cluster.version.to_string()},
+        "nodegroups": cluster.nodegroups(),
+        "addons": cluster.managed_addons(),
+        "images": cluster.images(),
+        "parameters": cluster.parameters(),
+        "launchTemplateVersions": cluster.launch_templates(),
+        "stacks": stacks,
+        "kubernetes": cluster.applications(dice),
+        "seconds": {"controlPlane": dice.within(60..=400), "addon": dice.within(10..=90), "nodegroupSetup": 30, "node": dice.within(20..=120), "boot": dice.within(15..=40)},
+        "faults": faults,
+        "deliveries": runs.into_iter().map(delivery).collect::<Value>(),
+        "people": aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect::<Value>(),
+        "thenRunAgain": !is_mild,
+    })
+}
+
+/// Plays `scenario` with the functions that `wire` makes of the real handlers.
+pub async fn weather<F: Functions>(scenario: &Value, wire: impl FnOnce(InProcess) -> F) -> Result<Verdict, AnyError> {
+    let parsed = Scenario::from_bytes(scenario.to_string().as_bytes())?;
+    let simulator = Simulator::start(parsed.clone()).await?;
+    let mut runner = stepup_cli::runner(&simulator, wire(InProcess::new(&simulator)?))?;
+    let Rehearsal { record, .. } = Rehearsal::on(&simulator, &mut runner, &parsed).await?;
+    let breach = record.violations.first().map(|it| format!("rule {} at second {}: {}", it.rule, it.second, it.message));
+    Ok(breach.or_else(|| malfunction(&runner)).map_or_else(|| judge_ending(scenario, &record), Verdict::Failed))
+}
+
+/// No fault excuses a definition that breaks, or a step that cannot make sense of what it meets.
+fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
+    let steps = runner.steps().iter().map(|step| &step.outcome);
+    let mut errors = steps.chain(runner.runs().into_iter().filter_map(|run| runner.outcome(run))).filter_map(|it| it.as_ref().err());
+    let is_ours = |text: &str| ["States.Runtime", "Stepup.Unexpected"].iter().any(|name| text.contains(name));
+    errors.find(|it| is_ours(&it.error) || is_ours(&it.cause)).map(|it| format!("{}: {}", it.error, it.cause))
+}
+
+fn judge_ending(scenario: &Value, Record { result, .. }: &Record) -> Verdict {
+    let is_at_target = result["toVersion"] == scenario["request"]["targetVersion"];
+    if is_at_target && (result["outcome"] == "Upgraded" || result["outcome"] == "UpToDate") {
+        return Verdict::Finished;
+    }
+    let holds = |reading: &str| scenario["faults"].as_array().into_iter().flatten().any(|fault| fault[reading] == true);
+    let dead_end = DEAD_ENDS.iter().find(|(reading, why)| holds(reading) && result["findings"].to_string().contains(why));
+    dead_end.map_or_else(
+        || Verdict::Failed(format!("the last run ended {}: {}", result["outcome"], result["summary"])),
+        |(reading, _)| Verdict::StoppedSafely { reading },
+    )
+}

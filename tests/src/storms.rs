@@ -1,0 +1,81 @@
+//! A minute's worth of seeded storms, and proof that they notice a missing protection.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+use stepup_cli::InProcess;
+use stepup_lab::{Verdict, generate, weather};
+use stepup_sim::{FunctionError, Functions};
+
+async fn hold(seeds: Range<u64>) {
+    for seed in seeds {
+        let scenario = generate(seed);
+        if let Verdict::Failed(why) = weather(&scenario, |handlers| handlers).await.unwrap() {
+            panic!("seed {seed}: {why}\n{}", serde_saphyr::to_string(&scenario).unwrap());
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_first_seeds_hold() {
+    hold(0..15).await;
+}
+
+#[tokio::test]
+async fn the_next_seeds_hold() {
+    hold(15..30).await;
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Protection {
+    Agreement,
+    Ownership,
+    Tidying,
+}
+
+struct Without(Protection, InProcess);
+
+impl Functions for Without {
+    async fn invoke(&self, name: &str, mut payload: Value) -> Result<Value, FunctionError> {
+        let skipped = match (self.0, name) {
+            (Protection::Agreement, "verify-version") => Some("done"),
+            (Protection::Tidying, "tidy-up") => Some(if payload["run"]["stage"] == "sweeping" { "plan" } else { "report" }),
+            (Protection::Ownership, "plan" | "gate") => {
+                payload["request"]["stacks"] = json!("bypass");
+                None
+            }
+            _ => None,
+        };
+        let Some(status) = skipped else { return self.1.invoke(name, payload).await };
+        payload["run"]["status"] = status.into();
+        Ok(payload["run"].take())
+    }
+}
+
+async fn first_failure(protection: Protection) -> String {
+    for seed in 0..30 {
+        if let Verdict::Failed(why) = weather(&generate(seed), |handlers| Without(protection, handlers)).await.unwrap() {
+            return why;
+        }
+    }
+    panic!("no seed misses {protection:?}")
+}
+
+#[tokio::test]
+async fn a_storm_notices_each_protection_that_is_switched_off() {
+    for (protection, sign) in [
+        (Protection::Agreement, "while an API server still ran"),
+        (Protection::Ownership, "behind its stack's back"),
+        (Protection::Tidying, "ForceUpdateEnabled"),
+    ] {
+        let why = first_failure(protection).await;
+        assert!(why.contains(sign), "without {protection:?}: {why}");
+    }
+}
+
+#[tokio::test]
+async fn a_seeds_printed_scenario_replays_it() {
+    let printed = serde_saphyr::to_string(&generate(3)).unwrap();
+    let replay = stepup_cli::Rehearsal::of(stepup_sim::Scenario::from_bytes(printed.as_bytes()).unwrap()).await.unwrap();
+    assert_eq!(replay.record.writes, crate::harness::rehearse(&generate(3)).await.record.writes);
+}
