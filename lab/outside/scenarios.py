@@ -16,4 +16,4 @@ class _Loader(yaml.SafeLoader):
     """Leaves dates as text."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)

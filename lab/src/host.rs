@@ -33,21 +33,38 @@ enum Order {
     /// Starts a run on our runner, through the `start` function.
     Start,
     Step,
-    Advance { seconds: u64 },
+    Advance {
+        seconds: u64,
+    },
     /// Another engine has started this run.
-    Admit { arn: String },
-    Invoke { function: String, payload: Value },
-    SeeOff { outcome: Result<Value, FunctionError> },
+    Admit {
+        arn: String,
+    },
+    Invoke {
+        function: String,
+        payload: Value,
+    },
+    SeeOff {
+        outcome: Result<Value, FunctionError>,
+    },
     Record,
     Overhear,
-    LendKubernetes { port: u16, authority: String },
+    LendKubernetes {
+        port: u16,
+        authority: String,
+    },
     Usage,
     /// Starts `program` in the function's place, and times it to its answer to the function's last payload.
-    ColdStart { function: String, program: PathBuf, arguments: Vec<String> },
+    ColdStart {
+        function: String,
+        program: PathBuf,
+        arguments: Vec<String>,
+    },
 }
 
 pub async fn host() -> Result<(), AnyError> {
-    let Opening { scenario, binaries, audience } = serde_json::from_str(&next_line().await?.ok_or("nothing was said")?)?;
+    let Opening { scenario, binaries, audience } =
+        serde_json::from_str(&next_line().await?.ok_or("nothing was said")?)?;
     let scenario = Scenario::from_bytes(scenario.as_bytes())?;
     let simulator = match audience {
         Audience::Product => Simulator::start(scenario.clone()).await?,

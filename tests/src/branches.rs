@@ -23,9 +23,13 @@ fn failing(state: &str, error: &Value) -> Value {
 /// gate after its soak, and is refused its first report.
 fn tour() -> Value {
     let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
-    let call = json!({"second": 0, "action": "eks:UpdateAddon", "input": {"clusterName": "shop", "addonName": "coredns"}});
+    let call =
+        json!({"second": 0, "action": "eks:UpdateAddon", "input": {"clusterName": "shop", "addonName": "coredns"}});
     let controls = json!({"approval": "once", "window": {"hours": "10:00-20:00"}, "soakMinutes": 1});
-    asking(quick(json!({"addons": [coredns], "people": [{"does": "approve"}], "faults": [{"outsideCall": call}]})), controls)
+    asking(
+        quick(json!({"addons": [coredns], "people": [{"does": "approve"}], "faults": [{"outsideCall": call}]})),
+        controls,
+    )
 }
 
 #[derive(Default)]
@@ -63,6 +67,7 @@ async fn every_branch_of_both_definitions_is_taken() {
 }
 
 fn choices() -> Vec<Value> {
-    let names = "active-but-busy approval-goes-stale stack-shared-parameter ubuntu-join window-closes-mid-run trouble-passes";
+    let names =
+        "active-but-busy approval-goes-stale stack-shared-parameter ubuntu-join window-closes-mid-run trouble-passes";
     names.split(' ').map(document).collect()
 }

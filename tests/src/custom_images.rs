@@ -143,3 +143,24 @@ async fn a_stock_release_that_never_joined_is_passed_over_by_the_next_run() {
     second.assert_outcome("Upgraded");
     assert_eq!(second.world["nodegroups"][1]["releaseVersion"], "1.35.7-20260902");
 }
+
+#[tokio::test]
+async fn a_canary_is_terminated_before_its_group_rolls_even_if_the_first_attempt_fails() {
+    let outage = json!({"error": {"action": "ec2:TerminateInstances", "code": "InternalError", "times": 3}});
+    let record = rehearse(&with_fault(document("in-house-image"), outage)).await.record;
+    let actions: Vec<_> = record.accepted().iter().map(|write| write.action.as_str()).collect();
+    let position = |action| actions.iter().position(|it| *it == action).unwrap();
+    assert!(position("ec2:TerminateInstances") < position("eks:UpdateNodegroupVersion"), "{actions:?}");
+}
+
+#[tokio::test]
+async fn a_canary_that_ec2_does_not_list_yet_is_still_removed() {
+    let faults = [
+        json!({"killed": {"action": "ec2:RunInstances"}}),
+        json!({"taskFails": {"state": "Update a node group", "error": "Runtime.OutOfMemory", "after": 1}}),
+        json!({"staleRead": {"action": "ec2:DescribeInstances", "seconds": 30, "times": 99}}),
+    ];
+    let record = rehearse(&faults.into_iter().fold(document("in-house-image"), with_fault)).await.record;
+    record.assert_outcome("Failed");
+    assert_eq!((record.calls("ec2:RunInstances").len(), record.calls("ec2:TerminateInstances").len()), (1, 1));
+}

@@ -39,7 +39,9 @@ impl Functions for Without {
     async fn invoke(&self, name: &str, mut payload: Value) -> Result<Value, FunctionError> {
         let skipped = match (self.0, name) {
             (Protection::Agreement, "verify-version") => Some("done"),
-            (Protection::Tidying, "tidy-up") => Some(if payload["run"]["stage"] == "sweeping" { "plan" } else { "report" }),
+            (Protection::Tidying, "tidy-up") => {
+                Some(if payload["run"]["stage"] == "sweeping" { "plan" } else { "report" })
+            }
             (Protection::Ownership, "plan" | "gate") => {
                 payload["request"]["stacks"] = json!("bypass");
                 None
@@ -54,7 +56,8 @@ impl Functions for Without {
 
 async fn first_failure(protection: Protection) -> String {
     for seed in 0..30 {
-        if let Verdict::Failed(why) = weather(&generate(seed), |handlers| Without(protection, handlers)).await.unwrap() {
+        if let Verdict::Failed(why) = weather(&generate(seed), |handlers| Without(protection, handlers)).await.unwrap()
+        {
             return why;
         }
     }
@@ -76,6 +79,7 @@ async fn a_storm_notices_each_protection_that_is_switched_off() {
 #[tokio::test]
 async fn a_seeds_printed_scenario_replays_it() {
     let printed = serde_saphyr::to_string(&generate(3)).unwrap();
-    let replay = stepup_cli::Rehearsal::of(stepup_sim::Scenario::from_bytes(printed.as_bytes()).unwrap()).await.unwrap();
+    let replay =
+        stepup_cli::Rehearsal::of(stepup_sim::Scenario::from_bytes(printed.as_bytes()).unwrap()).await.unwrap();
     assert_eq!(replay.record.writes, crate::harness::rehearse(&generate(3)).await.record.writes);
 }

@@ -38,7 +38,11 @@ impl Rehearsal {
     }
 
     /// Plays `scenario` on the simulator that was started from it.
-    pub async fn on(simulator: &Simulator, runner: &mut Runner<impl Functions>, scenario: &Scenario) -> Result<Self, Failure> {
+    pub async fn on(
+        simulator: &Simulator,
+        runner: &mut Runner<impl Functions>,
+        scenario: &Scenario,
+    ) -> Result<Self, Failure> {
         let Scenario { about, request, deliveries, people, then_run_again, .. } = scenario;
         let approver = people.iter().find(|person| person.second.is_none());
         let events = deliveries.iter().map(|it| (it.second, Cue::Event(it.event.clone())));
@@ -60,7 +64,14 @@ impl Rehearsal {
         let record = runner.record(runner.runs().pop().ok_or_else(no_run)?);
         let folder = record.result["reportUri"].as_str().and_then(|uri| uri.strip_suffix("report.json"));
         let [plan, report] = ["plan", "report"].map(|name| simulator.object(&format!("{}{name}.json", folder?)));
-        Ok(Self { about: about.clone(), record, steps: runner.steps().to_vec(), plan, report, permissions: simulator.permissions() })
+        Ok(Self {
+            about: about.clone(),
+            record,
+            steps: runner.steps().to_vec(),
+            plan,
+            report,
+            permissions: simulator.permissions(),
+        })
     }
 
     /// The page that the run stored, marked as simulated.

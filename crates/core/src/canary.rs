@@ -9,6 +9,7 @@ use crate::{
     change::Resource,
     custom::Candidate,
     finding::{Code, Finding},
+    journal::{Entry, Journal, Progress},
     live::{Node, NodeState},
     names::{AmiId, InstanceId},
     text::{listed, spoken},
@@ -22,6 +23,16 @@ pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
 /// Bad images come in runs, so each try steps twice as far back as the one before.
 const STEPS_BACK: [usize; 5] = [0, 1, 3, 7, 15];
 const FAILURES_BEFORE_CONTROL: usize = 2;
+
+/// EC2 lists a new instance only eventually.
+const LISTING_LAG: SignedDuration = SignedDuration::from_mins(1);
+
+/// Whether a list without canaries can be believed, `looking_for` after the first look.
+pub fn are_all_listed(journal: &Journal, looking_for: SignedDuration) -> bool {
+    let is_new =
+        |entry: &Entry| entry.trial.is_some() && matches!(entry.progress, Progress::Intended | Progress::Trying);
+    looking_for >= LISTING_LAG || !journal.entries().iter().any(is_new)
+}
 
 /// Of `images`, newest first, the few to try, in order.
 pub(crate) fn shortlist<T: Clone>(images: &[T]) -> Vec<T> {
@@ -37,6 +48,9 @@ pub struct Trial {
     failed: Vec<AmiId>,
     control: Control,
     pub boot: Option<Boot>,
+    /// A canary that has been judged, until it is known to be terminating.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<InstanceId>,
     pub passed: Option<Candidate>,
 }
 
@@ -118,7 +132,7 @@ impl Trial {
     }
 
     pub fn record(&mut self, subject: Subject, outcome: Result<(), ()>) {
-        self.boot = None;
+        self.spent = self.boot.take().map(|boot| boot.instance);
         match (subject, outcome) {
             (Subject::Candidate(candidate), Ok(())) => self.passed = Some(candidate),
             (Subject::Candidate(candidate), Err(())) => self.failed.push(candidate.image),

@@ -72,7 +72,7 @@ pub(crate) fn addon(name: &str, version: &str) -> Addon {
         status: Status::Active,
         issues: Vec::new(),
         service_account_role_arn: None,
- configuration: None,
+        configuration: None,
         tags: [].into(),
     }
 }
@@ -165,8 +165,14 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
 }
 
 /// One of `seeds` after a few cuts, each of which puts one of `tokens`, any character or nothing in its place.
-pub(crate) fn mutations(seeds: &'static [&str], tokens: &'static [&str]) -> impl proptest::strategy::Strategy<Value = String> {
-    use proptest::{prelude::{Strategy as _, any, prop, prop_oneof}, sample};
+pub(crate) fn mutations(
+    seeds: &'static [&str],
+    tokens: &'static [&str],
+) -> impl proptest::strategy::Strategy<Value = String> {
+    use proptest::{
+        prelude::{Strategy as _, any, prop, prop_oneof},
+        sample,
+    };
     let filling = prop_oneof![4 => sample::select(tokens).prop_map(str::to_owned), 1 => ".?"];
     let cuts = prop::collection::vec((any::<sample::Index>(), 0..4_usize, filling), 0..4);
     (sample::select(seeds), cuts).prop_map(|(seed, cuts)| {

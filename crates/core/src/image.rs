@@ -133,8 +133,11 @@ mod tests {
     use super::*;
     use crate::fixtures::mutations;
 
-    const SEEDS: &[&str] =
-        &["602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/kube-proxy:v1.33.10-minimal-eksbuild.62", "host:5000/a:v1@sha256:ab", "a"];
+    const SEEDS: &[&str] = &[
+        "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/kube-proxy:v1.33.10-minimal-eksbuild.62",
+        "host:5000/a:v1@sha256:ab",
+        "a",
+    ];
 
     proptest! {
         #[test]

@@ -4,7 +4,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    text::fingerprint,
     ami::AmiType,
     canary::Trial,
     change::{Change, Resource},
@@ -15,6 +14,7 @@ use crate::{
     plan::Slot,
     rollout::Watch,
     stacking::Ticket,
+    text::fingerprint,
 };
 
 /// Far beyond EKS's seven days for a rollback, and short of the 90 after which an execution's name,

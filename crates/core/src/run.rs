@@ -199,6 +199,11 @@ impl Run {
         self.cluster.as_ref().ok_or_else(|| Class::Unexpected.error("the payload names no cluster: plan runs first"))
     }
 
+    /// Whether planning comes after `tidy-up`.
+    pub fn is_sweeping(&self) -> bool {
+        self.stage == Stage::Sweeping && self.ending.is_none()
+    }
+
     /// Starts a step: forgets the last note, and turns an error that a Catch left into the run's ending.
     pub fn begin_step(&mut self) {
         self.note.clear();

@@ -16,9 +16,9 @@ use stepup_aws::{
 use stepup_core::{
     boot::BootOption,
     custom::{Ami, TemplateRef, TemplateVersion},
-    text::fingerprint,
     error::Result,
     names::{AmiId, IdempotencyToken, TemplateId},
+    text::fingerprint,
 };
 
 pub struct Ec2 {

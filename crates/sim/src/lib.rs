@@ -154,7 +154,8 @@ impl Simulator {
 
     /// Has EKS give out another Kubernetes API, which can only be on loopback.
     pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
-        self.world.lock().endpoint = server::KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
+        self.world.lock().endpoint =
+            server::KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
     }
 
     pub fn writes(&self) -> Vec<Write> {

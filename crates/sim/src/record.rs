@@ -68,7 +68,8 @@ pub struct Exchange {
 
 impl Exchange {
     pub(crate) fn of(action: String, input: Value, request: &Request<Bytes>, reply: &Response<Bytes>) -> Self {
-        let headers = reply.headers().iter().filter_map(|(name, it)| Some((name.to_string(), it.to_str().ok()?.into())));
+        let headers =
+            reply.headers().iter().filter_map(|(name, it)| Some((name.to_string(), it.to_str().ok()?.into())));
         Self {
             action,
             input,

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use stepup_core::{
-    canary::InstanceState,
+    canary::{self, InstanceState},
     debts::Debts,
     error::Result,
     result::Outcome,
-    run::{Next, Run, Stage},
+    run::{Next, Run},
     stack::{ChangeSetState, Task},
     stacking::{self, Purpose},
 };
@@ -33,7 +33,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
         return Ok(run.pause(INTERVAL));
     }
     run.tidying_since = None;
-    let next = if run.stage == Stage::Sweeping { Next::Plan } else { Next::Report };
+    let next = if run.is_sweeping() { Next::Plan } else { Next::Report };
     Ok(run.then(next))
 }
 
@@ -44,18 +44,22 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
         return Ok(State::Tidy);
     }
     let mut stacker = Stacker { operator: &deployment.operator(run).await?, records, ledger };
-    let mut state = remove_canaries(&mut stacker, run).await?;
+    let mut state = remove_canaries(&mut stacker, run, now).await?;
     if run.ticket.is_none() {
         state = state.max(delete_change_sets(&mut stacker, run).await?);
     }
-    if run.stage != Stage::Sweeping {
+    if !run.is_sweeping() {
         state = state.max(repay_loans(&mut stacker, run, now).await?);
     }
     records.save(stacker.ledger).await?;
     Ok(state)
 }
 
-async fn remove_canaries(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {
+async fn remove_canaries(
+    Stacker { operator, records, ledger }: &mut Stacker<'_>,
+    run: &mut Run,
+    now: Timestamp,
+) -> Result<State> {
     if ledger.journal.debts.canaries.is_empty() {
         return Ok(State::Tidy);
     }
@@ -66,10 +70,12 @@ async fn remove_canaries(Stacker { operator, records, ledger }: &mut Stacker<'_>
         ec2.terminate(instance).await?;
         run.say(format!("Removing the canary {instance}, which was left behind."));
     }
-    if canaries.is_empty() {
-        ledger.journal.debts.canaries.clear();
+    let looking_for = now.duration_since(run.tidying_since.unwrap_or(now));
+    if !canaries.is_empty() || !canary::are_all_listed(&ledger.journal, looking_for) {
+        return Ok(State::UnderWay);
     }
-    Ok(if canaries.is_empty() { State::Tidy } else { State::UnderWay })
+    ledger.journal.debts.canaries.clear();
+    Ok(State::Tidy)
 }
 
 async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {

@@ -89,8 +89,17 @@ impl Canary<'_> {
         }
         // The verdict is saved first: a retry that found the instance gone would blame its image.
         entry.next_attempt(Progress::Planned, now);
-        self.work.declare(entry).await?;
-        self.ec2.terminate(&boot.instance).await
+        self.retire(entry).await
+    }
+
+    /// Terminates the canary that has been judged, if that is still to do.
+    pub(crate) async fn retire(&mut self, entry: &mut Entry) -> Result<()> {
+        if let Some(spent) = entry.trial.as_ref().and_then(|trial| trial.spent.clone()) {
+            self.work.declare(entry).await?;
+            self.ec2.terminate(&spent).await?;
+            entry.trial.get_or_insert_default().spent = None;
+        }
+        Ok(())
     }
 
     /// Cordons the node and evicts what landed on it before that. Says whether it was clear already.

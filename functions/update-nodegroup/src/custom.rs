@@ -26,6 +26,7 @@ pub(crate) async fn advance(
     if entry.progress == Progress::Trying {
         return Canary { work, operator, ec2, change }.look(entry).await;
     }
+    Canary { work, operator, ec2, change }.retire(entry).await?;
     let Some(Found::Nodegroup(live, _)) = work.look(operator, entry).await? else { return Ok(()) };
     let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
         return Canary { work, operator, ec2, change }.launch(entry, &live).await;

@@ -89,7 +89,12 @@ def rows() -> Iterator[list[object]]:
         (calls, rust, python), size = race(function), zip_megabytes(function)
         memory = usage[function]["peakKib"] / 1024
         start = [calls, f"{rust:.1f} ms", f"{python:.0f} ms", against(f"{python / rust:.0f}", python / rust >= 15)]
-        yield [f"`{function}`", *start, against(f"{size:.1f} MB", size <= 8), against(f"{memory:.0f} MiB", memory <= 32)]
+        yield [
+            f"`{function}`",
+            *start,
+            against(f"{size:.1f} MB", size <= 8),
+            against(f"{memory:.0f} MiB", memory <= 32),
+        ]
 
 
 def measure() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Runs eksupgrade on the reference cluster, with its sleeps on the simulator's clock. It has an environment of its own."""
+"""Runs eksupgrade on the reference cluster and the simulator's clock, in an environment of its own."""
 
 import json
 import os

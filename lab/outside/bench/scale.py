@@ -57,7 +57,9 @@ def fleet() -> Iterator[str]:
         against(f"{events:,} events", events < 20_000),
         against(f"{payload / 1024:.0f} KiB", payload < 65_536),
     ]
-    yield from table(["Simulated time", "Transitions", "Longest history (< 20,000)", "Largest payload (< 64 KiB)"], [whole])
+    yield from table(
+        ["Simulated time", "Transitions", "Longest history (< 20,000)", "Largest payload (< 64 KiB)"], [whole]
+    )
     yield ""
     rows = ([f"`{name}`", f"{it['peakKib'] / 1024:.0f} MiB", f"{it['cpuSeconds']:.2f} s"] for name, it in usage.items())
     yield from table(["Function", "Memory", "Most CPU time in one invocation"], map(list, rows))

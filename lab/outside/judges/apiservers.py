@@ -60,7 +60,9 @@ class Api:
         self._session.trust_env = False
         self._session.headers["Authorization"] = f"Bearer {token}"
 
-    def send(self, method: str, path: str, body: Json = None, headers: dict[str, str] | None = None) -> requests.Response:
+    def send(
+        self, method: str, path: str, body: Json = None, headers: dict[str, str] | None = None
+    ) -> requests.Response:
         url = self._url + path
         return self._session.request(method, url, json=body, headers=headers, verify=self._authority, timeout=60)
 
@@ -87,7 +89,9 @@ class Api:
 def collection_of(manifest: Json) -> str:
     root = "/api" if manifest["apiVersion"] == "v1" else "/apis"
     namespace = manifest["metadata"].get("namespace")
-    return f"{root}/{manifest['apiVersion']}{f'/namespaces/{namespace}' if namespace else ''}/{manifest['kind'].lower()}s"
+    return (
+        f"{root}/{manifest['apiVersion']}{f'/namespaces/{namespace}' if namespace else ''}/{manifest['kind'].lower()}s"
+    )
 
 
 def path_of(manifest: Json) -> str:

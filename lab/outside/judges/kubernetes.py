@@ -39,7 +39,9 @@ def pods_of(workload: Json) -> Iterator[Json]:
 
 def populate(api: Api) -> None:
     status = {"conditions": READY, "nodeInfo": {"kubeletVersion": f"v{OLD}.4"}}
-    nodes = [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": f"node-{n}"}, "status": status} for n in range(NODES)]
+    nodes = [
+        {"apiVersion": "v1", "kind": "Node", "metadata": {"name": f"node-{n}"}, "status": status} for n in range(NODES)
+    ]
     rbac = yaml.safe_load_all((PROJECT / "infra/rbac.yaml").read_text())
     for manifest in [*rbac, *MANIFESTS, *nodes, *(pod for workload in WORKLOADS for pod in pods_of(workload))]:
         api.create(manifest)
@@ -94,7 +96,9 @@ def upgrade(host: Host, plane: ControlPlane) -> float:
     result = host.order("record")["record"]["result"]
     require(written(plane.api) == expected, f"{result['summary']}\n found: {written(plane.api)}\nwanted: {expected}")
     # Nothing replaces these nodes, so the result must count every one, from both pages.
-    is_counted = any(f" and {NODES - 10} more" in it["message"] for it in result["findings"] if it["resource"] == "nodes")
+    is_counted = any(
+        f" and {NODES - 10} more" in it["message"] for it in result["findings"] if it["resource"] == "nodes"
+    )
     require(result["outcome"] == "Incomplete" and is_counted, result["summary"])
     return passed_after
 

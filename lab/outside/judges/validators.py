@@ -1,6 +1,7 @@
 """asl-validator on the definitions, and cfn-lint on the templates. Each must also reject a broken copy."""
 
 import json
+import logging
 import re
 import subprocess
 import sys
@@ -64,6 +65,7 @@ def transformed(path: Path) -> str:
 
 
 def templates() -> str:
+    logging.getLogger("samtranslator.metrics").setLevel(logging.ERROR)
     command = [str(Path(sys.executable).with_name("cfn-lint")), "--ignore-checks", *ACCEPTED_RULES, "--"]
     paths = [path for path in PROJECT.glob("infra/**/*.yaml") if "\nResources:" in path.read_text()]
     for path in paths:

@@ -131,7 +131,11 @@ impl Cluster {
     pub(super) fn request(&self, dice: &mut Dice) -> Value {
         let options = |group: &Group| {
             let parameter = (group.image == Image::InHouse).then_some("/golden/{version}");
-            (group.name.clone(), json!({"force": dice.one_in(4), "imageParameter": parameter}))
+            // A nested stack cannot be lent the flag, which rightly blocks the run.
+            (
+                group.name.clone(),
+                json!({"force": dice.one_in(4) && group.owner != Owner::Nested, "imageParameter": parameter}),
+            )
         };
         json!({
             "nodegroups": self.groups.iter().map(options).collect::<Value>(),
@@ -175,13 +179,17 @@ impl Cluster {
         let image = |line: Image, version: Minor, serial: u32| {
             let month = 6 + serial;
             let name = match line {
-                Image::Ubuntu => format!("ubuntu-eks/k8s_{version}/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260{month}01"),
+                Image::Ubuntu => format!(
+                    "ubuntu-eks/k8s_{version}/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260{month}01"
+                ),
                 _ => format!("golden-{}-{serial}", version.0),
             };
             json!({"ImageId": line.id(version, serial), "Name": name, "CreationDate": format!("2026-0{month}-01T08:00:00.000Z"), "kubeletVersion": format!("v{version}.4")})
         };
         let lines = [Image::Ubuntu, Image::InHouse].into_iter();
-        lines.flat_map(|line| self.versions_of(line).flat_map(move |it| [0, 1].map(|serial| image(line, it, serial)))).collect()
+        lines
+            .flat_map(|line| self.versions_of(line).flat_map(move |it| [0, 1].map(|serial| image(line, it, serial))))
+            .collect()
     }
 
     pub(super) fn parameters(&self) -> Value {
@@ -192,7 +200,8 @@ impl Cluster {
         let describe = |addon: &Addon| {
             let mut members = Map::from_iter([("addonName".to_owned(), addon.name.into())]);
             members.extend(addon.version.map(|version| ("addonVersion".to_owned(), version.into())));
-            let settings = [("configurationValues", "{}"), ("serviceAccountRoleArn", "arn:aws:iam::111122223333:role/addon")];
+            let settings =
+                [("configurationValues", "{}"), ("serviceAccountRoleArn", "arn:aws:iam::111122223333:role/addon")];
             members.extend(settings.iter().filter(|_| addon.is_configured).map(|&(key, it)| (key.into(), it.into())));
             members
         };

@@ -60,14 +60,16 @@ pub async fn weather<F: Functions>(scenario: &Value, wire: impl FnOnce(InProcess
     let simulator = Simulator::start(parsed.clone()).await?;
     let mut runner = stepup_cli::runner(&simulator, wire(InProcess::new(&simulator)?))?;
     let Rehearsal { record, .. } = Rehearsal::on(&simulator, &mut runner, &parsed).await?;
-    let breach = record.violations.first().map(|it| format!("rule {} at second {}: {}", it.rule, it.second, it.message));
+    let breach =
+        record.violations.first().map(|it| format!("rule {} at second {}: {}", it.rule, it.second, it.message));
     Ok(breach.or_else(|| malfunction(&runner)).map_or_else(|| judge_ending(scenario, &record), Verdict::Failed))
 }
 
 /// No fault excuses a definition that breaks, or a step that cannot make sense of what it meets.
 fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
     let steps = runner.steps().iter().map(|step| &step.outcome);
-    let mut errors = steps.chain(runner.runs().into_iter().filter_map(|run| runner.outcome(run))).filter_map(|it| it.as_ref().err());
+    let mut errors =
+        steps.chain(runner.runs().into_iter().filter_map(|run| runner.outcome(run))).filter_map(|it| it.as_ref().err());
     let is_ours = |text: &str| ["States.Runtime", "Stepup.Unexpected"].iter().any(|name| text.contains(name));
     errors.find(|it| is_ours(&it.error) || is_ours(&it.cause)).map(|it| format!("{}: {}", it.error, it.cause))
 }
@@ -78,7 +80,8 @@ fn judge_ending(scenario: &Value, Record { result, .. }: &Record) -> Verdict {
         return Verdict::Finished;
     }
     let holds = |reading: &str| scenario["faults"].as_array().into_iter().flatten().any(|fault| fault[reading] == true);
-    let dead_end = DEAD_ENDS.iter().find(|(reading, why)| holds(reading) && result["findings"].to_string().contains(why));
+    let dead_end =
+        DEAD_ENDS.iter().find(|(reading, why)| holds(reading) && result["findings"].to_string().contains(why));
     dead_end.map_or_else(
         || Verdict::Failed(format!("the last run ended {}: {}", result["outcome"], result["summary"])),
         |(reading, _)| Verdict::StoppedSafely { reading },

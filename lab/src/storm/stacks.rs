@@ -20,7 +20,12 @@ pub(super) fn of(cluster: &Cluster, dice: &mut Dice) -> Vec<Value> {
     let version = cluster.version.to_string();
     let (mut main, mut stacks) = (Stack::default(), Vec::new());
     let written = if cluster.owner == Owner::Platform { main.parameter("Version", &version) } else { version.into() };
-    main.add("ControlPlane", "EKS::Cluster", "shop", json!({"Version": written, "ResourcesVpcConfig": {"SubnetIds": SUBNETS}}));
+    main.add(
+        "ControlPlane",
+        "EKS::Cluster",
+        "shop",
+        json!({"Version": written, "ResourcesVpcConfig": {"SubnetIds": SUBNETS}}),
+    );
     for (index, addon) in cluster.addons.iter().filter(|addon| addon.owner == Owner::Platform).enumerate() {
         let properties = json!({"ClusterName": "shop", "AddonName": addon.name, "AddonVersion": addon.version});
         main.add(&format!("Addon{index}"), "EKS::Addon", &format!("shop|{}", addon.name), properties);
@@ -46,7 +51,12 @@ fn nested(group: &Group, dice: &mut Dice) -> [Value; 2] {
     let (mut root, mut child) = (Stack::default(), Stack::default());
     let (version, child_name) = (group.version.to_string(), format!("{}-nodes", group.name));
     let passed = json!({"Version": root.parameter("NodeVersion", &version)});
-    root.add("Nodes", "CloudFormation::Stack", &child_name, json!({"TemplateURL": "https://templates.example/nodes", "Parameters": passed}));
+    root.add(
+        "Nodes",
+        "CloudFormation::Stack",
+        &child_name,
+        json!({"TemplateURL": "https://templates.example/nodes", "Parameters": passed}),
+    );
     let written = child.parameter("Version", &version);
     child.add_group(group, &written, dice);
     [root.describe(&group.name, Owner::Nested, dice), child.describe(&child_name, Owner::Nested, dice)]
@@ -66,7 +76,8 @@ impl Stack {
     fn add_group(&mut self, group: &Group, version: &Value, dice: &mut Dice) {
         let id = group.name.replace("group-", "Group");
         let size = if dice.one_in(4) { 1 } else { group.size };
-        let mut properties = json!({"ClusterName": "shop", "ScalingConfig": {"MinSize": 0, "MaxSize": 6, "DesiredSize": size}});
+        let mut properties =
+            json!({"ClusterName": "shop", "ScalingConfig": {"MinSize": 0, "MaxSize": 6, "DesiredSize": size}});
         match group.image {
             Image::Stock(ami_type) => {
                 properties["Version"] = version.clone();
@@ -79,7 +90,8 @@ impl Stack {
                 let image = if dice.one_in(2) { self.parameter(&format!("{id}Image"), &image) } else { image.into() };
                 let data = json!({"LaunchTemplateData": {"ImageId": image, "InstanceType": "m6i.large"}});
                 self.add(&template, "EC2::LaunchTemplate", &group.template_id(), data);
-                let number = if dice.one_in(2) { json!({"Fn::GetAtt": [template, "LatestVersionNumber"]}) } else { json!("1") };
+                let number =
+                    if dice.one_in(2) { json!({"Fn::GetAtt": [template, "LatestVersionNumber"]}) } else { json!("1") };
                 properties["LaunchTemplate"] = json!({"Id": {"Ref": template}, "Version": number});
             }
         }
@@ -94,7 +106,8 @@ impl Stack {
         let description = if dice.one_in(8) { "The café's" } else { "The shop's" };
         let template = json!({"Description": description, "Parameters": declared, "Resources": self.resources});
         let yaml = serde_saphyr::to_string(&template).ok().filter(|_| author != Owner::Eksctl && dice.one_in(2));
-        let parameters = self.parameters.iter().map(|(key, value)| json!({"ParameterKey": key, "ParameterValue": value}));
+        let parameters =
+            self.parameters.iter().map(|(key, value)| json!({"ParameterKey": key, "ParameterValue": value}));
         let tags = (author == Owner::Eksctl).then(|| json!({"Key": "alpha.eksctl.io/cluster-name", "Value": "shop"}));
         json!({
             "StackName": name,

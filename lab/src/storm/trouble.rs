@@ -73,7 +73,12 @@ pub(super) struct Trouble {
 
 impl Trouble {
     pub(super) fn roll(cluster: &Cluster, dice: &mut Dice) -> Self {
-        let mut trouble = Self { faults: circumstances(cluster, dice), runs: vec![(0, 0)], aborts: Vec::new(), is_mild: dice.one_in(3) };
+        let mut trouble = Self {
+            faults: circumstances(cluster, dice),
+            runs: vec![(0, 0)],
+            aborts: Vec::new(),
+            is_mild: dice.one_in(3),
+        };
         trouble.faults.extend((0..dice.within(2..=10)).map(|_| hiccup(dice)));
         trouble.runs.extend(dice.one_in(4).then(|| (dice.within(0..=600), 0)));
         if !trouble.is_mild {
@@ -99,7 +104,9 @@ impl Trouble {
                 let all = groups.chain(cluster.addons.iter().map(|addon| addon.name)).map(Some).chain([None]);
                 self.faults.push(json!({"updateFails": {"of": dice.among(all).flatten(), "code": "Unknown", "message": "Simulated fault"}}));
             }
-            6 => self.faults.push(json!({"taskFails": {"error": "Runtime.OutOfMemory", "after": dice.within(0..=cluster.hops() * 45)}})),
+            6 => self.faults.push(
+                json!({"taskFails": {"error": "Runtime.OutOfMemory", "after": dice.within(0..=cluster.hops() * 45)}}),
+            ),
             _ => self.faults.extend(meddling(second, cluster, dice)),
         }
     }
@@ -107,7 +114,12 @@ impl Trouble {
 
 /// How this account and its AWS are, from start to end.
 fn circumstances(cluster: &Cluster, dice: &mut Dice) -> Vec<Value> {
-    let mut faults: Vec<_> = READINGS.iter().filter(|(_, odds)| dice.one_in(*odds)).map(|(it, _)| json!({*it: true})).collect();
+    let mut faults: Vec<_> =
+        READINGS.iter().filter(|(_, odds)| dice.one_in(*odds)).map(|(it, _)| json!({*it: true})).collect();
+    // Under both, EKS would refuse every hop of a cluster with a custom group, whoever asked.
+    if faults.iter().any(|it| it["strictNodeLag"] == true) {
+        faults.retain(|it| it.get("staleGroupVersion").is_none());
+    }
     let bad_image = Image::Ubuntu.id(Minor(dice.within(cluster.version.0 + 1..=cluster.target.0)), 1);
     let others = [
         (2, json!({"staleApiServer": {"servers": dice.within(2..=3), "seconds": dice.within(30..=240)}})),
@@ -142,13 +154,23 @@ fn passing_error(action: &str, dice: &mut Dice) -> &'static str {
 fn hiccup(dice: &mut Dice) -> Value {
     let ((action, after), times) = (call(dice), dice.within(1..=3));
     match dice.within(0..=9) {
-        0 | 1 => json!({"error": {"action": action, "code": passing_error(action, dice), "after": after, "times": times}}),
+        0 | 1 => {
+            json!({"error": {"action": action, "code": passing_error(action, dice), "after": after, "times": times}})
+        }
         // The first plan gives a Kubernetes API that drops its connections only three more tries.
-        2 | 3 if !action.starts_with("kubernetes:") || action == "kubernetes:patch" => json!({"lostReply": {"action": action, "times": times}}),
+        2 | 3 if !action.starts_with("kubernetes:") || action == "kubernetes:patch" => {
+            json!({"lostReply": {"action": action, "times": times}})
+        }
         2..=5 => json!({"killed": {"action": action, "after": after}}),
-        6 => json!({"runsTwice": {"function": dice.pick(stepup_cli::FUNCTIONS).0, "after": dice.pick([0, 0, 1, 4]), "times": dice.pick([1, 100])}}),
-        7 | 8 => json!({"staleRead": {"action": dice.pick(EVENTUALLY_CONSISTENT), "seconds": dice.within(2..=30), "after": dice.within(0..=3), "times": dice.within(1..=6)}}),
-        _ => json!({"runsTwice": {"function": dice.pick(["trigger-update", "update-addon", "update-nodegroup"]), "times": 100}}),
+        6 => {
+            json!({"runsTwice": {"function": dice.pick(stepup_cli::FUNCTIONS).0, "after": dice.pick([0, 0, 1, 4]), "times": dice.pick([1, 100])}})
+        }
+        7 | 8 => {
+            json!({"staleRead": {"action": dice.pick(EVENTUALLY_CONSISTENT), "seconds": dice.within(2..=30), "after": dice.within(0..=3), "times": dice.within(1..=6)}})
+        }
+        _ => {
+            json!({"runsTwice": {"function": dice.pick(["trigger-update", "update-addon", "update-nodegroup"]), "times": 100}})
+        }
     }
 }
 
@@ -167,11 +189,16 @@ fn meddling(second: u32, cluster: &Cluster, dice: &mut Dice) -> Option<Value> {
             Some(call("eks:UpdateNodegroupVersion", json!({"clusterName": "shop", "nodegroupName": group.name})))
         }
         2 => dice.among(cluster.addons.iter().filter(|addon| addon.owner == Owner::Nobody)).map(|addon| {
-            call("eks:UpdateAddon", json!({"clusterName": "shop", "addonName": addon.name, "resolveConflicts": "PRESERVE"}))
+            call(
+                "eks:UpdateAddon",
+                json!({"clusterName": "shop", "addonName": addon.name, "resolveConflicts": "PRESERVE"}),
+            )
         }),
         3 => {
-            let template = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": second.to_string()}}});
-            let (kind, name) = dice.pick([("DaemonSet", "kube-proxy"), ("DaemonSet", "aws-node"), ("Deployment", "coredns")]);
+            let template =
+                json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": second.to_string()}}});
+            let (kind, name) =
+                dice.pick([("DaemonSet", "kube-proxy"), ("DaemonSet", "aws-node"), ("Deployment", "coredns")]);
             let manifest = json!({"kind": kind, "metadata": {"name": name, "namespace": "kube-system"}, "spec": {"template": template}});
             Some(json!({"outsideApply": {"second": second, "manifest": manifest}}))
         }

@@ -7,8 +7,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_core::{
     custom::TemplateRef,
     error::{Class, Result},
-    live::{Configuration, 
-        Addon, Cluster, Endpoint, Exposure, Fault, Market, Nodegroup, Status, Strategy, Tags, Update, UpdateStatus,
+    live::{
+        Addon, Cluster, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup, Status, Strategy, Tags, Update,
+        UpdateStatus,
     },
     offers::{Catalogue, ClusterVersion, Publisher},
     version::{AddonVersion, Minor},
@@ -91,7 +92,7 @@ pub(super) fn addon(addon: sdk::Addon) -> Result<Addon> {
         status: status(addon.status)?,
         issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
         service_account_role_arn: addon.service_account_role_arn,
- configuration: addon.configuration_values.filter(|values| !values.is_empty()).map(Configuration),
+        configuration: addon.configuration_values.filter(|values| !values.is_empty()).map(Configuration),
         tags: tags(addon.tags),
     })
 }

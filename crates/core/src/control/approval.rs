@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::Signal;
 use crate::{
-    text::fingerprint,
     change::Change,
     names::PlanHash,
     plan::Plan,
     run::{Root, Run},
+    text::fingerprint,
     version::Minor,
 };
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    text::fingerprint,
     result::{Outcome, RunResult},
     run::{Root, Run},
+    text::fingerprint,
 };
 
 /// A week, less what lets the seventh nightly tick count although it ends a little sooner.

@@ -18,11 +18,32 @@ const SEEDS: &[&str] = &[
     r#"{"cluster": "a", "targetVersion": "current", "freezes": [{"from": "2026-12-20", "until": "2027-01-02T00:00:00Z"}], "soakMinutes": 5}"#,
 ];
 
-const TOKENS: &[&str] =
-    &["", "0", "9", "-", "9999", "99999999999999999999", "1e308", ".", ":", " ", "*", "é", "\\u0000", "\\u001b", "\\n", "24", "null", "[]", "{}"];
+const TOKENS: &[&str] = &[
+    "",
+    "0",
+    "9",
+    "-",
+    "9999",
+    "99999999999999999999",
+    "1e308",
+    ".",
+    ":",
+    " ",
+    "*",
+    "é",
+    "\\u0000",
+    "\\u001b",
+    "\\n",
+    "24",
+    "null",
+    "[]",
+    "{}",
+];
 
 fn is_fit_to_show(finding: &Finding) -> bool {
-    [&finding.message, &finding.remedy].iter().all(|text| (1..=2_000).contains(&text.len()) && !text.contains(char::is_control))
+    [&finding.message, &finding.remedy]
+        .iter()
+        .all(|text| (1..=2_000).contains(&text.len()) && !text.contains(char::is_control))
 }
 
 proptest! {
@@ -47,5 +68,8 @@ fn a_request_past_the_limits_gets_one_finding() {
     let refusal = |images| Vec::from_iter(with(images).unwrap_err().into_iter().map(|finding| finding.message));
     assert!(with("x".repeat(65_000).into()).is_ok());
     assert_eq!(refusal("x".repeat(65_536).into()), ["The request is larger than 64 KiB."]);
-    assert_eq!(refusal((0..16).fold(json!(0), |it, _| json!([it]))), ["The request is nested more than 16 levels deep."]);
+    assert_eq!(
+        refusal((0..16).fold(json!(0), |it, _| json!([it]))),
+        ["The request is nested more than 16 levels deep."]
+    );
 }

@@ -21,6 +21,7 @@ pub(super) fn excess(request: &Value) -> Option<Finding> {
 }
 
 fn is_deeper_than(value: &Value, levels: usize) -> bool {
-    let mut inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
+    let mut inner =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
     inner.any(|value| levels == 0 || is_deeper_than(value, levels - 1))
 }

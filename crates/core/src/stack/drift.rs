@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{Nest, Obstacle, edit::Place, evaluate::Template, tasks::followers};
 use crate::{
     custom::TemplateVersion,
-    text::fingerprint,
     names::{LogicalId, SubnetId},
+    text::fingerprint,
     text::listed,
 };
 

@@ -124,7 +124,9 @@ impl<'a> Template<'a> {
                 text.split(glue.as_str()).collect()
             }
             ("Select", [Value::String(index), Value::Array(items)]) => items.get(index.parse::<usize>().ok()?)?.clone(),
-            ("Base64", _) => argument.as_str().filter(|it| self.spend(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into(),
+            ("Base64", _) => {
+                argument.as_str().filter(|it| self.spend(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into()
+            }
             ("ImportValue", _) => self.stack.exports.get(argument.as_str()?)?.as_str().into(),
             ("Equals", [Value::String(left), Value::String(right)]) => (left == right).into(),
             ("Not", [Value::Bool(flag)]) => (!flag).into(),

@@ -155,7 +155,11 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Span), granit_parser::ScanEr
     }
 
     fn check_limits(&self, depth: usize) -> Result<(), String> {
-        let limits = [(depth, DEPTH_MAX, "levels"), (self.nodes, NODES_MAX, "values"), (self.bytes, EXPANDED_BYTES_MAX, "bytes in aliases")];
+        let limits = [
+            (depth, DEPTH_MAX, "levels"),
+            (self.nodes, NODES_MAX, "values"),
+            (self.bytes, EXPANDED_BYTES_MAX, "bytes in aliases"),
+        ];
         let broken = limits.into_iter().find(|(count, limit, _)| count > limit);
         broken.map_or(Ok(()), |(_, limit, what)| Err(format!("it has more than {limit} {what}")))
     }

@@ -141,7 +141,9 @@ impl State {
     fn exits(&self) -> Vec<Exit> {
         let rules = match self {
             Self::Choice { choices, .. } => (0..choices.len()).map(Exit::Choice).collect(),
-            Self::Task(task) => (0..task.retry.len()).map(Exit::Retry).chain((0..task.catch.len()).map(Exit::Catch)).collect(),
+            Self::Task(task) => {
+                (0..task.retry.len()).map(Exit::Retry).chain((0..task.catch.len()).map(Exit::Catch)).collect()
+            }
             _ => Vec::new(),
         };
         [rules, vec![Exit::Plain]].concat()

@@ -154,8 +154,8 @@ impl Execution {
                 };
                 let cause = text(cause, cause_path)?.chars().take(CAUSE_CHARS_MAX).collect();
                 let error = text(error, error_path)?;
- self.take(Exit::Plain);
- return Err(FunctionError { error, cause });
+                self.take(Exit::Plain);
+                return Err(FunctionError { error, cause });
             }
             State::Task(task) => return self.call(task, &scope).map(Some),
         }
@@ -217,10 +217,12 @@ impl Execution {
         {
             *used += 1;
             self.phase = Phase::Retrying(second + delay);
- self.take(Exit::Retry(index));
+            self.take(Exit::Retry(index));
             return Ok(());
         }
-        let Some((index, catcher)) = task.catch.iter().enumerate().find(|(_, it)| matches(&it.error_equals, &error.error)) else {
+        let Some((index, catcher)) =
+            task.catch.iter().enumerate().find(|(_, it)| matches(&it.error_equals, &error.error))
+        else {
             return Err(error);
         };
         let output = match &catcher.result_path {

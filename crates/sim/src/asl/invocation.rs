@@ -20,7 +20,8 @@ impl<F: Functions> Runner<F> {
         let mut world = self.world.lock();
         (world.acting, world.function) = (None, None);
         if let Some(run) = run {
-            *self.changes.entry(run.0).or_default() += world.writes.iter().skip(earlier_writes).filter(is_change).count();
+            *self.changes.entry(run.0).or_default() +=
+                world.writes.iter().skip(earlier_writes).filter(is_change).count();
         }
         let (state, function) = (state.to_owned(), name.to_owned());
         self.steps.push(Step { second: world.second, state, function, outcome: outcome.clone() });

@@ -141,7 +141,9 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     let drops_configuration = world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
     if let (Effect::Made(_), Some(addon)) = (&effect, world.state.addon_mut(call.input.text("/addonName"))) {
         // Left out, the role is dropped while the other settings stay.
-        addon.rest.retain(|key, _| key != "serviceAccountRoleArn" && !(drops_configuration && key == "configurationValues"));
+        addon
+            .rest
+            .retain(|key, _| key != "serviceAccountRoleArn" && !(drops_configuration && key == "configurationValues"));
         let sent = ["serviceAccountRoleArn", "configurationValues", "podIdentityAssociations"];
         addon.rest.extend(sent.into_iter().filter_map(|key| Some((key.to_owned(), call.input.get(key)?.clone()))));
     }

@@ -58,7 +58,8 @@ impl Listings {
 fn select(world: &World, key: &Key, request: &Request<Bytes>) -> Result<Vec<String>, Refusal> {
     let selector = parameter(request, "labelSelector").unwrap_or_default();
     let terms: Option<Vec<_>> = selector.split(',').filter(|it| !it.is_empty()).map(|it| it.split_once('=')).collect();
-    let terms = terms.map_or_else(|| refuse("BadRequest", "the simulator knows only selectors of the form key=value"), Ok)?;
+    let terms =
+        terms.map_or_else(|| refuse("BadRequest", "the simulator knows only selectors of the form key=value"), Ok)?;
     let is_selected = |object: &Value| terms.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
     Ok(match key.resource.as_str() {
         "pods" => {

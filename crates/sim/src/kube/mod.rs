@@ -68,14 +68,22 @@ fn is_eviction(request: &Request<Bytes>) -> bool {
     request.uri().path().ends_with("/eviction")
 }
 
-fn serve(world: &mut World, server: u8, caller: Caller, request: &Request<Bytes>, body: &Value) -> Result<String, Refusal> {
+fn serve(
+    world: &mut World,
+    server: u8,
+    caller: Caller,
+    request: &Request<Bytes>,
+    body: &Value,
+) -> Result<String, Refusal> {
     let verb = verb_of(request);
     let Some(key) = key_of(request) else {
         let is_version = verb == "get" && request.uri().path() == "/version";
         return if is_version { Ok(version(world, server).to_string()) } else { not_served() };
     };
     if (verb, key.resource.as_str()) == ("create", "selfsubjectaccessreviews") {
-        return Ok(json!({"status": {"allowed": review(world, caller, &body["spec"]["resourceAttributes"])}}).to_string());
+        return Ok(
+            json!({"status": {"allowed": review(world, caller, &body["spec"]["resourceAttributes"])}}).to_string()
+        );
     }
     let (segments, Key { namespace, name, .. }) = (segments(request), &key);
     let group = segments.get(1).filter(|_| request.uri().path().starts_with("/apis/")).map_or("", String::as_str);

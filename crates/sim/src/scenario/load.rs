@@ -120,10 +120,18 @@ pub fn read_object(bytes: &[u8]) -> Result<Map<String, Value>, String> {
     // Room for a file of the largest size that is all pods.
     let budget = serde_saphyr::budget! { max_nodes: 4_000_000, max_events: 8_000_000 };
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget };
-    match serde_saphyr::from_str_with_options(&text, options).map_err(|error| error.to_string())? {
+    match serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error.to_string()))? {
         Value::Object(members) => Ok(members),
         _ => Err("the file must hold one YAML or JSON object, with keys such as `cluster`".to_owned()),
     }
+}
+
+/// The parser tells of its limits in its own terms.
+fn explain(error: &str) -> String {
+    if ["budget breached", "limit exceeded"].iter().any(|sign| error.contains(sign)) {
+        return "the file is past the limits on nesting and aliases; keep to 64 levels, and write out what aliases repeat".to_owned();
+    }
+    error.to_owned()
 }
 
 /// Turns serde's list of every expected key into the one that was probably meant.
@@ -173,6 +181,22 @@ mod tests {
             for bytes in [text.as_bytes(), windows.as_bytes(), &utf16] {
                 assert_eq!(serde_json::to_value(Scenario::from_bytes(bytes).unwrap()).unwrap(), expected);
             }
+        }
+    }
+
+    #[test]
+    fn what_is_too_large_or_too_deep_is_refused() {
+        let level = |n: usize| format!("\n  - &a{n} [{}]", vec![format!("*a{}", n - 1); 10].join(", "));
+        let bomb = |seed: &str| format!("kubernetes:\n  - &a0 {seed}{}", (1..12).map(level).collect::<String>());
+        for (extra, expected) in [
+            (format!("about: {}", "x".repeat(Scenario::BYTES_MAX)), "larger than 16 MiB"),
+            (format!("kubernetes: {}{}", "[".repeat(100_000), "]".repeat(100_000)), "limits"),
+            (format!("kubernetes: {}{}", "[".repeat(65), "]".repeat(65)), "limits"),
+            (bomb("x"), "limits"),
+            (bomb(&"x".repeat(1 << 20)), "limits"),
+        ] {
+            let error = Scenario::from_bytes(format!("{SMALLEST}{extra}").as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
         }
     }
 

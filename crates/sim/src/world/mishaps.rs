@@ -27,7 +27,9 @@ impl World {
             Fault::Error { action, code, times, after } if action == attempted => is_due(after, times).then_some(code),
             _ => None,
         });
-        due.map_or(Ok(()), |code| refuse(code, if code.contains("Throttl") { "Rate exceeded" } else { "Simulated fault" }))
+        due.map_or(Ok(()), |code| {
+            refuse(code, if code.contains("Throttl") { "Rate exceeded" } else { "Simulated fault" })
+        })
     }
 
     /// Ends a call that has taken effect. Says whether its caller gets the reply.

@@ -274,6 +274,13 @@ impl World {
     pub(crate) fn export(&self) -> Value {
         let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
         let parameters = self.state.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
-        to_json(&Scenario { now: self.now(), deliveries: Vec::new(), then_run_again: false, kubernetes, parameters, ..self.state.clone() })
+        to_json(&Scenario {
+            now: self.now(),
+            deliveries: Vec::new(),
+            then_run_again: false,
+            kubernetes,
+            parameters,
+            ..self.state.clone()
+        })
     }
 }

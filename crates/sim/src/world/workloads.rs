@@ -177,7 +177,14 @@ impl World {
         let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
         let nodes = first.unwrap_or_else(|| in_turns(eligible.filter(is_open)));
         let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1).min(100_000);
-        nodes.into_iter().map(Some).cycle().chain(std::iter::repeat(None)).zip(0..replicas).map(|(node, _)| node).collect()
+        nodes
+            .into_iter()
+            .map(Some)
+            .cycle()
+            .chain(std::iter::repeat(None))
+            .zip(0..replicas)
+            .map(|(node, _)| node)
+            .collect()
     }
 
     fn pods_of<'a>(&'a self, key: &Key, object: &'a Value) -> Vec<Pod<'a>> {
@@ -211,7 +218,8 @@ impl World {
         namespace: &'a str,
         is_wanted: impl Fn(&Value) -> bool + 'a,
     ) -> impl Iterator<Item = Cow<'a, Value>> {
-        let objects = ["daemonsets", "deployments", "pods", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it));
+        let objects =
+            ["daemonsets", "deployments", "pods", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it));
         let objects = objects.filter(move |(key, _)| namespace.is_empty() || key.namespace == namespace);
         objects.flat_map(move |(key, object)| {
             let bare = (key.resource == "pods" && is_wanted(object)).then_some(Cow::Borrowed(object));

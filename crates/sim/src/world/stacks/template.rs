@@ -100,7 +100,8 @@ impl<'a> Evaluator<'a> {
 
     pub(crate) fn check_size(&self) -> Result<(), String> {
         self.resources();
-        self.produce(0).ok_or_else(|| format!("the template's functions come to more than {} MiB", OUTPUT_BYTES_MAX >> 20))
+        self.produce(0)
+            .ok_or_else(|| format!("the template's functions come to more than {} MiB", OUTPUT_BYTES_MAX >> 20))
     }
 
     fn produce(&self, bytes: usize) -> Option<()> {
@@ -169,7 +170,8 @@ impl<'a> Evaluator<'a> {
                 let names: std::collections::BTreeSet<_> =
                     text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect();
                 for name in names.iter().filter(|name| !name.starts_with('!')) {
-                    let (variable, value) = (format!("${{{name}}}"), argument[1].get(name).cloned().or_else(|| self.reference(name))?);
+                    let (variable, value) =
+                        (format!("${{{name}}}"), argument[1].get(name).cloned().or_else(|| self.reference(name))?);
                     self.produce(text.matches(&variable).count().saturating_mul(value.as_str()?.len()))?;
                     text = text.replace(&variable, value.as_str()?);
                 }
@@ -181,7 +183,9 @@ impl<'a> Evaluator<'a> {
             }
             "Split" => argument[1].as_str()?.split(argument[0].as_str()?).collect(),
             "Select" => argument[1].get(argument[0].as_str()?.parse::<usize>().ok()?)?.clone(),
-            "Base64" => argument.as_str().filter(|it| self.produce(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into(),
+            "Base64" => {
+                argument.as_str().filter(|it| self.produce(it.len()).is_some()).map(|it| STANDARD.encode(it))?.into()
+            }
             "FindInMap" => self.evaluate(
                 texts(argument)?.iter().try_fold(&self.template["Mappings"], |map, key| map.get(key))?,
                 depth + 1,
