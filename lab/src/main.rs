@@ -46,8 +46,7 @@ fn storm(first: u64, end: u64) -> Result<ExitCode, AnyError> {
     let (next, (verdicts, received)) = (&AtomicU64::new(first), mpsc::channel());
     let mut tally = BTreeMap::new();
     thread::scope(|scope| {
-        // More threads than cores, because the SDK's own retries sleep in real time.
-        for _ in 0..2 * thread::available_parallelism()?.get() {
+        for _ in 0..thread::available_parallelism()?.get() {
             let (verdicts, runtime) = (verdicts.clone(), runtime()?);
             let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(move |it| *it < end);
             let judge = move |seed| runtime.block_on(Box::pin(weather(&generate(seed), |handlers| handlers)));

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use stepup_cli::Rehearsal;
+use stepup_cli::{InProcess, Rehearsal};
+use stepup_sim::{FunctionError, Functions, Simulator};
 use stepup_statemachine::{LEG, UPGRADE};
 
-use crate::harness::{Stage, asking, document, quick, scenario, with_fault};
+use crate::harness::{Inspect, asking, document, quick, rehearse, scenario, with_fault};
 
 /// Each Task state by name.
 fn tasks() -> impl Iterator<Item = (String, Value)> {
@@ -26,10 +27,25 @@ fn tour() -> Value {
     let call =
         json!({"second": 0, "action": "eks:UpdateAddon", "input": {"clusterName": "shop", "addonName": "coredns"}});
     let controls = json!({"approval": "once", "window": {"hours": "10:00-20:00"}, "soakMinutes": 1});
-    asking(
+    let mut document = asking(
         quick(json!({"addons": [coredns], "people": [{"does": "approve"}], "faults": [{"outsideCall": call}]})),
         controls,
-    )
+    );
+    // EKS shows the update only after a while.
+    document["deliveries"] = json!([{"second": 20, "event": {"id": "tour", "request": document["request"]}}]);
+    document
+}
+
+/// The handlers, told that their child execution has taken many steps, so that it hands back in every stage.
+struct Weary(InProcess);
+
+impl Functions for Weary {
+    async fn invoke(&self, name: &str, mut payload: Value) -> Result<Value, FunctionError> {
+        if let Some(steps) = payload.pointer_mut("/run/steps").filter(|steps| steps.as_u64() > Some(1)) {
+            *steps = 1_000.into();
+        }
+        self.0.invoke(name, payload).await
+    }
 }
 
 #[derive(Default)]
@@ -37,7 +53,12 @@ struct Coverage(BTreeMap<String, bool>);
 
 impl Coverage {
     async fn add(&mut self, document: &Value) {
-        let Stage { simulator, mut runner, .. } = Stage::new(document).await;
+        self.add_with(document, |handlers| handlers).await;
+    }
+
+    async fn add_with<F: Functions>(&mut self, document: &Value, wire: impl FnOnce(InProcess) -> F) {
+        let simulator = Simulator::start(scenario(document)).await.unwrap();
+        let mut runner = stepup_cli::runner(&simulator, wire(InProcess::new(&simulator).unwrap())).unwrap();
         let record = Rehearsal::on(&simulator, &mut runner, &scenario(document)).await.unwrap().record;
         assert!(record.result["outcome"].is_string(), "{:?} in {document}", runner.outcome(runner.runs()[0]));
         assert!(!record.result.to_string().contains("States.Runtime"), "{}", record.result);
@@ -59,15 +80,65 @@ async fn every_branch_of_both_definitions_is_taken() {
         coverage.add(&with_fault(document, failing(&name, &fatal))).await;
     }
     coverage.add(&with_fault(retried, failing("Report", &fatal))).await;
-    for document in choices() {
+    coverage.add_with(&quick(json!({})), Weary).await;
+    for document in choices().await {
         coverage.add(&document).await;
     }
     let missed: Vec<_> = coverage.0.iter().filter(|(_, is_taken)| !**is_taken).map(|(branch, _)| branch).collect();
     assert_eq!(missed, [""; 0], "of {}", coverage.0.len());
 }
 
-fn choices() -> Vec<Value> {
+/// Someone deletes the control plane's change set between its making and its execution.
+async fn change_set_deleted() -> Value {
+    let document = document("stack-shared-parameter");
+    let record = rehearse(&document).await.record;
+    let made = record.accepted()[0];
+    let input = json!({"StackName": made.input["StackName"], "ChangeSetName": made.input["ChangeSetName"]});
+    with_fault(
+        document,
+        json!({"outsideCall": {"second": made.second + 7, "action": "cloudformation:DeleteChangeSet", "input": input}}),
+    )
+}
+
+async fn choices() -> Vec<Value> {
+    let asked = |keys| asking(quick(json!({})), keys);
+    let stopped = |second| quick(json!({"people": [{"does": "stop", "second": second}]}));
+    let edited = |second, name, template| {
+        let manifest = json!({"kind": "DaemonSet", "metadata": {"name": name, "namespace": "kube-system"}, "spec": {"template": template}});
+        quick(json!({"faults": [{"outsideApply": {"second": second, "manifest": manifest}}]}))
+    };
+    let mut unsettled = asking(
+        edited(150, "aws-node", json!({"metadata": {"annotations": {"restarted": "now"}}})),
+        json!({"addons": {"*": "keep"}}),
+    );
+    unsettled["seconds"]["addon"] = 200.into();
+    let mut two_hops = asking(
+        quick(json!({"people": [{"does": "approve"}]})),
+        json!({"targetVersion": "1.36", "approval": "everyHop"}),
+    );
+    two_hops["seconds"]["insightsRefresh"] = 30.into();
+    let mut aborted = document("in-house-image");
+    (aborted["people"], aborted["thenRunAgain"]) = (json!([{"does": "abort", "second": 900}]), true.into());
+    let addon_faults = json!([
+        {"error": {"action": "eks:UpdateAddon", "code": "ResourceInUseException"}},
+        {"updateFails": {"of": "kube-proxy", "code": "Unknown", "message": "Simulated fault"}},
+    ]);
+    let built = [
+        stopped(120),
+        asking(stopped(60), json!({"window": {"hours": "20:00-23:00"}})),
+        asked(json!({"approval": true})),
+        edited(
+            50,
+            "kube-proxy",
+            json!({"spec": {"containers": [{"name": "kube-proxy", "image": "example.com/proxy:v1.34.0"}]}}),
+        ),
+        quick(json!({"addons": [{"addonName": "kube-proxy"}], "faults": addon_faults})),
+        unsettled,
+        two_hops,
+        aborted,
+        change_set_deleted().await,
+    ];
     let names =
-        "active-but-busy approval-goes-stale stack-shared-parameter ubuntu-join window-closes-mid-run trouble-passes";
-    names.split(' ').map(document).collect()
+        "active-but-busy approval-goes-stale ubuntu-join window-closes-mid-run trouble-passes insight-for-the-next-hop";
+    names.split(' ').map(document).chain(built).collect()
 }

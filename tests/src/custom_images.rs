@@ -162,5 +162,5 @@ async fn a_canary_that_ec2_does_not_list_yet_is_still_removed() {
     ];
     let record = rehearse(&faults.into_iter().fold(document("in-house-image"), with_fault)).await.record;
     record.assert_outcome("Failed");
-    assert_eq!((record.calls("ec2:RunInstances").len(), record.calls("ec2:TerminateInstances").len()), (1, 1));
+    assert!(!record.calls("ec2:TerminateInstances").is_empty() && !record.codes().contains(&"left-behind"));
 }

@@ -290,3 +290,23 @@ async fn a_change_set_that_touches_anything_unplanned_is_deleted_unexecuted() {
         (vec!["cloudformation:CreateChangeSet", "cloudformation:DeleteChangeSet"], body(&document))
     );
 }
+
+#[tokio::test]
+async fn a_lent_flag_stays_until_the_api_servers_are_known_to_agree() {
+    let fault = json!({"taskFails": {"state": "Tidy up", "error": "Runtime.OutOfMemory"}});
+    let mut stage = Stage::new(&with_fault(document("bottlerocket-stack"), fault)).await;
+    assert!(stage.run().await.codes().contains(&"left-behind"));
+    // This run has no change to make, and must still ask them before it touches the stack.
+    let writes = stage.simulator.writes().len();
+    let again = stage
+        .runner
+        .start(stepup_cli::UPGRADE_MACHINE, json!({"cluster": "shop", "targetVersion": "current"}))
+        .unwrap();
+    let earlier = stage.runner.steps().len();
+    let record = stage.finish(again).await;
+    record.assert_outcome("UpToDate");
+    assert!(
+        stage.runner.steps()[earlier..].iter().any(|step| step.function == "verify-version")
+            && record.writes.len() > writes
+    );
+}

@@ -1,8 +1,11 @@
 //! Running the shipped definitions and the real handlers against the simulator, in this process.
 
+use std::time::Duration;
+
 use aws_config::BehaviorVersion;
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
-use aws_types::{SdkConfig, region::Region};
+use aws_smithy_async::rt::sleep::{AsyncSleep, Sleep};
+use aws_types::{SdkConfig, region::Region, sdk_config::StalledStreamProtectionConfig};
 use serde_json::{Value, json};
 use stepup_core::error::Class;
 use stepup_sim::{Error, FunctionError, Functions, Runner, Simulator};
@@ -55,8 +58,22 @@ pub(crate) fn config(simulator: &Simulator, access_key_id: &str) -> SdkConfig {
         .endpoint_url(simulator.endpoint())
         .credentials_provider(SharedCredentialsProvider::new(credentials))
         .http_client(aws_smithy_http_client::Builder::new().build_http())
+        .sleep_impl(NoBackoff)
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .behavior_version(BehaviorVersion::latest())
         .build()
+}
+
+/// Skips the SDK's pauses between attempts and keeps its timeouts. Their jitter, in real time, would decide which of
+/// several calls meets a fault, and a rehearsal would not repeat itself.
+#[derive(Debug)]
+struct NoBackoff;
+
+impl AsyncSleep for NoBackoff {
+    fn sleep(&self, duration: Duration) -> Sleep {
+        const TIMEOUT_MIN: Duration = Duration::from_secs(3);
+        if duration < TIMEOUT_MIN { Sleep::new(async {}) } else { Sleep::new(tokio::time::sleep(duration)) }
+    }
 }
 
 /// The functions' handlers, called directly.

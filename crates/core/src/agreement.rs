@@ -10,7 +10,7 @@ use crate::{
     change::Resource,
     error::Error,
     finding::{Code, Finding},
-    live::Update,
+    live::{Update, UpdateStatus},
     result::Outcome,
     run::Run,
     text::spoken,
@@ -71,6 +71,19 @@ pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Times
 pub fn heed_control_plane(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
     let mut elsewhere = running.iter().filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
     elsewhere.next().into_iter().for_each(|other| run.stop(Outcome::Failed, [overtaken(planned, other)]));
+}
+
+/// Whether the control plane has moved so lately that its API servers may still disagree.
+pub(crate) fn is_in_doubt(cluster_updates: &[Update], now: Timestamp) -> bool {
+    cluster_updates
+        .iter()
+        .any(|it| it.version.is_some() && now.duration_since(it.created) < SignedDuration::from_hours(24))
+}
+
+/// For a run that is ending: whether anything may be changed, given all of the control plane's updates.
+pub fn is_settled(run: &Run, live: Minor, cluster_updates: &[Update], now: Timestamp) -> bool {
+    let is_moving = cluster_updates.iter().any(|update| update.status == UpdateStatus::InProgress);
+    !is_moving && (run.agreed_on == Some(live) || !is_in_doubt(cluster_updates, now))
 }
 
 fn overtaken(planned: Minor, other: Minor) -> Finding {

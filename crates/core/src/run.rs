@@ -63,6 +63,9 @@ pub struct Run {
     pub doubting_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub streak: Option<Streak>,
+    /// The version on which the API servers last agreed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agreed_on: Option<Minor>,
     /// The leg's kube-proxy change, as confirmed just before it is made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<Change>,
@@ -177,6 +180,7 @@ impl Run {
             refreshing_since: None,
             doubting_since: None,
             streak: None,
+            agreed_on: None,
             kube_proxy: None,
             ticket: None,
             soaking_since: None,

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use stepup_core::{
+    agreement,
     canary::{self, InstanceState},
+    change::Resource,
     debts::Debts,
     error::Result,
     result::Outcome,
@@ -15,7 +17,7 @@ use stepup_core::{
     stacking::{self, Purpose},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{Deployment, Event, Intent, Stacker, Turn};
+use stepup_step::{Access, Deployment, Event, Intent, Stacker, Turn};
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 /// What is still there after this is named in the result, and left to the next run.
@@ -99,7 +101,12 @@ async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<
     Ok(state)
 }
 
-/// One stack at a time. A stack that will not take the update keeps its loan, which the result then names.
+async fn is_settled(access: &Access, run: &Run, now: Timestamp) -> Result<bool> {
+    let updates = access.eks.updates(&Resource::ControlPlane).await?;
+    Ok(agreement::is_settled(run, access.cluster().await?.version, &updates, now))
+}
+
+/// One stack at a time. A loan that cannot be repaid now stays, and the result names it.
 async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
     if let Some(mut ticket) = run.ticket.take() {
         match stacker.advance(&mut ticket, "ForceUpdateEnabled", Intent::Execute).await? {
@@ -112,6 +119,9 @@ async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -
             }
         }
         return Ok(State::UnderWay);
+    }
+    if stacker.ledger.journal.debts.loans.is_empty() || !is_settled(stacker.operator, run, now).await? {
+        return Ok(State::Tidy);
     }
     let mut state = State::Tidy;
     let stacks: BTreeSet<_> = stacker.ledger.journal.debts.loans.iter().map(|loan| loan.stack.clone()).collect();

@@ -21,6 +21,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
         Verdict::Agreed { note } => {
             run.say(note);
+            run.agreed_on = Some(planned);
             run.then(Next::Done)
         }
         Verdict::NotYet { streak, note } => {

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -33,12 +34,13 @@ PATIENCE_SECONDS = 300
 
 
 def mend_moto(host: Host, patches: ExitStack) -> None:
-    """Puts it on the simulator's clock, and fills two gaps in what it does of AWS."""
+    """Puts it on the simulator's clock, and fills three gaps in what it does of AWS."""
 
     def now() -> str:
         return host.now().isoformat()
 
     def as_api_names(_task: object, parameters: Json, **_names: str) -> None:
+        parameters["name"] = str(uuid.uuid4())
         parameters["input"] = json.dumps(parameters.pop("Input"))
         parameters["stateMachineArn"] = parameters.pop("StateMachineArn")
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from difflib import unified_diff
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ OLD, NEW = "1.33", "1.34"
 SCENARIO = {
     "request": {"cluster": "shop", "targetVersion": NEW, "addons": {"vpc-cni": "latest"}},
     "cluster": {"name": "shop", "version": OLD},
+    "addonVersions": {"coredns": {version: ["v1.13.2-eksbuild.19", "v1.11.4-eksbuild.48"] for version in [OLD, NEW]}},
     "absentAddons": ["kube-proxy", "coredns", "vpc-cni"],
 }
 MANIFESTS = list(yaml.safe_load_all(Path(__file__).with_name("workloads.yaml").read_text()))
@@ -62,7 +64,10 @@ def roll_out(api: Api) -> None:
 def written(api: Api) -> str:
     """All that the workloads' owner wrote, with the API server's defaults."""
     objects = [api.call("GET", path_of(workload)) for workload in WORKLOADS]
-    return json.dumps([[it["spec"], it["metadata"].get("labels"), it["metadata"].get("annotations")] for it in objects])
+    for it in objects:
+        # The API server's own count of changes.
+        it["metadata"].get("annotations", {}).pop("deprecated.daemonset.template.generation", None)
+    return json.dumps([[it["spec"], it["metadata"].get("labels"), it["metadata"].get("annotations")] for it in objects], indent=1)
 
 
 def hold_then_pass(steps: Iterator[Json], plane: ControlPlane) -> float:
@@ -94,7 +99,8 @@ def upgrade(host: Host, plane: ControlPlane) -> float:
     ]:
         expected = expected.replace(old, new)
     result = host.order("record")["record"]["result"]
-    require(written(plane.api) == expected, f"{result['summary']}\n found: {written(plane.api)}\nwanted: {expected}")
+    differences = unified_diff(expected.splitlines(), written(plane.api).splitlines())
+    require(written(plane.api) == expected, "\n".join([result["summary"], *differences]))
     # Nothing replaces these nodes, so the result must count every one, from both pages.
     is_counted = any(
         f" and {NODES - 10} more" in it["message"] for it in result["findings"] if it["resource"] == "nodes"

@@ -34,7 +34,7 @@ OTHER_CALLS: dict[str, Json] = {
 
 
 def other_exchanges() -> list[Json]:
-    with hosting(scenario("up-to-date", {"noAccessEntry": "reader"})) as host:
+    with hosting(scenario("reference", {"noAccessEntry": "reader"})) as host:
         host.order("overhear")
         for action, parameters in OTHER_CALLS.items():
             service, operation = split(action)

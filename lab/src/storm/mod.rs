@@ -37,6 +37,8 @@ pub fn generate(seed: u64) -> Value {
     json!({
         "about": format!("The storm of seed {seed}."),
         "seed": seed,
+        // The SDK has one allowance of retries for each region in a process, which storms must not share.
+        "region": format!("us-storm-{seed}"),
         "request": request,
         "cluster": {"name": "shop", "version": cluster.version.to_string()},
         "nodegroups": cluster.nodegroups(),

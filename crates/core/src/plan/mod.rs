@@ -13,7 +13,7 @@ pub mod workloads;
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
@@ -26,6 +26,7 @@ pub use self::{
     vetting::Vetting,
 };
 use crate::{
+    agreement,
     change::{Change, Resource},
     control::Controls,
     error::{Class, Error},
@@ -102,9 +103,9 @@ impl Inputs<'_> {
 pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     let Inputs { request, route, snapshot, now, .. } = inputs;
     let mut draft = Draft::new(route);
-    // Servers may still disagree after someone else's update, and the next one must not start before they agree.
-    let is_recent = |update: &Update| now.duration_since(update.created) < SignedDuration::from_hours(24);
-    if route.target > route.from && inputs.cluster_updates.iter().any(|it| it.version.is_some() && is_recent(it)) {
+    // Neither the next hop nor putting a lent flag back may start before the API servers agree.
+    let has_work = route.target > route.from || !inputs.journal.debts.loans.is_empty();
+    if has_work && agreement::is_in_doubt(inputs.cluster_updates, now) {
         draft.visit(route.from);
     }
     workloads::plan(inputs, &mut draft);

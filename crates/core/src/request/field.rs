@@ -28,7 +28,9 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn problem(&self, cause: impl Display, fix: impl Display) -> Box<Finding> {
-        let shown = clipped(&self.value.to_string(), 120);
+        // JSON leaves some control characters as they are.
+        let escaped = |c: char| if c.is_control() { c.escape_unicode().to_string() } else { c.to_string() };
+        let shown: String = clipped(&self.value.to_string(), 120).chars().map(escaped).collect();
         Code::InvalidRequest.blocker(&self.path, format!("{} is {shown}, {cause}.", self.path), fix).into()
     }
 

@@ -63,6 +63,12 @@ proptest! {
 }
 
 #[test]
+fn control_characters_are_shown_escaped() {
+    let findings = parse(&json!({"cluster": "\u{7f}\u{9b}", "targetVersion": "next"}), &home()).unwrap_err();
+    assert!(findings[0].message.contains(r"\u{7f}\u{9b}"), "{findings:?}");
+}
+
+#[test]
 fn a_request_past_the_limits_gets_one_finding() {
     let with = |images: Value| parse(&json!({"cluster": "a", "targetVersion": "next", "denyImages": images}), &home());
     let refusal = |images| Vec::from_iter(with(images).unwrap_err().into_iter().map(|finding| finding.message));

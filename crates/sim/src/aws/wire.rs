@@ -153,7 +153,8 @@ fn path_members(route: &str, request: &Request<Bytes>) -> Option<Value> {
                 members[name.trim_end_matches('+')] = segments.by_ref().collect::<Vec<_>>().join("/").into();
             }
             Some(name) => members[name] = segments.next()?.into(),
-            None => segments.next().filter(|segment| segment == part).map(drop)?,
+            // Some clients leave out a final slash.
+            None => (segments.next().unwrap_or_default() == part).then_some(())?,
         }
     }
     (request.method() == method && segments.next().is_none()).then_some(members)
