@@ -145,3 +145,24 @@ async fn an_error_while_starting_a_group_still_follows_the_others_to_their_end()
     assert_eq!(record.result["changes"].as_array().unwrap().last().unwrap()["status"], "done");
     assert_eq!(record.world["nodegroups"][0]["version"], "1.35");
 }
+
+#[tokio::test]
+async fn a_control_plane_that_someone_sends_back_during_the_last_roll_is_no_success() {
+    let whole = rehearse(&quick(json!({}))).await.record;
+    let input = json!({"name": "shop", "version": "1.34"});
+    let call = json!({"second": whole.accepted().pop().unwrap().second + 1, "action": "eks:UpdateClusterVersion", "input": input});
+    let mut document = quick(json!({"faults": [{"outsideCall": call}]}));
+    document["seconds"]["node"] = 10.into();
+    let record = rehearse(&document).await.record;
+    assert_eq!((&record.result["outcome"], record.codes()[0]), (&json!("Failed"), "changed-meanwhile"));
+}
+
+#[tokio::test]
+async fn a_stale_last_look_does_not_make_a_finished_run_incomplete() {
+    let mut counted = Stage::new(&quick(json!({}))).await;
+    counted.simulator.overhear();
+    counted.run().await;
+    let reads = counted.simulator.overhear().iter().filter(|it| it.action == "eks:DescribeNodegroup").count();
+    let stale = json!({"action": "eks:DescribeNodegroup", "seconds": 300, "after": reads - 1, "times": 1});
+    rehearse(&quick(json!({"faults": [{"staleRead": stale}]}))).await.record.assert_outcome("Upgraded");
+}

@@ -54,7 +54,7 @@ pub struct Violation {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exchange {
-    action: String,
+    pub action: String,
     /// AWS's parameters or, for Kubernetes, the caller's groups and the body.
     input: Value,
     method: String,

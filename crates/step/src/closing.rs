@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use stepup_core::{
+    agreement,
+    change::Resource,
     error::{Error, Result},
     journal::Journal,
     live::Snapshot,
@@ -49,13 +51,19 @@ impl Seen {
         Ok(())
     }
 
-    async fn read_cluster(&mut self, deployment: &Deployment, run: &Run) -> Result<()> {
+    async fn read_cluster(&mut self, deployment: &Deployment, run: &mut Run) -> Result<()> {
         let reader = deployment.reader(run).await?;
-        if self.plan.is_none() {
+        let Some(plan) = &self.plan else {
             self.control_plane = reader.eks.cluster().await?.map(|cluster| cluster.version);
             return Ok(());
-        }
+        };
+        // Someone may have sent the control plane elsewhere since the last change began.
+        let may_succeed = run.ending.is_none() && !plan.legs.is_empty();
+        let running = if may_succeed { reader.running_updates(&Resource::ControlPlane).await? } else { Vec::new() };
         let cluster = reader.cluster().await?;
+        if may_succeed {
+            agreement::heed_control_plane(run, plan.target, cluster.version, &running);
+        }
         self.control_plane = Some(cluster.version);
         self.live = Some(reader.snapshot(cluster).await?);
         Ok(())

@@ -1,7 +1,12 @@
 //! Ends every run: judges it by the live cluster, stores the report and releases the lock.
 
 use serde::Serialize;
-use stepup_core::{error::Result, finding::Code, notice::Audience, result::RunResult};
+use stepup_core::{
+    error::{Class, Result},
+    finding::Code,
+    notice::Audience,
+    result::RunResult,
+};
 use stepup_step::{Deployment, Event, Records, Seen};
 
 /// What the definition's last states need.
@@ -31,6 +36,10 @@ pub async fn handle(
         return Err(passing.clone());
     }
     let mut result = seen.conclude(&run, &input, now);
+    let doubt = result.contradiction().map(|it| Class::Transient.error(format!("{it} does not show its change yet")));
+    if let Some(doubt) = doubt.filter(|doubt| attempt.may_retry(doubt)) {
+        return Err(doubt);
+    }
     if let Some(records) = &seen.records {
         match file(records, &mut result).await {
             Err(error) if attempt.may_retry(&error) => return Err(error),

@@ -19,10 +19,10 @@ def upgrade(host: Host, version: str, flags: list[str]) -> None:
     app(["shop", version, host.about["region"], "--no-interactive", *flags], standalone_mode=False)
 
 
-def group_versions() -> set[str]:
+def of_groups(member: str) -> set[str]:
     eks = boto3.client("eks")
     names = eks.list_nodegroups(clusterName="shop")["nodegroups"]
-    return {eks.describe_nodegroup(clusterName="shop", nodegroupName=name)["nodegroup"]["version"] for name in names}
+    return {eks.describe_nodegroup(clusterName="shop", nodegroupName=name)["nodegroup"][member] for name in names}
 
 
 def main() -> None:
@@ -34,9 +34,10 @@ def main() -> None:
             for version in versions:
                 upgrade(host, version, flags)
         reported = host.now() - began
-        while group_versions() != {versions[-1]}:
-            if (host.advance(5) - began).days:
+        while of_groups("version") != {versions[-1]}:
+            if not of_groups("status") & {"UPDATING"}:
                 raise RuntimeError("eksupgrade did not bring the groups to the target")
+            host.advance(5)
         print(json.dumps({"reported": reported.seconds, "finished": (host.now() - began).seconds}))
 
 

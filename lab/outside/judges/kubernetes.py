@@ -67,7 +67,9 @@ def written(api: Api) -> str:
     for it in objects:
         # The API server's own count of changes.
         it["metadata"].get("annotations", {}).pop("deprecated.daemonset.template.generation", None)
-    return json.dumps([[it["spec"], it["metadata"].get("labels"), it["metadata"].get("annotations")] for it in objects], indent=1)
+    return json.dumps(
+        [[it["spec"], it["metadata"].get("labels"), it["metadata"].get("annotations")] for it in objects], indent=1
+    )
 
 
 def hold_then_pass(steps: Iterator[Json], plane: ControlPlane) -> float:

@@ -19,8 +19,11 @@ from outside.services import operation_model, split
 # Any call may get these, and the models leave them out.
 COMMON_ERRORS = {"AccessDenied", "AccessDeniedException", "ValidationError", "PreconditionFailed"}
 
+# SSM sends this list empty, although its shape, which requests share, wants an item.
+EMPTY_LIST = "Invalid length for parameter InvalidParameters, value: 0"
+
 ENTRY = {"clusterName": "shop", "principalArn": "arn:aws:iam::111122223333:role/stepup-reader"}
-# What only the command line asks.
+# What the rehearsals do not ask.
 OTHER_CALLS: dict[str, Json] = {
     "eks:CreateAccessEntry": ENTRY | {"kubernetesGroups": ["stepup:reader"]},
     "eks:UpdateAccessEntry": ENTRY | {"kubernetesGroups": ["stepup:reader"]},
@@ -28,6 +31,8 @@ OTHER_CALLS: dict[str, Json] = {
     "eks:ListClusters": {},
     "sts:GetCallerIdentity": {},
     "cloudformation:DescribeStacks": {"StackName": "eks-stepup"},
+    "cloudformation:ListExports": {},
+    "ssm:GetParameter": {"Name": "/aws/service/bottlerocket/aws-k8s-1.34/x86_64/latest/image_id"},
     "s3:PutObject": {"Bucket": "stepup-rehearsal", "Key": "a", "Body": b"{}"},
     "s3:ListObjectsV2": {"Bucket": "stepup-rehearsal"},
 }
@@ -79,7 +84,7 @@ def unknown_values(value: Json, shape: Json) -> Iterator[str]:
 
 def invalid(value: Json, shape: Json) -> list[str]:
     report: str = ParamValidator().validate(value, shape).generate_report()
-    return [line.split(", must be one of")[0] for line in report.splitlines()]
+    return [line.split(", must be one of")[0] for line in report.splitlines() if EMPTY_LIST not in line]
 
 
 def faults_on_the_wire(body: bytes, protocol: str, shape: Json) -> list[str]:

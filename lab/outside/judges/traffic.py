@@ -8,7 +8,7 @@ from outside.scenarios import scenario
 NAMES = """
 addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through
 schedule-delivered-thrice stack-nested stack-group-fails pinned-release-refused insight-stays-red everything-at-once
-stack-hand-written bottlerocket-stack budget-stops-the-roll active-but-busy
+stack-hand-written stack-mangled-text bottlerocket-stack budget-stops-the-roll active-but-busy
 """
 
 

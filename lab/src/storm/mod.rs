@@ -13,7 +13,8 @@ use self::{cluster::Cluster, dice::Dice, trouble::Trouble};
 use crate::AnyError;
 
 /// The readings of unverified facts under which no run could finish, each with a finding that says so.
-const DEAD_ENDS: [(&str, &str); 4] = [
+const DEAD_ENDS: [(&str, &str); 5] = [
+    ("staleGroupVersion", "must be updated to match cluster version"),
     ("refusesJumps", "one minor version at a time"),
     ("refusesVersionWithRelease", "cannot be combined with other updates"),
     ("manglesTemplates", "question marks"),

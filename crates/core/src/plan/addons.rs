@@ -173,7 +173,9 @@ impl Planner<'_> {
     /// What the request would like at `version`, before the rule that nothing goes down.
     fn wanted<'c>(&self, catalogue: &'c Catalogue, current: &AddonVersion, version: Minor) -> Option<&'c AddonVersion> {
         let route = self.inputs.route;
-        let lags = self.is_kube_proxy() && current.minor() < Some(version);
+        // A failed update is tried again in full: a stack that has rolled it back cannot repeat the old version.
+        let lags =
+            (self.is_kube_proxy() && current.minor() < Some(version)) || self.addon.status == Status::UpdateFailed;
         let stays = self.choice.is_none() && catalogue.publisher == Publisher::Other && self.runs_on(current, version);
         if stays || (route.is_departure(version) && !lags) {
             return None;

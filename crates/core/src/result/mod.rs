@@ -5,7 +5,7 @@ mod leftovers;
 mod preview;
 mod standing;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, schema_for};
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +107,17 @@ pub enum ChangeStatus {
 }
 
 impl RunResult {
+    /// A resource that it calls old although the run has only just seen it changed. EKS's reads can lag like that.
+    pub fn contradiction(&self) -> Option<&str> {
+        let is_recent =
+            |ended| self.ended_at.is_some_and(|now| now.duration_since(ended) < SignedDuration::from_mins(2));
+        let fresh =
+            self.changes.iter().filter(|it| it.status == ChangeStatus::Done && it.ended_at.is_some_and(is_recent));
+        let is_old =
+            |resource: &&str| self.findings.iter().any(|it| it.code == Code::NotAtTarget && it.resource == *resource);
+        fresh.map(|it| it.resource.as_str()).find(is_old).filter(|_| self.outcome == Outcome::Incomplete)
+    }
+
     /// The summary without the command that resumes the run.
     pub fn account(&self) -> &str {
         self.summary.rsplit_once(" To resume: ").map_or(&self.summary, |(account, _)| account)

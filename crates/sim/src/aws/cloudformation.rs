@@ -127,7 +127,11 @@ fn list_stack_resources(world: &World, call: &Call) -> Answer {
 fn describe_stack_events(world: &World, call: &Call) -> Answer {
     let stack = find(world, call)?;
     let events = world.stack_events.iter().rev().filter(|event| event["StackId"] == stack.id());
-    page(world, call, ("StackEvents", "NextToken"), 100, events.cloned().collect())
+    let named = |mut event: Value| {
+        event.fill(json!({"StackName": stack.stack_name}));
+        event
+    };
+    page(world, call, ("StackEvents", "NextToken"), 100, events.cloned().map(named).collect())
 }
 
 fn get_template(world: &World, call: &Call) -> Answer {

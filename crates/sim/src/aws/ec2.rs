@@ -82,6 +82,8 @@ fn describe_images(world: &World, call: &Call) -> Answer {
     }
     let render = |mut image: Value| {
         image.fill(json!({"ImageState": image["State"], "ImageOwnerId": image["OwnerId"]}));
+        let is_sent = |key: &String| !["State", "OwnerId", "kubeletVersion"].contains(&key.as_str());
+        image.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| is_sent(key)));
         image
     };
     page(world, call, ("ImagesSet", "NextToken"), 1_000, found.into_iter().map(render).collect())
@@ -218,8 +220,12 @@ fn describe_auto_scaling_groups(world: &World, call: &Call) -> Answer {
         let types = members["instanceTypes"].as_array().cloned().unwrap_or(vec![json!("t3.medium")]);
         let types = types.into_iter().filter(|_| template["LaunchTemplateData"].get("InstanceType").is_none());
         let tag = |key: String, value: &str| json!({"Key": key, "Value": value, "PropagateAtLaunch": true});
+        let size = group.scaling_config;
         is_among(call, "AutoScalingGroupNames", name).then(|| json!({
             "AutoScalingGroupName": name,
+            "MinSize": size.min_size, "MaxSize": size.max_size, "DesiredCapacity": size.desired_size,
+            "DefaultCooldown": 300, "HealthCheckType": "EC2", "CreatedTime": world.state.now,
+            "AvailabilityZones": [format!("{}a", world.state.region)],
             "VPCZoneIdentifier": members.list("/subnets").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
             "MixedInstancesPolicy": {"LaunchTemplate": {
                 "LaunchTemplateSpecification": {"LaunchTemplateId": template["LaunchTemplateId"], "Version": "1"},

@@ -163,19 +163,26 @@ fn describe_addon(world: &World, call: &Call) -> Answer {
 
 /// Pages by version, since nothing promises that all of an add-on's versions share a page.
 fn describe_addon_versions(world: &World, call: &Call) -> Answer {
-    let name = call.input.text("/addonName");
     let Ok(minor) = call.input.text("/kubernetesVersion").parse() else {
-        return refuse("InvalidParameterException", "The simulator needs addonName and kubernetesVersion");
+        return refuse("InvalidParameterException", "The simulator needs kubernetesVersion");
     };
-    let owner = world.state.addon(name).and_then(|addon| addon.rest.get("owner")?.as_str()).unwrap_or("aws");
-    let versions = world.catalogue(name, minor).into_iter().map(|offer| {
-        let fit = json!({"clusterVersion": minor, "platformVersions": ["*"], "defaultVersion": offer.is_default});
-        json!({"addonVersion": offer.version, "architecture": ["amd64", "arm64"], "compatibilities": [fit]})
-    });
-    let mut reply = paged(world, call, "addons", versions)?;
-    let versions = reply["addons"].clone();
-    let addon = (versions != json!([])).then(|| json!({"addonName": name, "owner": owner, "addonVersions": versions}));
-    *reply.slot(&["addons"]) = addon.into_iter().collect();
+    let versions = |name| {
+        world.catalogue(name, minor).into_iter().map(move |offer| {
+            let fit = json!({"clusterVersion": minor, "platformVersions": ["*"], "defaultVersion": offer.is_default});
+            json!({"addonVersion": offer.version, "architecture": ["amd64", "arm64"], "compatibilities": [fit]})
+        })
+    };
+    let describe = |name, versions: Value| {
+        let owner = world.state.addon(name).and_then(|addon| addon.rest.get("owner")?.as_str()).unwrap_or("aws");
+        (versions != json!([])).then(|| json!({"addonName": name, "owner": owner, "addonVersions": versions}))
+    };
+    let Some(name) = call.input["addonName"].as_str() else {
+        // Of all that EKS offers, the simulator lists those that the cluster has.
+        let names = world.state.addons.iter().map(|addon| addon.addon_name.as_str());
+        return paged(world, call, "addons", names.filter_map(|name| describe(name, versions(name).collect())));
+    };
+    let mut reply = paged(world, call, "addons", versions(name))?;
+    *reply.slot(&["addons"]) = describe(name, reply["addons"].clone()).into_iter().collect();
     Ok(reply)
 }
 

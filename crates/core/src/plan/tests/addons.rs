@@ -28,6 +28,14 @@ fn an_add_on_never_goes_down() {
 }
 
 #[test]
+fn a_failed_update_is_tried_again_before_the_next_hop() {
+    let mut case = with_addon("coredns", "v1.8.0", &["v1.9.0", "v1.8.0"], &["v1.10.0", "v1.9.0", "v1.8.0"]);
+    assert_eq!(case.plan(json!({})).targets("coredns"), ["v1.10.0"]);
+    case.snapshot.addons[0].status = Status::UpdateFailed;
+    assert_eq!(case.plan(json!({})).targets("coredns"), ["v1.9.0", "v1.10.0"]);
+}
+
+#[test]
 fn vpc_cni_moves_one_minor_at_a_time() {
     let case = with_addon("vpc-cni", "v1.13.4", &["v1.13.4"], &["v1.15.0", "v1.14.0", "v1.14.1", "v1.13.4"]);
     assert_eq!(case.plan(json!({})).targets("vpc-cni"), ["v1.14.1", "v1.15.0"]);
