@@ -32,7 +32,9 @@ fn first_breach(
     mut version: Minor,
     moved_to: impl Fn(&Change) -> Option<Minor>,
 ) -> Option<(Minor, Minor)> {
-    if version > ahead.from {
+    // As after a rollback of the control plane alone, which going up again at once cures.
+    let is_cured = matches!(ahead.changes().next(), Some(Change::ControlPlane { to, .. }) if *to == version);
+    if version > ahead.from && !is_cured {
         return Some((version, ahead.from));
     }
     for change in ahead.changes() {

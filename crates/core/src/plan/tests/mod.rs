@@ -157,6 +157,15 @@ fn what_stays_behind_may_not_break_the_skew_policy() {
 }
 
 #[test]
+fn a_kubelet_ahead_of_its_control_plane_blocks_all_but_the_hop_that_cures_it() {
+    for (kubelet, target, is_blocked) in [(35, "1.35", false), (35, "current", true), (36, "1.36", true)] {
+        let mut case = Case::at(34);
+        case.snapshot.nodes[0].kubelet = Minor::v1(kubelet);
+        assert_eq!(case.plan(json!({"targetVersion": target})).is_blocked(), is_blocked, "{kubelet} to {target}");
+    }
+}
+
+#[test]
 fn a_group_that_eks_cannot_update_blocks_unless_it_is_skipped() {
     let mut case = Case::at(34);
     case.snapshot.groups[0].status = Status::Other("CREATE_FAILED".into());
