@@ -72,6 +72,8 @@ async fn every_branch_of_both_definitions_is_taken() {
     let (mut coverage, fatal) = (Coverage::default(), json!("Runtime.OutOfMemory"));
     let last_resort = with_fault(tour(), failing("Report", &fatal));
     let mut retried = tour();
+    // The update to adopt must outlast the retries of `plan`.
+    retried["seconds"]["addon"] = 400.into();
     for (name, task) in tasks() {
         for retrier in task["Retry"].as_array().unwrap() {
             retried = with_fault(retried, failing(&name, &retrier["ErrorEquals"][0]));
