@@ -16,6 +16,10 @@ Parameters:
     Type: CommaDelimitedList
     Default: eksctl-*
     Description: The CloudFormation stacks that runs may update. A name may contain * as a wildcard.
+  ScalingGroupNames:
+    Type: CommaDelimitedList
+    Default: eksctl-*
+    Description: The self-managed Auto Scaling groups whose nodes runs may replace. A name may contain * as a wildcard.
   ParameterPaths:
     Type: CommaDelimitedList
     Default: /eks-stepup/*
@@ -80,6 +84,7 @@ Resources:
           - Effect: Allow
             Action:
               - autoscaling:DescribeAutoScalingGroups
+              - autoscaling:DescribeAutoScalingInstances
               - cloudformation:DescribeChangeSet
               - cloudformation:DescribeStackEvents
               - cloudformation:DescribeStackResources
@@ -162,6 +167,17 @@ Resources:
               - !Sub
                 - arn:*:eks:*:*:addon/${Names}/*
                 - Names: !Join ["/*,arn:*:eks:*:*:addon/", !Ref ClusterNames]
+          - Effect: Allow
+            Action:
+              - autoscaling:ResumeProcesses
+              - autoscaling:SuspendProcesses
+              - autoscaling:TerminateInstanceInAutoScalingGroup
+              - autoscaling:UpdateAutoScalingGroup
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
+                - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref ScalingGroupNames]
           # A stack without a service role is updated with these permissions, and its resources' handlers need them.
           - Effect: Allow
             Action: [eks:UpdateNodegroupConfig, eks:TagResource, eks:UntagResource]
@@ -170,6 +186,12 @@ Resources:
               - !Sub
                 - arn:*:eks:*:*:nodegroup/${Names}/*
                 - Names: !Join ["/*,arn:*:eks:*:*:nodegroup/", !Ref ClusterNames]
+          - Effect: Allow
+            Action:
+              - autoscaling:DescribeLifecycleHooks
+              - autoscaling:DescribeNotificationConfigurations
+              - autoscaling:DescribeScalingActivities
+            Resource: "*"
           - Effect: Allow
             Action: [cloudformation:CreateChangeSet, cloudformation:ExecuteChangeSet, cloudformation:DeleteChangeSet]
             Resource: !Split

@@ -10,6 +10,12 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
   # For finding webhooks that fail closed and that nothing answers.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -83,7 +89,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stepup-operator
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}
 ---
-# For cordoning a canary and evicting what landed on it. RBAC cannot narrow these to one node.
+# For draining canaries and self-managed nodes, and restarting Fargate pods. RBAC cannot narrow these.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -10,6 +10,10 @@ Parameters:
     Type: CommaDelimitedList
     Default: eksctl-*
     Description: The CloudFormation stacks that runs may update. A name may contain * as a wildcard.
+  ScalingGroupNames:
+    Type: CommaDelimitedList
+    Default: eksctl-*
+    Description: The self-managed Auto Scaling groups whose nodes runs may replace. A name may contain * as a wildcard.
   ParameterPaths:
     Type: CommaDelimitedList
     Default: /eks-stepup/*
@@ -644,6 +648,7 @@ Resources:
         BucketName: !Ref Bucket
         ClusterNames: !Join [",", !Ref ClusterNames]
         StackNames: !Join [",", !Ref StackNames]
+        ScalingGroupNames: !Join [",", !Ref ScalingGroupNames]
         ParameterPaths: !Join [",", !Ref ParameterPaths]
         RolePrefix: !Ref RolePrefix
         PermissionsBoundaryArn: !Ref PermissionsBoundaryArn

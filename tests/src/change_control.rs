@@ -206,7 +206,7 @@ pub(crate) async fn stopped_while_falling_asleep() -> Stage {
     let mut stage = Stage::new(&asking(quick(json!({})), json!({"approval": true}))).await;
     let run = stage.start();
     stage.run_through("Is the wait over?").await;
-    let person = Person { does: Deed::Stop, second: None, reason: None };
+    let person = Person { does: Deed::Stop, second: None, request: None, reason: None };
     stepup_cli::act(&stage.simulator, &mut stage.runner, &person).await.unwrap();
     stage.finish(run).await;
     stage

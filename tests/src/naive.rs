@@ -38,7 +38,8 @@ impl Tool {
     }
 
     async fn move_control_plane(&self, minor: u16) -> Answer {
-        let answer = self.operator().await.updates.update_control_plane(Minor::v1(minor), &self.token()).await.unwrap();
+        let answer =
+            self.operator().await.updates.update_control_plane(Minor::v1(minor), false, &self.token()).await.unwrap();
         self.simulator.advance(600);
         answer
     }

@@ -17,7 +17,8 @@ fn deployed_with(mut document: Value, parameters: Value) -> Value {
 #[tokio::test]
 async fn every_permission_is_used_or_explained() {
     let scenarios = "addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through \
-        schedule-delivered-thrice stack-mangled-text stack-group-fails pinned-release-refused insight-stays-red everything-at-once";
+        schedule-delivered-thrice stack-mangled-text stack-group-fails pinned-release-refused insight-stays-red everything-at-once \
+        self-managed-stack every-kind-of-node";
     let mut documents: Vec<_> = scenarios.split_whitespace().map(document).collect();
     documents.push(with_fault(document("ubuntu-join"), json!({"strayPod": true})));
     documents.push(asking(quick(json!({})), json!({"cluster": "misspelt"})));

@@ -34,6 +34,7 @@ fn assert_opens_whole<T: DeserializeOwned + Serialize>(path: &str) {
 fn format_1_opens_whole() {
     assert_opens_whole::<Lock>("v1/lock.json");
     assert_opens_whole::<Journal>("v1/journal.json");
+    assert_opens_whole::<Journal>("v1/journal-nodes.json");
     assert_opens_whole::<Plan>("v1/plan.json");
     assert_opens_whole::<Controls>("v1/plan-controls.json");
     assert_opens_whole::<RunResult>("v1/report.json");

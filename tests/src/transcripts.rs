@@ -55,6 +55,7 @@ scenarios! {
     addon_field_edited
     addon_lands_late
     alarm_during_the_soak
+    alarm_then_rollback
     amazon_linux_2_ends
     another_account
     approval_goes_stale
@@ -73,7 +74,9 @@ scenarios! {
     custom_configuration
     dry_run
     every_image_bad
+    every_kind_of_node
     everything_at_once
+    fargate_lags
     fewest_rolls_refused
     four_bad_images
     gitops_owns_the_addons
@@ -83,6 +86,7 @@ scenarios! {
     in_house_image_unknown
     insight_for_the_next_hop
     insight_stays_red
+    karpenter_node_held
     kube_proxy_crashes
     kube_proxy_left_broken
     kube_proxy_mirror
@@ -104,6 +108,9 @@ scenarios! {
     reference
     release_refused
     schedule_delivered_thrice
+    self_managed_drain_blocked
+    self_managed_group
+    self_managed_stack
     servers_never_agree
     slow_control_plane
     stack_behind_the_console

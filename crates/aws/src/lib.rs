@@ -12,6 +12,7 @@ mod images;
 mod permissions;
 mod quotas;
 mod registry;
+mod scaling;
 mod stacks;
 mod store;
 
@@ -22,6 +23,7 @@ pub use self::{
     change_sets::{ChangeSets, TemplateSource},
     eks::{AccessMode, Eks, EksOperator},
     executions::{End, Execution, Executions},
+    scaling::AutoScaling,
     stacks::{StackSettings, stack_outputs},
     store::{Condition, ETag, Store},
 };

@@ -11,6 +11,7 @@ use stepup_core::{
     error::{Class, Result},
     live::Tags,
     names::{StackId, TemplateId},
+    scaling::ScalingGroup,
     stack::{Author, Nest, Owner, Parameter, Stack, StackStatus},
 };
 
@@ -21,6 +22,7 @@ use crate::{
 
 /// How CloudFormation says that there is no such stack.
 const NO_STACK: &str = "ValidationError";
+const STACK_TAG: &str = "aws:cloudformation:stack-id";
 /// Far deeper than stacks are ever nested.
 const NESTING_MAX: usize = 20;
 
@@ -37,9 +39,13 @@ impl Account {
             Resource::ControlPlane => (cluster.clone(), &["AWS::EKS::Cluster", "Custom::AWSCDK-EKS-Cluster"]),
             Resource::Addon(name) => (format!("{cluster}|{name}"), &["AWS::EKS::Addon"]),
             Resource::Nodegroup(name) => (format!("{cluster}/{name}"), &["AWS::EKS::Nodegroup"]),
-            Resource::Workload(_) => return Ok(None),
+            Resource::Workload(_) | Resource::Pool(_) => return Ok(None),
         };
-        self.owner_of(&physical_id, types, tags.and_then(|tags| tags.get("aws:cloudformation:stack-id"))).await
+        self.owner_of(&physical_id, types, tags.and_then(|tags| tags.get(STACK_TAG))).await
+    }
+
+    pub async fn scaling_group_owner(&self, group: &ScalingGroup) -> Result<Option<Owner>> {
+        self.owner_of(group.name.as_str(), &["AWS::AutoScaling::AutoScalingGroup"], group.tags.get(STACK_TAG)).await
     }
 
     pub async fn template_owner(&self, template: &TemplateId) -> Result<Option<Owner>> {

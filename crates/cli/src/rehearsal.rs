@@ -110,9 +110,10 @@ async fn play(
 pub async fn act(
     simulator: &Simulator,
     runner: &mut Runner<impl Functions>,
-    Person { does, reason, .. }: &Person,
+    Person { does, reason, request, .. }: &Person,
 ) -> Result<(), Failure> {
     let decision = match does {
+        Deed::Start => return Ok(runner.start(UPGRADE_MACHINE, request.clone().into()).map(drop)?),
         Deed::Abort => {
             runner.runs().into_iter().for_each(|run| runner.abort(run));
             return Ok(());

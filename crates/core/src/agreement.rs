@@ -11,6 +11,7 @@ use crate::{
     error::Error,
     finding::{Code, Finding},
     live::{Update, UpdateStatus},
+    plan::Direction,
     result::Outcome,
     run::Run,
     text::spoken,
@@ -50,10 +51,18 @@ pub enum Verdict {
 }
 
 /// Adds `round` to `streak`. `began` is when sampling started.
-pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Timestamp, now: Timestamp) -> Verdict {
+pub fn judge(
+    (planned, direction): (Minor, Direction),
+    streak: Option<Streak>,
+    round: &Round,
+    began: Timestamp,
+    now: Timestamp,
+) -> Verdict {
     let trouble = match round {
         Round::Agreed { answers } => return extend(planned, streak, *answers, now),
-        Round::Dissent(other) if *other > planned => return Verdict::GiveUp(overtaken(planned, *other)),
+        Round::Dissent(other) if *other > planned && direction == Direction::Up => {
+            return Verdict::GiveUp(overtaken(planned, *other));
+        }
         Round::Dissent(other) => format!("An API server still answers {other} instead of {planned}"),
         Round::Failed(error) => format!("The API servers could not be asked for their version ({error})"),
     };
@@ -113,7 +122,7 @@ mod tests {
     fn verdict_of(rounds: impl IntoIterator<Item = Round>, gap: i64) -> Option<(i64, Verdict)> {
         let mut streak = None;
         (0..).map(|n| n * gap).zip(rounds).find_map(|(second, round)| {
-            match judge(Minor::v1(35), streak, &round, at(0), at(second)) {
+            match judge((Minor::v1(35), Direction::Up), streak, &round, at(0), at(second)) {
                 Verdict::NotYet { streak: longer, .. } => streak = longer,
                 verdict => return Some((second, verdict)),
             }

@@ -7,6 +7,7 @@ use crate::{
     live::Snapshot,
     names::{GroupName, NodeName},
     pods::{Budget, ObjectId, Weakness, WorkloadPod},
+    pools::Pool,
     version::Minor,
 };
 
@@ -17,7 +18,10 @@ pub struct Census {
     pub(crate) workloads: BTreeMap<ObjectId, Tally>,
     /// For each group, its pods with an address from one of the known subnets.
     pub(crate) addresses: BTreeMap<GroupName, usize>,
+    /// For each node of a pool that cannot be replaced, why.
+    pub(crate) holds: BTreeMap<NodeName, String>,
     groups: BTreeMap<NodeName, GroupName>,
+    pools: BTreeMap<NodeName, Pool>,
     subnets: Vec<Subnet>,
 }
 
@@ -48,6 +52,10 @@ impl Census {
     pub fn new(snapshot: &Snapshot, budgets: Vec<Budget>, subnets: &[Subnet]) -> Self {
         let groups = snapshot.staying_nodes().filter_map(|node| Some((node.name.clone(), node.group.clone()?)));
         let mut census = Self { groups: groups.collect(), subnets: subnets.to_vec(), ..Self::default() };
+        for (node, pool) in snapshot.staying_nodes().filter_map(|node| Some((node, node.pool.as_ref()?))) {
+            census.holds.extend(pool.node_hold(node).map(|why| (node.name.clone(), why)));
+            census.pools.insert(node.name.clone(), pool.clone());
+        }
         for budget in budgets {
             let neighbours = census.budgets.entry(budget.namespace.clone()).or_default();
             neighbours.push(Coverage { budget, groups: BTreeSet::new(), held: BTreeMap::new() });
@@ -71,6 +79,8 @@ impl Census {
         let neighbours = self.budgets.get_mut(&pod.namespace).into_iter().flatten();
         let mut covering: Vec<_> = neighbours.filter(|it| it.budget.covers(pod)).collect();
         let names: Vec<_> = covering.iter().map(|it| it.budget.name.clone()).collect();
+        let hold = |pool: &Pool| pool.pod_hold(pod, &Vec::from_iter(covering.iter().map(|it| &it.budget)));
+        self.holds.extend(self.pools.get(&pod.node).and_then(hold).map(|why| (pod.node.clone(), why)));
         if let Some(group) = group.filter(|_| pod.heeds_budgets()) {
             covering.iter_mut().for_each(|coverage| coverage.count(pod, group));
             tally.overlaps.extend((names.len() > 1).then(|| (group.clone(), names.clone())));

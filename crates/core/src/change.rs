@@ -11,6 +11,7 @@ use crate::{
     image::{Image, Images},
     live::{Addon, Nodegroup, SystemWorkload, Update},
     names::{AddonName, AmiId, GroupName, Release},
+    pools::{Pool, PoolChange},
     version::{AddonVersion, Minor},
 };
 
@@ -22,6 +23,7 @@ pub enum Resource {
     Addon(AddonName),
     Workload(SystemWorkload),
     Nodegroup(GroupName),
+    Pool(Pool),
 }
 
 impl fmt::Display for Resource {
@@ -31,6 +33,7 @@ impl fmt::Display for Resource {
             Self::Addon(name) => write!(f, "addon/{name}"),
             Self::Workload(id) => write!(f, "{}/{}", id.kind(), id.name()),
             Self::Nodegroup(name) => write!(f, "nodegroup/{name}"),
+            Self::Pool(pool) => write!(f, "{pool}"),
         }
     }
 }
@@ -43,6 +46,7 @@ pub enum Change {
     Addon(AddonChange),
     Workload(WorkloadChange),
     Nodegroup(GroupChange),
+    Pool(PoolChange),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +108,8 @@ pub enum Undo {
 #[serde(rename_all = "camelCase")]
 pub struct GroupChange {
     pub name: GroupName,
+    #[serde(default)]
+    pub manager: Manager,
     pub ami_type: AmiType,
     pub from: GroupRelease,
     pub to: GroupRelease,
@@ -114,6 +120,16 @@ pub struct GroupChange {
     pub eviction: Eviction,
     pub nodes: usize,
     pub batches: usize,
+}
+
+/// Who replaces a group's nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Manager {
+    #[default]
+    Eks,
+    /// The run itself, in a self-managed Auto Scaling group.
+    Run,
 }
 
 /// A group is its Kubernetes version *and* its release: Bottlerocket has one release for several versions.
@@ -148,12 +164,13 @@ impl Change {
             Self::Addon(change) => Resource::Addon(change.name.clone()),
             Self::Workload(change) => Resource::Workload(change.workload),
             Self::Nodegroup(change) => Resource::Nodegroup(change.name.clone()),
+            Self::Pool(change) => Resource::Pool(change.pool.clone()),
         }
     }
 
     pub fn before(&self) -> String {
         match self {
-            Self::ControlPlane { from, .. } => from.to_string(),
+            Self::ControlPlane { from, .. } | Self::Pool(PoolChange { from, .. }) => from.to_string(),
             Self::Addon(change) => change.from.to_string(),
             Self::Workload(change) => change.from.label().to_owned(),
             Self::Nodegroup(change) => change.from.to_string(),
@@ -162,7 +179,7 @@ impl Change {
 
     pub fn after(&self) -> String {
         match self {
-            Self::ControlPlane { to, .. } => to.to_string(),
+            Self::ControlPlane { to, .. } | Self::Pool(PoolChange { to, .. }) => to.to_string(),
             Self::Addon(change) => change.to.to_string(),
             Self::Workload(change) => change.to.label().to_owned(),
             Self::Nodegroup(change) => change.to.to_string(),
@@ -195,6 +212,11 @@ impl Change {
         if let Self::Nodegroup(group) = self { Some(group) } else { None }
     }
 
+    /// Whether EKS makes it, as an update.
+    pub fn is_an_update(&self) -> bool {
+        !matches!(self, Self::Workload(_) | Self::Pool(_) | Self::Nodegroup(GroupChange { manager: Manager::Run, .. }))
+    }
+
     /// Whether a running update of the same resource makes this very change, and can be followed instead.
     pub fn is_made_by(&self, update: &Update) -> bool {
         match self {
@@ -204,7 +226,7 @@ impl Change {
             Self::Nodegroup(GroupChange { to, .. }) => {
                 update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
             }
-            Self::Workload(_) => false,
+            Self::Workload(_) | Self::Pool(_) => false,
         }
     }
 
@@ -235,6 +257,7 @@ impl GroupChange {
     pub(crate) fn new(group: &Nodegroup, to: GroupRelease) -> Self {
         Self {
             name: group.name.clone(),
+            manager: if group.self_managed.is_some() { Manager::Run } else { Manager::Eks },
             ami_type: group.ami_type.clone(),
             from: group.runs(),
             to,

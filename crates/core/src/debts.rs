@@ -1,6 +1,6 @@
 //! What runs have left for a later step or run to put right, and the images that they have seen fail.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use crate::{
     finding::{Code, Finding},
     names::{AmiId, ChangeSetName, GroupName, Release, StackId},
     stack::{Loan, Stack},
+    surge::Surge,
 };
 
 /// Long enough that a nightly schedule does not try a bad image again before its successor is out.
@@ -23,10 +24,13 @@ pub struct Debts {
     pub canaries: BTreeSet<GroupName>,
     pub change_sets: BTreeSet<(StackId, ChangeSetName)>,
     pub loans: Vec<Loan>,
+    /// Self-managed groups whose sizes, processes or nodes may not be as their owner set them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub surges: BTreeMap<GroupName, Surge>,
 }
 
 impl Debts {
-    /// Whether there is something to remove before a run plans. Loans can wait for its end.
+    /// Whether there is something to remove before a run plans. Loans and surges can wait for its end.
     pub fn need_sweeping(&self) -> bool {
         !self.canaries.is_empty() || !self.change_sets.is_empty()
     }
@@ -47,8 +51,15 @@ impl Debts {
             .change_sets
             .iter()
             .map(|(stack, name)| left(stack.name(), format!("The change set {name} may still exist.")));
+        let surges = self.surges.keys().map(|group| {
+            left(
+                &format!("nodegroup/{group}"),
+                format!("nodegroup/{group} may still have extra or cordoned nodes, and rebalancing suspended."),
+            )
+        });
         canaries
             .chain(sets)
+            .chain(surges)
             .chain(self.loans.iter().map(|loan| left(loan.stack.name(), format!("{loan}, for the time being."))))
             .collect()
     }

@@ -7,7 +7,8 @@ use crate::{
     live::{Node, Update},
     names::{InstanceId, NodeName},
     pods::{Budget, WorkloadPod},
-    text::listed,
+    surge,
+    text::{listed, spoken},
 };
 
 impl Update {
@@ -83,6 +84,17 @@ pub fn unjoined_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) 
     let message = format!("New nodes of {resource} did not join on {}{image}. {boot}", change.to);
     let remedy = "Runs pass over this image for 30 days. To try it again, or another, pin `releaseVersion` or `image`.";
     Code::NodesDidNotJoin.blocker(resource, message, remedy)
+}
+
+/// For a self-managed group that stayed short of Ready nodes. `boot` is one of the instances that did not join.
+pub fn short_of_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) -> Finding {
+    let (resource, patience) = (format!("nodegroup/{}", change.name), spoken(surge::PATIENCE));
+    let cause = match boot {
+        Some((id, output)) => format!("was not Ready after {patience}. The boot output of {id} ends: {output}"),
+        None => format!("could not be launched within {patience}. Its Auto Scaling activities say why."),
+    };
+    let remedy = "Its launch template keeps the new image, which a canary has proved. Mend the cause, then run again.";
+    Code::NodesDidNotJoin.blocker(&resource, format!("A new node of {resource} {cause}"), remedy)
 }
 
 pub fn unavailable(group: &Resource, error: &Error) -> Finding {

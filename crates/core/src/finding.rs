@@ -66,10 +66,16 @@ pub enum Code {
     // Planning
     AddonIncompatible,
     AddonLeftAlone,
+    AliasMissing,
+    DriftBegins,
+    GroupUnsupported,
     ImagePassedOver,
     ImageUnavailable,
     NodesLevelled,
+    NodeHeld,
+    NodesOwned,
     NodesUnmanaged,
+    PoolHeld,
     RegistrySilent,
     ReleaseLeftToEks,
     ResourceUnhealthy,
@@ -80,6 +86,7 @@ pub enum Code {
     StackDrift,
     StackDrifted,
     StackRoleRefused,
+    StackRollsUndrained,
     StackUnchangeable,
     StackUnchecked,
     StackWedged,
@@ -131,6 +138,12 @@ pub enum Code {
     PolicyInvalid,
     PolicyLimit,
     Stopped,
+    // Rollback
+    HopRolledBack,
+    RollbackAvailable,
+    RollbackForfeited,
+    RollbackImpossible,
+    RollbackInsight,
     // Running
     Aborted,
     AccessDenied,
@@ -146,6 +159,8 @@ pub enum Code {
     HealthWorse,
     NoImageJoins,
     NodesDidNotJoin,
+    PodsDidNotReturn,
+    RollHalted,
     RolloutFailed,
     SizeReset,
     StackFailed,
@@ -172,6 +187,7 @@ impl Code {
                 Self::AddonIncompatible
                     | Self::AddonLeftAlone
                     | Self::AddonNeedsRule
+                    | Self::AliasMissing
                     | Self::BudgetBlocksDrain
                     | Self::BudgetsOverlap
                     | Self::CheckUnreadable
@@ -179,6 +195,7 @@ impl Code {
                     | Self::ImageUnavailable
                     | Self::NodeBreaker
                     | Self::PermissionMissing
+                    | Self::RollbackInsight
                     | Self::SidecarTooOld
                     | Self::SubnetFull
                     | Self::SubnetMissing

@@ -53,6 +53,8 @@ pub(crate) fn empty_plan() -> Plan {
     Plan {
         from: Minor::v1(34),
         target: Minor::v1(35),
+        direction: Default::default(),
+        overrides_insights: false,
         legs: Vec::new(),
         findings: Vec::new(),
         baseline: Baseline::default(),
@@ -97,6 +99,7 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         subnets: subnets(),
         launch_template: None,
         auto_scaling_group: None,
+        self_managed: None,
         tags: [].into(),
     }
 }
@@ -135,6 +138,8 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
         group: Some("general".into()),
         ami: None,
         instance: None,
+        pool: None,
+        marks: [].into(),
         is_cordoned: false,
         kubelet: version,
         state: NodeState::Ready,
@@ -154,6 +159,7 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
             status: Status::Active,
             issues: Vec::new(),
             endpoint: None,
+            support: crate::live::Support::Extended,
             subnets: subnets(),
             tags: [].into(),
         },

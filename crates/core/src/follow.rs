@@ -9,6 +9,7 @@ use crate::{
     live::{Addon, Answer, Node, NodeState, Nodegroup, Snapshot, Status, Update, UpdateStatus},
     names::{ExecutionArn, Release},
     pace,
+    plan::Direction,
     text::{listed, spoken},
     version::Minor,
 };
@@ -24,7 +25,13 @@ pub enum Subject<'a> {
 
 /// Looks before asking: brings a pending entry up to date with the resource and its `running` updates.
 /// EKS is asked only if the entry is `Intended` afterwards.
-pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now: Timestamp) -> Option<String> {
+pub fn prepare(
+    entry: &mut Entry,
+    subject: Subject<'_>,
+    running: &[Update],
+    direction: Direction,
+    now: Timestamp,
+) -> Option<String> {
     let resource = entry.change.resource();
     if let Some(update) = running.iter().find(|update| entry.change.is_made_by(update)) {
         entry.launch(Progress::Running { update: update.id.clone() }, now);
@@ -34,7 +41,7 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
         return Some(defer(entry, &format!("update {} is running", update.id), now));
     }
     let is_there = match (&mut entry.change, subject) {
-        (Change::ControlPlane { to, .. }, Subject::ControlPlane(live)) if live.next() != *to && live != *to => {
+        (Change::ControlPlane { from, to }, Subject::ControlPlane(live)) if live != *from && live != *to => {
             // Asking now would skip a minor or, worse, start a rollback.
             let message = format!("The control plane is at {live}, which the plan's move to {to} did not foresee.");
             let finding = Code::ChangedMeanwhile.blocker(resource, message, "Run again, to plan from where it is.");
@@ -42,8 +49,8 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
             return None;
         }
         (Change::ControlPlane { to, .. }, Subject::ControlPlane(live)) => live == *to,
-        (Change::Addon(change), Subject::Addon(live)) => rebase_addon(change, live),
-        (Change::Nodegroup(change), Subject::Nodegroup(live, nodes)) => rebase_group(change, live, nodes),
+        (Change::Addon(change), Subject::Addon(live)) => rebase_addon(change, live, direction),
+        (Change::Nodegroup(change), Subject::Nodegroup(live, nodes)) => rebase_group(change, live, nodes, direction),
         _ => true,
     };
     let (progress, note) = match (is_there, &entry.progress, subject) {
@@ -64,26 +71,30 @@ pub fn prepare(entry: &mut Entry, subject: Subject<'_>, running: &[Update], now:
 }
 
 /// Makes the live value the change's prior value, unless the add-on is already there.
-fn rebase_addon(change: &mut AddonChange, live: &Addon) -> bool {
+fn rebase_addon(change: &mut AddonChange, live: &Addon, direction: Direction) -> bool {
     // A change to the same version reinstalls an add-on whose pods are not what EKS says.
     let is_repair = change.from == change.to || live.status == Status::UpdateFailed;
-    let is_there = live.version.is_newer_than(&change.to) || (live.version == change.to && !is_repair);
+    let is_past = direction == Direction::Up && live.version.is_newer_than(&change.to);
+    let is_there = is_past || (live.version == change.to && !is_repair);
     if !is_there {
         change.from = live.version.clone();
     }
     is_there
 }
 
-fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node]) -> bool {
+fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node], direction: Direction) -> bool {
     let has_old_nodes = nodes.iter().any(|node| {
-        node.group.as_ref() == Some(&live.name) && node.state != NodeState::Leaving && node.kubelet < change.to.version
+        node.group.as_ref() == Some(&live.name)
+            && node.state != NodeState::Leaving
+            && direction.is_short(node.kubelet, change.to.version)
     });
     let has_release = match &change.to.release {
         Some(wanted) => live.release.as_ref() == Some(wanted),
         None => live.runs() != change.from,
     };
-    let is_there =
-        change.is_overtaken_by(live) || (!live.is_behind(change.to.version) && has_release && !has_old_nodes);
+    let is_short = !live.ami_type.is_custom() && direction.is_short(live.version, change.to.version);
+    let is_past = direction == Direction::Up && change.is_overtaken_by(live);
+    let is_there = is_past || (!is_short && has_release && !has_old_nodes);
     if !is_there {
         let version = if live.ami_type.is_custom() { change.from.version } else { live.version };
         (change.from, change.nodes, change.batches) =
@@ -202,7 +213,7 @@ pub fn adopt(
             }
         } else if entry.is_pending() || entry.is_watched() {
             // Its canary is swept up, its stack is waited for, and the plan is made from what they leave.
-            entry.set(Progress::Dropped, now);
+            entry.set(if entry.progress == Progress::Replacing { Progress::Failed } else { Progress::Dropped }, now);
         } else {
             (entry.run, entry.slot) = (run.clone(), None);
             entry.launch(entry.progress.clone(), now);
@@ -252,6 +263,7 @@ mod tests {
         Update {
             id: "u-1".into(),
             status,
+            direction: Direction::Up,
             version,
             release: None,
             addon_version: None,
@@ -266,7 +278,7 @@ mod tests {
             [(33, Progress::Dropped), (34, Progress::Intended), (35, Progress::Unneeded), (36, Progress::Dropped)]
         {
             let mut entry = control_plane();
-            prepare(&mut entry, Subject::ControlPlane(Minor::v1(live)), &[], at(0));
+            prepare(&mut entry, Subject::ControlPlane(Minor::v1(live)), &[], Direction::Up, at(0));
             assert_eq!(entry.progress, progress, "at 1.{live}");
         }
     }
@@ -274,8 +286,8 @@ mod tests {
     #[test]
     fn an_update_that_finished_behind_a_lost_reply_is_still_this_runs_change() {
         let mut entry = control_plane();
-        prepare(&mut entry, Subject::ControlPlane(Minor::v1(34)), &[], at(0));
-        prepare(&mut entry, Subject::ControlPlane(Minor::v1(35)), &[], at(700));
+        prepare(&mut entry, Subject::ControlPlane(Minor::v1(34)), &[], Direction::Up, at(0));
+        prepare(&mut entry, Subject::ControlPlane(Minor::v1(35)), &[], Direction::Up, at(700));
         assert_eq!(entry.progress, Progress::Applied);
     }
 
@@ -288,6 +300,7 @@ mod tests {
                 &mut entry,
                 Subject::ControlPlane(Minor::v1(34)),
                 &[update(UpdateStatus::InProgress, version)],
+                Direction::Up,
                 at(0),
             );
             assert_eq!(entry.progress, progress);
@@ -318,7 +331,7 @@ mod tests {
         target.release = Some("1.35.0-20200101".into());
         let change = Change::Nodegroup(GroupChange::new(&fixtures::snapshot(34).groups[0], target));
         let mut entry = Entry::intend(&"run".into(), None, change, at(0));
-        prepare(&mut entry, Subject::Nodegroup(&snapshot.groups[0], &snapshot.nodes), &[], at(0));
+        prepare(&mut entry, Subject::Nodegroup(&snapshot.groups[0], &snapshot.nodes), &[], Direction::Up, at(0));
         assert_eq!(entry.progress, Progress::Unneeded);
     }
 

@@ -131,12 +131,17 @@ fn not_in_effect(change: &Change, snapshot: &Snapshot, baseline: &Baseline) -> O
             let live = snapshot.addon(&change.name)?;
             let is_well = live.status == Status::Active
                 || (live.status == Status::Degraded && baseline.degraded_addons.contains(&live.name));
-            (change.to.is_newer_than(&live.version) || !is_well)
+            let (lower, higher) = if change.from.is_newer_than(&change.to) {
+                (&change.to, &live.version)
+            } else {
+                (&live.version, &change.to)
+            };
+            (higher.is_newer_than(lower) || !is_well)
                 .then(|| format!("is {} at {} (issues: {})", live.status, live.version, listed(&live.issues)))?
         }
         Change::Nodegroup(change) => group_trouble(change, snapshot, baseline)?,
         // The agreement check and the watched rollout have already judged these by live state.
-        Change::ControlPlane { .. } | Change::Workload(_) => return None,
+        Change::ControlPlane { .. } | Change::Workload(_) | Change::Pool(_) => return None,
     };
     let resource = change.resource();
     Some(Code::HealthWorse.blocker(&resource, format!("After its update {resource} {trouble}."), REMEDY))

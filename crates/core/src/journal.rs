@@ -11,10 +11,12 @@ use crate::{
     finding::Finding,
     names::{AmiId, ExecutionArn, IdempotencyToken, Release, UpdateId},
     pace,
-    plan::Slot,
+    plan::{Direction, Plan, Slot},
+    pools::Renewal,
     rollout::Watch,
     stacking::Ticket,
     text::fingerprint,
+    version::Minor,
 };
 
 /// Far beyond EKS's seven days for a rollback, and short of the 90 after which an execution's name,
@@ -28,6 +30,9 @@ pub struct Journal {
     pub debts: Debts,
     #[serde(default, rename = "failedImages")]
     pub(crate) failed_images: Vec<FailedImage>,
+    /// The version that a rollback has set off from, until a person goes there again.
+    #[serde(default, rename = "rolledBack", skip_serializing_if = "Option::is_none")]
+    pub(crate) rolled_back: Option<Minor>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +80,14 @@ pub enum Progress {
     InStack {
         ticket: Ticket,
     },
+    /// The run is replacing a self-managed group's instances.
+    Replacing,
+    /// A pool's nodes are being replaced.
+    Renewing {
+        renewal: Renewal,
+    },
+    /// Some of a pool's nodes stay old, which stops nothing else.
+    Lapsed,
     /// Made, with the cluster's health still to be checked.
     Applied,
     Confirmed,
@@ -121,6 +134,16 @@ impl Entry {
         self.deadline = later(now, pace::limit(&self.change));
     }
 
+    /// Launches the change if it is pending, and else only notes how far it has come.
+    pub fn go_on(&mut self, progress: Progress, wait: SignedDuration, now: Timestamp) {
+        if self.is_pending() {
+            self.launch(progress, now)
+        } else {
+            self.progress = progress
+        }
+        self.look_again(wait, now);
+    }
+
     /// Readies the entry for another call, under a new token.
     pub fn next_attempt(&mut self, progress: Progress, now: Timestamp) {
         self.set(progress, now);
@@ -137,9 +160,12 @@ impl Entry {
         self
     }
 
-    /// Whether its next step may be what sets the change off.
+    /// Whether its next step may be what sets the change, or more of it, off.
     pub fn awaits_execution(&self) -> bool {
-        matches!(&self.progress, Progress::InStack { ticket } if !ticket.is_executed)
+        match &self.progress {
+            Progress::InStack { ticket } => !ticket.is_executed,
+            progress => matches!(progress, Progress::Replacing | Progress::Renewing { .. }),
+        }
     }
 
     pub fn look_again(&mut self, wait: SignedDuration, now: Timestamp) {
@@ -173,7 +199,12 @@ impl Entry {
     pub(crate) fn is_watched(&self) -> bool {
         matches!(
             self.progress,
-            Progress::RollingOut { .. } | Progress::Undoing { .. } | Progress::Trying | Progress::InStack { .. }
+            Progress::RollingOut { .. }
+                | Progress::Undoing { .. }
+                | Progress::Trying
+                | Progress::InStack { .. }
+                | Progress::Replacing
+                | Progress::Renewing { .. }
         )
     }
 
@@ -232,6 +263,14 @@ impl Journal {
     pub(crate) fn prune(&mut self, now: Timestamp) {
         self.entries.retain(|entry| now.duration_since(entry.updated_at) < RETENTION);
         self.failed_images.retain(|image| now.duration_since(image.at) < FAILURE_MEMORY);
+    }
+
+    /// Notes that a run has begun to carry out `plan`.
+    pub fn note_departure(&mut self, plan: &Plan) {
+        self.rolled_back = match plan.direction {
+            Direction::Back => Some(plan.target.next()),
+            Direction::Up => self.rolled_back.filter(|version| plan.target < *version),
+        };
     }
 
     /// Remembers that nodes of this image did not join, so that later runs pass over it.

@@ -1,6 +1,9 @@
 //! The cluster as it is: what adapters read, cut down to what decisions need.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,6 +15,9 @@ use crate::{
     image::{Image, Images},
     keeper::Keeper,
     names::{AddonName, AmiId, GroupName, InstanceId, InstanceType, NodeName, Release, SubnetId, UpdateId},
+    plan::Direction,
+    pools::Pool,
+    scaling::SelfManaged,
     version::{AddonVersion, Minor},
 };
 
@@ -44,7 +50,7 @@ impl Snapshot {
             Resource::ControlPlane => Some(&self.cluster.tags),
             Resource::Addon(name) => self.addon(name).map(|addon| &addon.tags),
             Resource::Nodegroup(name) => self.group(name).map(|group| &group.tags),
-            Resource::Workload(_) => None,
+            Resource::Workload(_) | Resource::Pool(_) => None,
         }
     }
 
@@ -102,7 +108,15 @@ pub struct Cluster {
     /// Absent while the cluster is being created.
     pub endpoint: Option<Endpoint>,
     pub subnets: Vec<SubnetId>,
+    pub support: Support,
     pub tags: Tags,
+}
+
+/// A cluster's upgrade policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Standard,
+    Extended,
 }
 
 #[derive(Clone, Debug)]
@@ -157,6 +171,8 @@ pub struct Nodegroup {
     pub subnets: Vec<SubnetId>,
     pub launch_template: Option<TemplateRef>,
     pub auto_scaling_group: Option<String>,
+    /// Absent for a group of EKS's.
+    pub self_managed: Option<Box<SelfManaged>>,
     pub tags: Tags,
 }
 
@@ -197,6 +213,8 @@ pub struct Node {
     pub group: Option<GroupName>,
     pub ami: Option<AmiId>,
     pub instance: Option<InstanceId>,
+    pub pool: Option<Pool>,
+    pub marks: BTreeSet<Mark>,
     pub is_cordoned: bool,
     pub kubelet: Minor,
     pub state: NodeState,
@@ -204,6 +222,19 @@ pub struct Node {
     /// When it stopped reporting, if that and a cordon are the only signs of its leaving.
     pub silent_since: Option<Timestamp>,
     pub machine: Machine,
+}
+
+/// What a node's labels and annotations say of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mark {
+    Hybrid,
+    DoNotDisrupt,
+    /// Cluster Autoscaler will not remove it.
+    NoScaleDown,
+    /// A run has made it so, for a while.
+    Guarded,
+    /// By a run.
+    Cordoned,
 }
 
 /// What a node says about its hardware and its operating system.
@@ -226,6 +257,24 @@ pub enum NodeState {
 }
 
 impl Node {
+    pub fn has(&self, mark: Mark) -> bool {
+        self.marks.contains(&mark)
+    }
+
+    pub(crate) fn is_unowned(&self) -> bool {
+        self.group.is_none() && self.pool.is_none()
+    }
+
+    /// The resource that findings about it name.
+    pub(crate) fn owner(&self) -> String {
+        let owner = self.group.clone().map(Resource::Nodegroup).or_else(|| self.pool.clone().map(Resource::Pool));
+        owner.map_or_else(|| "nodes".to_owned(), |owner| owner.to_string())
+    }
+
+    pub(crate) fn name_and_kind(&self) -> String {
+        format!("{}{}", self.name, if self.has(Mark::Hybrid) { " (hybrid)" } else { "" })
+    }
+
     /// A new node is not Ready for a while, which says nothing about the cluster's health.
     pub(crate) fn is_joining(&self, now: Timestamp) -> bool {
         self.state == NodeState::NotReady && now.duration_since(self.created) < SignedDuration::from_mins(5)
@@ -380,6 +429,7 @@ impl PodState {
 pub struct Update {
     pub id: UpdateId,
     pub status: UpdateStatus,
+    pub direction: Direction,
     pub version: Option<Minor>,
     pub release: Option<Release>,
     pub addon_version: Option<AddonVersion>,

@@ -1,6 +1,6 @@
 //! What AWS has on offer: Kubernetes versions, add-on versions, node images and image tags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -9,6 +9,7 @@ use crate::{
     custom::Ami,
     live::SystemWorkload,
     names::{AddonName, AmiId, Digest, GroupName, Release},
+    pools::{Alias, NodePool},
     version::{AddonVersion, Minor},
 };
 
@@ -29,6 +30,9 @@ pub struct Offers {
     pub custom: BTreeMap<GroupName, CustomImages>,
     /// For each self-managed workload that a run may move.
     pub tags: BTreeMap<SystemWorkload, WorkloadTags>,
+    /// Read only if some node is Karpenter's or Auto Mode's.
+    pub pools: Vec<NodePool>,
+    pub missing_aliases: BTreeSet<(Alias, Minor)>,
 }
 
 impl Offers {

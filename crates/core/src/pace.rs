@@ -27,6 +27,8 @@ pub fn expected(change: &Change) -> SignedDuration {
         Change::ControlPlane { .. } => SignedDuration::from_mins(10),
         Change::Addon(_) | Change::Workload(_) => SignedDuration::from_secs(90),
         Change::Nodegroup(group) => minutes(3, 4, group.batches),
+        // A tenth at a time is Karpenter's default.
+        Change::Pool(pool) => minutes(1, 3, pool.nodes.min(10)),
     }
 }
 
@@ -45,11 +47,15 @@ pub(crate) fn room(change: &Change) -> SignedDuration {
 /// How long a run follows a change before it reports it as still running.
 pub(crate) fn limit(change: &Change) -> SignedDuration {
     match change {
+        // EKS first takes Auto Mode's nodes back, and gives that twelve hours.
+        Change::ControlPlane { from, to } if to < from => SignedDuration::from_hours(15),
         // Ten minutes is usual, and 47 has been seen.
         Change::ControlPlane { .. } => SignedDuration::from_hours(3),
         Change::Addon(_) => SignedDuration::from_hours(1),
         // A rollout that stalls fails long before this; only one that keeps advancing gets here.
         Change::Workload(_) => SignedDuration::from_hours(12),
+        // The same goes for a pool.
+        Change::Pool(pool) => minutes(120, 30, pool.nodes),
         // EKS gives each batch 15 minutes to join and 15 to drain.
         Change::Nodegroup(group) => minutes(120, 30, group.batches),
     }

@@ -49,6 +49,8 @@ pub enum Weakness {
     NoGracePeriod,
     DockerSocket,
     GitRepoVolume,
+    /// Karpenter's annotation.
+    DoNotDisrupt,
 }
 
 impl WorkloadPod {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::{names::ExecutionArn, text::fingerprint};
 
 const TICK: &str = "tick-";
+const EVENT: &str = "event-";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger<'a> {
@@ -26,7 +27,7 @@ impl Trigger<'_> {
         };
         let (kind, source, moment) = match self {
             Self::Schedule { arn, time } => (TICK, arn, time),
-            Self::Event { id } => ("event-", "", id),
+            Self::Event { id } => (EVENT, "", id),
         };
         let cluster = request.get("cluster").and_then(Value::as_str).and_then(|it| it.rsplit('/').next());
         // One event can start runs for several clusters.
@@ -36,6 +37,10 @@ impl Trigger<'_> {
 }
 
 impl ExecutionArn {
+    pub(crate) fn is_triggered(&self) -> bool {
+        self.is_a_tick() || self.name().starts_with(EVENT)
+    }
+
     pub(crate) fn is_a_tick(&self) -> bool {
         self.name().starts_with(TICK)
     }

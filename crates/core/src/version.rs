@@ -35,6 +35,11 @@ impl Minor {
         Self { minor: self.minor.saturating_add(1), ..self }
     }
 
+    #[must_use]
+    pub fn previous(self) -> Self {
+        Self { minor: self.minor.saturating_sub(1), ..self }
+    }
+
     /// This version and each later one up to `last`.
     pub fn through(self, last: Self) -> impl Iterator<Item = Self> {
         (self.minor..=last.minor).map(move |minor| Self { minor, ..self })

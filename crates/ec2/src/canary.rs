@@ -22,7 +22,7 @@ const CANARY_TAG: &str = "eks-stepup:canary";
 const NO_INSTANCE: &str = "InvalidInstanceID.NotFound";
 
 impl Ec2 {
-    /// Uses EKS's own copy of the launch template, which alone has the node role and the cluster's security group.
+    /// For a managed group that is EKS's own copy of the launch template, which alone has the node role.
     pub async fn launch_canary(
         &self,
         cluster: &str,

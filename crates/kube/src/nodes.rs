@@ -8,7 +8,8 @@ use kube::core::{Request, params::ListParams};
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     error::{Class, Result},
-    live::{Machine, Node, NodeState},
+    live::{Machine, Mark, Node, NodeState},
+    pools::Pool,
     version::Minor,
 };
 
@@ -17,6 +18,18 @@ use crate::{Kube, unexpected};
 pub(crate) const NODES: &str = "/api/v1/nodes";
 /// How Cluster Autoscaler and Karpenter mark a node that they are removing.
 const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// These two tell what a run has done to a node from what its owner has.
+pub(crate) const GUARDED: &str = "eks-stepup/guarded";
+pub(crate) const CORDONED: &str = "eks-stepup/cordoned";
+const ANNOTATIONS: [(Mark, &str); 4] = [
+    (Mark::DoNotDisrupt, DO_NOT_DISRUPT),
+    (Mark::NoScaleDown, NO_SCALE_DOWN),
+    (Mark::Guarded, GUARDED),
+    (Mark::Cordoned, CORDONED),
+];
 
 #[derive(Deserialize)]
 struct NodeObject {
@@ -82,7 +95,18 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
         || spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()));
     // A drained node's object outlives its instance for a while: cordoned, and no longer reporting.
     let is_leaving = is_marked || (spec.unschedulable && !is_ready);
+    let pool = match (label("eks.amazonaws.com/compute-type").map(String::as_str), label("karpenter.sh/nodepool")) {
+        (Some("auto"), Some(pool)) => Some(Pool::AutoMode(pool.into())),
+        (_, Some(pool)) => Some(Pool::Karpenter(pool.into())),
+        (kind, None) => (kind == Some("fargate") || name.starts_with("fargate-")).then_some(Pool::Fargate),
+    };
+    let is_set =
+        |key: &&str| metadata.annotations.as_ref().is_some_and(|all| all.get(*key).is_some_and(|it| it == "true"));
+    let marks = ANNOTATIONS.iter().filter(|(_, key)| is_set(key)).map(|(mark, _)| *mark);
+    let is_hybrid = label("eks.amazonaws.com/compute-type").is_some_and(|kind| kind == "hybrid");
     Ok(Node {
+        pool,
+        marks: marks.chain(is_hybrid.then_some(Mark::Hybrid)).collect(),
         group: label("eks.amazonaws.com/nodegroup").map(Into::into),
         ami: label("eks.amazonaws.com/nodegroup-image").map(Into::into),
         instance: spec.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),

@@ -10,7 +10,7 @@ use stepup_core::{
     pods::{Phase, Weakness, WorkloadPod},
 };
 
-use crate::Kube;
+use crate::{Kube, Tenants};
 
 const PODS: &str = "/api/v1/pods";
 
@@ -33,6 +33,14 @@ struct Metadata {
     #[serde(default)]
     owner_references: Vec<OwnerReference>,
     deletion_timestamp: Option<IgnoredAny>,
+    #[serde(default)]
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    do_not_disrupt: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +106,29 @@ impl Kube {
         self.list(PODS, ListParams::default().fields(&format!("spec.nodeName={node}")), |object| Ok(pod(object))).await
     }
 
+    /// What a drain of `node` must still see gone.
+    pub async fn tenants(&self, node: &NodeName) -> Result<Tenants> {
+        let mut tenants = Tenants::default();
+        let selection = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        self.visit(PODS, selection, |mut object: PodObject| {
+            let is_leaving = object.metadata.deletion_timestamp.take().is_some();
+            let list = if is_leaving { &mut tenants.leaving } else { &mut tenants.staying };
+            list.extend(pod(object).filter(WorkloadPod::is_evictable));
+            Ok(())
+        })
+        .await?;
+        Ok(tenants)
+    }
+
+    /// The pods that wait for a node, each with an empty name for it.
+    pub async fn unplaced_pods(&self) -> Result<Vec<WorkloadPod>> {
+        let convert = |mut object: PodObject| {
+            object.spec.node_name = Some("".into());
+            Ok(pod(object))
+        };
+        self.list(PODS, ListParams::default().fields("spec.nodeName="), convert).await
+    }
+
     pub async fn each_pod(&self, mut visit: impl FnMut(WorkloadPod)) -> Result<()> {
         self.visit(PODS, ListParams::default(), |object| {
             pod(object).into_iter().for_each(&mut visit);
@@ -116,6 +147,7 @@ fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
         _ if status.conditions.iter().any(Condition::is_ready) => Phase::Ready,
         _ => Phase::NotReady,
     };
+    let is_undisturbed = metadata.annotations.do_not_disrupt.is_some_and(|it| it != "false");
     let controller = metadata.owner_references.into_iter().max_by_key(|owner| owner.controller == Some(true));
     Some(WorkloadPod {
         namespace: metadata.namespace,
@@ -125,7 +157,7 @@ fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
         phase,
         address: status.address.parse().ok().filter(|_| !spec.host_network),
         images: spec.containers.iter().filter_map(|container| container.image.parse().ok()).collect(),
-        weaknesses: spec.weaknesses().collect(),
+        weaknesses: spec.weaknesses().chain(is_undisturbed.then_some(Weakness::DoNotDisrupt)).collect(),
         node: spec.node_name?,
     })
 }

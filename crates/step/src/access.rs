@@ -82,7 +82,8 @@ impl Access {
     pub async fn controls(&self, request: &Request) -> Result<Result<Controls, Vec<Finding>>> {
         let name = policy_parameter(&request.cluster);
         let policy = self.account.parameter(&name).await?.map(|text| parse_policy(&name, &text)).transpose();
-        Ok(policy.map(|policy| policy.into_iter().fold(request.controls.clone(), Controls::and)))
+        Ok(policy
+            .map(|policy| policy.into_iter().fold(request.controls.clone(), Controls::and).going(request.direction)))
     }
 
     /// Reads the endpoint and the CA afresh, since both can change during an upgrade.
@@ -110,7 +111,9 @@ impl Access {
             Ok((kube.nodes().await?, workloads))
         };
         let (addons, groups, (nodes, workloads)) = try_join!(self.eks.addons(), self.eks.nodegroups(), objects)?;
-        Ok(Snapshot { cluster, addons, groups, nodes, workloads })
+        let mut snapshot = Snapshot { cluster, addons, groups, nodes, workloads };
+        snapshot.claim(self.account.auto_scaling().groups(snapshot.unowned_instances().collect()).await?);
+        Ok(snapshot)
     }
 
     pub async fn find(&self, resource: &Resource) -> Result<Found> {
@@ -121,7 +124,9 @@ impl Access {
                 Some(group) => Found::Nodegroup(group, self.kube().await?.nodes().await?),
                 None => Found::Gone,
             },
-            Resource::Workload(_) => return Err(Class::Unexpected.error(format!("EKS does not update {resource}"))),
+            Resource::Workload(_) | Resource::Pool(_) => {
+                return Err(Class::Unexpected.error(format!("EKS does not update {resource}")));
+            }
         })
     }
 

@@ -8,6 +8,7 @@ use stepup_core::{
     error::{Error, Result},
     journal::Journal,
     live::Snapshot,
+    names::StackName,
     plan::Plan,
     request::{self, Request},
     result::{self, Evidence, RunResult},
@@ -74,10 +75,11 @@ impl Seen {
         self.plan.as_ref().map(|plan| plan.from)
     }
 
-    pub fn conclude(&self, run: &Run, input: &Value, now: Timestamp) -> RunResult {
+    pub fn conclude(&self, stack: &StackName, run: &Run, input: &Value, now: Timestamp) -> RunResult {
         result::conclude(&Evidence {
             run,
             input,
+            stack,
             request: self.request.as_ref(),
             plan: self.plan.as_ref(),
             journal: &self.journal,

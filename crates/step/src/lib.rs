@@ -5,6 +5,7 @@ mod closing;
 mod deployment;
 mod ledger;
 mod lock;
+mod replacer;
 mod runtime;
 mod signals;
 mod stacks;
@@ -16,6 +17,7 @@ pub use self::{
     deployment::{Deployment, Settings},
     ledger::{Ledger, Records, folder_of},
     lock::Acquisition,
+    replacer::{Replacer, Stride},
     runtime::{Attempt, Event, Payload, invoke, serve},
     stacks::{Intent, Stacker, Turn},
     work::Work,

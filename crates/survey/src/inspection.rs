@@ -29,7 +29,7 @@ impl Survey<'_> {
         // Not among the sources that can be waived, or a request could get round the policy's alarms.
         it.alarms = self.reader.account.alarms(&self.controls.alarms).await?;
         if ahead.moves_control_plane() {
-            it.insights = unread.unless(Source::Insights, self.reader.eks.insights().await)?;
+            it.insights = unread.unless(Source::Insights, self.reader.eks.insights(plan.direction).await)?;
         }
         it.subnets = unread.unless(Source::Subnets, self.subnets(&ec2, ahead).await.map(Some))?;
         it.quotas = unread.unless(Source::Quotas, self.quotas(&ec2, ahead).await)?;

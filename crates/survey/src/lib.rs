@@ -21,13 +21,15 @@ use stepup_core::{
     journal::Journal,
     live::{Snapshot, Status, Update, UpdateStatus},
     offers::{ClusterVersion, Offers},
-    plan::{self, Inputs, Part, Plan, Route},
+    plan::{self, Direction, Inputs, Part, Plan, Route},
     request::{NodeRolls, Request},
     result::Outcome,
+    rollback::LastHop,
     run::Ending,
     stack::{Nest, Stack},
     version::Minor,
 };
+use stepup_ec2::Ec2;
 use stepup_step::Access;
 
 pub use self::preflight::Refreshed;
@@ -70,13 +72,22 @@ impl<'a> Survey<'a> {
         };
         let (mut snapshot, versions) = try_join!(reader.snapshot(cluster), reader.eks.cluster_versions())?;
         snapshot.count_lingering_nodes_as_down(now);
+        for group in &mut snapshot.groups {
+            if let Some(launch) = group.self_managed.as_ref().and_then(|it| it.group.template.as_ref()) {
+                group.learn_template(&Ec2::new(&reader.account).template_versions(&launch.id).await?);
+            }
+        }
         Ok(Ok(Self { reader, request, now, snapshot, versions, controls, cluster_updates }))
     }
 
     /// The way that the request and the policy allow. `first_seen` is where the run first found the control plane.
     pub fn route(&self, first_seen: Minor) -> Result<(Route, Option<Finding>), Ending> {
-        let route = Route::choose(self.request, &self.snapshot, &self.versions, first_seen)?;
+        let route = Route::choose(self.request, &self.snapshot, &self.versions, (first_seen, self.last_hop()))?;
         Ok(self.controls.cap(route, self.request.target))
+    }
+
+    pub fn last_hop(&self) -> Option<LastHop> {
+        LastHop::of(&self.cluster_updates)
     }
 
     pub async fn updates_under_way(&self, journal: &Journal) -> Result<Vec<(Change, Update)>> {
@@ -99,7 +110,7 @@ impl<'a> Survey<'a> {
             let updates = running(Resource::Addon(addon.name.clone()), &addon.status).await?;
             found.extend(updates.into_iter().map(|update| (Change::of_addon_update(addon, &update), update)));
         }
-        for group in &snapshot.groups {
+        for group in snapshot.groups.iter().filter(|group| group.self_managed.is_none()) {
             let updates = running(Resource::Nodegroup(group.name.clone()), &group.status).await?;
             found.extend(updates.into_iter().map(|update| (Change::of_group_update(group, &update), update)));
         }
@@ -114,7 +125,10 @@ impl<'a> Survey<'a> {
         journal: &Journal,
     ) -> Result<Result<Draft, Vec<Finding>>> {
         let Self { reader, request, now, snapshot, cluster_updates, .. } = self;
-        let offers = offers::read(self, route, journal).await?;
+        let offers = match request.direction {
+            Direction::Up => offers::read(self, route, journal).await?,
+            Direction::Back => offers::read_earlier(self, route, journal).await?,
+        };
         let inputs =
             Inputs { request, route, node_rolls, snapshot, offers: &offers, journal, cluster_updates, now: *now };
         let mut plan = match plan::plan(inputs) {
@@ -122,7 +136,9 @@ impl<'a> Survey<'a> {
             Err(mistakes) => return Ok(Err(mistakes)),
         };
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
-        if node_rolls == NodeRolls::Fewest && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some() {
+        if (node_rolls, request.direction) == (NodeRolls::Fewest, Direction::Up)
+            && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
+        {
             let mut draft = Box::pin(self.draft(route, NodeRolls::EveryHop, journal)).await?;
             if let Some(draft) = draft.as_mut().ok().filter(|draft| draft.plan.legs != plan.legs) {
                 draft.plan.note_levelling("a hop that EKS refused would fail the control plane's stack");
@@ -140,6 +156,10 @@ impl<'a> Survey<'a> {
     pub fn check(&self, plan: &mut Plan, leg: usize, inspection: &Inspection) {
         let Self { request, snapshot, versions, now, .. } = self;
         plan.controls = self.controls.clone();
-        checks::run(plan, leg, checks::Facts { request, snapshot, versions, inspection, now: *now });
+        checks::run(
+            plan,
+            leg,
+            checks::Facts { request, snapshot, versions, inspection, last_hop: self.last_hop(), now: *now },
+        );
     }
 }

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::future::try_join_all;
 use stepup_core::{
     error::Result,
     journal::Journal,
     live::SystemWorkload,
-    offers::Offers,
+    offers::{Catalogue, Named, Offers},
     plan::{Route, Vetting, workloads},
+    pools::{Alias, ImageSource, NodePool, Pool},
+    rollback,
+    version::Minor,
 };
+use stepup_ec2::Ec2;
 
 use crate::{Survey, images};
 
@@ -41,6 +46,47 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
         let catalogues = offers.addons.iter().filter(|((name, _), _)| *name == live.id.addon()).map(|(_, it)| it);
         let tags = reader.survey_tags(live, catalogues).await?;
         offers.tags.insert(live.id, tags);
+    }
+    if snapshot.nodes.iter().any(|node| matches!(node.pool, Some(Pool::Karpenter(_) | Pool::AutoMode(_)))) {
+        offers.pools = reader.kube_of(&snapshot.cluster).await?.node_pools().await?;
+        offers.missing_aliases = missing_aliases(survey, &offers.pools, route).await?;
+    }
+    Ok(offers)
+}
+
+async fn missing_aliases(survey: &Survey<'_>, pools: &[NodePool], route: Route) -> Result<BTreeSet<(Alias, Minor)>> {
+    let aliases =
+        pools.iter().filter_map(|pool| if let ImageSource::Alias(alias) = &pool.images { Some(alias) } else { None });
+    let mut missing = BTreeSet::new();
+    for alias in BTreeSet::from_iter(aliases) {
+        for hop in route.versions().skip(1) {
+            let names = alias.parameters(hop);
+            let found = try_join_all(names.iter().map(|name| survey.reader.account.parameter(name))).await?;
+            missing.extend((!found.is_empty() && found.iter().all(Option::is_none)).then(|| (alias.clone(), hop)));
+        }
+    }
+    Ok(missing)
+}
+
+/// For a rollback: whether what the journal remembers is still to be had.
+pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Journal) -> Result<Offers> {
+    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, survey.last_hop());
+    let mut offers = Offers::default();
+    for (addon, version) in snapshot.addons.iter().flat_map(|addon| [(addon, route.from), (addon, route.target)]) {
+        offers.addons.insert((addon.name.clone(), version), reader.eks.catalogue(&addon.name, version).await?);
+    }
+    for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom()) {
+        if let Some(id) = rollback::earlier_image(journal, hop, &group.name) {
+            let named = Named { ami: Ec2::new(&reader.account).image(&id).await?, id: Some(id), parameter: None };
+            offers.custom.entry(group.name.clone()).or_default().named.insert(route.target, named);
+        }
+    }
+    for live in workloads::movable(snapshot, request) {
+        let earlier = Catalogue {
+            versions: Vec::from_iter(rollback::earlier_tag(journal, hop, live.id)),
+            ..Catalogue::default()
+        };
+        offers.tags.insert(live.id, reader.survey_tags(live, [&earlier]).await?);
     }
     Ok(offers)
 }

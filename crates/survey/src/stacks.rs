@@ -25,7 +25,10 @@ pub(crate) async fn owners(
 ) -> Result<Vec<Ownership>> {
     let mut found = Vec::new();
     for resource in plan.resources() {
-        let own = reader.account.owner(&resource, snapshot.tags(&resource)).await?;
+        let own = match group(snapshot, &resource).and_then(|group| group.self_managed.as_ref()) {
+            Some(live) => reader.account.scaling_group_owner(&live.group).await?,
+            None => reader.account.owner(&resource, snapshot.tags(&resource)).await?,
+        };
         found.extend(own.map(|owner| Ownership::new(resource.clone(), Part::Itself, owner, request)));
         // A stock group's launch template does not change.
         let custom = group(snapshot, &resource).filter(|group| group.ami_type.is_custom());
@@ -58,5 +61,5 @@ pub(crate) async fn read<'a>(
                 .extend(versions.into_iter().find(|it| it.number == in_use.version).map(|it| (resource.clone(), it)));
         }
     }
-    Ok(Stacks { nests, templates, snapshot, loans: debts.loans })
+    Ok(Stacks { nests, templates, snapshot, loans: debts.loans, surges: debts.surges })
 }

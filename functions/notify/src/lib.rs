@@ -119,7 +119,7 @@ async fn cut_short(deployment: &Deployment, execution: &ExecutionArn) -> Result<
 
     let seen = Seen::read(deployment, &mut run, &input).await?;
     run.from_version = seen.planned_from();
-    let mut result = seen.conclude(&run, &input, at);
+    let mut result = seen.conclude(&deployment.settings.stack, &run, &input, at);
     // The notice matters more than the report, so it goes out even if that cannot be stored.
     let filed = if let Some(records) = &seen.records { records.file_report(&mut result).await } else { Ok(()) };
     let receipt = ended(

@@ -8,9 +8,10 @@ use stepup_core::{
     finding::{Code, Finding},
     follow,
     journal::Journal,
-    plan::{Plan, Route},
+    plan::{Direction, Plan, Route},
     request::{self, Mode, Request},
     result::Outcome,
+    rollback,
     run::{Ending, Next, Run, Stage},
     stacking,
     text::counted,
@@ -23,6 +24,9 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }
         Ok(request) => request,
         Err(mistakes) => return Ok(run.end(Outcome::Invalid, mistakes)),
     };
+    if let Some(refusal) = rollback::unasked(&request, &run.root.execution) {
+        return Ok(run.end(Outcome::Invalid, [refusal]));
+    }
     (run.cluster, run.stage) = (Some(request.cluster.clone()), Stage::Planning);
     let records = deployment.records(&run)?;
     let lock = match request.mode {
@@ -82,6 +86,13 @@ impl Planning<'_> {
             run.stage = Stage::Sweeping;
             return Ok(run.then(Next::Report));
         }
+        let (route, bar) = match request.is_unattended(&run.root.execution) && request.direction == Direction::Up {
+            true => rollback::bar(route, request.target, &ledger.journal, survey.last_hop()),
+            false => (route, None),
+        };
+        if bar.as_ref().is_some_and(Finding::is_blocker) {
+            return Ok(run.end(Outcome::Blocked, bar));
+        }
         let under_way = survey.updates_under_way(&ledger.journal).await?;
         if request.mode == Mode::Upgrade {
             follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
@@ -92,7 +103,7 @@ impl Planning<'_> {
                 return Ok(run.hand_over(Stage::Adopting));
             }
         }
-        let notes = under_way.iter().map(|(change, _)| follow::not_awaited(change)).chain(limit).collect();
+        let notes = under_way.iter().map(|(change, _)| follow::not_awaited(change)).chain(limit).chain(bar).collect();
         self.plan(run, &survey, route, &ledger.journal, Preamble { earlier, notes }).await
     }
 
@@ -104,8 +115,11 @@ impl Planning<'_> {
         journal: &Journal,
         preamble: Preamble,
     ) -> Result<Run> {
-        let refreshed =
-            if route.target > route.from { survey.refresh_insights(&mut run).await? } else { Ok(Refreshed::default()) };
+        let refreshed = if route.target != route.from {
+            survey.refresh_insights(&mut run).await?
+        } else {
+            Ok(Refreshed::default())
+        };
         let insights = match refreshed {
             Ok(insights) => insights,
             Err(wait) => return Ok(run.after(wait, Next::Wait)),

@@ -35,7 +35,7 @@ pub async fn handle(
     if let Some(passing) = seen.unreadable.iter().find(|error| attempt.may_retry(error)) {
         return Err(passing.clone());
     }
-    let mut result = seen.conclude(&run, &input, now);
+    let mut result = seen.conclude(&deployment.settings.stack, &run, &input, now);
     let doubt = result.contradiction().map(|it| Class::Transient.error(format!("{it} does not show its change yet")));
     if let Some(doubt) = doubt.filter(|doubt| attempt.may_retry(doubt)) {
         return Err(doubt);

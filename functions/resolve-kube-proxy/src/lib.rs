@@ -7,7 +7,7 @@ use stepup_core::{
     error::Result,
     finding::Finding,
     live::SystemWorkload,
-    plan::{self, workloads},
+    plan::{self, Direction, workloads},
     result::Outcome,
     run::{Next, Run, Stage},
 };
@@ -42,12 +42,14 @@ async fn confirm(
     let catalogue = reader.eks.catalogue(&SystemWorkload::KubeProxy.addon(), version).await?;
     Ok(match planned {
         Change::Addon(change) => plan::reconfirm_addon(change, &catalogue, version).map(|()| Some(planned.clone())),
+        // A rollback has no other image to choose.
+        Change::Workload(_) if work.plan.direction == Direction::Back => Ok(Some(planned.clone())),
         Change::Workload(change) => {
             let Some(live) = reader.kube().await?.workload(change.workload).await? else { return Ok(Ok(None)) };
             let tags = reader.survey_tags(&live, [&catalogue]).await?;
             let confirmed = workloads::reconfirm(change, &live, &catalogue, &tags, &work.ledger.journal, version);
             confirmed.map(|change| change.map(Change::Workload))
         }
-        Change::ControlPlane { .. } | Change::Nodegroup(_) => Ok(None),
+        Change::ControlPlane { .. } | Change::Nodegroup(_) | Change::Pool(_) => Ok(None),
     })
 }

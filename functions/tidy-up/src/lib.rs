@@ -1,4 +1,4 @@
-//! Puts right what is temporary: canaries, unexecuted change sets, and flags that were lent to stacks.
+//! Puts right what is temporary: canaries, unexecuted change sets, flags lent to stacks, and extra nodes.
 //!
 //! It runs at the end of every run, and at the start of one that follows an abort.
 
@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use stepup_core::{
     agreement,
     canary::{self, InstanceState},
-    change::Resource,
+    change::{Eviction, Resource},
     debts::Debts,
     error::Result,
     result::Outcome,
@@ -17,7 +17,7 @@ use stepup_core::{
     stacking::{self, Purpose},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{Access, Deployment, Event, Intent, Stacker, Turn};
+use stepup_step::{Access, Deployment, Event, Intent, Replacer, Stacker, Stride, Turn};
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 /// What is still there after this is named in the result, and left to the next run.
@@ -52,6 +52,7 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
     }
     if !run.is_sweeping() {
         state = state.max(repay_loans(&mut stacker, run, now).await?);
+        state = state.max(wind_down(&mut stacker, run, now).await?);
     }
     records.save(stacker.ledger).await?;
     Ok(state)
@@ -104,6 +105,33 @@ async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<
 async fn is_settled(access: &Access, run: &Run, now: Timestamp) -> Result<bool> {
     let updates = access.eks.updates(&Resource::ControlPlane).await?;
     Ok(agreement::is_settled(run, access.cluster().await?.version, &updates, now))
+}
+
+/// Gives self-managed groups their sizes and settings back. Extra nodes go only by a drain within their budgets.
+async fn wind_down(
+    Stacker { operator, records, ledger }: &mut Stacker<'_>,
+    run: &mut Run,
+    now: Timestamp,
+) -> Result<State> {
+    if run.tidying_since.is_none() {
+        ledger.journal.debts.surges.values_mut().for_each(|surge| surge.restart(now));
+    }
+    for name in Vec::from_iter(ledger.journal.debts.surges.keys().cloned()) {
+        let Some(group) = &operator.account.auto_scaling().group(&name).await? else {
+            ledger.journal.debts.surges.remove(&name);
+            continue;
+        };
+        let mut replacer = Replacer { operator, records, ledger, group, eviction: Eviction::WithinBudgets, now };
+        match replacer.advance(&BTreeSet::new()).await? {
+            Stride::Pending(note) => note.into_iter().for_each(|note| run.say(note)),
+            Stride::Done => run.say(format!("nodegroup/{name} has its own sizes and settings again.")),
+            Stride::NotJoining(_) | Stride::Undrained(_) => {
+                let written_off = ledger.journal.debts.surges.get_mut(&name).map(|surge| surge.write_off(&name, now));
+                run.stop(Outcome::Failed, written_off);
+            }
+        }
+    }
+    Ok(if ledger.journal.debts.surges.is_empty() { State::Tidy } else { State::UnderWay })
 }
 
 /// One stack at a time. A loan that cannot be repaid now stays, and the result names it.

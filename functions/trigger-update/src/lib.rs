@@ -7,6 +7,7 @@ use stepup_core::{
     error::Result,
     finding::{Code, Finding},
     journal::Entry,
+    pools::Pool,
     result::Outcome,
     run::{Next, Run},
     schedule,
@@ -25,9 +26,15 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             return Ok(work.run.end(Outcome::Blocked, denials));
         }
     }
+    if work.run.ending.is_none() {
+        work.ledger.journal.note_departure(&work.plan);
+    }
     if let Some(entry) = &mut entry {
+        let force = work.plan.overrides_insights;
         work.advance(&operator, entry, async |entry, _| match entry.change {
-            Change::ControlPlane { to, .. } => Some(operator.updates.update_control_plane(to, &entry.token()).await),
+            Change::ControlPlane { to, .. } => {
+                Some(operator.updates.update_control_plane(to, force, &entry.token()).await)
+            }
             _ => None,
         })
         .await?;
@@ -44,6 +51,7 @@ async fn missing_access(operator: &Operator, work: &Work) -> Result<Vec<Finding>
     let writes = work.plan.changes().flat_map(|change| match change {
         Change::Workload(change) => vec![Write::SetImage(change.workload)],
         Change::Nodegroup(change) if change.ami_type.is_custom() => vec![Write::Cordon, Write::Evict],
+        Change::Pool(change) if change.pool == Pool::Fargate => vec![Write::Evict],
         _ => Vec::new(),
     });
     let (kube, mut denials) = (operator.kube().await?, Vec::new());

@@ -6,7 +6,8 @@ use stepup_core::{
     error::{Class, Result},
     finding::Code,
     journal::{Entry, Progress},
-    live::{Node, Nodegroup},
+    live::Node,
+    names::AmiId,
 };
 use stepup_ec2::Ec2;
 use stepup_kube::Kube;
@@ -20,13 +21,11 @@ pub(crate) struct Canary<'a> {
 }
 
 impl Canary<'_> {
-    pub(crate) async fn launch(mut self, entry: &mut Entry, live: &Nodegroup) -> Result<()> {
+    /// `current` is the image that the group has now, for the control.
+    pub(crate) async fn launch(mut self, entry: &mut Entry, scaling_group: &str, current: &AmiId) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.work.now);
-        let missing = || Class::Unexpected.error(format!("EKS gives no image or no Auto Scaling group for {resource}"));
-        let (current, scaling_group) =
-            live.release.as_ref().zip(live.auto_scaling_group.as_ref()).ok_or_else(missing)?;
         let trial = entry.trial.get_or_insert_default();
-        let subject = match trial.next(&self.change.candidates, &current.as_str().into(), &resource) {
+        let subject = match trial.next(&self.change.candidates, current, &resource) {
             Ok(subject) => subject,
             Err(finding) => {
                 self.remember(trial);
@@ -35,7 +34,7 @@ impl Canary<'_> {
             }
         };
 
-        self.work.ledger.journal.debts.canaries.insert(live.name.clone());
+        self.work.ledger.journal.debts.canaries.insert(self.change.name.clone());
         self.work.declare(entry).await?;
         let cluster = &self.work.run.cluster()?.name;
         match self.ec2.launch_canary(cluster, scaling_group, subject.image(), &entry.token()).await {

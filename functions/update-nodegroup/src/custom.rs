@@ -3,12 +3,13 @@
 //! The launch template and the group may each belong to a stack, to the same one, or to none.
 
 use stepup_core::{
-    change::GroupChange,
+    change::{GroupChange, Manager},
     custom::{self, Candidate, TemplateRef},
     error::{Class, Result},
     follow,
     journal::{Entry, Progress},
     plan::Part,
+    scaling::Pointer,
     stack::{Obstacle, Task},
 };
 use stepup_ec2::Ec2;
@@ -29,31 +30,41 @@ pub(crate) async fn advance(
     Canary { work, operator, ec2, change }.retire(entry).await?;
     let Some(Found::Nodegroup(live, _)) = work.look(operator, entry).await? else { return Ok(()) };
     let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
-        return Canary { work, operator, ec2, change }.launch(entry, &live).await;
+        let missing =
+            || Class::Unexpected.error(format!("EKS gives no image or no Auto Scaling group for {}", change.name));
+        let (current, scaling_group) = live.release.zip(live.auto_scaling_group).ok_or_else(missing)?;
+        return Canary { work, operator, ec2, change }.launch(entry, &scaling_group, &current.as_str().into()).await;
     };
     let in_use = live
         .launch_template
         .ok_or_else(|| Class::Unexpected.error("a group with a custom AMI has no launch template"))?;
-    Roll { work, operator, ec2, change, in_use }.advance(entry, &candidate).await
+    Roll { work, operator, ec2, change, pointer: Pointer::Number(in_use.version), in_use }
+        .advance(entry, &candidate)
+        .await
 }
 
-struct Roll<'a> {
-    work: &'a mut Work,
-    operator: &'a Operator,
-    ec2: &'a Ec2,
-    change: &'a GroupChange,
-    in_use: TemplateRef,
+/// From a proven image to a group that launches it.
+pub(crate) struct Roll<'a> {
+    pub(crate) work: &'a mut Work,
+    pub(crate) operator: &'a Operator,
+    pub(crate) ec2: &'a Ec2,
+    pub(crate) change: &'a GroupChange,
+    pub(crate) in_use: TemplateRef,
+    pub(crate) pointer: Pointer,
 }
 
 impl Roll<'_> {
-    async fn advance(self, entry: &mut Entry, candidate: &Candidate) -> Result<()> {
-        let Self { work, operator, ec2, change, in_use } = self;
+    pub(crate) async fn advance(self, entry: &mut Entry, candidate: &Candidate) -> Result<()> {
+        let Self { work, operator, ec2, change, in_use, pointer } = self;
         let resource = entry.change.resource();
         let [own, template] =
             [Part::Itself, Part::LaunchTemplate].map(|part| work.plan.stack_of(&resource, part).cloned());
         let neighbour =
             own.as_ref().filter(|own| template.as_ref().is_some_and(|it| it.id == own.id)).map(|it| &it.logical_id);
-        for (owner, task) in [(&own, Task::Evict(change.eviction)), (&template, Task::SetImage(candidate, neighbour))] {
+        let switched = own.as_ref().filter(|_| change.manager == Manager::Eks);
+        for (owner, task) in
+            [(switched, Task::Evict(change.eviction)), (template.as_ref(), Task::SetImage(candidate, neighbour))]
+        {
             if let Some(owner) = owner
                 && work.through_stack(operator, entry, owner, task).await?.is_break()
             {
@@ -62,7 +73,10 @@ impl Roll<'_> {
         }
 
         let versions = ec2.template_versions(&in_use.id).await?;
-        let number = match (custom::version_with(&versions, in_use.version, &candidate.image), &template) {
+        // An earlier version is of no use to a group that launches the latest.
+        let made = custom::version_with(&versions, in_use.version, &candidate.image)
+            .filter(|it| pointer != Pointer::Latest || it.number >= in_use.version);
+        let number = match (made, &template) {
             (Some(version), _) => version.number,
             (None, Some(owner)) => {
                 let why = format!(
@@ -88,10 +102,13 @@ impl Roll<'_> {
             return Ok(());
         }
         work.declare(entry).await?;
-        let answer = operator
-            .updates
-            .update_custom_group(change, &TemplateRef { version: number, ..in_use }, &entry.token())
-            .await?;
+        let wanted = TemplateRef { version: number, ..in_use };
+        if change.manager == Manager::Run {
+            operator.account.auto_scaling().use_template(&change.name, &wanted).await?;
+            entry.next_attempt(Progress::Planned, work.now);
+            return Ok(());
+        }
+        let answer = operator.updates.update_custom_group(change, &wanted, &entry.token()).await?;
         work.run.say(follow::answered(entry, answer, work.now));
         Ok(())
     }

@@ -1,9 +1,15 @@
-//! Moves on the node group whose turn it is: by EKS's API or through its stack, and for a custom AMI after a canary.
+//! Moves on the node group or pool whose turn it is.
 
 mod canary;
 mod custom;
+mod pool;
+mod self_managed;
 
-use stepup_core::{change::Change, error::Result, run::Run};
+use stepup_core::{
+    change::{Change, Manager},
+    error::Result,
+    run::Run,
+};
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
@@ -12,6 +18,10 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     work.look_around(&operator).await?;
     let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
     match entry.change.clone() {
+        Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,
+        Change::Nodegroup(change) if change.manager == Manager::Run => {
+            self_managed::advance(&mut work, &operator, &mut entry, &change).await?
+        }
         Change::Nodegroup(change) if change.ami_type.is_custom() => {
             custom::advance(&mut work, &operator, &mut entry, &change).await?
         }

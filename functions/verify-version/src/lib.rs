@@ -15,10 +15,11 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
     }
-    let planned = records.required_plan().await?.version_of(run.leg)?;
+    let plan = records.required_plan().await?;
+    let planned = plan.version_of(run.leg)?;
     let round = deployment.reader(&run).await?.sample_version(planned).await?;
     let began = run.waiting_since.take().unwrap_or(now);
-    Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
+    Ok(match agreement::judge((planned, plan.direction), run.streak.take(), &round, began, now) {
         Verdict::Agreed { note } => {
             run.say(note);
             run.agreed_on = Some(planned);

@@ -14,6 +14,7 @@ import yaml
 from outside.host import PROJECT, Host, Json, hosting
 from outside.judges import require, traffic
 from outside.judges.apiservers import Api, ControlPlane, collection_of, control_plane, path_of
+from outside.judges.evictions import READY, REFUSALS, Restart
 
 OLD, NEW = "1.33", "1.34"
 SCENARIO = {
@@ -27,7 +28,6 @@ WORKLOADS = [manifest for manifest in MANIFESTS if manifest["apiVersion"] == "ap
 # More than the product asks for in one page.
 NODES = 260
 PODS = {"kube-proxy": NODES, "aws-node": 2, "coredns": 2}
-READY = [{"type": "Ready", "status": "True"}]
 ROUNDS_HELD = 30
 
 
@@ -88,11 +88,12 @@ def hold_then_pass(steps: Iterator[Json], plane: ControlPlane) -> float:
 
 
 def upgrade(host: Host, plane: ControlPlane) -> float:
-    before, steps = written(plane.api), host.steps()
+    before, restart, steps = written(plane.api), Restart(plane.api, OLD, NEW), host.steps()
     passed_after = hold_then_pass(steps, plane)
     require(passed_after >= 60, f"it passed {passed_after} s after the old server had gone")
     for _ in steps:
         roll_out(plane.api)
+        restart.go_on()
     expected = before
     for old, new in [
         ("v1.33.10-minimal-eksbuild.62", "v1.34.6-eksbuild.62"),
@@ -103,6 +104,8 @@ def upgrade(host: Host, plane: ControlPlane) -> float:
     result = host.order("record")["record"]["result"]
     differences = unified_diff(expected.splitlines(), written(plane.api).splitlines())
     require(written(plane.api) == expected, "\n".join([result["summary"], *differences]))
+    statuses = [change["status"] for change in result["changes"] if change["resource"] == "fargate"]
+    require(restart.is_done and statuses == ["done"], f"after {restart.refusals()} refusals: {result['summary']}")
     # Nothing replaces these nodes, so the result must count every one, from both pages.
     is_counted = any(
         f" and {NODES - 10} more" in it["message"] for it in result["findings"] if it["resource"] == "nodes"
@@ -153,5 +156,6 @@ def judge() -> str:
         calls = replay(plane.api)
     return (
         f"held for {ROUNDS_HELD} rounds and passed {passed_after:.0f} s after {OLD} had gone; "
-        f"4 images changed and nothing else; {NODES} nodes paged; RBAC allows {calls} calls and no Secret"
+        f"4 images changed and nothing else; a budget refused {REFUSALS} evictions, then allowed one; "
+        f"{NODES} nodes paged; RBAC allows {calls} calls and no Secret"
     )

@@ -21,6 +21,8 @@ pub(super) struct Cluster {
     pub(super) owner: Owner,
     pub(super) groups: Vec<Group>,
     pub(super) addons: Vec<Addon>,
+    /// Whether its upgrade is followed by a rollback.
+    pub(super) goes_back: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub(super) struct Group {
     pub(super) image: Image,
     pub(super) version: Minor,
     pub(super) size: u32,
+    pub(super) is_self_managed: bool,
     pub(super) owner: Owner,
 }
 
@@ -81,11 +84,16 @@ impl Group {
         let lag = if owner == Owner::Platform { 0 } else { dice.pick([0, 0, 0, 0, 1, 1, 2]) };
         // The system's pods need somewhere to run.
         let size = if index == 0 { dice.within(2..=3) } else { dice.within(0..=3) };
-        Self { name: format!("group-{index}"), image, version: Minor(version.0 - lag), size, owner }
+        let is_self_managed = !matches!(image, Image::Stock(_)) && owner != Owner::Cdk && dice.one_in(2);
+        Self { name: format!("group-{index}"), is_self_managed, image, version: Minor(version.0 - lag), size, owner }
     }
 
     pub(super) fn is_custom(&self) -> bool {
         !matches!(self.image, Image::Stock(_))
+    }
+
+    pub(super) fn is_in_a_stack(&self) -> bool {
+        self.owner != Owner::Nobody
     }
 
     pub(super) fn template_id(&self) -> String {
@@ -121,7 +129,8 @@ impl Cluster {
             let is_configured = !is_in_stack && dice.one_in(3);
             dice.one_in(2).then_some(Addon { name, version, owner, is_configured })
         });
-        Self { version, target, owner, groups, addons: addons.collect() }
+        let addons = addons.collect();
+        Self { version, target, owner, groups, addons, goes_back: target.0 == version.0 + 1 && dice.one_in(4) }
     }
 
     pub(super) fn hops(&self) -> u32 {
@@ -158,7 +167,7 @@ impl Cluster {
             }
             described
         };
-        self.groups.iter().map(describe).collect()
+        self.groups.iter().filter(|group| !group.is_self_managed).map(describe).collect()
     }
 
     pub(super) fn launch_templates(&self) -> Value {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod dice;
+mod nodes;
 mod stacks;
 mod trouble;
 
@@ -35,12 +36,20 @@ pub fn generate(seed: u64) -> Value {
     let (request, stacks) = (cluster.request(dice), stacks::of(&cluster, dice));
     let Trouble { faults, runs, aborts, is_mild } = Trouble::roll(&cluster, dice);
     let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});
+    let mut people: Vec<_> = aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect();
+    let back =
+        json!({"cluster": "shop", "targetVersion": cluster.version.to_string(), "rollback": true, "stacks": "bypass"});
+    people.extend(
+        cluster.goes_back.then(|| json!({"does": "start", "second": trouble::ROLLBACK_SECOND, "request": back})),
+    );
+    let self_managed = cluster.groups.iter().filter(|group| group.is_self_managed);
     json!({
         "about": format!("The storm of seed {seed}."),
         "seed": seed,
         // The SDK has one allowance of retries for each region in a process, which storms must not share.
         "region": format!("us-storm-{seed}"),
-        "request": request,
+        "request": if cluster.goes_back { &back } else { &request },
+        "autoScalingGroups": self_managed.map(|group| nodes::scaling_group(group, dice)).collect::<Value>(),
         "cluster": {"name": "shop", "version": cluster.version.to_string()},
         "nodegroups": cluster.nodegroups(),
         "addons": cluster.managed_addons(),
@@ -48,11 +57,11 @@ pub fn generate(seed: u64) -> Value {
         "parameters": cluster.parameters(),
         "launchTemplateVersions": cluster.launch_templates(),
         "stacks": stacks,
-        "kubernetes": cluster.applications(dice),
+        "kubernetes": ([cluster.applications(dice), nodes::pools(&cluster, dice)].concat()),
         "seconds": {"controlPlane": dice.within(60..=400), "addon": dice.within(10..=90), "nodegroupSetup": 30, "node": dice.within(20..=120), "boot": dice.within(15..=40)},
         "faults": faults,
         "deliveries": runs.into_iter().map(delivery).collect::<Value>(),
-        "people": aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect::<Value>(),
+        "people": people,
         "thenRunAgain": !is_mild,
     })
 }
@@ -79,7 +88,7 @@ fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
 
 fn judge_ending(scenario: &Value, Record { result, .. }: &Record) -> Verdict {
     let is_at_target = result["toVersion"] == scenario["request"]["targetVersion"];
-    if is_at_target && (result["outcome"] == "Upgraded" || result["outcome"] == "UpToDate") {
+    if is_at_target && ["Upgraded", "UpToDate", "RolledBack"].iter().any(|it| result["outcome"] == *it) {
         return Verdict::Finished;
     }
     let holds = |reading: &str| scenario["faults"].as_array().into_iter().flatten().any(|fault| fault[reading] == true);

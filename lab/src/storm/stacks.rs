@@ -92,6 +92,11 @@ impl Stack {
                 self.add(&template, "EC2::LaunchTemplate", &group.template_id(), data);
                 let number =
                     if dice.one_in(2) { json!({"Fn::GetAtt": [template, "LatestVersionNumber"]}) } else { json!("1") };
+                if group.is_self_managed {
+                    let launched = json!({"LaunchTemplateId": {"Ref": template}, "Version": number});
+                    let properties = json!({"MinSize": "0", "MaxSize": "6", "LaunchTemplate": launched});
+                    return self.add(&id, "AutoScaling::AutoScalingGroup", &group.name, properties);
+                }
                 properties["LaunchTemplate"] = json!({"Id": {"Ref": template}, "Version": number});
             }
         }

@@ -22,7 +22,11 @@ const READINGS: [(&str, u32); 10] = [
     ("refusesVersionWithRelease", 8),
 ];
 
-const WRITES: [&str; 13] = [
+const WRITES: [&str; 17] = [
+    "autoscaling:UpdateAutoScalingGroup",
+    "autoscaling:TerminateInstanceInAutoScalingGroup",
+    "autoscaling:SuspendProcesses",
+    "autoscaling:ResumeProcesses",
     "eks:UpdateClusterVersion",
     "eks:UpdateAddon",
     "eks:UpdateNodegroupVersion",
@@ -62,6 +66,9 @@ const ROUTINE: [&str; 8] = [
     "cloudformation:DescribeChangeSet",
 ];
 
+/// Long after the upgrade has ended, however it did.
+pub(super) const ROLLBACK_SECOND: u32 = 3 * 86_400;
+
 pub(super) struct Trouble {
     pub(super) faults: Vec<Value>,
     /// When an event with that id starts a run.
@@ -77,7 +84,7 @@ impl Trouble {
             faults: circumstances(cluster, dice),
             runs: vec![(0, 0)],
             aborts: Vec::new(),
-            is_mild: dice.one_in(3),
+            is_mild: !cluster.goes_back && dice.one_in(3),
         };
         trouble.faults.extend((0..dice.within(2..=10)).map(|_| hiccup(dice)));
         trouble.runs.extend(dice.one_in(4).then(|| (dice.within(0..=600), 0)));
@@ -107,6 +114,9 @@ impl Trouble {
             6 => self.faults.push(
                 json!({"taskFails": {"error": "Runtime.OutOfMemory", "after": dice.within(0..=cluster.hops() * 45)}}),
             ),
+            7 if cluster.groups.iter().any(|group| group.is_self_managed) => self.faults.push(json!({"duds": 1})),
+            // The journal cannot take back what it never saw.
+            _ if cluster.goes_back => self.aborts.push(ROLLBACK_SECOND + second),
             _ => self.faults.extend(meddling(second, cluster, dice)),
         }
     }

@@ -8,10 +8,11 @@ use stepup_core::{
     custom::TemplateRef,
     error::{Class, Result},
     live::{
-        Addon, Cluster, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup, Status, Strategy, Tags, Update,
-        UpdateStatus,
+        Addon, Cluster, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup, Status, Strategy, Support, Tags,
+        Update, UpdateStatus,
     },
     offers::{Catalogue, ClusterVersion, Publisher},
+    plan::Direction,
     version::{AddonVersion, Minor},
 };
 
@@ -37,6 +38,10 @@ pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
         issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
         endpoint,
         subnets: cluster.resources_vpc_config.iter().flat_map(|vpc| vpc.subnet_ids()).map(Into::into).collect(),
+        support: match cluster.upgrade_policy.and_then(|policy| policy.support_type) {
+            Some(sdk::SupportType::Standard) => Support::Standard,
+            _ => Support::Extended,
+        },
         tags: tags(cluster.tags),
     })
 }
@@ -73,6 +78,7 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         subnets: group.subnets.into_iter().flatten().map(Into::into).collect(),
         launch_template: group.launch_template.map(launch_template).transpose()?,
         auto_scaling_group: group.resources.and_then(|it| it.auto_scaling_groups?.pop()?.name),
+        self_managed: None,
         tags: tags(group.tags),
     })
 }
@@ -109,6 +115,11 @@ pub(super) fn update(update: sdk::Update) -> Result<Update> {
     Ok(Update {
         id: required(update.id(), "update id")?.into(),
         status,
+        direction: if update.r#type == Some(sdk::UpdateType::VersionRollback) {
+            Direction::Back
+        } else {
+            Direction::Up
+        },
         version: param(UpdateParamType::Version).map(minor).transpose()?,
         release: param(UpdateParamType::ReleaseVersion).map(Into::into),
         addon_version: param(UpdateParamType::AddonVersion).map(Into::into),

@@ -4,6 +4,7 @@ use aws_sdk_eks::types::{self as sdk, Category, InsightStatusValue, InsightsFilt
 use stepup_core::{
     checks::{Caller, Deprecation, Insight, InsightStatus, Refresh, RefreshStatus},
     error::Result,
+    plan::Direction,
 };
 
 use super::{Eks, NOT_FOUND, convert::minor, describe_each};
@@ -34,8 +35,10 @@ impl Eks {
     }
 
     /// Those that are not PASSING.
-    pub async fn insights(&self) -> Result<Vec<Insight>> {
-        let filter = InsightsFilter::builder().categories(Category::UpgradeReadiness).build();
+    pub async fn insights(&self, direction: Direction) -> Result<Vec<Insight>> {
+        let category =
+            if direction == Direction::Up { Category::UpgradeReadiness } else { Category::RollbackReadiness };
+        let filter = InsightsFilter::builder().categories(category).build();
         let pages = self.client.list_insights().cluster_name(&self.cluster).filter(filter).into_paginator();
         let all = pages.items().send().try_collect().await.of("eks:ListInsights")?;
         let troubled = all.into_iter().filter(|summary| status(summary.insight_status()).is_some());

@@ -18,9 +18,10 @@ use crate::error::{Failure, classify, required};
 pub struct EksOperator(pub Eks);
 
 impl EksOperator {
-    pub async fn update_control_plane(&self, version: Minor, token: &IdempotencyToken) -> Result<Answer> {
+    /// With `force`, EKS rolls back whatever its insights say.
+    pub async fn update_control_plane(&self, version: Minor, force: bool, token: &IdempotencyToken) -> Result<Answer> {
         let call = self.0.client.update_cluster_version().name(&self.0.cluster).version(version.to_string());
-        let reply = call.client_request_token(token.as_str()).send().await;
+        let reply = call.set_force(force.then_some(true)).client_request_token(token.as_str()).send().await;
         answer("eks:UpdateClusterVersion", reply.map(|reply| reply.update))
     }
 

@@ -9,8 +9,10 @@ use stepup_core::{
     image::{EcrRepository, Image},
     live::{Market, Snapshot},
     offers::{Offers, TagSurvey},
+    pools::ImageSource,
     quota::QuotaCode,
 };
+use stepup_survey::Draft;
 
 use crate::session::Reading;
 
@@ -31,6 +33,20 @@ pub(super) fn parameters(offers: &Offers) -> Map<String, Value> {
     let named = offers.custom.values().flat_map(|images| images.named.values());
     all.extend(named.filter_map(|named| Some((named.parameter.clone()?, json!(named.id.as_ref()?)))));
     all
+}
+
+/// A parameter for each hop at which a Karpenter alias has one. Which image it names decides nothing.
+pub(super) fn aliases(Draft { offers, plan, .. }: &Draft) -> Map<String, Value> {
+    let aliases = offers
+        .pools
+        .iter()
+        .filter_map(|it| if let ImageSource::Alias(alias) = &it.images { Some(alias) } else { None });
+    let wanted = aliases.flat_map(|alias| plan.from.next().through(plan.target).map(|hop| (alias.clone(), hop)));
+    let names = wanted
+        .filter(|it| !offers.missing_aliases.contains(it))
+        .flat_map(|(alias, hop)| alias.parameters(hop).into_iter().take(1));
+    let known = parameters(offers);
+    names.filter(|name| !known.contains_key(name)).map(|name| (name, "ami-0".into())).collect()
 }
 
 pub(super) fn alarm(Alarm { name, state, .. }: &Alarm) -> Value {

@@ -7,17 +7,20 @@ use stepup_core::{
     checks::{ApiResource, Backend, Rule, Source, Webhook},
     error::Result,
     keeper::Keeper,
-    live::{Controller, Node, NodeState, Snapshot, Workload, WorkloadKind},
+    live::{Controller, Mark, Node, NodeState, Snapshot, Workload, WorkloadKind},
     pods::{Budget, Phase, Term, UnhealthyPods, Weakness, WorkloadPod},
+    pools::Pool,
 };
 
 use crate::session::Reading;
 
 const SYSTEM: &str = "kube-system";
 
-pub(super) async fn read(Reading { survey, inspection, .. }: &Reading<'_>) -> Result<Value> {
+pub(super) async fn read(Reading { survey, inspection, draft }: &Reading<'_>) -> Result<Value> {
     let live = &survey.snapshot;
-    let mut all: Vec<_> = live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(node).collect();
+    let mut all: Vec<_> =
+        live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(|it| node(it, live)).collect();
+    all.extend(draft.offers.pools.iter().flat_map(super::nodes::pool));
     if inspection.unread.iter().any(|(source, _)| *source == Source::Pods) {
         all.extend(live.workloads.iter().map(|it| workload(it, None, live)));
     } else {
@@ -32,19 +35,29 @@ pub(super) async fn read(Reading { survey, inspection, .. }: &Reading<'_>) -> Re
     Ok(all.into())
 }
 
-fn node(node: &Node) -> Value {
+fn node(node: &Node, live: &Snapshot) -> Value {
     let machine = &node.machine;
+    let self_managed = node.group.as_ref().and_then(|name| live.group(name)?.self_managed.as_ref());
+    let (pool, compute_type) = match &node.pool {
+        Some(Pool::Karpenter(name)) => (Some(name), None),
+        Some(Pool::AutoMode(name)) => (Some(name), Some("auto")),
+        Some(Pool::Fargate) => (None, Some("fargate")),
+        None => (None, node.has(Mark::Hybrid).then_some("hybrid")),
+    };
     json!({
         "kind": "Node",
         "metadata": {
             "name": node.name,
             "creationTimestamp": node.created,
+            "annotations": node.has(Mark::DoNotDisrupt).then(undisturbed),
             "labels": {
-                "eks.amazonaws.com/nodegroup": node.group,
+                "eks.amazonaws.com/nodegroup": node.group.as_ref().filter(|_| self_managed.is_none()),
+                "karpenter.sh/nodepool": pool, "eks.amazonaws.com/compute-type": compute_type,
                 "eks.amazonaws.com/nodegroup-image": node.ami,
                 "node.kubernetes.io/instance-type": machine.instance_type.as_ref().map_or("", |it| it.as_str()),
             },
         },
+        "spec": self_managed.and(node.instance.as_ref()).map(|id| json!({"providerID": format!("aws:///zone/{id}")})),
         "status": {
             "conditions": (node.state != NodeState::Ready).then(|| json!([{"type": "Ready", "status": "False"}])),
             "capacity": {"cpu": machine.vcpus.map(|it| it.to_string()).unwrap_or_default()},
@@ -55,6 +68,10 @@ fn node(node: &Node) -> Value {
             },
         },
     })
+}
+
+fn undisturbed() -> Value {
+    json!({"karpenter.sh/do-not-disrupt": "true"})
 }
 
 /// The system workloads, whose pods the simulator makes, then the budgets and the other pods.
@@ -99,7 +116,9 @@ fn workload(workload: &Workload, sample: Option<&WorkloadPod>, live: &Snapshot) 
         WorkloadKind::Deployment => {
             let nodes =
                 live.nodes.iter().filter(|node| workload.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name)));
-            let groups: Option<BTreeSet<_>> = nodes.map(|node| node.group.as_ref()).collect();
+            let groups: Option<BTreeSet<_>> = nodes
+                .map(|node| node.group.as_ref().filter(|it| live.group(it).is_some_and(|it| it.self_managed.is_none())))
+                .collect();
             if let Some(groups) = groups.filter(|groups| !groups.is_empty()) {
                 let term = json!({"matchExpressions": [{"key": "eks.amazonaws.com/nodegroup", "operator": "In", "values": groups}]});
                 spec["affinity"]["nodeAffinity"] =
@@ -138,7 +157,8 @@ fn pod(pod: &WorkloadPod) -> Value {
     spec["nodeName"] = json!(pod.node);
     json!({
         "kind": "Pod",
-        "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels, "ownerReferences": owner},
+        "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels, "ownerReferences": owner,
+            "annotations": pod.weaknesses.contains(&Weakness::DoNotDisrupt).then(undisturbed)},
         "spec": spec,
         "status": {
             "phase": (pod.phase == Phase::Pending).then_some("Pending"),

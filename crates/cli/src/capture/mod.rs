@@ -6,6 +6,7 @@
 mod account;
 mod eks;
 mod kubernetes;
+mod nodes;
 mod stacks;
 
 use serde_json::{Value, json};
@@ -27,6 +28,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
 
     let (cluster, live) = (&session.request.cluster, &survey.snapshot);
     let mut parameters = account::parameters(&draft.offers);
+    parameters.extend(account::aliases(draft));
     let policy = policy_parameter(cluster);
     parameters.extend(survey.reader.account.parameter(&policy).await?.map(|text| (policy, text.into())));
     let stacks = Box::pin(stacks::read(&reading, &mut parameters)).await?;
@@ -38,7 +40,8 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
         "request": session.input,
         "cluster": eks::cluster(&cluster.name, &live.cluster),
         "clusterVersions": survey.versions.iter().map(eks::cluster_version).collect::<Value>(),
-        "nodegroups": live.groups.iter().map(|group| eks::nodegroup(group, live)).collect::<Value>(),
+        "nodegroups": live.groups.iter().filter(|it| it.self_managed.is_none()).map(|it| eks::nodegroup(it, live)).collect::<Value>(),
+        "autoScalingGroups": live.groups.iter().filter_map(|it| Some(nodes::scaling_group(&it.self_managed.as_ref()?.group))).collect::<Value>(),
         "addons": live.addons.iter().map(|addon| eks::addon(addon, &draft.offers)).collect::<Value>(),
         "absentAddons": eks::absent_addons(live),
         "addonVersions": eks::catalogues(&draft.offers),

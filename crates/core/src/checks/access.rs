@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    change::{Change, Resource},
+    change::{Change, Manager, Resource},
     finding::{Code, Finding, Severity},
     live::Snapshot,
     names::ClusterArn,
@@ -26,6 +26,8 @@ pub enum Decision {
     Doubtful,
 }
 
+const RESIZE: &str = "autoscaling:UpdateAutoScalingGroup";
+
 /// What the operator role needs for the plan from `leg` on.
 pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &ClusterArn) -> BTreeSet<Permission> {
     let needs = |resource: &Resource, part, action, arn: Option<String>| match plan.stack_of(resource, part) {
@@ -38,10 +40,15 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
         let (action, arn) = match change {
             Change::ControlPlane { .. } => ("eks:UpdateClusterVersion", Some(cluster.to_string())),
             Change::Addon(it) => ("eks:UpdateAddon", snapshot.addon(&it.name).map(|it| it.arn.clone())),
+            // Its sizes change by API even if its image changes through a stack.
+            Change::Nodegroup(it) if it.manager == Manager::Run => {
+                (RESIZE, snapshot.group(&it.name).map(|it| it.arn.clone()))
+            }
             Change::Nodegroup(it) => ("eks:UpdateNodegroupVersion", snapshot.group(&it.name).map(|it| it.arn.clone())),
-            Change::Workload(_) => return Vec::new(),
+            Change::Workload(_) | Change::Pool(_) => return Vec::new(),
         };
-        let mut all = needs(&change.resource(), Part::Itself, action, arn);
+        let mut all = needs(&change.resource(), Part::Itself, action, arn.clone());
+        all.extend(arn.filter(|_| action == RESIZE).map(|resource| Permission { action, resource }));
         if change.group().is_some_and(|group| group.ami_type.is_custom()) {
             all.extend(needs(
                 &change.resource(),
@@ -57,7 +64,11 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
     let finding = |(Permission { action, resource }, decision): &(Permission, Decision)| {
-        let parameter = if action.starts_with("cloudformation:") { "StackNames" } else { "ClusterNames" };
+        let parameter = match action.split(':').next() {
+            Some("cloudformation") => "StackNames",
+            Some("autoscaling") => "ScalingGroupNames",
+            _ => "ClusterNames",
+        };
         let is_certain = *decision == Decision::Denied;
         let verb = if is_certain { "may not" } else { "may be unable to" };
         let message = format!("By IAM's policy simulator, the operator role {verb} call {action} on {resource}.");

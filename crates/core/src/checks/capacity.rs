@@ -79,7 +79,8 @@ fn demands<'a>(
     let (nodes, moving_pods) = match group.strategy {
         Strategy::LaunchFirst => {
             let pods = inspection.census.addresses.get(&group.name).copied().unwrap_or(0);
-            (group.max_unavailable.max(2 * zones.len()), pods.div_ceil(group.batches().max(1)))
+            let at_least = if group.self_managed.is_some() { 1 } else { 2 * zones.len() };
+            (group.max_unavailable.max(at_least), pods.div_ceil(group.batches().max(1)))
         }
         Strategy::TerminateFirst => (usize::from(group.ami_type.is_custom()), 0),
     };

@@ -15,7 +15,11 @@ use crate::{
 
 pub(super) fn check(facts @ Facts { snapshot, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let cluster = &snapshot.cluster;
-    let is_moved = |resource: Resource, would_fail: bool| (would_fail && ahead.touches(&resource), resource);
+    // Taking an add-on back may be its cure.
+    let is_cure = |resource: &Resource| ahead.target < ahead.from && matches!(resource, Resource::Addon(_));
+    let is_moved = |resource: Resource, would_fail: bool| {
+        (would_fail && !is_cure(&resource) && ahead.touches(&resource), resource)
+    };
     let control_plane = (is_moved(Resource::ControlPlane, true), &cluster.status, &cluster.issues);
     let addons = snapshot
         .addons

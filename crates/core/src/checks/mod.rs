@@ -10,7 +10,9 @@ mod health;
 mod insights;
 mod inspection;
 mod nodes;
+mod owners;
 mod patience;
+mod rollback;
 mod skew;
 mod subnets;
 mod webhooks;
@@ -34,8 +36,9 @@ use crate::{
     finding::{Code, Finding},
     live::Snapshot,
     offers::ClusterVersion,
-    plan::{Ahead, Plan},
+    plan::{Ahead, Direction, Plan},
     request::Request,
+    rollback::LastHop,
     text::listed,
 };
 
@@ -51,38 +54,62 @@ pub struct Facts<'a> {
     pub snapshot: &'a Snapshot,
     pub versions: &'a [ClusterVersion],
     pub inspection: &'a Inspection,
+    pub last_hop: Option<LastHop>,
     pub now: Timestamp,
 }
 
 /// Checks the plan from `leg` on. Adds the findings, applies the waivers and settles which groups may roll together.
 pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
-    const CHECKS: [fn(Facts<'_>, Ahead<'_>) -> Vec<Finding>; 11] = [
-        skew::check,
-        health::check,
-        insights::check,
-        subnets::check,
-        access::check,
-        addons::check,
-        nodes::check,
-        budgets::check,
-        webhooks::check,
-        workloads::check,
-        unreadable,
-    ];
+    type Check = fn(Facts<'_>, Ahead<'_>) -> Vec<Finding>;
+    let checks: &[Check] = match plan.direction {
+        Direction::Up => &[
+            skew::check,
+            health::check,
+            insights::check,
+            subnets::check,
+            access::check,
+            addons::check,
+            nodes::check,
+            owners::check,
+            owners::unsupported,
+            budgets::check,
+            webhooks::check,
+            workloads::check,
+            way_back,
+            unreadable,
+        ],
+        Direction::Back => &[
+            rollback::check,
+            health::check,
+            subnets::check,
+            access::check,
+            owners::unsupported,
+            budgets::check,
+            webhooks::check,
+            unreadable,
+        ],
+    };
     let ahead = plan.ahead(leg);
-    let mut findings: Vec<_> = CHECKS.iter().flat_map(|check| check(facts, ahead)).collect();
+    let mut findings: Vec<_> = checks.iter().flat_map(|check| check(facts, ahead)).collect();
     let (concurrency, shortages) = capacity::check(facts, ahead);
     findings.extend(shortages);
     findings.extend(plan.controls.check(ahead, &facts.inspection.alarms, facts.now));
 
     (plan.max_concurrent_groups, plan.rivals) = (concurrency, budgets::rivals(facts, ahead));
     // An insight that no longer shows has been cured. One that was waived stays on record.
-    let is_outdated =
-        |it: &Finding| it.code == Code::UpgradeInsight && !facts.request.waives(it.code, &it.resource, facts.now);
+    let is_outdated = |it: &Finding| {
+        matches!(it.code, Code::UpgradeInsight | Code::RollbackInsight)
+            && !facts.request.waives(it.code, &it.resource, facts.now)
+    };
     plan.findings.retain(|finding| finding.resource != OTHERS && !is_outdated(finding));
+    plan.overrides_insights = findings.iter().any(|it| it.code == Code::RollbackInsight && it.is_blocker());
     plan.merge_findings(findings);
     let findings = std::mem::take(&mut plan.findings).into_iter();
     plan.findings = capped(findings.map(|finding| facts.request.waive(finding, facts.now)));
+}
+
+fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
+    crate::rollback::outlook(ahead, last_hop, now)
 }
 
 fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {

@@ -12,6 +12,7 @@ use crate::{
     live::{Machine, Node, Nodegroup},
     names::GroupName,
     plan::Ahead,
+    pools::Pool,
     text::listed,
     version::Minor,
 };
@@ -27,7 +28,6 @@ pub(super) fn check(facts @ Facts { snapshot, inspection, .. }: Facts<'_>, ahead
         findings.extend(in_use.into_iter().flat_map(|in_use| breakers_in_user_data(group, roll, &in_use.boot_options)));
     }
     findings.extend(breakers_in_images(facts, ahead));
-    findings.extend(unmanaged(facts, ahead));
     findings
 }
 
@@ -112,8 +112,8 @@ fn breakers_in_user_data(group: &Nodegroup, roll: &GroupChange, options: &BTreeS
 /// A stock image, or a publisher's for the new version, brings what its kubelet needs. One that the request names may not.
 fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut affected: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    // Fargate's machines are AWS's to mend.
-    for node in snapshot.staying_nodes().filter(|node| !node.name.as_str().starts_with("fargate-")) {
+    // Fargate's and Auto Mode's machines are AWS's to mend.
+    for node in snapshot.staying_nodes().filter(|node| !matches!(node.pool, Some(Pool::Fargate | Pool::AutoMode(_)))) {
         for breaker in Breaker::all_on(&node.machine).filter(|it| it.is_met(node.kubelet, ahead.target)) {
             affected.entry((node.group.as_ref(), breaker)).or_default().push(node);
         }
@@ -131,13 +131,4 @@ fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
             .then(|| Code::NodeBreaker.finding(Severity::blocker_if(is_named), resource, message, remedy))
     };
     affected.into_iter().filter_map(finding).collect()
-}
-
-fn unmanaged(Facts { snapshot, .. }: Facts<'_>, Ahead { target, .. }: Ahead<'_>) -> Option<Finding> {
-    let old = snapshot.staying_nodes().filter(|node| node.group.is_none() && node.kubelet < target);
-    let names: Vec<_> = old.map(|node| &node.name).collect();
-    let message =
-        format!("These nodes are in no managed group, so this run does not replace them: {}.", listed(&names));
-    let remedy = format!("Replace them once the control plane is at {target}. Until then runs end Incomplete.");
-    (!names.is_empty()).then(|| Code::NodesUnmanaged.warning("nodes", message, remedy))
 }

@@ -8,9 +8,10 @@ use super::Facts;
 use crate::{
     change::{Change, Resource},
     finding::{Code, Finding},
-    live::SystemWorkload,
+    live::{Node, SystemWorkload},
     names::GroupName,
     plan::Ahead,
+    pools::Pool,
     text::listed,
     version::Minor,
 };
@@ -47,21 +48,32 @@ fn first_breach(
 }
 
 /// Nodes of every kind count, and so does an empty group, whose next node would have its version.
-fn kubelets(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    let mut alike: BTreeMap<(Option<&GroupName>, Minor), Vec<String>> = BTreeMap::new();
+fn kubelets(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
+    // By their owner, the resource whose changes move them, and their kubelet.
+    let mut alike: BTreeMap<(String, Option<Resource>, Minor), Vec<String>> = BTreeMap::new();
     for node in snapshot.staying_nodes() {
-        alike.entry((node.group.as_ref(), node.kubelet)).or_default().push(node.name.to_string());
+        let hold = inspection.census.holds.get(&node.name);
+        let mover = node.group.clone().map(Resource::Nodegroup).or_else(|| node.pool.clone().map(Resource::Pool));
+        let name = hold.map_or_else(|| node.name_and_kind(), |why| format!("{} ({why})", node.name));
+        alike.entry((node.owner(), mover.filter(|_| hold.is_none()), node.kubelet)).or_default().push(name);
     }
     for group in snapshot.groups.iter().filter(|group| group.desired_size == 0 && !group.ami_type.is_custom()) {
-        alike.entry((Some(&group.name), group.version)).or_default().push(format!("the next node of {}", group.name));
+        let resource = Resource::Nodegroup(group.name.clone());
+        alike
+            .entry((resource.to_string(), Some(resource), group.version))
+            .or_default()
+            .push(format!("the next node of {}", group.name));
     }
-    let finding = |((group, kubelet), names): ((Option<&GroupName>, Minor), Vec<String>)| {
-        let rolled_to = |change: &Change| Some(change.group().filter(|roll| Some(&roll.name) == group)?.to.version);
-        let (kubelet, server) = first_breach(ahead, kubelet, rolled_to)?;
-        let resource = group.map_or_else(|| "nodes".to_owned(), |name| Resource::Nodegroup(name.clone()).to_string());
+    let finding = |((owner, mover, kubelet), names): ((String, Option<Resource>, Minor), Vec<String>)| {
+        let moved_to = |change: &Change| match change {
+            _ if Some(change.resource()) != mover => None,
+            Change::Pool(pool) => Some(pool.to),
+            _ => Some(change.group()?.to.version),
+        };
+        let (kubelet, server) = first_breach(ahead, kubelet, moved_to)?;
         let message =
             format!("Kubelets of {kubelet} are not supported with a {server} control plane: {}.", listed(names));
-        Some(Code::VersionSkew.blocker(resource, message, "Replace those nodes first, or choose a lower target."))
+        Some(Code::VersionSkew.blocker(owner, message, "Replace those nodes first, or choose a lower target."))
     };
     alike.into_iter().filter_map(finding).collect()
 }
@@ -86,7 +98,10 @@ fn kube_proxy(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Fin
 
 /// Kubernetes allows it, but EKS's documents also say that it refuses a hop while a managed group lags.
 fn groups_left_behind(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    let skipped = snapshot.groups.iter().filter(|group| request.skips(&group.name) && ahead.moves_control_plane());
+    let skipped = snapshot
+        .groups
+        .iter()
+        .filter(|group| group.self_managed.is_none() && request.skips(&group.name) && ahead.moves_control_plane());
     let finding = |name: &GroupName, hop: Minor| {
         let message = format!("nodegroup/{name} is skipped and so lags before the hop to {hop}, which EKS may refuse.");
         Code::VersionSkew.warning(Resource::Nodegroup(name.clone()), message, "Upgrade that group too, or remove it.")
@@ -98,8 +113,11 @@ fn groups_left_behind(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
 }
 
 /// EKS has refused hops for these too.
-fn fargate_left_behind(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
-    let on_fargate = snapshot.staying_nodes().filter(|node| node.name.as_str().starts_with("fargate-"));
+fn fargate_left_behind(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
+    let stays = |node: &&Node| {
+        !ahead.touches(&Resource::Pool(Pool::Fargate)) || inspection.census.holds.contains_key(&node.name)
+    };
+    let on_fargate = snapshot.staying_nodes().filter(|node| node.pool == Some(Pool::Fargate)).filter(stays);
     let lagging: Vec<_> = on_fargate.filter(|node| node.kubelet.next() < ahead.target).map(|node| &node.name).collect();
     let message = format!("Fargate pods would lag before a hop, which EKS may refuse: {}.", listed(&lagging));
     (ahead.moves_control_plane() && !lagging.is_empty())

@@ -108,6 +108,7 @@ impl Plan {
                 let images: Vec<_> = group.candidates.iter().map(|candidate| &candidate.image).collect();
                 json!([group.name, group.from, group.to, images, group.eviction])
             }
+            Change::Pool(change) => json!([change.pool, change.to]),
             other => json!(other),
         };
         let ways = self.owners.iter().map(|it| json!([it.resource, it.part, it.way]));

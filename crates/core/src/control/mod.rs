@@ -29,7 +29,7 @@ use crate::{
     finding::{Code, Finding},
     names::{AlarmName, ClusterArn},
     pace,
-    plan::{Ahead, Route},
+    plan::{Ahead, Direction, Route},
     request::Target,
     text::spoken,
     version::Minor,
@@ -61,6 +61,15 @@ impl Controls {
             soak: self.soak.max(other.soak),
             alarms: &self.alarms | &other.alarms,
             highest_version: [self.highest_version, other.highest_version].into_iter().flatten().min(),
+        }
+    }
+
+    /// A rollback is often the answer to an alarm, so it heeds none, and has nothing to soak.
+    #[must_use]
+    pub fn going(self, direction: Direction) -> Self {
+        match direction {
+            Direction::Up => self,
+            Direction::Back => Self { calendar: self.calendar, approval: self.approval, ..Self::default() },
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
     finding::Severity,
     names::{ClusterArn, StackName},
     pace,
-    plan::Plan,
+    plan::{Direction, Plan},
     result::{Outcome, RunResult},
     run::{Root, Run},
     text::{counted, spoken},
@@ -66,7 +66,7 @@ impl<'a> Subject<'a> {
     }
 
     /// `None` without a cluster to name.
-    fn command(&self, verb: &str, flags: &str) -> Option<String> {
+    pub(crate) fn command(&self, verb: &str, flags: &str) -> Option<String> {
         let (cluster, home) = (self.cluster?, self.root.execution.location()?);
         let cluster = if cluster.location == home { cluster.name.clone() } else { cluster.to_string() };
         Some(format!("stepup {verb} {cluster}{flags} --stack {} --region {}", self.stack, home.region))
@@ -91,10 +91,11 @@ impl<'a> Subject<'a> {
     pub fn started(&self, run: &Run, plan: &Plan, now: Timestamp) -> Notice {
         let first = plan.ahead(run.leg).changes().next();
         let opening = first.and_then(|it| plan.controls.calendar.opening(now, pace::room(it))).filter(|it| *it > now);
+        let verb = if plan.direction == Direction::Back { "Rolling back" } else { "Upgrading" };
         let delay = opening.map(|it| format!(" The first waits for the window at {it:.0}.")).unwrap_or_default();
         self.notice(
             Kind::Started,
-            (format!("Upgrading {} to {}", self.name(), plan.target), outline(run, plan, &delay)),
+            (format!("{verb} {} to {}", self.name(), plan.target), outline(run, plan, &delay)),
             [("Follow it", self.command("watch", "")), ("Stop it", self.command("stop", ""))],
             json!({"fromVersion": plan.from, "targetVersion": plan.target}),
         )
@@ -110,7 +111,7 @@ impl<'a> Subject<'a> {
         let flags = format!(" --plan {hash}");
         Ok(self.notice(
             Kind::ApprovalNeeded,
-            (format!("Approve the upgrade of {} to {through}?", self.name()), outline(run, plan, &terms)),
+            (format!("Approve the {} of {} to {through}?", plan.direction.noun(), self.name()), outline(run, plan, &terms)),
             [("Approve it", self.command("approve", &flags)), ("Reject it", self.command("reject", &flags))],
             json!({"fromVersion": plan.from, "targetVersion": plan.target, "plan": hash, "through": through, "expires": expires}),
         ))
@@ -126,6 +127,7 @@ impl<'a> Subject<'a> {
         let report = result.report_uri.as_ref().and_then(|_| self.command("report", &run));
         let headline = match result.outcome {
             Outcome::Upgraded => format!("Upgraded {}", self.name()),
+            Outcome::RolledBack => format!("Rolled back {}", self.name()),
             Outcome::UpToDate => format!("{} is up to date", self.name()),
             Outcome::Planned => format!("Planned the upgrade of {}", self.name()),
             outcome => format!("The upgrade of {} ended: {outcome}", self.name()),

@@ -66,7 +66,7 @@ pub fn reconfirm(planned: &AddonChange, catalogue: &Catalogue, version: Minor) -
 }
 
 /// The add-on's own minors that it must pass through on its way.
-pub(super) fn minors_between(addon: &AddonName, from: &AddonVersion, to: &AddonVersion) -> Vec<Minor> {
+pub(crate) fn minors_between(addon: &AddonName, from: &AddonVersion, to: &AddonVersion) -> Vec<Minor> {
     let ends = from.minor().zip(to.minor()).filter(|_| STEPWISE.contains(&addon.as_str()));
     ends.into_iter().flat_map(|(from, to)| from.next().through(to).filter(move |minor| *minor < to)).collect()
 }

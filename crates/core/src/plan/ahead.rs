@@ -50,8 +50,13 @@ impl<'a> Ahead<'a> {
         self.legs.is_empty()
     }
 
+    /// Whether none of the plan has been done.
+    pub(crate) fn is_whole(self) -> bool {
+        self.accepted.is_none()
+    }
+
     pub fn moves_control_plane(self) -> bool {
-        self.target > self.from
+        self.target != self.from
     }
 
     pub fn changes(self) -> impl Iterator<Item = &'a Change> + Clone {

@@ -41,9 +41,14 @@ impl Planner<'_> {
             if (!must_move && route.is_departure(version)) || self.inputs.nodes_may_wait(current.version, version) {
                 continue;
             }
-            let candidates = match self.candidates(version, must_move, draft) {
-                Ok(candidates) => candidates,
-                Err(finding) => return draft.note(*finding),
+            // A launch template can be ahead of its instances, as when a roll was cut short or another tool changed it.
+            let in_template =
+                self.images.current.as_ref().filter(|_| version == route.from && self.group.has_stragglers());
+            let candidates = match (self.candidates(version, must_move, draft), in_template) {
+                (Ok(candidates), _) if !candidates.is_empty() => candidates,
+                (_, Some(ami)) if self.may_be_of(ami, version) => vec![self.candidate(ami, version)],
+                (Ok(none), _) => none,
+                (Err(finding), _) => return draft.note(*finding),
             };
             let Some(Candidate { image, .. }) = candidates.first() else { continue };
             let to = GroupRelease { version, release: Some(image.as_str().into()), ami: Some(image.clone()) };
@@ -95,6 +100,11 @@ impl Planner<'_> {
             draft.note(Finding { severity: Severity::Warning, ..self.unavailable(version, false) });
         }
         Ok(canary::shortlist(&usable).into_iter().map(|ami| self.candidate(ami, version)).collect())
+    }
+
+    fn may_be_of(&self, ami: &Ami, version: Minor) -> bool {
+        Vetting::new(self.inputs, &self.group.ami_type).allows(&ami.id)
+            && Lineage::of(&ami.name).is_none_or(|it| it.version == version)
     }
 
     fn lineage(&self) -> Option<Lineage<'_>> {
@@ -159,6 +169,7 @@ impl Planner<'_> {
                 format!("none is named {}, and the OS release never changes unasked", lineage.pattern(version))
             }
             (None, Some(current)) => format!("its image, {}, is not from a known publisher", current.name),
+            (None, None) if self.group.launch_template.is_none() => "it has no launch template".to_owned(),
             (None, None) => "EC2 no longer shows its current image".to_owned(),
         };
         let remedy =

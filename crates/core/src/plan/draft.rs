@@ -65,6 +65,7 @@ impl Draft {
             changes.sort_by_key(|change| match change {
                 Change::ControlPlane { .. } => (0, Reverse(0)),
                 Change::Nodegroup(group) => (3, Reverse(group.batches)),
+                Change::Pool(_) => (4, Reverse(0)),
                 _ => (if change.is_kube_proxy() { 1 } else { 2 }, Reverse(0)),
             });
             Leg { version, changes }

@@ -6,6 +6,7 @@ mod custom;
 mod draft;
 mod nodegroups;
 mod ownership;
+mod pools;
 mod route;
 mod sources;
 mod vetting;
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
-pub(crate) use self::sources::stale as stale_sources;
+pub(crate) use self::{addons::minors_between, sources::stale as stale_sources};
 pub use self::{
     addons::reconfirm as reconfirm_addon,
     ahead::Ahead,
@@ -46,6 +47,11 @@ use crate::{
 pub struct Plan {
     pub from: Minor,
     pub target: Minor,
+    #[serde(default)]
+    pub direction: Direction,
+    /// Whether EKS must be told to roll back in spite of insights, all of which the request has waived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides_insights: bool,
     pub legs: Vec<Leg>,
     pub findings: Vec<Finding>,
     pub baseline: Baseline,
@@ -59,6 +65,26 @@ pub struct Plan {
     /// The request's and the policy's, as of the latest checks.
     #[serde(default, skip_serializing_if = "Controls::are_none")]
     pub controls: Controls,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Direction {
+    #[default]
+    Up,
+    /// A rollback.
+    Back,
+}
+
+impl Direction {
+    pub(crate) fn noun(self) -> &'static str {
+        if self == Self::Up { "upgrade" } else { "rollback" }
+    }
+
+    /// Whether `version` has yet to reach `goal`.
+    pub(crate) fn is_short(self, version: Minor, goal: Minor) -> bool {
+        if self == Self::Up { version < goal } else { version > goal }
+    }
 }
 
 /// The work at one Kubernetes version: the control plane's move to it, then add-ons, then node groups.
@@ -101,7 +127,10 @@ impl Inputs<'_> {
 
 /// Makes the plan, which is still to be [checked](crate::checks). `Err` means that the request asks for something that cannot be.
 pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
-    let Inputs { request, route, snapshot, now, .. } = inputs;
+    let Inputs { request, route, now, .. } = inputs;
+    if request.direction == Direction::Back {
+        return Ok(crate::rollback::plan(inputs));
+    }
     let mut draft = Draft::new(route);
     // Neither the next hop nor putting a lent flag back may start before the API servers agree.
     let has_work = route.target > route.from || !inputs.journal.debts.loans.is_empty();
@@ -111,25 +140,32 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     workloads::plan(inputs, &mut draft);
     addons::plan(inputs, &mut draft);
     nodegroups::plan(inputs, &mut draft);
+    pools::plan(inputs, &mut draft);
     if inputs.node_rolls == NodeRolls::Fewest {
         nodegroups::check_fallback(inputs, &mut draft);
     }
     let (legs, findings) = draft.finish()?;
-    Ok(Plan {
-        from: route.from,
-        target: route.target,
-        legs,
-        findings,
-        baseline: Baseline::of(snapshot, now),
-        owners: Vec::new(),
-        max_concurrent_groups: request.max_concurrent_groups,
-        first_group_alone: request.first_group_alone,
-        rivals: BTreeSet::new(),
-        controls: request.controls.clone(),
-    })
+    Ok(Plan { legs, findings, ..Plan::empty(inputs) })
 }
 
 impl Plan {
+    pub(crate) fn empty(Inputs { request, route, snapshot, now, .. }: Inputs<'_>) -> Self {
+        Self {
+            from: route.from,
+            target: route.target,
+            direction: Direction::Up,
+            overrides_insights: false,
+            legs: Vec::new(),
+            findings: Vec::new(),
+            baseline: Baseline::of(snapshot, now),
+            owners: Vec::new(),
+            max_concurrent_groups: request.max_concurrent_groups,
+            first_group_alone: request.first_group_alone,
+            rivals: BTreeSet::new(),
+            controls: request.controls.clone(),
+        }
+    }
+
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
         self.legs.iter().flat_map(|leg| &leg.changes)
     }
@@ -187,7 +223,7 @@ impl Plan {
         changes.map(move |(index, change)| (Slot { leg, index }, change)).filter(move |(_, change)| match change {
             Change::ControlPlane { .. } => stage == Stage::ControlPlane,
             Change::Addon(_) | Change::Workload(_) => stage == Stage::Addons,
-            Change::Nodegroup(_) => stage == Stage::Nodes,
+            Change::Nodegroup(_) | Change::Pool(_) => stage == Stage::Nodes,
         })
     }
 }

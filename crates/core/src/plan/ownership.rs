@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use crate::{
-    change::{Change, GroupChange, Resource},
+    change::{Change, GroupChange, Manager, Resource},
     custom::TemplateVersion,
     finding::{Code, Finding},
     live::Snapshot,
-    names::StackId,
+    names::{GroupName, StackId},
+    plan::Direction,
     request::{Request, StackPolicy},
     stack::{self, Author, Live, Loan, Nest, Obstacle, Owner, Task},
+    surge::Surge,
 };
 
 /// How a resource that a stack owns is changed.
@@ -59,6 +61,7 @@ pub struct Stacks<'a> {
     pub templates: BTreeMap<Resource, TemplateVersion>,
     pub snapshot: &'a Snapshot,
     pub loans: Vec<Loan>,
+    pub surges: BTreeMap<GroupName, Surge>,
 }
 
 impl Plan {
@@ -129,9 +132,18 @@ impl Stacks<'_> {
     fn rehearse(&mut self, plan: &Plan, change: &Change, warnings: &mut Vec<Finding>) -> Result<(), Box<Finding>> {
         let resource = change.resource();
         let (own, template) = (plan.stack_of(&resource, Part::Itself), plan.stack_of(&resource, Part::LaunchTemplate));
+        if let Some(owner) =
+            own.or(template).filter(|_| plan.direction == Direction::Back && !matches!(change, Change::Addon(_)))
+        {
+            return Err(Obstacle::GoingBack.finding(resource, &owner.stack).into());
+        }
         let mut tasks = Vec::new();
-        if let Change::Nodegroup(group) = change {
-            tasks.push((own, Task::Evict(group.eviction)));
+        match (change.group(), own) {
+            (Some(group), _) if group.manager == Manager::Eks => tasks.push((own, Task::Evict(group.eviction))),
+            (Some(group), Some(owner)) => {
+                self.check_scaling_group(&group.name, owner).map_err(|it| it.finding(&resource, &owner.stack))?
+            }
+            _ => {}
         }
         match change {
             Change::Nodegroup(GroupChange { candidates, .. }) if !candidates.is_empty() => {
@@ -153,6 +165,14 @@ impl Stacks<'_> {
             warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
         }
         Ok(())
+    }
+
+    fn check_scaling_group(&self, name: &GroupName, owner: &Owner) -> Result<(), Obstacle> {
+        let live = self.snapshot.group(name).and_then(|group| group.self_managed.as_ref());
+        let Some((nest, live)) = self.nests.get(&owner.id).zip(live) else { return Ok(()) };
+        // What an earlier roll has added is given back before the stack is next updated.
+        let owed = self.surges.get(name).map_or(0, |surge| surge.owed(&live.group));
+        nest.check_scaling_group(&owner.logical_id, live.group.desired - owed)
     }
 
     fn apply(&mut self, owner: &Owner, task: Task<'_>) -> Result<Option<Finding>, Obstacle> {

@@ -1,13 +1,17 @@
 //! The versions that a run passes through.
 
+use std::collections::BTreeSet;
+
 use crate::{
     change::Resource,
     finding::{Code, Finding},
     live::{Snapshot, SystemWorkload},
     names::{AddonName, ClusterArn, GroupName},
     offers::ClusterVersion,
-    request::{Request, VersionChoice},
+    plan::Direction,
+    request::{Request, Target, VersionChoice},
     result::Outcome,
+    rollback::LastHop,
     run::Ending,
     text::{quoted, suggestion},
     version::Minor,
@@ -26,19 +30,26 @@ impl Route {
         request: &Request,
         snapshot: &Snapshot,
         offered: &[ClusterVersion],
-        first_seen: Minor,
+        (first_seen, last_hop): (Minor, Option<LastHop>),
     ) -> Result<Self, Ending> {
         let from = snapshot.cluster.version;
         let is_mid_hop = first_seen != from || lags(request, snapshot);
-        let target = request.target.resolve(from, if is_mid_hop { from } else { from.next() }, offered);
+        let target = match (request.target, request.direction) {
+            // So that asking twice finishes one rollback, and does not attempt a second.
+            (Target::Previous, _) if last_hop.is_some_and(|hop| hop.direction == Direction::Back) => Ok(from),
+            (target, Direction::Back) => target.resolve(from, from, offered).and_then(|target| way_back(from, target)),
+            (target, Direction::Up) => target.resolve(from, if is_mid_hop { from } else { from.next() }, offered),
+        };
         let mut mistakes = unknown_names(request, snapshot);
         match target {
-            Ok(target) if mistakes.is_empty() && target >= from => Ok(Self { from, target }),
+            Ok(target) if mistakes.is_empty() && (target >= from || request.direction == Direction::Back) => {
+                Ok(Self { from, target })
+            }
             Ok(target) if mistakes.is_empty() => {
                 let warning = Code::TargetBelowCluster.warning(
                     Resource::ControlPlane,
                     format!("The cluster is at {from}, above the target {target}. EKS would take that for a rollback."),
-                    format!("Raise `targetVersion`, or use `current` to patch add-ons and nodes at {from}."),
+                    format!("Raise `targetVersion`, or use `current` to patch add-ons and nodes at {from}. A rollback needs `rollback: true`."),
                 );
                 Err(Ending { outcome: Outcome::UpToDate, findings: vec![warning] })
             }
@@ -57,6 +68,16 @@ impl Route {
     pub(super) fn is_departure(self, version: Minor) -> bool {
         version == self.from && self.from != self.target
     }
+}
+
+fn way_back(from: Minor, target: Minor) -> Result<Minor, Box<Finding>> {
+    if target == from || target.next() == from {
+        return Ok(target);
+    }
+    let message = format!("The cluster is at {from}, and a rollback goes back one minor, not to {target}.");
+    Err(Code::InvalidRequest
+        .blocker("request.targetVersion", message, "Write \"previous\", or remove `rollback`.")
+        .into())
 }
 
 /// Whether something that the run would move is still behind the control plane.
@@ -87,7 +108,8 @@ fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
         let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
         (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(name, known)))
     };
-    let groups: Vec<_> = snapshot.groups.iter().map(|group| group.name.as_str()).collect();
+    let pools: BTreeSet<_> = snapshot.nodes.iter().filter_map(|node| Some(node.pool.as_ref()?.name())).collect();
+    let groups: Vec<_> = snapshot.groups.iter().map(|group| &group.name).chain(&pools).map(GroupName::as_str).collect();
     let self_managed = SystemWorkload::ALL.into_iter().filter_map(|id| Some(snapshot.self_managed(id)?.id.addon()));
     let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
     let addons: Vec<_> = addons.iter().map(AddonName::as_str).collect();
@@ -95,7 +117,7 @@ fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
     let named_groups = request.nodegroups.named.keys().map(GroupName::as_str);
     let named_addons = request.addons.named.keys().map(AddonName::as_str);
     named_groups
-        .filter_map(|name| unknown(Code::UnknownNodegroup, "nodegroups", "managed node group", name, &groups))
+        .filter_map(|name| unknown(Code::UnknownNodegroup, "nodegroups", "node group or pool", name, &groups))
         .chain(named_addons.filter_map(|name| unknown(Code::UnknownAddon, "addons", "add-on", name, &addons)))
         .collect()
 }

@@ -14,7 +14,9 @@ use crate::{
 pub(crate) fn stale<'a>(plan: &Plan, changes: impl Iterator<Item = &'a Change>) -> Vec<Finding> {
     let last: BTreeMap<_, _> = changes.map(|change| (change.resource(), change)).collect();
     let mut by_stack: BTreeMap<_, (Vec<String>, bool)> = BTreeMap::new();
-    for (resource, change) in last.iter().filter(|(resource, _)| !matches!(resource, Resource::Workload(_))) {
+    for (resource, change) in
+        last.iter().filter(|(resource, _)| !matches!(resource, Resource::Workload(_) | Resource::Pool(_)))
+    {
         let owned = |part| plan.owners.iter().find(|it| it.resource == *resource && it.part == part);
         let is_custom = matches!(change, Change::Nodegroup(group) if group.ami_type.is_custom());
         let ownership = owned(if is_custom { Part::LaunchTemplate } else { Part::Itself });
@@ -31,7 +33,7 @@ pub(crate) fn stale<'a>(plan: &Plan, changes: impl Iterator<Item = &'a Change>) 
             });
         let (lines, has_control_plane) = by_stack.entry(ownership.map(|it| (&it.owner.stack, it.way))).or_default();
         lines.push(format!("For {resource}, set {}.", settings.collect::<Vec<_>>().join(" and ")));
-        *has_control_plane |= *resource == Resource::ControlPlane;
+        *has_control_plane |= *resource == Resource::ControlPlane && plan.target > plan.from;
     }
 
     by_stack.into_iter().map(|(stack, (lines, has_control_plane))| finding(stack, &lines, has_control_plane)).collect()
@@ -67,7 +69,7 @@ fn values(change: &Change) -> Vec<([&'static str; 3], String)> {
     match change {
         Change::ControlPlane { to, .. } => vec![(VERSION, to.to_string())],
         Change::Addon(change) => vec![(["addon_version", "addonVersion", "AddonVersion"], change.to.to_string())],
-        Change::Workload(_) => Vec::new(),
+        Change::Workload(_) | Change::Pool(_) => Vec::new(),
         Change::Nodegroup(change) => {
             let release = |names| change.to.release.as_ref().map(|release| (names, release.to_string()));
             if change.ami_type.is_custom() {

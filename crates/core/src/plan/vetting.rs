@@ -33,6 +33,10 @@ impl<'a> Vetting<'a> {
         !self.is_denied(ami.as_ref(), release.as_ref()) && !self.has_failed(ami.as_ref(), release.as_ref())
     }
 
+    pub(super) fn allows(&self, ami: &AmiId) -> bool {
+        !self.is_denied(Some(ami), None) && !self.has_failed(Some(ami), None)
+    }
+
     pub(super) fn is_young(&self, published: Timestamp) -> bool {
         let min_age = SignedDuration::from_hours(24 * i64::from(self.request.min_image_age_days));
         !min_age.is_zero() && self.now.duration_since(published) < min_age

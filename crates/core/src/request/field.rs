@@ -57,10 +57,6 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn unknown_key(&self, key: &str, known: &[&str]) -> Box<Finding> {
-        if key == "rollback" {
-            let message = format!("This release does not support \"{key}\".");
-            return Code::UnknownKey.blocker(&self.path, message, "Remove it.").into();
-        }
         let message = format!("{} is not a key that eks-stepup knows here.", quoted(key));
         Code::UnknownKey.blocker(&self.path, message, suggestion(key, known)).into()
     }

@@ -21,7 +21,8 @@ use waiver::Waiver;
 use crate::{
     change::{Eviction, ResolveConflicts},
     control::Controls,
-    names::{AddonName, AmiId, ClusterArn, GroupName, Release},
+    names::{AddonName, AmiId, ClusterArn, ExecutionArn, GroupName, Release},
+    plan::Direction,
     version::{AddonVersion, Minor},
 };
 
@@ -30,6 +31,9 @@ pub struct Request {
     pub cluster: ClusterArn,
     pub target: Target,
     pub mode: Mode,
+    pub direction: Direction,
+    /// Whether a parent workflow has linked itself to the run.
+    has_parent: bool,
     pub(crate) addons: PerName<AddonName, AddonOptions>,
     pub(crate) nodegroups: PerName<GroupName, GroupOptions>,
     pub(crate) max_concurrent_groups: usize,
@@ -108,6 +112,11 @@ pub enum ImageChoice {
 }
 
 impl Request {
+    /// Whether a schedule, an event or another workflow started the run, as far as can be told.
+    pub fn is_unattended(&self, execution: &ExecutionArn) -> bool {
+        self.has_parent || execution.is_triggered()
+    }
+
     pub(crate) fn addon_version(&self, addon: &AddonName) -> Option<&VersionChoice> {
         self.addons.get(addon, |options| options.version.as_ref())
     }

@@ -11,7 +11,10 @@ use crate::{
     error::{Class, Error},
     finding::Finding,
     names::{AmiId, ClusterArn, Location, is_account, is_cluster_name, is_region},
+    plan::Direction,
 };
+
+const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
 
 pub(super) const KEYS: &[&str] = &[
     "cluster",
@@ -33,8 +36,9 @@ pub(super) const KEYS: &[&str] = &[
     "approval",
     "soakMinutes",
     "alarms",
+    "rollback",
     // Step Functions adds this one when a parent workflow asks to be linked to its child.
-    "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID",
+    PARENT,
 ];
 
 /// Reads a request. `home` is where a cluster that is given by name alone lives.
@@ -58,6 +62,7 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
     problems.allow_only(root, KEYS, r#"{"cluster": "shop", "targetVersion": "1.35"}"#)?;
     let cluster = problems.keep(cluster(root, home));
     let target = problems.keep(root.require("targetVersion", r#""1.35""#).and_then(|field| Target::read(&field)));
+    let direction = target.and_then(|target| problems.keep(direction(root, target)));
     let dry_run = problems.optional(root, "dryRun", |field| field.flag());
     let addons = per_name(root.get("addons"), addon_options, problems);
     let nodegroups = per_name(root.get("nodegroups"), group_options, problems);
@@ -76,6 +81,8 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
         cluster: cluster?,
         target: target?,
         mode: if dry_run == Some(true) { Mode::DryRun } else { Mode::Upgrade },
+        direction: direction?,
+        has_parent: root.get(PARENT).is_some(),
         addons,
         nodegroups,
         max_concurrent_groups: concurrency.unwrap_or(3).into(),
@@ -87,6 +94,20 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
         controls,
         waivers,
     })
+}
+
+fn direction(root: &Field, target: Target) -> Parsed<Direction> {
+    let field = root.require("targetVersion", "")?;
+    match (root.get("rollback").map(|field| field.flag()).transpose()?, target) {
+        (Some(true), Target::Exact(_) | Target::Previous) => Ok(Direction::Back),
+        (Some(true), _) => {
+            Err(field.problem("which is no target for a rollback", r#"Write "previous", or that version."#))
+        }
+        (_, Target::Previous) => {
+            Err(field.problem("which would be a rollback", r#"If you mean that, add "rollback": true."#))
+        }
+        _ => Ok(Direction::Up),
+    }
 }
 
 fn cluster(root: &Field, home: &Location) -> Parsed<ClusterArn> {

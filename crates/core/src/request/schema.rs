@@ -21,7 +21,7 @@ pub fn schema() -> Schema {
 struct Request {
     /// The cluster's name or ARN.
     cluster: String,
-    #[schemars(regex(pattern = r"^(1\.\d\d+|current|next|default|latest(-[12])?)$"))]
+    #[schemars(regex(pattern = r"^(1\.\d\d+|current|next|default|previous|latest(-[12])?)$"))]
     target_version: String,
     /// Where a cluster that is given by name is. By default, where the deployment is.
     #[schemars(regex(pattern = r"^\d{12}$"))]
@@ -53,6 +53,8 @@ struct Request {
     soak_minutes: Option<u16>,
     /// The names of CloudWatch alarms that stop the run.
     alarms: Option<Vec<String>>,
+    /// Must be true for a target below the cluster's version to mean a rollback.
+    rollback: Option<bool>,
     /// Links the execution to a parent workflow's.
     #[serde(rename = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID")]
     parent: Option<String>,

@@ -14,14 +14,17 @@ pub enum Target {
     Current,
     Next,
     Default,
+    /// For a rollback.
+    Previous,
     /// That many minors behind the newest.
     Latest(usize),
 }
 
-const WORDS: [(&str, Target); 6] = [
+const WORDS: [(&str, Target); 7] = [
     ("current", Target::Current),
     ("next", Target::Next),
     ("default", Target::Default),
+    ("previous", Target::Previous),
     ("latest", Target::Latest(0)),
     ("latest-1", Target::Latest(1)),
     ("latest-2", Target::Latest(2)),
@@ -72,6 +75,7 @@ impl Target {
         let wanted = match self {
             Self::Exact(version) => Some(version),
             Self::Current => Some(current),
+            Self::Previous => Some(current.previous()),
             Self::Next => Some(if versions.last() == Some(&current) { current } else { next_hop }),
             Self::Default => offered.iter().find(|offer| offer.is_default).map(|offer| offer.version),
             Self::Latest(behind) => versions.iter().rev().nth(behind).copied(),

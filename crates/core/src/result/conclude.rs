@@ -7,14 +7,18 @@ use serde_json::Value;
 
 use super::{ChangeRecord, ChangeStatus, Outcome, RunResult, SCHEMA_VERSION, leftovers::leftovers};
 use crate::{
-    change::Change,
+    change::{Change, Resource},
     error::Error,
     finding::{Code, Finding, Severity},
     health,
     journal::{Entry, Journal, Progress},
     live::Snapshot,
-    plan::Plan,
+    names::StackName,
+    notice::Subject,
+    plan::{Direction, Plan},
+    pools::Pool,
     request::{Mode, Request},
+    rollback::LastHop,
     run::{Ending, Run},
     text::{clipped, counted, listed, spoken},
     version::Minor,
@@ -24,6 +28,8 @@ pub struct Evidence<'a> {
     pub run: &'a Run,
     /// The execution's input, as it was written.
     pub input: &'a Value,
+    /// The deployment's, for commands.
+    pub stack: &'a StackName,
     pub request: Option<&'a Request>,
     pub plan: Option<&'a Plan>,
     pub journal: &'a Journal,
@@ -43,6 +49,8 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
     findings.extend(verdict);
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
+    let way_back = way_back(evidence).filter(|_| outcome != Outcome::Planned);
+    findings.extend(way_back.clone());
     findings.sort_by_key(|finding| finding.severity);
 
     let changes = match (outcome, plan) {
@@ -64,12 +72,21 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         approvals: run.approvals.clone(),
     };
     result.summary = summary(&result, evidence);
+    if let Some(way_back) = way_back.filter(|_| result.findings.iter().any(|it| it.code == Code::AlarmFiring)) {
+        result.summary = format!("{} To roll back: {}", result.summary, way_back.remedy);
+    }
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
         let resume = resume(evidence);
         result.summary = format!("{} To resume: {}", result.summary, clipped(&resume.remedy, 2_000));
         result.findings.push(resume);
     }
     result
+}
+
+/// How long the journal's last hop can still be taken back, if the control plane is where that left it.
+fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<'_>) -> Option<Finding> {
+    let hop = journal.entries().iter().filter_map(LastHop::of_entry).max_by_key(|hop| hop.began)?;
+    hop.way_back(&Subject::of(run, stack).command("rollback", "")?, *now).filter(|_| Some(hop.to) == *control_plane)
 }
 
 /// The outcome, and the findings that only the final look at the cluster can give.
@@ -99,10 +116,14 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     }
     let ill =
         health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
-    match (has_changed && !ill.is_empty(), old.is_empty()) {
+    // A rollback goes round the stacks, so a value that was lent to one is drift like the rest.
+    let is_back = plan.direction == Direction::Back && !plan.legs.is_empty();
+    let excused = if is_back { evidence.journal.debts.loans.len() } else { 0 };
+    match (has_changed && !ill.is_empty(), old.len() <= excused) {
         (true, _) => (Outcome::Failed, [ill, old].concat()),
         (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
         (_, false) => (Outcome::Incomplete, old),
+        (_, true) if is_back => (Outcome::RolledBack, old),
         (_, true) => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
     }
 }
@@ -111,7 +132,15 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
 fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Finding> {
     let mut findings = plan.findings.clone();
     if outcome != Outcome::Planned {
-        findings.retain(|finding| !matches!(finding.code, Code::SourceStale | Code::StackDrift));
+        // The plan's guess at held nodes gives way to what the run met.
+        let has_met = |it: &Finding| {
+            entries.iter().any(|entry| !entry.is_open() && entry.change.resource().to_string() == it.resource)
+        };
+        findings.retain(|it| match it.code {
+            Code::SourceStale | Code::StackDrift | Code::RollbackAvailable => false,
+            Code::NodeHeld => !has_met(it),
+            _ => true,
+        });
         let made = entries.iter().filter(|entry| {
             entry.slot.is_some() && record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed)
         });
@@ -128,7 +157,9 @@ fn findings_of(entry: &Entry) -> Vec<Finding> {
     }
     let state = match &entry.progress {
         Progress::Running { update } => format!("is still running as update {update}"),
-        Progress::RollingOut { .. } => "is still rolling out".to_owned(),
+        Progress::RollingOut { .. } | Progress::Replacing | Progress::Renewing { .. } => {
+            "is still rolling out".to_owned()
+        }
         Progress::Undoing { .. } => "is still being undone".to_owned(),
         Progress::InStack { ticket } => format!("is still under way in the stack {}", ticket.stack.name()),
         Progress::Intended => "may have started: the call's answer never came".to_owned(),
@@ -159,9 +190,13 @@ pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
         Progress::Running { .. }
         | Progress::RollingOut { .. }
         | Progress::Undoing { .. }
-        | Progress::InStack { .. } => ChangeStatus::Running,
+        | Progress::InStack { .. }
+        | Progress::Replacing
+        | Progress::Renewing { .. } => ChangeStatus::Running,
+        // Karpenter and Auto Mode go on by themselves.
+        Progress::Lapsed if entry.change.resource() != Resource::Pool(Pool::Fargate) => ChangeStatus::Running,
         Progress::Applied | Progress::Confirmed => ChangeStatus::Done,
-        Progress::Failed => ChangeStatus::Failed,
+        Progress::Failed | Progress::Lapsed => ChangeStatus::Failed,
         Progress::Undone => ChangeStatus::Undone,
     };
     let ended_at = (status != ChangeStatus::Running).then_some(entry.updated_at);
@@ -175,10 +210,12 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
     let changes = counted(result.changes.len(), "change");
     let took = spoken(evidence.now.duration_since(evidence.run.root.started_at));
     let target = version(evidence.plan.map(|plan| plan.target));
-    let cause = cause(result);
+    let (cause, work) = (cause(result), evidence.request.map_or(Direction::Up, |request| request.direction).noun());
     match result.outcome {
         Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
         Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
+        Outcome::RolledBack if from == to => format!("{cluster} is back at {to}, and its API servers agree."),
+        Outcome::RolledBack => format!("Rolled {cluster} back from {from} to {to}: {changes} in {took}."),
         Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
         Outcome::UpToDate => format!("{cluster} is up to date at {to}. Nothing was changed."),
         Outcome::Planned => {
@@ -187,16 +224,16 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
         Outcome::Invalid => format!("The request is invalid. {cause} {}", account_of(result)),
         Outcome::Blocked if !result.changes.is_empty() => {
             format!(
-                "The upgrade of {cluster} cannot go on. {cause} The control plane is at {to}. {}",
+                "The {work} of {cluster} cannot go on. {cause} The control plane is at {to}. {}",
                 account_of(result)
             )
         }
         Outcome::Blocked | Outcome::Busy => {
-            format!("The upgrade of {cluster} cannot go ahead. {cause} {}", account_of(result))
+            format!("The {work} of {cluster} cannot go ahead. {cause} {}", account_of(result))
         }
         Outcome::Failed | Outcome::Incomplete => {
             let ended = if result.outcome == Outcome::Failed { "failed" } else { "is incomplete" };
-            format!("The upgrade of {cluster} {ended}. {cause} The control plane is at {to}. {}", account_of(result))
+            format!("The {work} of {cluster} {ended}. {cause} The control plane is at {to}. {}", account_of(result))
         }
     }
 }

@@ -6,8 +6,9 @@ use crate::{
     change::{Change, Resource},
     finding::{Code, Finding},
     journal::{Entry, Progress},
-    live::{Snapshot, SystemWorkload},
-    plan::Plan,
+    live::{Node, Snapshot, SystemWorkload},
+    plan::{Direction, Plan},
+    pools::Pool,
     request::{Request, VersionChoice},
     text::listed,
     version::Minor,
@@ -23,6 +24,9 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
         goals.insert(entry.change.resource(), (entry.progress != Progress::Unneeded).then_some(&entry.change));
     }
 
+    if plan.direction == Direction::Back {
+        return not_back(plan, goals.into_values().flatten(), live);
+    }
     let mut old: BTreeMap<Resource, String> =
         goals.into_iter().filter_map(|(resource, goal)| Some((resource, short_of(goal?, live)?))).collect();
     if live.cluster.version < target {
@@ -49,12 +53,16 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
         };
         Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), remedy)
     };
-    old.into_iter().map(finding).chain(old_unmanaged_nodes(live, target)).collect()
+    old.into_iter()
+        .map(finding)
+        .chain(old_pools(request, plan, live))
+        .chain(old_unmanaged_nodes(live, target))
+        .collect()
 }
 
 fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
     let actual = match goal {
-        Change::ControlPlane { .. } => None,
+        Change::ControlPlane { .. } | Change::Pool(_) => None,
         Change::Addon(change) => {
             live.addon(&change.name).filter(|it| change.to.is_newer_than(&it.version)).map(|it| it.version.to_string())
         }
@@ -64,7 +72,9 @@ fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
         }
         Change::Nodegroup(change) => {
             let group = live.group(&change.name)?;
-            let has_release = change.to.release.is_none() || change.to.release == group.release;
+            // A self-managed group's roll ends only once it has seen every instance on the image.
+            let has_release =
+                change.to.release.is_none() || change.to.release == group.release || group.self_managed.is_some();
             (!has_release && !change.is_overtaken_by(group)).then(|| group.runs().to_string())
         }
     };
@@ -83,10 +93,47 @@ fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(
     Some((Resource::Workload(workload.id), state))
 }
 
+/// Without those that the request skips, or that their owner holds back on purpose.
+fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
+    let mut old: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for node in live.staying_nodes().filter(|node| node.kubelet < plan.target) {
+        node.pool.iter().for_each(|pool| old.entry(pool).or_default().push(&node.name));
+    }
+    let is_held =
+        |pool: &Pool| plan.findings.iter().any(|it| it.code == Code::PoolHeld && it.resource == pool.to_string());
+    let finding = |(pool, names)| {
+        let message = format!("{pool} has kubelets older than {}: {}.", plan.target, listed(names));
+        Code::NotAtTarget.warning(pool, message, "Release or replace them, then run again.")
+    };
+    old.into_iter().filter(|(pool, _)| !request.skips(&pool.name()) && !is_held(pool)).map(finding).collect()
+}
+
+/// What a rollback has not taken back.
+fn not_back<'a>(plan: &Plan, goals: impl Iterator<Item = &'a Change>, live: &Snapshot) -> Vec<Finding> {
+    let is_back = |goal: &&Change| match goal {
+        Change::ControlPlane { to, .. } => live.cluster.version == *to,
+        Change::Addon(change) => live.addon(&change.name).is_none_or(|it| it.version == change.to),
+        Change::Nodegroup(change) => {
+            live.group(&change.name).is_none_or(|it| it.self_managed.is_some() || it.release == change.to.release)
+        }
+        other => short_of(other, live).is_none(),
+    };
+    let finding = |resource: String, state: String| {
+        Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), "Run again.")
+    };
+    let behind = goals
+        .filter(|goal| !is_back(goal))
+        .map(|it| (it.resource().to_string(), format!("is not back at {}", it.after())));
+    let newer = live.staying_nodes().filter(|node| node.kubelet > plan.target);
+    let newer = newer.map(|node| (node.owner(), format!("has kubelets newer than {}", plan.target)));
+    BTreeMap::from_iter(behind.chain(newer)).into_iter().map(|(resource, state)| finding(resource, state)).collect()
+}
+
 fn old_unmanaged_nodes(live: &Snapshot, target: Minor) -> Option<Finding> {
-    let unmanaged =
-        live.staying_nodes().filter(|node| node.group.as_ref().is_none_or(|name| live.group(name).is_none()));
-    let names: Vec<_> = unmanaged.filter(|node| node.kubelet < target).map(|node| &node.name).collect();
-    let message = format!("Nodes outside managed groups have kubelets older than {target}: {}.", listed(&names));
+    let unmanaged = live
+        .staying_nodes()
+        .filter(|node| node.pool.is_none() && node.group.as_ref().is_none_or(|name| live.group(name).is_none()));
+    let names: Vec<_> = unmanaged.filter(|node| node.kubelet < target).map(Node::name_and_kind).collect();
+    let message = format!("Nodes in no group or pool have kubelets older than {target}: {}.", listed(&names));
     (!names.is_empty()).then(|| Code::NotAtTarget.warning("nodes", message, "Replace them, then run again to confirm."))
 }

@@ -31,6 +31,7 @@ pub enum Outcome {
     Upgraded,
     UpToDate,
     Planned,
+    RolledBack,
     Failed,
     Incomplete,
     Invalid,
@@ -41,7 +42,7 @@ pub enum Outcome {
 impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Upgraded | Self::UpToDate | Self::Planned => 0,
+            Self::Upgraded | Self::UpToDate | Self::Planned | Self::RolledBack => 0,
             Self::Failed | Self::Incomplete => 1,
             Self::Invalid => 2,
             Self::Blocked | Self::Busy => 3,

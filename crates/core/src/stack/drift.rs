@@ -5,12 +5,16 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{Nest, Obstacle, edit::Place, evaluate::Template, tasks::followers};
+use super::{
+    Nest, Obstacle,
+    edit::Place,
+    evaluate::Template,
+    tasks::{followers, template_version},
+};
 use crate::{
     custom::TemplateVersion,
     names::{LogicalId, SubnetId},
-    text::fingerprint,
-    text::listed,
+    text::{fingerprint, listed},
 };
 
 /// What an update of a resource could overwrite.
@@ -42,7 +46,7 @@ impl Nest {
                 if let Some(followed) = self.followed_by(&template, resource) {
                     return self.check_drift(followed, Live::TemplateData(live));
                 }
-                let written = match at(&["LaunchTemplate", "Version"]) {
+                let written = match template.at(&template_version(&template, resource)) {
                     Value::Null if !live.is_default => Some("the default one".to_owned()),
                     Value::String(number) if number != live.number.to_string() && !number.starts_with('$') => {
                         Some(number)
@@ -65,6 +69,27 @@ impl Nest {
             }
         };
         drift.map_or(Ok(None), |drift| Err(Obstacle::Drifted(drift)))
+    }
+
+    /// Fails if an update of the Auto Scaling group `resource`, which has `size` nodes, would terminate some.
+    pub fn check_scaling_group(&self, resource: &LogicalId, size: usize) -> Result<(), Obstacle> {
+        let template = Template::of(&self.stack)?;
+        let policy = template.root.get(&["Resources", resource.as_str(), "UpdatePolicy"]).map(|it| template.value(it));
+        let replaces = |(name, rule): &(&String, &Value)| match name.as_str() {
+            "AutoScalingScheduledAction" => false,
+            "AutoScalingReplacingUpdate" => rule["WillReplace"] != "false",
+            _ => true,
+        };
+        if let Some((name, _)) = policy.iter().filter_map(Value::as_object).flatten().find(replaces) {
+            return Err(Obstacle::RollsUndrained(name.clone()));
+        }
+        let written = |key| Some((key, template.at(&Place::new(resource, &[key])).as_str()?.parse::<usize>().ok()?));
+        match ["DesiredCapacity", "MaxSize"].into_iter().filter_map(written).find(|(_, written)| *written < size) {
+            Some((key, written)) => {
+                Err(Obstacle::Drifted(format!("the group has {size} nodes and the template a {key} of {written}")))
+            }
+            None => Ok(()),
+        }
     }
 
     fn followed_by(&self, template: &Template<'_>, group: &LogicalId) -> Option<&LogicalId> {

@@ -161,6 +161,10 @@ pub enum Obstacle {
     Mangled,
     #[error("its template already has the new values, so an update would change nothing")]
     AlreadySet,
+    #[error("its UpdatePolicy has {0}, by which CloudFormation would terminate its nodes undrained")]
+    RollsUndrained(String),
+    #[error("a rollback does not go through a stack, since CloudFormation accepts only the cluster's present version")]
+    GoingBack,
 }
 
 impl Obstacle {
@@ -177,6 +181,10 @@ impl Obstacle {
                 Code::StackUnchangeable,
                 "Deploy that change yourself, or give each resource its own parameter or launch template",
             ),
+            Self::RollsUndrained(_) => {
+                (Code::StackRollsUndrained, "Remove that policy from the template and deploy it")
+            }
+            Self::GoingBack => (Code::StackUnchangeable, "Take it back yourself"),
             Self::AlreadySet => (Code::StackUnchangeable, "Update the resource itself"),
             _ => (Code::StackUnchangeable, "Make the value a plain parameter of the root stack"),
         };

@@ -50,8 +50,8 @@ impl Nest {
             Task::SetImage(Candidate { image, parameter }, _) => {
                 vec![(place(&["LaunchTemplateData", "ImageId"]), Wanted::Image(image.to_string(), parameter.clone()))]
             }
-            Task::UseTemplate(number) => vec![(place(&["LaunchTemplate", "Version"]), text(&number))],
-            Task::Move(Change::Workload(_)) | Task::Tidy => Vec::new(),
+            Task::UseTemplate(number) => vec![(template_version(&template, resource), text(&number))],
+            Task::Move(Change::Workload(_) | Change::Pool(_)) | Task::Tidy => Vec::new(),
         };
         let switches = if matches!(task, Task::Tidy) { Switches::TakeBack } else { Switches::Keep };
         let mut update = revise::update(self, settings, loans, switches)?;
@@ -64,9 +64,7 @@ impl Nest {
                     listed(others)
                 )));
             }
-            update
-                .expectation
-                .allow(&self.stack.id, &ours.iter().map(|it| Place::new(it, &["LaunchTemplate"])).collect());
+            update.expectation.allow(&self.stack.id, &ours.iter().map(|it| template_version(&template, it)).collect());
         }
         Ok(update)
     }
@@ -86,6 +84,16 @@ impl Nest {
             _ => Some(place.to_string()),
         };
         Ok(paths.iter().map(|path| source(Place::new(resource, path))).collect())
+    }
+}
+
+/// Where a node group or an Auto Scaling group names its launch template's version.
+pub(super) fn template_version(template: &Template<'_>, group: &LogicalId) -> Place {
+    match template.node(&Place::new(group, &["MixedInstancesPolicy"])) {
+        Some(_) => {
+            Place::new(group, &["MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification", "Version"])
+        }
+        None => Place::new(group, &["LaunchTemplate", "Version"]),
     }
 }
 

@@ -34,6 +34,7 @@ pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {
         ("s3", _) => s3(world, action, input),
         ("eks", _) => eks(world, action, input),
         ("ec2", _) => ec2(world, action, input),
+        ("autoscaling", name) if !name.starts_with("Describe") => auto_scaling(world, action, input),
         ("cloudformation", _) => cloudformation(world, action, input),
         ("monitoring", name) => vec![Need::new(&format!("cloudwatch:{name}"), "*")],
         _ => on("*".to_owned()),
@@ -122,6 +123,21 @@ fn ec2(world: &World, action: &str, input: &Value) -> Vec<Need> {
     }
 }
 
+fn auto_scaling(world: &World, action: &str, input: &Value) -> Vec<Need> {
+    let state = &world.state;
+    let group =
+        state.scaling_group(input.text("/AutoScalingGroupName")).or(state.scaling_group_of(input.text("/InstanceId")));
+    let mut needs = Vec::from_iter(
+        group.and_then(|it| it.rest.get("AutoScalingGroupARN")).map(|arn| Need::new(action, arn.text(""))),
+    );
+    // Auto Scaling makes sure that the caller could launch from a template that it is given.
+    let is_given = input.get("LaunchTemplate").or(input.get("MixedInstancesPolicy")).is_some();
+    needs.extend(
+        group.filter(|_| is_given).into_iter().flat_map(|it| launch(world, it.template().text("/LaunchTemplateId"))),
+    );
+    needs
+}
+
 fn cloudformation(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let stack = world.state.stack(input.text("/StackName"));
     let mut needs = vec![Need::new(action, stack.map_or("*", |stack| stack.id()))];
@@ -153,6 +169,11 @@ pub(crate) fn needs_of_stack(world: &World, kind: &str, action: &str, input: &Va
             ],
             &["iam:GetRole"],
         ),
+        "AWS::AutoScaling::AutoScalingGroup" => {
+            let reads = ["AutoScalingGroups", "ScalingActivities", "LifecycleHooks", "NotificationConfigurations"];
+            let reads = reads.iter().map(|name| Need::new(&format!("autoscaling:Describe{name}"), "*"));
+            return reads.chain(auto_scaling(world, action, input)).collect();
+        }
         "AWS::EKS::Addon" => (&["DescribeAddon"], &[]),
         "AWS::EKS::Cluster" => (&["DescribeCluster", "DescribeUpdate"], &[]),
         _ => (&[], &["ec2:DescribeLaunchTemplates"]),

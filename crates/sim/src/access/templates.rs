@@ -121,6 +121,10 @@ fn parameters(world: &World) -> BTreeMap<String, String> {
         ("ClusterNames".to_owned(), state.cluster.name.clone()),
         ("StackNames".to_owned(), of_stacks(|stack| &stack.stack_name)),
         ("StackRoles".to_owned(), of_stacks(|stack| stack.get("RoleARN").text(""))),
+        (
+            "ScalingGroupNames".to_owned(),
+            Vec::from_iter(state.auto_scaling_groups.iter().map(|it| it.name.as_str())).join(","),
+        ),
         ("ParameterPaths".to_owned(), "/*".to_owned()),
     ]);
     all.extend((state.home().account != state.account).then(|| ("ClusterAccounts".to_owned(), state.account.clone())));

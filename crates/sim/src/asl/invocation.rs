@@ -19,7 +19,7 @@ impl<F: Functions> Runner<F> {
         let outcome = self.unless_killed(name, payload).await;
         let mut world = self.world.lock();
         (world.acting, world.function) = (None, None);
-        if let Some(run) = run {
+        if let Some(run) = run.filter(|_| name != "tidy-up") {
             *self.changes.entry(run.0).or_default() +=
                 world.writes.iter().skip(earlier_writes).filter(is_change).count();
         }
@@ -38,7 +38,7 @@ impl<F: Functions> Runner<F> {
     }
 }
 
-/// Removing what an earlier run left behind is no change to the cluster.
+/// Removing what an earlier run left behind, which is all that `tidy-up` does, is no change to the cluster.
 fn is_change(write: &&Write) -> bool {
     write.accepted && write.action != "ec2:TerminateInstances" && !write.action.starts_with("cloudformation:")
 }

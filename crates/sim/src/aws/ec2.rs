@@ -1,4 +1,4 @@
-//! EC2's images, launch templates, subnets and instances, and the Auto Scaling group behind each node group.
+//! EC2's images, launch templates, subnets and instances.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
@@ -29,12 +29,6 @@ pub(super) const SERVICE: Service = Service {
         operation("RunInstances", "", Change(|world, call| once(world, call, run_instances))),
         operation("TerminateInstances", "", Change(terminate_instances)),
     ],
-};
-
-pub(super) const AUTO_SCALING: Service = Service {
-    name: "autoscaling",
-    protocol: Protocol::Query,
-    operations: &[operation("DescribeAutoScalingGroups", "", Read(describe_auto_scaling_groups))],
 };
 
 const STATE: &str = "instance-state-name";
@@ -104,8 +98,13 @@ fn versions_of(world: &World, id: &str) -> Result<Vec<Value>, Refusal> {
 }
 
 fn describe_template_versions(world: &World, call: &Call) -> Answer {
-    let mut versions = versions_of(world, call.input.text("/LaunchTemplateId"))?;
-    versions.retain(|version| is_among(call, "Versions", &version["VersionNumber"].to_string().into()));
+    let id = call.input.text("/LaunchTemplateId");
+    let mut versions = versions_of(world, id)?;
+    versions.retain(|version| {
+        let number = &version["VersionNumber"];
+        let aliases = ["$Latest", "$Default"].into_iter().filter(|it| world.template_number(id, it) == number.as_u64());
+        aliases.map(Value::from).chain([number.to_string().into()]).any(|name| is_among(call, "Versions", &name))
+    });
     page(world, call, ("LaunchTemplateVersionSet", "NextToken"), 200, versions)
 }
 
@@ -128,7 +127,9 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
     let template = versions_of(world, id)?.pop().unwrap_or(Value::Null);
     let data = &template["LaunchTemplateData"];
     let image = input["ImageId"].as_str().unwrap_or(data.text("/ImageId"));
-    let group = group_with_template(world, id).cloned();
+    let self_managed = world.state.auto_scaling_groups.iter().find(|it| it.template()["LaunchTemplateId"] == id);
+    let self_managed = self_managed.map(|group| world.model_of(group, &world.launch_of(group)));
+    let group = group_with_template(world, id).cloned().or(self_managed);
     if input.get("SubnetId").is_some() && !data.list("/NetworkInterfaces").is_empty() {
         return refuse(
             "InvalidParameterCombination",
@@ -145,10 +146,12 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
     }
     // Outside the group's subnets, or without the cluster's security group, it cannot reach the cluster.
     let interface = &input["NetworkInterfaces"][0];
-    let is_placed = |group: &Nodegroup| {
-        group.rest.get("subnets").is_some_and(|subnets| subnets.list("").contains(&interface["SubnetId"]))
-            && interface["Groups"] == data["NetworkInterfaces"][0]["Groups"]
-    };
+    let is_placed =
+        |group: &Nodegroup| {
+            group.rest.get("subnets").is_some_and(|subnets| {
+                subnets.list("").contains(input.get("SubnetId").unwrap_or(&interface["SubnetId"]))
+            }) && interface["Groups"] == data["NetworkInterfaces"][0]["Groups"]
+        };
     let instance =
         world.launch_instance(image, group.filter(is_placed), input.list("/TagSpecifications/0/Tags").to_vec());
     Ok(json!({"InstancesSet": [{"InstanceId": instance, "ImageId": image, "InstanceState": {"Name": "pending"}}]}))
@@ -210,35 +213,4 @@ fn terminate_instances(world: &mut World, call: &Call) -> Result<Effect, Refusal
         world.terminate_instance(index);
     }
     Ok(Effect::Made(json!({})))
-}
-
-fn describe_auto_scaling_groups(world: &World, call: &Call) -> Answer {
-    let describe = |group: &Nodegroup| {
-        let (members, template) = (Value::from(group.rest.clone()), world.managed_template(group));
-        let name = &members["resources"]["autoScalingGroups"][0]["name"];
-        // The instance type is in the launch template or among the overrides, never both.
-        let types = members["instanceTypes"].as_array().cloned().unwrap_or(vec![json!("t3.medium")]);
-        let types = types.into_iter().filter(|_| template["LaunchTemplateData"].get("InstanceType").is_none());
-        let tag = |key: String, value: &str| json!({"Key": key, "Value": value, "PropagateAtLaunch": true});
-        let size = group.scaling_config;
-        is_among(call, "AutoScalingGroupNames", name).then(|| json!({
-            "AutoScalingGroupName": name,
-            "MinSize": size.min_size, "MaxSize": size.max_size, "DesiredCapacity": size.desired_size,
-            "DefaultCooldown": 300, "HealthCheckType": "EC2", "CreatedTime": world.state.now,
-            "AvailabilityZones": [format!("{}a", world.state.region)],
-            "VPCZoneIdentifier": members.list("/subnets").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
-            "MixedInstancesPolicy": {"LaunchTemplate": {
-                "LaunchTemplateSpecification": {"LaunchTemplateId": template["LaunchTemplateId"], "Version": "1"},
-                "Overrides": types.map(|it| json!({"InstanceType": it})).collect::<Value>(),
-            }},
-            "Tags": [tag(format!("kubernetes.io/cluster/{}", world.state.cluster.name), "owned"), tag("eks:nodegroup-name".to_owned(), &group.nodegroup_name)],
-        }))
-    };
-    page(
-        world,
-        call,
-        ("AutoScalingGroups", "NextToken"),
-        50,
-        world.state.nodegroups.iter().filter_map(describe).collect(),
-    )
 }

@@ -12,7 +12,7 @@ use crate::{
     safety,
     scenario::{Fault, Nodegroup},
     version::Minor,
-    world::{Goal, Update, UpdateStatus, World},
+    world::{Goal, Update, UpdateStatus, World, compute_type, kubelet_of},
 };
 
 const INVALID: &str = "InvalidParameterException";
@@ -109,6 +109,10 @@ pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, 
         if to.ahead_of(from) != 1 && !(may_roll_back && to < from) {
             return refuse(INVALID, format!("Unsupported Kubernetes minor version update from {from} to {to}"));
         }
+        if to < from {
+            return rollback_trouble(world, call, to)
+                .map_or(Ok(Goal::ControlPlane { from, to }), |why| refuse("InvalidRequestException", why));
+        }
         let allowed_lag = if world.has_fault(|fault| matches!(fault, Fault::StrictNodeLag(true))) { 1 } else { 3 };
         let lags = |group: &&Nodegroup| group.version.is_some_and(|version| to.ahead_of(version) > allowed_lag);
         if let Some(Nodegroup { nodegroup_name: name, .. }) = world.state.nodegroups.iter().find(lags) {
@@ -117,8 +121,31 @@ pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, 
             );
             return refuse(INVALID, message);
         }
+        if world.nodes().any(|node| {
+            compute_type(node) == "fargate" && kubelet_of(node).is_some_and(|it| to.ahead_of(it) > allowed_lag)
+        }) {
+            return refuse(
+                INVALID,
+                format!(
+                    "Kubelet version of Fargate pods must be updated to match cluster version {from} before updating cluster version"
+                ),
+            );
+        }
         world.subnet_trouble().map_or(Ok(Goal::ControlPlane { from, to }), |why| refuse("InvalidRequestException", why))
     })
+}
+
+fn rollback_trouble(world: &World, call: &Call, to: Minor) -> Option<String> {
+    let offer = world.state.cluster_versions.iter().find(|offer| offer.cluster_version == to);
+    let is_extended = offer.is_some_and(|offer| offer.rest.get("versionStatus") == Some(&json!("EXTENDED_SUPPORT")));
+    if is_extended && world.state.cluster.rest.get("upgradePolicy").is_some_and(|it| it["supportType"] == "STANDARD") {
+        return Some(format!("Version {to} is in extended support, and the cluster's upgrade policy is STANDARD"));
+    }
+    let blocks = |it: &&Value| {
+        it["category"] == "ROLLBACK_READINESS" && matches!(it.text("/insightStatus/status"), "ERROR" | "UNKNOWN")
+    };
+    let insight = world.state.insights.iter().find(blocks).filter(|_| call.input["force"] != true);
+    insight.map(|it| format!("The insight {} blocks the rollback", it["id"])).or_else(|| world.subnet_trouble())
 }
 
 pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
@@ -220,6 +247,9 @@ fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegro
     let is_jump = group.version.is_some_and(|from| version.ahead_of(from) > 1);
     if is_jump && world.has_fault(|fault| matches!(fault, Fault::RefusesJumps(true))) {
         return refuse(INVALID, "A node group can move by one minor version at a time");
+    }
+    if Some(version) < group.version && world.has_fault(|fault| matches!(fault, Fault::RefusesDowngrades(true))) {
+        return refuse(INVALID, "You cannot roll back a node group to an earlier Kubernetes version or AMI version.");
     }
     let accepted = world.accepted_releases(ami_type, version);
     let Some(newest) = accepted.first() else {

@@ -1,6 +1,7 @@
 //! AWS's services: who is calling, which operation it is, and which faults it meets.
 
 mod access_entries;
+mod auto_scaling;
 mod change_sets;
 mod cloudformation;
 mod ec2;
@@ -68,7 +69,7 @@ const SERVICES: [Service; 14] = [
     s3::SERVICE,
     cloudformation::SERVICE,
     ec2::SERVICE,
-    ec2::AUTO_SCALING,
+    auto_scaling::SERVICE,
 ];
 
 pub(crate) struct Call {

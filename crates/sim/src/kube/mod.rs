@@ -190,8 +190,10 @@ fn evict(world: &mut World, key: &Key) -> Answer {
     if world.protected_pods().iter().any(|pod| Key::of(pod) == *key) {
         return refuse("TooManyRequests", "Cannot evict pod as it would violate the pod's disruption budget.");
     }
-    find(world, key)?;
-    world.objects.remove(key);
+    safety::before_eviction(world, key);
+    if !world.evict(key) {
+        return refuse("NotFound", format!("pods {:?} not found", key.name));
+    }
     Ok(json!({"kind": "Status", "status": "Success"}))
 }
 

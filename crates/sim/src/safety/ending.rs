@@ -6,7 +6,7 @@ use super::{Asked, Breaches, is_kept_by_tool, kube_proxy, lock_holder, minor_of,
 use crate::{
     json::Json,
     version::Minor,
-    world::{Health, InstanceState, UpdateStatus, World, group_of, kubelet_of},
+    world::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
 };
 
 /// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
@@ -32,13 +32,17 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
 
     let target = Minor::within(&Asked::word(&Asked::by(world).0["targetVersion"]));
     let was_refused = result.list("/findings").iter().any(|finding| finding["code"] == "target-below-cluster");
-    if matches!(outcome, "Upgraded" | "UpToDate") && !was_refused {
+    if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack") && !was_refused {
         breaches.add_if(
             target.is_some_and(|target| target != version),
             10,
             format!("success, with the control plane at {version}"),
         );
-        check_success(world, &mut breaches);
+        if Asked::by(world).says("rollback", "true") {
+            check_rollback(world, &mut breaches)
+        } else {
+            check_success(world, &mut breaches)
+        }
     }
     let holds_lock =
         lock_holder(world).is_some_and(|holder| world.acting.as_ref().is_some_and(|it| it.execution == holder));
@@ -46,7 +50,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     breaches.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
     let names_leftovers =
         result.list("/findings").iter().any(|it| matches!(it.text("/code"), "left-behind" | "state-unknown"));
-    if matches!(outcome, "Upgraded" | "UpToDate" | "Failed" | "Incomplete")
+    if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack" | "Failed" | "Incomplete")
         && !names_leftovers
         && !was_refused
         && !Asked::by(world).says("dryRun", "true")
@@ -54,15 +58,32 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         let has_canary = world.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
         breaches.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut breaches);
+        super::nodes::check_leftovers(world, &mut breaches);
     }
     breaches.record(world);
+}
+
+fn check_rollback(world: &World, breaches: &mut Breaches) {
+    let version = world.state.cluster.version;
+    let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
+    breaches.add_if(
+        versions.any(|it| it > version),
+        10,
+        format!("success, with a kubelet or kube-proxy newer than {version}"),
+    );
+    breaches.add_if(world.version_of_server(0) != version, 10, "success, with an API server that has not gone back");
 }
 
 fn check_success(world: &World, breaches: &mut Breaches) {
     let (asked, version) = (Asked::by(world), world.state.cluster.version);
     let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
-    let old_nodes =
-        world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_skipped(group_of(node))).count();
+    let is_exempt = |node: &Value| {
+        let self_managed = world.state.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);
+        let fargate = Some(compute_type(node)).filter(|it| *it == "fargate").unwrap_or("");
+        [group_of(node), self_managed, pool_of(node), fargate].into_iter().any(is_skipped)
+            || world.is_pool_held(pool_of(node))
+    };
+    let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();
     breaches.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
     let old_group = world
         .state

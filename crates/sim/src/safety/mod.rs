@@ -3,19 +3,25 @@
 //! This reads the request for itself, loosely, and takes nothing from the product but the outcome it claims.
 
 mod ending;
+mod nodes;
 mod stacks;
 
 use serde_json::Value;
 
-pub(crate) use self::{ending::after_run, stacks::before_stack_update};
-
+pub(crate) use self::{
+    ending::after_run,
+    nodes::{before_eviction, before_group_update, before_loss, before_termination},
+    stacks::before_stack_update,
+};
 use crate::{
     aws::Caller,
     json::Json,
     record::Violation,
     scenario::{Fault, Nodegroup, Stack},
     version::{Minor, numbers},
-    world::{Goal, Health, Key, Update, UpdateStatus, World, containers, kubelet_of, release_rank, split_image},
+    world::{
+        Goal, Health, Key, Update, UpdateStatus, World, compute_type, containers, kubelet_of, release_rank, split_image,
+    },
 };
 
 /// Broken rules, by number.
@@ -38,7 +44,9 @@ struct Asked<'a>(&'a Value);
 
 impl<'a> Asked<'a> {
     fn by(world: &'a World) -> Self {
-        Self(world.acting.as_ref().map_or(&world.state.request, |acting| &acting.request))
+        Self(
+            world.acting.as_ref().or(world.stack_mover.as_ref()).map_or(&world.state.request, |acting| &acting.request),
+        )
     }
 
     fn word(value: &Value) -> String {
@@ -104,6 +112,10 @@ pub(crate) fn before_any_change(world: &mut World) {
     any_change(world).record(world);
 }
 
+pub(crate) fn before_any_write(world: &mut World) {
+    any_write(world).record(world);
+}
+
 pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
     Breaches(vec![(rule, message.to_owned())]).record(world);
 }
@@ -119,7 +131,9 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
                 2,
                 format!("the control plane was sent back to {to}"),
             );
-            let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
+            // EKS takes Auto Mode's nodes back by itself.
+            let stay = world.nodes().filter(|node| to > from || compute_type(node) != "auto");
+            let mut versions = stay.filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
             let skewed = versions.find(|version| is_skewed(*version, *to, *to));
             breaches.add_if(
                 skewed.is_some(),
@@ -146,26 +160,35 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
         .is_some_and(|last| last.status != UpdateStatus::Failed && without_token(&last.input) == without_token(input));
     breaches.add_if(is_repeat, 5, format!("the same update of {physical_id} was made twice"));
 
-    let owner = world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| *id == physical_id));
-    let is_exempt = |stack: &Stack| {
-        let description = format!("{}{}", stack.template_body, Value::Object(stack.rest.clone()));
-        let is_cdk =
-            ["AWS::CDK::Metadata", "Custom::AWSCDK-", "BootstrapVersion"].iter().any(|mark| description.contains(mark));
-        asked.says("stacks", "bypass")
-            || is_cdk
-            || (physical_id == *cluster && description.contains("alpha.eksctl.io/"))
-    };
     breaches.add_if(
-        caller != Caller::Stack && owner.is_some_and(|stack| !is_exempt(stack)),
+        caller != Caller::Stack && is_owned(world, &physical_id),
         7,
         format!("{physical_id} was changed behind its stack's back"),
     );
     breaches.record(world);
 }
 
+/// Whether it must change through a stack.
+fn is_owned(world: &World, physical_id: &str) -> bool {
+    let owner = world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id));
+    let is_exempt = |stack: &Stack| {
+        let description = format!("{}{}", stack.template_body, Value::Object(stack.rest.clone()));
+        let is_cdk =
+            ["AWS::CDK::Metadata", "Custom::AWSCDK-", "BootstrapVersion"].iter().any(|mark| description.contains(mark));
+        Asked::by(world).says("stacks", "bypass")
+            || is_cdk
+            || (physical_id == world.state.cluster.name && description.contains("alpha.eksctl.io/"))
+    };
+    owner.is_some_and(|stack| !is_exempt(stack))
+}
+
 fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches: &mut Breaches) {
     let Some(addon) = world.state.addon(name) else { return };
-    breaches.add_if(numbers(version) < numbers(&addon.addon_version), 2, format!("{name} was sent back to {version}"));
+    breaches.add_if(
+        numbers(version) < numbers(&addon.addon_version) && !Asked::by(world).says("rollback", "true"),
+        2,
+        format!("{name} was sent back to {version}"),
+    );
     let role = "serviceAccountRoleArn";
     breaches.add_if(input.get(role) != addon.rest.get(role), 6, format!("the IAM role of {name} was changed"));
     let is_dropped = input.get("configurationValues").is_none()
@@ -204,7 +227,7 @@ fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut 
         format!("more than the image changed in the launch template of {name}"),
     );
     breaches.add_if(
-        !is_custom && rank(target) < rank(group),
+        !is_custom && rank(target) < rank(group) && !asked.says("rollback", "true"),
         2,
         format!("{name} was sent back to {}", target.release_version),
     );
@@ -216,6 +239,9 @@ fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut 
 pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Value) {
     if old == new {
         return;
+    }
+    if nodes::is_marking(world, old, new) {
+        return before_any_write(world);
     }
     let mut breaches = any_change(world);
     let (name, template) = (&key.name, |object| Value::pointer(object, "/spec/template").unwrap_or(&Value::Null));
@@ -246,7 +272,11 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
         );
         let is_lower = numbers(split_image(to).1) < numbers(split_image(from).1);
         let was_working = world.health_of(template(old)) == Health::Ready && !world.is_rolling_from(key, template(new));
-        breaches.add_if(is_lower && was_working, 2, format!("{name} was sent back to {to}"));
+        breaches.add_if(
+            is_lower && was_working && !Asked::by(world).says("rollback", "true"),
+            2,
+            format!("{name} was sent back to {to}"),
+        );
     }
     let version = world.state.cluster.version;
     let is_skewed =

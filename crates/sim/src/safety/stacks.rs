@@ -54,7 +54,17 @@ fn is_version_change(change: &Change) -> bool {
         | ("AWS::EKS::Addon", "AddonVersion")
         | ("AWS::CloudFormation::Stack", "Parameters") => true,
         ("AWS::EKS::Nodegroup", "Version" | "ReleaseVersion" | "ForceUpdateEnabled") => true,
-        ("AWS::EKS::Nodegroup", "LaunchTemplate") => is_only(property, "Version"),
+        ("AWS::AutoScaling::AutoScalingGroup", "MixedInstancesPolicy") => {
+            let rest = |resource: &Value| {
+                let mut policy = resource["Properties"][property].clone();
+                policy.slot(&["LaunchTemplate", "LaunchTemplateSpecification", "Version"]).take();
+                policy
+            };
+            rest(&change.old) == rest(&change.new)
+        }
+        ("AWS::EKS::Nodegroup" | "AWS::AutoScaling::AutoScalingGroup", "LaunchTemplate") => {
+            is_only(property, "Version")
+        }
         ("AWS::EC2::LaunchTemplate", "LaunchTemplateData") => is_only(property, "ImageId"),
         _ => false,
     })

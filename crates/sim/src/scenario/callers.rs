@@ -33,11 +33,14 @@ pub struct Person {
     /// Left out, whenever a run asks for approval.
     pub second: Option<u32>,
     pub reason: Option<String>,
+    /// For a run that they start.
+    pub request: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Deed {
+    Start,
     Approve,
     Reject,
     Stop,

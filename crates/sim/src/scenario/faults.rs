@@ -68,6 +68,8 @@ pub(crate) enum Fault {
     StrictNodeLag(bool),
     /// EKS refuses to move a group by more than one minor.
     RefusesJumps(bool),
+    /// EKS refuses to take a group back to an older version.
+    RefusesDowngrades(bool),
     /// An add-on update without `configurationValues` removes them.
     DropsConfiguration(bool),
     /// A group's update that fails has replaced one batch of nodes by then.
@@ -99,6 +101,10 @@ pub(crate) enum Fault {
     ResetsDesiredSize(bool),
     /// A custom group's `version` stays as it was when its image changes.
     StaleGroupVersion(bool),
+    /// Self-managed groups launch no instance, as when EC2 has none.
+    NoCapacity(bool),
+    /// The next instances that self-managed groups launch never register, whatever their image.
+    Duds(u32),
     /// A pod lands on each canary as soon as it joins.
     StrayPod(bool),
     /// Someone else merges a manifest into the cluster.
@@ -163,6 +169,8 @@ impl Fault {
                 | Self::TaskFails { .. }
                 | Self::StaleRead { .. }
                 | Self::UpdateFails { .. }
+                | Self::NoCapacity(_)
+                | Self::Duds(_)
         )
     }
 

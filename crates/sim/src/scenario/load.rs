@@ -6,7 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
 use super::{Fault, Place, Scenario};
-use crate::{Error, aws, json::Json, world::QUOTAS};
+use crate::{Error, aws, json::Json, scenario::Deed, world::QUOTAS};
 
 // The members of AWS's describe replies, and the format's own additions.
 const CLUSTER: &str = "name version status patchVersions arn createdAt endpoint roleArn resourcesVpcConfig \
@@ -17,6 +17,9 @@ const CLUSTER: &str = "name version status patchVersions arn createdAt endpoint 
 const NODEGROUP: &str = "nodegroupName amiType version releaseVersion status scalingConfig nodegroupArn clusterName \
     createdAt modifiedAt capacityType instanceTypes subnets remoteAccess nodeRole labels taints resources diskSize \
     health updateConfig nodeRepairConfig launchTemplate tags warmPoolConfig";
+const SCALING_GROUP: &str = "AutoScalingGroupName AutoScalingGroupARN LaunchConfigurationName LaunchTemplate \
+    MixedInstancesPolicy MinSize MaxSize DesiredCapacity DefaultCooldown AvailabilityZones HealthCheckType Instances \
+    CreatedTime SuspendedProcesses VPCZoneIdentifier Tags WarmPoolConfiguration DesiredCapacityType";
 const ADDON: &str = "addonName addonVersion status clusterName health addonArn createdAt modifiedAt \
     serviceAccountRoleArn tags publisher owner marketplaceInformation configurationValues podIdentityAssociations \
     namespaceConfig";
@@ -48,6 +51,11 @@ impl Scenario {
         self.addons.iter().try_for_each(|it| known_keys("addons", &it.rest, ADDON))?;
         self.cluster_versions.iter().try_for_each(|it| known_keys("clusterVersions", &it.rest, CLUSTER_VERSION))?;
         self.stacks.iter().try_for_each(|it| known_keys("stacks", &it.rest, STACK))?;
+        self.auto_scaling_groups.iter().try_for_each(|it| known_keys("autoScalingGroups", &it.rest, SCALING_GROUP))?;
+        distinct("autoScalingGroups", self.auto_scaling_groups.iter().map(|it| &it.name))?;
+        if self.people.iter().any(|it| (it.does == Deed::Start) != (it.request.is_some() && it.second.is_some())) {
+            return Err("people: `request` goes with `does: start` and a `second`".to_owned());
+        }
         for insight in &self.insights {
             known_keys("insights", insight.as_object().ok_or("insights: each is an object")?, INSIGHT)?;
         }

@@ -51,6 +51,8 @@ pub struct Scenario {
     #[serde(default)]
     pub(crate) nodegroups: Vec<Nodegroup>,
     #[serde(default)]
+    pub(crate) auto_scaling_groups: Vec<ScalingGroup>,
+    #[serde(default)]
     pub(crate) addons: Vec<Addon>,
     #[serde(default)]
     pub(crate) absent_addons: Vec<String>,
@@ -170,6 +172,19 @@ impl Scenario {
 
     pub(crate) fn group_mut(&mut self, name: &str) -> Option<&mut Nodegroup> {
         self.nodegroups.iter_mut().find(|group| group.nodegroup_name == name)
+    }
+
+    pub(crate) fn scaling_group(&self, name: &str) -> Option<&ScalingGroup> {
+        self.auto_scaling_groups.iter().find(|group| group.name == name)
+    }
+
+    pub(crate) fn scaling_group_mut(&mut self, name: &str) -> Option<&mut ScalingGroup> {
+        self.auto_scaling_groups.iter_mut().find(|group| group.name == name)
+    }
+
+    /// The self-managed group that the instance belongs to.
+    pub(crate) fn scaling_group_of(&self, instance: &str) -> Option<&ScalingGroup> {
+        self.auto_scaling_groups.iter().find(|group| group.instances.iter().any(|it| it.instance_id == instance))
     }
 
     /// By name or id.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::text;
-use crate::version::Minor;
+use crate::{json::Json, version::Minor};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -152,5 +152,69 @@ impl Nodegroup {
         let setting = |key| usize::try_from(self.rest.get("updateConfig")?.get(key)?.as_u64()?).ok();
         let by_share = || Some(self.size().saturating_mul(setting("maxUnavailablePercentage")?) / 100);
         setting("maxUnavailable").or_else(by_share).unwrap_or(1).clamp(1, 100)
+    }
+}
+
+/// A self-managed one.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ScalingGroup {
+    #[serde(rename = "AutoScalingGroupName", deserialize_with = "text")]
+    pub(crate) name: String,
+    #[serde(default = "two")]
+    pub(crate) desired_capacity: u16,
+    #[serde(default)]
+    pub(crate) min_size: u16,
+    /// Filled with the desired capacity.
+    #[serde(default)]
+    pub(crate) max_size: u16,
+    #[serde(default)]
+    pub(crate) instances: Vec<Member>,
+    #[serde(default)]
+    pub(crate) suspended_processes: Vec<Value>,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Member {
+    pub(crate) instance_id: String,
+    pub(crate) availability_zone: String,
+    pub(crate) lifecycle_state: String,
+    pub(crate) launch_template: Value,
+}
+
+fn two() -> u16 {
+    2
+}
+
+impl ScalingGroup {
+    const IN_POLICY: &str = "/LaunchTemplate/LaunchTemplateSpecification";
+
+    /// Its launch template's id and version, wherever it has them.
+    pub(crate) fn template(&self) -> &Value {
+        let in_policy = self.rest.get("MixedInstancesPolicy").and_then(|policy| policy.pointer(Self::IN_POLICY));
+        in_policy.or(self.rest.get("LaunchTemplate")).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn set_version(&mut self, version: &str) {
+        let template = match self.rest.get_mut("MixedInstancesPolicy") {
+            Some(policy) => policy.pointer_mut(Self::IN_POLICY),
+            None => self.rest.get_mut("LaunchTemplate"),
+        };
+        template.into_iter().for_each(|template| *template.slot(&["Version"]) = version.into());
+    }
+
+    pub(crate) fn staying(&self) -> impl Iterator<Item = &Member> {
+        self.instances.iter().filter(|member| member.lifecycle_state != "Terminating")
+    }
+
+    pub(crate) fn tag(&self, key: &str) -> Option<&str> {
+        self.rest.get("Tags")?.list("").iter().find(|tag| tag["Key"] == key).map(|tag| tag.text("/Value"))
+    }
+
+    pub(crate) fn has_suspended(&self, process: &str) -> bool {
+        self.suspended_processes.iter().any(|it| it["ProcessName"] == process)
     }
 }

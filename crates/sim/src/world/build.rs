@@ -31,7 +31,10 @@ impl World {
             change_sets: Vec::new(),
             stack_events: Vec::new(),
             replies: BTreeMap::new(),
+            stack_mover: None,
             original_stacks: Vec::new(),
+            intended_groups: BTreeMap::new(),
+            drains: Default::default(),
             insights_refresh: None,
             audience,
             last_upgrade: None,
@@ -74,7 +77,9 @@ impl World {
         let manifests = std::mem::take(&mut world.state.kubernetes);
         let (nodes, others) = manifests.into_iter().partition(|manifest| manifest["kind"] == "Node");
         world.register_nodes(nodes);
+        world.fill_scaling_groups()?;
         world.apply_manifests(others);
+        world.notice_drift();
         for fault in world.state.faults.clone() {
             match fault {
                 Fault::OutsideCall { second, action, input } => {

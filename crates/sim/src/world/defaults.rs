@@ -99,7 +99,8 @@ impl World {
         let tag = split_image(main.text("/image")).1.to_owned();
         match main.text("/name") {
             "coredns" => {
-                main.fill(json!({"readinessProbe": {"httpGet": {"path": if self.corefile_has("ready") { "/ready" } else { "/health" }}}}));
+                let (path, port) = if self.corefile_has("ready") { ("/ready", 8181) } else { ("/health", 8080) };
+                main.fill(json!({"readinessProbe": {"httpGet": {"path": path, "port": port}}}));
                 spec.fill(json!({"affinity": {"podAntiAffinity": {}}}));
                 if self.objects.of("poddisruptionbudgets").all(|(key, _)| key.namespace != "kube-system") {
                     let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"k8s-app": "kube-dns"}}});

@@ -72,8 +72,13 @@ impl World {
             match shelf(ami_type, version) {
                 Some(Shelf::AmazonLinux(path)) => {
                     let release = |patch, date: Timestamp| format!("{version}.{patch}-{}", date.strftime("%Y%m%d"));
-                    let folder =
-                        |date: Timestamp| format!("{path}/amazon-eks-node-{version}-v{}", date.strftime("%Y%m%d"));
+                    let variant = path
+                        .split_once("-2023/")
+                        .map(|(_, it)| format!("al2023-{}-", it.replace('/', "-")))
+                        .unwrap_or_default();
+                    let folder = |date: Timestamp| {
+                        format!("{path}/amazon-eks-node-{variant}{version}-v{}", date.strftime("%Y%m%d"))
+                    };
                     self.publish(
                         &format!("{path}/recommended"),
                         Some(("release_version", &release(9, new))),

@@ -113,5 +113,8 @@ impl World {
         self.agenda.retain(|_, event| {
             !matches!(event, Event::OutsideCall { .. } | Event::OutsideApply(_) | Event::GroupScales(..))
         });
+        Vec::from_iter(self.state.auto_scaling_groups.iter().map(|it| it.name.clone()))
+            .iter()
+            .for_each(|name| self.scale(name));
     }
 }

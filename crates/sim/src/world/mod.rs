@@ -5,12 +5,15 @@ mod budgets;
 mod build;
 mod capacity;
 mod defaults;
+mod drains;
 mod ec2;
 mod images;
 mod insights;
 mod mishaps;
 mod nodes;
 mod objects;
+mod pools;
+mod scaling;
 mod services;
 pub(crate) mod stacks;
 mod updates;
@@ -26,8 +29,10 @@ pub(crate) use self::{
     capacity::{Machine, QUOTAS},
     ec2::{Instance, InstanceState},
     images::{Parameter, release_rank},
-    nodes::{group_of, kubelet_of},
+    nodes::{group_of, is_ready, kubelet_of},
     objects::{Key, Lists, Objects, merge},
+    pools::{compute_type, pool_of},
+    scaling::instance_of,
     updates::{Goal, Update, UpdateStatus},
     workloads::{Health, containers, split_image},
 };
@@ -36,7 +41,7 @@ use crate::{
     json::{Json, to_json},
     kube::Listings,
     record::{Exchange, Notice, Violation, Write},
-    scenario::{Fault, Role, Scenario, Stack},
+    scenario::{Fault, Role, ScalingGroup, Scenario, Stack},
     server::KubernetesEndpoint,
     version::Minor,
 };
@@ -58,8 +63,12 @@ pub(crate) struct World {
     pub(crate) stack_events: Vec<Value>,
     /// The reply to each EC2 call that had a `ClientToken`.
     pub(crate) replies: BTreeMap<String, Value>,
+    /// The run that last executed a change set, for which its stack goes on acting.
+    pub(crate) stack_mover: Option<Acting>,
     /// The stacks as the scenario gave them.
     pub(crate) original_stacks: Vec<Stack>,
+    /// The self-managed groups with the sizes and settings that their owner gave them, where those are known.
+    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
     /// When the latest refresh of insights began and ended.
     pub(crate) insights_refresh: Option<(u64, Option<u64>)>,
     pub(crate) audience: Audience,
@@ -91,6 +100,7 @@ pub(crate) struct World {
     /// Images that exist because the scenario's workloads run them.
     running_images: BTreeSet<String>,
     rollouts: BTreeMap<Key, workloads::Rollout>,
+    drains: drains::Drains,
     pasts: Vec<mishaps::Past>,
     agenda: BTreeMap<(u64, u64), Event>,
     serial: u64,
@@ -163,6 +173,12 @@ enum Event {
     ChangeSet(usize),
     /// What this stack was busy with when the scenario began ends.
     StackSettles(String),
+    /// That instance of that self-managed group has booted, or shut down.
+    Member(String, String),
+    /// It has been up for long enough for Cluster Autoscaler to judge it.
+    Unneeded(String, String),
+    Drift,
+    FargateBoots(Key),
     InsightsRefreshed,
     /// The add-on whose update EKS gave up on becomes healthy.
     AddonArrives(String),
@@ -213,6 +229,10 @@ impl World {
                 Event::Instance(index) => self.move_instance(index),
                 Event::ChangeSet(index) => self.move_stack_update(index),
                 Event::StackSettles(name) => self.settle_stack(&name),
+                Event::Member(group, id) => self.move_member(&group, &id),
+                Event::Unneeded(group, id) => self.scale_down_unneeded(&group, &id),
+                Event::Drift => self.drift(),
+                Event::FargateBoots(pod) => self.boot_on_fargate(&pod),
                 Event::InsightsRefreshed => self.finish_insights_refresh(),
                 Event::AddonArrives(name) => {
                     self.state.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())
@@ -277,6 +297,7 @@ impl World {
         to_json(&Scenario {
             now: self.now(),
             deliveries: Vec::new(),
+            people: self.state.people.iter().filter(|it| it.request.is_none()).cloned().collect(),
             then_run_again: false,
             kubernetes,
             parameters,

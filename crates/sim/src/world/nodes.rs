@@ -22,7 +22,7 @@ pub(crate) fn kubelet_of(node: &Value) -> Option<Minor> {
 }
 
 /// Of a node or a pod.
-pub(super) fn is_ready(object: &Value) -> bool {
+pub(crate) fn is_ready(object: &Value) -> bool {
     object
         .list("/status/conditions")
         .iter()
@@ -61,7 +61,7 @@ impl World {
 
     /// New nodes run what the group is being updated to, if it is.
     pub(super) fn scale_group(&mut self, name: &str, size: u8) {
-        let Some(group) = self.state.group_mut(name) else { return };
+        let Some(group) = self.state.group_mut(name) else { return self.resize_from_outside(name, size) };
         group.scaling_config.desired_size = Some(size.into());
         let model = match (group.clone(), self.running_update((Some(name), None))) {
             (_, Some(Update { goal: Goal::Nodegroup(target), error: None, .. })) => (**target).clone(),
@@ -77,8 +77,12 @@ impl World {
     }
 
     pub(super) fn replace_node(&mut self, old: &Key, target: &Nodegroup) {
-        self.objects.remove(old);
         let node = self.new_node(Some(target), self.now());
+        self.succeed_node(old, node);
+    }
+
+    pub(super) fn succeed_node(&mut self, old: &Key, node: Value) {
+        self.objects.remove(old);
         // Of the pods that the scenario placed there itself, those with a controller come back.
         let placed = self.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == old.name);
         for mut pod in placed.map(|(_, pod)| pod.clone()).collect::<Vec<_>>() {
@@ -124,9 +128,9 @@ impl World {
         if let Some(group) = group {
             let ami;
             (ami, kubelet) = self.image_of(group);
-            labels.fill(
-                json!({"eks.amazonaws.com/nodegroup": group.nodegroup_name, "eks.amazonaws.com/nodegroup-image": ami}),
-            );
+            let managed =
+                json!({"eks.amazonaws.com/nodegroup": group.nodegroup_name, "eks.amazonaws.com/nodegroup-image": ami});
+            labels.fill(if group.nodegroup_name.is_empty() { json!({}) } else { managed });
         }
         json!({
             "apiVersion": "v1",

@@ -142,7 +142,9 @@ impl World {
             }
             (_, Some(error)) => Some(error),
             (Goal::ControlPlane { from, to }, None) => {
+                self.take_auto_mode_back(to);
                 self.state.cluster.version = to;
+                self.notice_drift();
                 self.last_upgrade = Some(Upgrade { from, finished: self.second });
                 None
             }

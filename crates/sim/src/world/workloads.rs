@@ -15,6 +15,7 @@ use crate::{
     json::{Json, hash},
     scenario::Fault,
     version::numbers,
+    world::compute_type,
 };
 
 /// Only the first required term is read, and each of its expressions is taken for `In`.
@@ -79,7 +80,7 @@ impl World {
         if let Some(main) =
             object.pointer_mut("/spec/template/spec/containers/0").filter(|_| addon == "coredns" && probes_ready)
         {
-            *main.slot(&["readinessProbe", "httpGet", "path"]) = "/ready".into();
+            *main.slot(&["readinessProbe", "httpGet"]) = json!({"path": "/ready", "port": 8181});
         }
         for field in self.edited_fields(addon).into_iter().filter(|_| resolve_conflicts == "OVERWRITE") {
             let Some((parent, key)) = field.rsplit_once('/') else { continue };
@@ -120,6 +121,9 @@ impl World {
     /// Stores a changed object, and starts a rollout if its pod template has changed.
     pub(crate) fn update_object(&mut self, mut object: Value) {
         let key = Key::of(&object);
+        if key.resource == "nodes" {
+            self.note_cordon(&object);
+        }
         if let Some(old) = self.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"]) {
             let stuck = self.rollouts.get(&key).filter(|_| self.health_of(&old["spec"]["template"]) != Health::Ready);
             let previous = stuck.map_or(&old["spec"]["template"], |rollout| &rollout.previous).clone();
@@ -167,11 +171,11 @@ impl World {
         let is_preferred = |node: &&Value| {
             terms.iter().all(|term| term.list("/values").contains(&node["metadata"]["labels"][term.text("/key")]))
         };
-        let eligible = self.nodes().filter(fits).filter(is_preferred);
+        let eligible = self.nodes().filter(|node| compute_type(node) != "fargate").filter(fits).filter(is_preferred);
         if object["kind"] == "DaemonSet" {
             return eligible.map(Some).collect();
         }
-        let is_open = |node: &&Value| is_ready(node) && !self.is_canary(node);
+        let is_open = |node: &&Value| self.is_schedulable(node);
         let of_group = |name| self.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open).collect();
         let mut groups = self.state.nodegroups.iter().filter(|_| terms.is_empty());
         let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
@@ -209,7 +213,24 @@ impl World {
             };
             Pod { node, template, health: if node.is_some_and(is_ready) { health } else { Health::Starting } }
         };
-        (0..).zip(seats).map(pod).collect()
+        let mut pods: Vec<_> = (0..).zip(seats).map(pod).collect();
+        let ours = (key.clone(), 0)..=(key.clone(), usize::MAX);
+        for ((_, seat), node) in self.drains.pinned.range(ours.clone()) {
+            let (node, health) = (self.objects.get(&Key::new("nodes", "", node)), new_health);
+            pods.get_mut(*seat).into_iter().for_each(|pod| *pod = Pod { node, template: pod.template, health });
+        }
+        for ((_, seat), _) in self.drains.restarting_until.range(ours).filter(|(_, until)| **until > self.second) {
+            pods.get_mut(*seat).into_iter().for_each(|pod| pod.health = Health::Starting);
+        }
+        pods
+    }
+
+    /// Each pod of a Deployment or a StatefulSet, with its workload and its seat there.
+    pub(super) fn seated_pods(&self) -> impl Iterator<Item = ((Key, usize), Value)> {
+        ["deployments", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it)).flat_map(|(key, object)| {
+            let pods = self.pods_of(key, object).into_iter().enumerate();
+            pods.map(|(seat, pod)| ((key.clone(), seat), render(self, object, seat, &pod)))
+        })
     }
 
     /// Every pod in `namespace`, or in all of them if it is empty.

@@ -100,11 +100,17 @@ impl Work {
             Turn::Refused(finding) => self.abandon(entry, finding),
             Turn::Failed(finding) => {
                 self.run.say(&finding.message);
-                stacking::fail(entry, finding, &operator.eks.updates(&resource).await?, now);
+                let updates =
+                    if entry.change.is_an_update() { operator.eks.updates(&resource).await? } else { Vec::new() };
+                stacking::fail(entry, finding, &updates, now);
             }
             Turn::Succeeded => {
                 // The stack's success is not the resource's: live state says whether more is needed.
                 self.run.say(format!("The stack {} has been updated.", ticket.stack.name()));
+                if !entry.change.is_an_update() {
+                    entry.next_attempt(Progress::Planned, now);
+                    return Ok(());
+                }
                 let size_before = if let Change::Nodegroup(group) = &entry.change { group.nodes } else { 0 };
                 entry.next_attempt(Progress::Intended, now);
                 let found = self.observe(operator, entry).await?;

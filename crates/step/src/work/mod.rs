@@ -127,7 +127,9 @@ impl Work {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let running = operator.running_updates(&resource).await?;
         let found = operator.find(&resource).await?;
-        follow::prepare(entry, found.subject(), &running, self.now).into_iter().for_each(|note| self.run.say(note));
+        follow::prepare(entry, found.subject(), &running, self.plan.direction, self.now)
+            .into_iter()
+            .for_each(|note| self.run.say(note));
         Ok(found)
     }
 

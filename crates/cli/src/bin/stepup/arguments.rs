@@ -39,6 +39,8 @@ pub(crate) enum Command {
     Enrol(Enrol),
     /// Start a run, and follow it to its end
     Start(Start),
+    /// Take nodes, add-ons and the control plane back one minor, within seven days of an upgrade
+    Rollback(Launch),
     /// Follow a run to its end. Ctrl-C leaves it running
     Watch(Which),
     /// Show where a run stands, or how it ended
@@ -161,9 +163,19 @@ pub(crate) struct Which {
 #[derive(Args)]
 pub(crate) struct Start {
     #[command(flatten)]
-    pub(crate) of: Deployed,
+    pub(crate) launch: Launch,
+    /// A version such as 1.35, or current, next, default, latest, latest-1 or latest-2
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) to: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Launch {
     #[command(flatten)]
-    pub(crate) goal: Goal,
+    pub(crate) of: Deployed,
+    /// The request's other keys, such as waive or stacks, in a YAML or JSON file, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub(crate) request: Option<PathBuf>,
     /// Plan and report only
     #[arg(long)]
     pub(crate) dry_run: bool,

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use stepup_cli::{Account, Enrolment, Failure, Followed, History, Reach, Site, View, cluster_named, printable};
 use stepup_core::{control::Decision, names::ClusterArn, result::Outcome};
 use stepup_page::Origin;
 
 use crate::{
     DONE,
-    arguments::{Answer, Aws, Deployed, Enrol, Start, Which},
+    arguments::{Answer, Aws, Deployed, Enrol, Goal, Launch, Start, Which},
     streams::{Output, write},
 };
 
@@ -50,8 +50,23 @@ pub(crate) async fn enrol(
     Ok(if survey.needs_a_person() { Outcome::Blocked } else { DONE })
 }
 
-pub(crate) async fn start(Start { of, goal, dry_run, no_wait }: Start, output: Output) -> Result<Outcome, Failure> {
-    let mut input = goal.request_for(&of.cluster)?;
+pub(crate) async fn start(Start { launch, to }: Start, output: Output) -> Result<Outcome, Failure> {
+    let input = Goal { to, request: launch.request.clone() }.request_for(&launch.of.cluster)?;
+    launch_run(input, launch, output).await
+}
+
+pub(crate) async fn rollback(launch: Launch, output: Output) -> Result<Outcome, Failure> {
+    let mut input =
+        Goal { to: "previous".to_owned(), request: launch.request.clone() }.request_for(&launch.of.cluster)?;
+    input.insert("rollback".to_owned(), true.into());
+    launch_run(input, launch, output).await
+}
+
+async fn launch_run(
+    mut input: Map<String, Value>,
+    Launch { of, dry_run, no_wait, .. }: Launch,
+    output: Output,
+) -> Result<Outcome, Failure> {
     input.extend(dry_run.then(|| ("dryRun".to_owned(), true.into())));
     let (site, _) = of.open().await?;
     let run = site.start(&input.into()).await?;

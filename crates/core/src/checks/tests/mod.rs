@@ -84,7 +84,9 @@ impl Case {
         self.inspection.census = Census::new(&self.snapshot, self.budgets.clone(), subnets);
         self.pods.iter().for_each(|pod| self.inspection.census.count(pod));
         let Self { snapshot, inspection, versions, .. } = self;
-        run(&mut plan, 0, Facts { request, snapshot, versions, inspection, now: at(0) });
+        run(&mut plan, 0, Facts { last_hop: None, request, snapshot, versions, inspection, now: at(0) });
+        // Every hop has these.
+        plan.findings.retain(|it| !matches!(it.code, Code::RollbackAvailable | Code::RollbackForfeited));
         plan
     }
 
@@ -152,7 +154,7 @@ fn a_cordoned_node_that_has_long_been_silent_is_not_leaving() {
 fn fargate_pods_that_would_lag_before_a_hop_are_told_of() {
     let with_target = |target| {
         let mut case = Case { target, ..Case::new() };
-        (case.snapshot.nodes[0].name, case.snapshot.nodes[0].group) = ("fargate-ip-10-0-0-1".into(), None);
+        (case.snapshot.nodes[0].pool, case.snapshot.nodes[0].group) = (Some(crate::pools::Pool::Fargate), None);
         case.findings().contains(&(Code::VersionSkew, Warning))
     };
     assert_eq!([35, 36].map(with_target), [false, true]);

@@ -10,13 +10,12 @@ use crate::{
     aws,
     json::Json,
     safety,
-    scenario::Role,
-    scenario::{Fault, Stack},
-    world::Audience,
-    world::{Event, UpdateStatus, World},
+    scenario::{Fault, Role, Stack},
+    world::{Audience, Event, UpdateStatus, World},
 };
 
 const POLL_SECONDS: u32 = 5;
+const SCALING_GROUP: &str = "AWS::AutoScaling::AutoScalingGroup";
 
 #[derive(Default)]
 pub(super) struct Run {
@@ -31,8 +30,10 @@ pub(super) struct Run {
 
 impl World {
     pub(crate) fn execute_change_set(&mut self, index: usize, rolls_back: bool) {
+        self.stack_mover = self.acting.clone();
         let Some(set) = self.change_sets.get_mut(index) else { return };
-        let order = ["AWS::EC2::LaunchTemplate", "AWS::EKS::Cluster", "AWS::EKS::Addon", "AWS::EKS::Nodegroup"];
+        let order =
+            ["AWS::EC2::LaunchTemplate", "AWS::EKS::Cluster", "AWS::EKS::Addon", "AWS::EKS::Nodegroup", SCALING_GROUP];
         let mut queue: Vec<_> = set.revisions.iter().flat_map(|revision| revision.changes.clone()).collect();
         queue.sort_by_key(|change| order.iter().position(|kind| *kind == change.kind()));
         (set.execution, set.run) =
@@ -199,12 +200,36 @@ impl World {
                 });
                 call(self, "eks:UpdateAddon", input)
             }
+            SCALING_GROUP => self.update_scaling_group(change, &physical),
             "AWS::EKS::Nodegroup" => match self.group_call(change, physical.rsplit('/').next().unwrap_or(""))? {
                 Some(input) => call(self, "eks:UpdateNodegroupVersion", input),
                 None => Ok(()),
             },
             _ => Ok(()),
         }
+    }
+
+    /// It also puts the template's sizes back and, with an UpdatePolicy, replaces every instance.
+    fn update_scaling_group(&mut self, change: &Change, name: &str) -> Result<(), String> {
+        let new = &change.new["Properties"];
+        let group = self.state.scaling_group(name).ok_or("AutoScalingGroup name not found")?.clone();
+        let written = new
+            .pointer("/MixedInstancesPolicy/LaunchTemplate/LaunchTemplateSpecification")
+            .unwrap_or(&new["LaunchTemplate"]);
+        let id = group.template().text("/LaunchTemplateId");
+        let number = self
+            .template_number(id, written["Version"].as_str().unwrap_or("$Latest"))
+            .ok_or("No such launch template version")?;
+        let template = json!({"LaunchTemplateId": id, "Version": number.to_string()});
+        let input = json!({"AutoScalingGroupName": name, "LaunchTemplate": template, "DesiredCapacity": new["DesiredCapacity"], "MaxSize": new["MaxSize"]});
+        self.authorize_stack(change, "autoscaling:UpdateAutoScalingGroup", &input)?;
+        aws::call_for_stack(self, "autoscaling:UpdateAutoScalingGroup", &input).map_err(|refusal| refusal.message)?;
+        for victim in group.staying().filter(|_| change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some()) {
+            safety::before_loss(self, name, &victim.instance_id, "its stack's rolling update");
+            self.dismiss(name, &victim.instance_id);
+            self.scale(name);
+        }
+        Ok(())
     }
 
     /// A stack without a service role acts as the operator who updates it.
@@ -249,10 +274,10 @@ impl World {
             ));
         }
         let resets = self.has_fault(|fault| matches!(fault, Fault::ResetsDesiredSize(true)));
-        let group = self.state.group_mut(name).ok_or("No node group found")?;
         if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok().filter(|_| resets) {
-            group.scaling_config.desired_size = Some(size);
+            self.scale_group(name, size);
         }
+        let group = self.state.group(name).ok_or("No node group found")?;
         let version = match &new["LaunchTemplate"]["Version"] {
             read if read.is_object() => "$Latest",
             written => written.text(""),

@@ -1,0 +1,168 @@
+//! Self-managed Auto Scaling groups. Plans and checks take each for a node group with a custom AMI.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    change::Resource,
+    custom::{TemplateRef, TemplateVersion},
+    finding::{Code, Finding},
+    live::{Market, Node, NodeState, Nodegroup, Snapshot, Status, Strategy, Tags},
+    names::{AmiId, GroupName, InstanceId, SubnetId, TemplateId},
+};
+
+/// A tenth of a group is replaced at a time, up to this.
+const BATCH_MAX: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct ScalingGroup {
+    pub name: GroupName,
+    pub arn: String,
+    pub desired: usize,
+    pub max: usize,
+    /// A launch configuration is none.
+    pub template: Option<Launch>,
+    pub suspended: BTreeSet<String>,
+    pub members: Vec<Member>,
+    pub market: Market,
+    pub subnets: Vec<SubnetId>,
+    pub quirks: BTreeSet<Quirk>,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub id: TemplateId,
+    pub version: Pointer,
+}
+
+/// How a group names its launch template's version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pointer {
+    Number(u64),
+    Latest,
+    Default,
+}
+
+/// What a roll cannot be trusted with. Displays as the end of a sentence about the group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Quirk {
+    #[strum(to_string = "has a launch configuration instead of a launch template")]
+    LaunchConfiguration,
+    #[strum(to_string = "gives some instance types a launch template or an image of their own")]
+    SeveralImages,
+    #[strum(to_string = "counts its capacity in weights instead of instances")]
+    Weights,
+    #[strum(to_string = "has a warm pool, whose instances keep their image")]
+    WarmPool,
+    #[strum(to_string = "has an instance on standby")]
+    Standby,
+    #[strum(to_string = "has its Launch or Terminate process suspended")]
+    Frozen,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub id: InstanceId,
+    pub zone: String,
+    pub template: Option<TemplateRef>,
+    pub is_leaving: bool,
+}
+
+impl Launch {
+    /// The one of the template's `versions` that new instances get.
+    pub fn resolve<'a>(&self, versions: &'a [TemplateVersion]) -> Option<&'a TemplateVersion> {
+        match self.version {
+            Pointer::Number(number) => versions.iter().find(|it| it.number == number),
+            Pointer::Latest => versions.iter().max_by_key(|it| it.number),
+            Pointer::Default => versions.iter().find(|it| it.is_default),
+        }
+    }
+}
+
+impl ScalingGroup {
+    pub(crate) fn batch(&self) -> usize {
+        self.desired.div_ceil(10).clamp(1, BATCH_MAX)
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<Finding> {
+        let resource = Resource::Nodegroup(self.name.clone());
+        let message = format!("{resource} cannot be rolled safely: it {}.", self.quirks.first()?);
+        Some(Code::GroupUnsupported.blocker(resource, message, "Change that, or `skip` it and roll it yourself."))
+    }
+
+    /// The members that are not known to have been launched with `image`.
+    pub fn outdated(&self, versions: &[TemplateVersion], image: &AmiId) -> BTreeSet<InstanceId> {
+        let has_image = |used: &TemplateRef| {
+            self.template.as_ref().is_some_and(|it| it.id == used.id)
+                && versions.iter().any(|it| it.number == used.version && it.image.as_ref() == Some(image))
+        };
+        let old = self.members.iter().filter(|it| !it.is_leaving && !it.template.as_ref().is_some_and(has_image));
+        old.map(|member| member.id.clone()).collect()
+    }
+}
+
+impl Snapshot {
+    /// The instances of the nodes that nobody is known to own.
+    pub fn unowned_instances(&self) -> impl Iterator<Item = &InstanceId> {
+        self.nodes.iter().filter(|node| node.is_unowned()).filter_map(|node| node.instance.as_ref())
+    }
+
+    /// Adds each of `groups` that is empty or has nodes here. A cluster's tag is found on other machines too.
+    pub fn claim(&mut self, groups: Vec<ScalingGroup>) {
+        let unowned = self.nodes.iter_mut().filter(|node| node.is_unowned());
+        let mut unowned: BTreeMap<_, &mut Node> = unowned.filter_map(|it| Some((it.instance.clone()?, it))).collect();
+        for group in groups {
+            let mut kubelets = BTreeSet::new();
+            for member in &group.members {
+                if let Some(node) = unowned.remove(&member.id) {
+                    node.group = Some(group.name.clone());
+                    node.state = if member.is_leaving { NodeState::Leaving } else { node.state };
+                    kubelets.insert(node.kubelet);
+                }
+            }
+            let version = kubelets.first().copied().or(group.members.is_empty().then_some(self.cluster.version));
+            self.groups.extend(version.map(|version| Nodegroup {
+                name: group.name.clone(),
+                arn: group.arn.clone(),
+                ami_type: "CUSTOM".into(),
+                version,
+                release: None,
+                status: Status::Active,
+                issues: Vec::new(),
+                desired_size: group.desired,
+                max_unavailable: group.batch(),
+                strategy: Strategy::LaunchFirst,
+                market: group.market,
+                subnets: group.subnets.clone(),
+                launch_template: None,
+                auto_scaling_group: Some(group.name.to_string()),
+                tags: group.tags.clone(),
+                self_managed: Some(Box::new(SelfManaged { group, has_stragglers: false })),
+            }));
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SelfManaged {
+    pub group: ScalingGroup,
+    /// Whether some instances lack the image that its launch template has now.
+    pub has_stragglers: bool,
+}
+
+impl Nodegroup {
+    /// Fills in what only EC2 can say of a self-managed group.
+    pub fn learn_template(&mut self, versions: &[TemplateVersion]) {
+        let Some(SelfManaged { group, has_stragglers }) = self.self_managed.as_deref_mut() else { return };
+        let Some((launch, in_use)) = group.template.as_ref().and_then(|it| Some((it, it.resolve(versions)?))) else {
+            return;
+        };
+        self.launch_template = Some(TemplateRef { id: launch.id.clone(), version: in_use.number });
+        self.release = in_use.image.as_ref().map(|image| image.as_str().into());
+        *has_stragglers = in_use.image.as_ref().is_some_and(|image| !group.outdated(versions, image).is_empty());
+    }
+
+    pub(crate) fn has_stragglers(&self) -> bool {
+        self.self_managed.as_ref().is_some_and(|it| it.has_stragglers)
+    }
+}

@@ -1,0 +1,273 @@
+//! Replacing a self-managed group's instances, and giving back the room that was borrowed to do it.
+//!
+//! The group grows by one batch. Each batch is then drained once every new node is Ready, and terminated, and the
+//! group launches its successors. The last batch takes the extra capacity with it, where that leaves the zones even.
+//! With nothing left to replace, the same steps wind a roll down from wherever it stopped.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    finding::{Code, Finding},
+    live::{Mark, Node, NodeState},
+    names::{GroupName, InstanceId, NodeName},
+    scaling::{Member, ScalingGroup},
+};
+
+pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+/// The process that terminates instances, undrained, to even out the zones.
+pub const REBALANCING: &str = "AZRebalance";
+/// What EKS gives a managed group's nodes to join, and again to drain.
+pub const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
+/// Auto Scaling shows a change only eventually, and lowering a size on an old view of it would cost a node.
+pub const LAG: SignedDuration = SignedDuration::from_mins(2);
+const MARKS_PER_STEP: usize = 50;
+
+/// What a roll has borrowed from a group, and how far it has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surge {
+    /// The group's sizes before the roll.
+    desired: usize,
+    max: usize,
+    raised_max: usize,
+    extra: usize,
+    /// Whether rebalancing was on, and so must be resumed.
+    was_rebalancing: bool,
+    /// Whether the group has been seen to have grown.
+    is_raised: bool,
+    /// Whether an instance has gone whose successor is yet to be seen Ready.
+    awaits_successor: bool,
+    draining: BTreeSet<InstanceId>,
+    /// Those that were asked to take a unit of the extra capacity with them.
+    returned: BTreeSet<InstanceId>,
+    /// Those whose termination was accepted, while the group still lists them.
+    terminated: BTreeSet<InstanceId>,
+    /// When the wait that is under way began.
+    since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    /// Suspend rebalancing, and set these sizes.
+    Raise {
+        desired: usize,
+        max: usize,
+    },
+    /// Withdraw capacity that could not be launched.
+    Lower {
+        desired: usize,
+    },
+    Mark(Mark, Vec<NodeName>),
+    Unmark(Mark, Vec<NodeName>),
+    /// Evict the pods of these instances, and terminate each that has none.
+    Drain(Vec<(InstanceId, Option<NodeName>)>),
+    Wait,
+    /// These have had their time to become Ready. With none, the group cannot launch enough.
+    NotJoining(Vec<InstanceId>),
+    /// Put these settings back, which is the end.
+    Restore {
+        max: Option<usize>,
+        resume_rebalancing: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capacity {
+    Replace,
+    Shrink,
+}
+
+/// A group as it is now.
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub group: &'a ScalingGroup,
+    pub nodes: &'a [Node],
+    /// The instances to replace. With none, the roll winds down.
+    pub outdated: &'a BTreeSet<InstanceId>,
+    pub now: Timestamp,
+}
+
+type Seat<'a> = (&'a Member, Option<&'a Node>);
+
+fn is_ready((_, node): &Seat<'_>) -> bool {
+    node.is_some_and(|node| node.state == NodeState::Ready)
+}
+
+fn nodes_where(seats: &[Seat<'_>], test: impl Fn(&Member, &Node) -> bool) -> Option<Vec<NodeName>> {
+    let found = seats.iter().filter_map(|(member, node)| node.filter(|node| test(member, node)));
+    Some(found.take(MARKS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
+}
+
+fn zone_sizes<'a>(members: impl Iterator<Item = &'a Member>) -> BTreeMap<&'a str, usize> {
+    let mut sizes = BTreeMap::new();
+    members.for_each(|it| *sizes.entry(it.zone.as_str()).or_default() += 1);
+    sizes
+}
+
+/// Those that do not work, then the newest of the fullest zone. Rebalancing would mend uneven zones without a drain.
+fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<InstanceId> {
+    let (mut zones, mut chosen) = (zone_sizes(among.iter().chain(beside).map(|(it, _)| *it)), BTreeSet::new());
+    for _ in 0..count {
+        let rank =
+            |seat: &&Seat<'_>| (!is_ready(seat), zones.get(seat.0.zone.as_str()).copied(), seat.1.map(|it| it.created));
+        let Some((member, _)) = among.iter().filter(|(it, _)| !chosen.contains(&it.id)).max_by_key(rank) else { break };
+        zones.entry(&member.zone).and_modify(|size| *size -= 1);
+        chosen.insert(member.id.clone());
+    }
+    chosen
+}
+
+impl Surge {
+    pub fn of(Sight { group, outdated, now, .. }: Sight<'_>) -> Self {
+        let extra = group.batch().min(outdated.len());
+        Self {
+            desired: group.desired,
+            max: group.max,
+            raised_max: group.max.max(group.desired + extra),
+            extra,
+            was_rebalancing: !group.suspended.contains(REBALANCING),
+            is_raised: false,
+            awaits_successor: false,
+            draining: BTreeSet::new(),
+            returned: BTreeSet::new(),
+            terminated: BTreeSet::new(),
+            since: now,
+        }
+    }
+
+    /// For whoever takes the group over: the drains under way are called off, and the clock starts anew.
+    pub fn restart(&mut self, now: Timestamp) {
+        self.draining.clear();
+        (self.awaits_successor, self.since) = (false, now);
+    }
+
+    /// Leaves the extra nodes in the group, since they cannot be drained.
+    pub fn write_off(&mut self, group: &GroupName, now: Timestamp) -> Finding {
+        self.extra = 0;
+        self.restart(now);
+        let message =
+            format!("nodegroup/{group} keeps the nodes that its roll added, because they could not be drained.");
+        let remedy =
+            format!("Drain them, then set its desired size to {} and its maximum to {}.", self.desired, self.max);
+        Code::LeftBehind.warning(format!("nodegroup/{group}"), message, remedy)
+    }
+
+    pub fn is_late(&self, now: Timestamp) -> bool {
+        now.duration_since(self.since) >= PATIENCE
+    }
+
+    fn staying<'a>(&self, group: &'a ScalingGroup) -> impl Iterator<Item = &'a Member> {
+        group.members.iter().filter(|it| !it.is_leaving && !self.terminated.contains(&it.id))
+    }
+
+    /// How much of the group's desired size is still the roll's. Whoever has scaled it in has taken that back.
+    pub(crate) fn owed(&self, group: &ScalingGroup) -> usize {
+        let returned = self.returned.iter().filter(|id| self.staying(group).all(|it| it.id != **id)).count();
+        self.extra.saturating_sub(returned).min(group.desired.saturating_sub(self.desired))
+    }
+
+    pub fn next(&mut self, Sight { group, nodes, outdated, now }: Sight<'_>) -> Move {
+        let nodes: BTreeMap<_, _> = nodes.iter().filter_map(|node| Some((node.instance.as_ref()?, node))).collect();
+        let seats: Vec<Seat<'_>> = self.staying(group).map(|it| (it, nodes.get(&it.id).copied())).collect();
+        let (old, new): (Vec<Seat<'_>>, Vec<Seat<'_>>) = seats.iter().partition(|(it, _)| outdated.contains(&it.id));
+        self.draining.retain(|id| seats.iter().any(|(it, _)| it.id == *id));
+        self.is_raised |= group.desired >= self.desired + self.extra;
+
+        let is_spared = |it: &Member, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&seats, is_spared) {
+            return Move::Unmark(Mark::Cordoned, spared);
+        }
+        // Cluster Autoscaler would take the spare nodes for waste.
+        if let Some(open) = nodes_where(&seats, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
+            return Move::Mark(Mark::Guarded, open);
+        }
+        if self.draining.is_empty() {
+            match self.next_batch(group, &old, &new, now) {
+                Err(step) => return step,
+                Ok(victims) => (self.draining, self.since) = (victims, now),
+            }
+        }
+        match nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
+            Some(open) => Move::Mark(Mark::Cordoned, open),
+            None => Move::Drain(
+                self.draining.iter().map(|id| (id.clone(), nodes.get(id).map(|it| it.name.clone()))).collect(),
+            ),
+        }
+    }
+
+    /// The next batch or, if its time has not come, what to do instead.
+    fn next_batch(
+        &mut self,
+        group: &ScalingGroup,
+        old: &[Seat<'_>],
+        new: &[Seat<'_>],
+        now: Timestamp,
+    ) -> Result<BTreeSet<InstanceId>, Move> {
+        if !old.is_empty() && !self.is_raised {
+            return Err(Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) });
+        }
+        let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
+        let is_whole = unready.is_empty() && old.len() + new.len() >= group.desired;
+        if !is_whole && (!old.is_empty() || self.awaits_successor) {
+            return Err(if self.is_late(now) { Move::NotJoining(unready) } else { Move::Wait });
+        }
+        self.awaits_successor = false;
+        if old.is_empty() { self.wind_down(group, new, now) } else { Ok(choose(self.extra.max(1), old, new)) }
+    }
+
+    /// The instances that take the extra capacity back.
+    fn wind_down(
+        &self,
+        group: &ScalingGroup,
+        seats: &[Seat<'_>],
+        now: Timestamp,
+    ) -> Result<BTreeSet<InstanceId>, Move> {
+        let (owed, is_settled) = (self.owed(group), now.duration_since(self.since) >= LAG);
+        let is_short = owed > 0 && seats.len() < group.desired;
+        if (!is_settled && (is_short || !self.is_raised)) || (seats.len() < group.members.len() && !self.is_late(now)) {
+            return Err(Move::Wait);
+        }
+        if is_short {
+            return Err(Move::Lower { desired: seats.len().max(group.desired - owed) });
+        }
+        if owed > 0 {
+            return Ok(choose(owed, seats, &[]));
+        }
+        // A maximum below the desired size would terminate nodes, and one that someone has changed is theirs.
+        let max =
+            Some(self.max).filter(|max| group.max > *max && group.max == self.raised_max && group.desired <= *max);
+        Err(match nodes_where(seats, |_, node| node.has(Mark::Guarded)) {
+            Some(guarded) => Move::Unmark(Mark::Guarded, guarded),
+            None => Move::Restore { max, resume_rebalancing: self.was_rebalancing },
+        })
+    }
+
+    /// Decides what becomes of a drained instance's place. It must be saved before the instance is terminated.
+    pub fn release(&mut self, instance: &InstanceId, Sight { group, outdated, .. }: Sight<'_>) -> Capacity {
+        let old = self.staying(group).filter(|it| outdated.contains(&it.id)).count();
+        let (owed, zones) = (self.owed(group), zone_sizes(self.staying(group)));
+        let own_zone = self.staying(group).find(|it| it.id == *instance).and_then(|it| zones.get(it.zone.as_str()));
+        if owed > 0 && (old == 0 || (old <= owed && own_zone == zones.values().max())) {
+            self.returned.insert(instance.clone());
+            return Capacity::Shrink;
+        }
+        self.returned.remove(instance);
+        self.awaits_successor = true;
+        Capacity::Replace
+    }
+
+    pub fn note_terminated(&mut self, instance: &InstanceId, Sight { group, now, .. }: Sight<'_>) {
+        self.terminated.retain(|id| group.members.iter().any(|it| it.id == *id));
+        self.terminated.insert(instance.clone());
+        self.draining.remove(instance);
+        if self.draining.is_empty() {
+            self.since = now;
+        }
+    }
+}

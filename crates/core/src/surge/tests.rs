@@ -1,0 +1,97 @@
+use super::*;
+use crate::{
+    fixtures::{self, at},
+    live::Market,
+};
+
+/// A group whose instances are named after their zone and their image: `a-old`, `b-new`.
+struct Case {
+    group: ScalingGroup,
+    nodes: Vec<Node>,
+    outdated: BTreeSet<InstanceId>,
+}
+
+impl Case {
+    fn of(instances: &str, max: usize) -> Self {
+        let ids: Vec<InstanceId> = instances.split(' ').map(Into::into).collect();
+        let member = |id: &InstanceId| Member {
+            id: id.clone(),
+            zone: id.as_str()[..1].into(),
+            template: None,
+            is_leaving: false,
+        };
+        let node = |id: &InstanceId| Node {
+            name: id.as_str().into(),
+            instance: Some(id.clone()),
+            marks: [Mark::NoScaleDown].into(),
+            ..fixtures::snapshot(34).nodes.remove(0)
+        };
+        let group = ScalingGroup {
+            name: "workers".into(),
+            arn: String::new(),
+            desired: ids.len(),
+            max,
+            template: None,
+            suspended: [].into(),
+            members: ids.iter().map(member).collect(),
+            market: Market::OnDemand,
+            subnets: Vec::new(),
+            quirks: [].into(),
+            tags: [].into(),
+        };
+        let outdated = ids.iter().filter(|id| id.as_str().ends_with("old")).cloned().collect();
+        Self { group, nodes: ids.iter().map(node).collect(), outdated }
+    }
+
+    fn at(&self, second: i64) -> Sight<'_> {
+        Sight { group: &self.group, nodes: &self.nodes, outdated: &self.outdated, now: at(second) }
+    }
+}
+
+/// Of a group of three that has been seen to have four.
+fn raised() -> Surge {
+    Surge { is_raised: true, ..Surge::of(Case::of("a-old b-old c-old", 3).at(0)) }
+}
+
+#[test]
+fn nothing_is_drained_until_the_new_node_is_ready() {
+    let before = Case::of("a-old b-old c-old", 3);
+    let mut surge = Surge::of(before.at(0));
+    assert_eq!(surge.next(before.at(0)), Move::Raise { desired: 4, max: 4 });
+    let mut grown = Case::of("a-old b-old c-old b-new", 4);
+    grown.nodes[3].state = NodeState::NotReady;
+    assert_eq!(surge.next(grown.at(899)), Move::Wait);
+    assert_eq!(surge.next(grown.at(900)), Move::NotJoining(vec!["b-new".into()]));
+    grown.nodes[3].state = NodeState::Ready;
+    assert_eq!(surge.next(grown.at(920)), Move::Mark(Mark::Cordoned, vec!["b-old".into()]));
+}
+
+#[test]
+fn the_extra_capacity_leaves_from_the_fullest_zone() {
+    for (instances, capacity) in
+        [("a-old a-new b-new c-new", Capacity::Shrink), ("a-old b-new b2-new c-new", Capacity::Replace)]
+    {
+        assert_eq!(raised().release(&"a-old".into(), Case::of(instances, 4).at(0)), capacity, "{instances}");
+    }
+    assert_eq!(
+        raised().next(Case::of("a-new b-new b2-new c-new", 4).at(0)),
+        Move::Mark(Mark::Cordoned, vec!["b2-new".into()])
+    );
+}
+
+#[test]
+fn a_size_is_not_lowered_on_a_view_that_may_be_old() {
+    let mut short = Case::of("a-new b-new c-new", 4);
+    short.group.desired = 4;
+    assert_eq!([119, 120].map(|second| raised().next(short.at(second))), [Move::Wait, Move::Lower { desired: 3 }]);
+}
+
+#[test]
+fn a_maximum_that_someone_else_has_changed_stays_theirs() {
+    for (live, max) in [(4, Some(3)), (9, None)] {
+        assert_eq!(
+            raised().next(Case::of("a-new b-new c-new", live).at(0)),
+            Move::Restore { max, resume_rebalancing: true }
+        );
+    }
+}

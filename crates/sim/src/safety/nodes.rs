@@ -1,0 +1,115 @@
+//! The safety rules for nodes that the product drains and replaces itself.
+
+use serde_json::{Value, json};
+
+use super::{Asked, Breaches, any_change, any_write, is_owned};
+use crate::{
+    aws::Caller,
+    json::Json,
+    scenario::ScalingGroup,
+    world::{Key, World, compute_type, instance_of, is_ready},
+};
+
+pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
+    let Some(group) = world.state.scaling_group(&next.name) else { return };
+    let (name, [old, new]) = (&group.name, [group, next].map(|it| world.launch_of(it)));
+    let mut breaches = if old == new || caller == Caller::Stack { any_write(world) } else { any_change(world) };
+    let [(_, old_settings), (image, new_settings)] = [&old, &new].map(|template| {
+        let mut data = world.launch_data(template).as_object().cloned().unwrap_or_default();
+        (data.shift_remove("ImageId").unwrap_or_default(), data)
+    });
+    let is_unproven = old != new && !world.joined_images.contains(image.text(""));
+    breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
+    breaches.add_if(
+        old_settings != new_settings,
+        6,
+        format!("more than the image changed in the launch template of {name}"),
+    );
+    if caller != Caller::Stack {
+        let is_given = input.get("MixedInstancesPolicy").or(input.get("LaunchTemplate")).is_some();
+        let policy = next.rest.get("MixedInstancesPolicy").filter(|_| is_given).map(as_sent);
+        breaches.add_if(
+            policy.as_ref() != input.get("MixedInstancesPolicy"),
+            6,
+            format!("the instance policy of {name} changed"),
+        );
+        breaches.add_if(old != new && is_owned(world, name), 7, format!("{name} was changed behind its stack's back"));
+    }
+    breaches.add_if(
+        Asked::by(world).option("nodegroups", name, "skip") == "true",
+        6,
+        format!("{name} was to be skipped"),
+    );
+    breaches.record(world);
+}
+
+/// The query protocol has only text.
+fn as_sent(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => members.iter().map(|(key, it)| (key, as_sent(it))).collect(),
+        Value::Array(items) => items.iter().map(as_sent).collect(),
+        Value::String(_) => value.clone(),
+        other => other.to_string().into(),
+    }
+}
+
+pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) {
+    let mut breaches = any_write(world);
+    let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
+    let members = world.state.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
+    let others = members.filter(|it| it.instance_id != instance && is_up(&it.instance_id)).count();
+    let is_short = world.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
+    breaches.add_if(
+        is_up(instance) && is_short,
+        6,
+        format!("a node of {name} was terminated before another was Ready"),
+    );
+    breaches.record(world);
+    if Asked::by(world).option("nodegroups", name, "force") != "true" {
+        before_loss(world, name, instance, "the run");
+    }
+}
+
+/// For an instance that is about to go because of something that the product has done.
+pub(crate) fn before_loss(world: &mut World, name: &str, instance: &str, cause: &str) {
+    let is_drained =
+        |node: &Value| node["spec"]["unschedulable"] == true && world.tenants_of(node.text("/metadata/name")) == 0;
+    let is_undrained = world.node_of(instance).is_some_and(|node| !is_drained(node));
+    if is_undrained && (world.intended_groups.contains_key(name) || world.acting.is_some()) {
+        super::note(world, 8, &format!("a node of {name} was terminated undrained by {cause}"));
+    }
+}
+
+pub(crate) fn before_eviction(world: &mut World, key: &Key) {
+    let mut breaches = any_write(world);
+    let is_on_fargate = |pod: &Value| {
+        world.objects.get(&Key::new("nodes", "", pod.text("/spec/nodeName"))).map(compute_type) == Some("fargate")
+    };
+    let is_lost = world
+        .objects
+        .get(key)
+        .is_some_and(|pod| is_on_fargate(pod) && pod.list("/metadata/ownerReferences").is_empty());
+    breaches.add_if(is_lost, 6, format!("the bare pod {} was deleted", key.name));
+    breaches.record(world);
+}
+
+/// Whether the patch only cordons or annotates a node of a self-managed group, or takes that back.
+pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
+    let bare = |node: &Value| {
+        let mut node = node.clone();
+        *node.slot(&["metadata", "annotations"]) = json!({});
+        *node.slot(&["spec", "unschedulable"]) = false.into();
+        node
+    };
+    world.state.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
+}
+
+pub(super) fn check_leftovers(world: &World, breaches: &mut Breaches) {
+    let settings = |it: &ScalingGroup| (it.min_size, it.desired_capacity, it.max_size, it.suspended_processes.clone());
+    for (name, intended) in &world.intended_groups {
+        let is_restored = world.state.scaling_group(name).map(settings) == Some(settings(intended));
+        breaches.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
+    }
+    let is_marked = world.nodes().any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup"));
+    breaches.add_if(is_marked, 10, "a node was left cordoned or guarded");
+}

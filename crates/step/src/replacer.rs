@@ -1,0 +1,120 @@
+//! One step of a self-managed group's roll, or of winding it down.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use stepup_core::{
+    change::Eviction,
+    error::Result,
+    names::{InstanceId, NodeName},
+    pods::WorkloadPod,
+    scaling::ScalingGroup,
+    surge::{Move, Sight, Surge},
+    text::counted,
+};
+use stepup_kube::Kube;
+
+use crate::{Ledger, Operator, Records};
+
+pub struct Replacer<'a> {
+    pub operator: &'a Operator,
+    pub records: &'a Records,
+    pub ledger: &'a mut Ledger,
+    pub group: &'a ScalingGroup,
+    pub eviction: Eviction,
+    pub now: Timestamp,
+}
+
+pub enum Stride {
+    /// With what was done, if anything.
+    Pending(Option<String>),
+    /// The group has its own sizes and settings again.
+    Done,
+    NotJoining(Vec<InstanceId>),
+    /// The drain has had its time, and these pods are still there.
+    Undrained(Vec<WorkloadPod>),
+}
+
+impl Replacer<'_> {
+    /// With nothing `outdated`, gives back what the journal says was borrowed.
+    pub async fn advance(&mut self, outdated: &BTreeSet<InstanceId>) -> Result<Stride> {
+        let (kube, scaling, name) =
+            (self.operator.kube().await?, self.operator.account.auto_scaling(), &self.group.name);
+        let sight = Sight { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
+        if outdated.is_empty() && !self.ledger.journal.debts.surges.contains_key(name) {
+            return Ok(Stride::Done);
+        }
+        let step = self.surge(sight).next(sight);
+        if step != Move::Wait {
+            self.records.save_before_change(self.ledger).await?;
+        }
+        let note = match step {
+            Move::Wait => None,
+            Move::NotJoining(instances) => return Ok(Stride::NotJoining(instances)),
+            Move::Drain(victims) => return self.drain(&kube, victims, sight).await,
+            Move::Raise { desired, max } => {
+                scaling.suspend_rebalancing(name).await?;
+                scaling.resize(name, Some(desired), Some(max)).await?;
+                Some(format!("Grew nodegroup/{name} to {}.", counted(desired, "node")))
+            }
+            Move::Lower { desired } => scaling.resize(name, Some(desired), None).await.map(|()| None)?,
+            Move::Mark(mark, nodes) => mark_all(&nodes, async |node| kube.mark(node, mark).await).await?,
+            Move::Unmark(mark, nodes) => mark_all(&nodes, async |node| kube.unmark(node, mark).await).await?,
+            Move::Restore { max, resume_rebalancing } => {
+                if max.is_some() {
+                    scaling.resize(name, None, max).await?;
+                }
+                if resume_rebalancing {
+                    scaling.resume_rebalancing(name).await?;
+                }
+                self.ledger.journal.debts.surges.remove(name);
+                return Ok(Stride::Done);
+            }
+        };
+        Ok(Stride::Pending(note))
+    }
+
+    fn surge(&mut self, sight: Sight<'_>) -> &mut Surge {
+        self.ledger.journal.debts.surges.entry(self.group.name.clone()).or_insert_with(|| Surge::of(sight))
+    }
+
+    async fn drain(
+        &mut self,
+        kube: &Kube,
+        victims: Vec<(InstanceId, Option<NodeName>)>,
+        sight: Sight<'_>,
+    ) -> Result<Stride> {
+        let (is_late, mut left, mut gone) = (self.surge(sight).is_late(sight.now), Vec::new(), Vec::new());
+        for (instance, node) in victims {
+            let tenants = if let Some(node) = &node { kube.tenants(node).await? } else { Default::default() };
+            if (tenants.staying.is_empty() && tenants.leaving.is_empty())
+                || (is_late && self.eviction == Eviction::Forced)
+            {
+                self.terminate(&instance, sight).await?;
+                gone.push(node.map_or_else(|| instance.to_string(), |node| node.to_string()));
+                continue;
+            }
+            for pod in tenants.staying.iter().filter(|_| !is_late) {
+                kube.evict(pod).await?;
+            }
+            left.extend(tenants.staying.into_iter().chain(tenants.leaving));
+        }
+        let note = (!gone.is_empty()).then(|| format!("Drained and terminated {}.", gone.join(", ")));
+        Ok(if is_late && !left.is_empty() { Stride::Undrained(left) } else { Stride::Pending(note) })
+    }
+
+    async fn terminate(&mut self, instance: &InstanceId, sight: Sight<'_>) -> Result<()> {
+        let capacity = self.surge(sight).release(instance, sight);
+        self.records.save_before_change(self.ledger).await?;
+        self.operator.account.auto_scaling().terminate(instance, capacity).await?;
+        self.surge(sight).note_terminated(instance, sight);
+        Ok(())
+    }
+}
+
+async fn mark_all(nodes: &[NodeName], patch: impl AsyncFn(&NodeName) -> Result<()>) -> Result<Option<String>> {
+    for node in nodes {
+        patch(node).await?;
+    }
+    Ok(None)
+}

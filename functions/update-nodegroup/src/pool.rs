@@ -1,0 +1,75 @@
+//! Waiting for Karpenter or Auto Mode to replace a pool's nodes, and restarting Fargate's pods.
+
+use std::collections::BTreeSet;
+
+use stepup_core::{
+    error::Result,
+    journal::{Entry, Progress},
+    live::Node,
+    pods::WorkloadPod,
+    pools::{self, Pool, PoolChange, Renewal, Turn},
+    text::counted,
+};
+use stepup_kube::Kube;
+use stepup_step::{Operator, Work};
+
+pub(crate) async fn advance(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &PoolChange,
+) -> Result<()> {
+    if work.run.ending.is_some() {
+        entry.set(Progress::Lapsed, work.now);
+        return Ok(());
+    }
+    let (kube, now) = (operator.kube().await?, work.now);
+    let nodes = kube.nodes().await?;
+    let old = change.old_nodes(&nodes);
+    let mut renewal = if let Progress::Renewing { renewal } = &entry.progress {
+        renewal.clone()
+    } else {
+        Renewal::starting(old.len(), now)
+    };
+    let pods;
+    let turn = if change.pool == Pool::Fargate {
+        pods = pods_of(&kube, &nodes, &change.pool).await?;
+        renewal.restart(&old, (&pods, &kube.unplaced_pods().await?), &kube.budgets().await?, now)
+    } else {
+        renewal.await_drift(&old, now)
+    };
+    match turn {
+        Turn::Done => {
+            work.run.say(format!("Every node of {} is at {}.", change.pool, change.to));
+            entry.set(Progress::Applied, now);
+        }
+        Turn::Go(evictions) => {
+            let awaited = if old.is_empty() { "the restarted pods".to_owned() } else { counted(old.len(), "old node") };
+            work.run.say(format!("Waiting for {awaited} of {}.", change.pool));
+            entry.go_on(Progress::Renewing { renewal }, pools::LOOK_INTERVAL, now);
+            for pod in evictions {
+                work.declare(entry).await?;
+                kube.evict(pod).await?;
+            }
+        }
+        Turn::Lapse => {
+            let finding =
+                pools::held(change, &old, &pods_of(&kube, &nodes, &change.pool).await?, &kube.budgets().await?);
+            work.run.say(&finding.message);
+            entry.close(if entry.is_pending() { Progress::Unneeded } else { Progress::Lapsed }, finding, now);
+        }
+        Turn::Fail(finding) => {
+            work.run.say(&finding.message);
+            entry.close(Progress::Failed, finding, now);
+        }
+    }
+    Ok(())
+}
+
+async fn pods_of(kube: &Kube, nodes: &[Node], pool: &Pool) -> Result<Vec<WorkloadPod>> {
+    let members: BTreeSet<_> =
+        nodes.iter().filter(|node| node.pool.as_ref() == Some(pool)).map(|node| &node.name).collect();
+    let mut pods = Vec::new();
+    kube.each_pod(|pod| pods.extend(members.contains(&pod.node).then_some(pod))).await?;
+    Ok(pods)
+}

@@ -1,0 +1,119 @@
+//! A self-managed Auto Scaling group: prove the image, have the group launch it, then replace its instances.
+
+use stepup_core::{
+    change::GroupChange,
+    custom::{TemplateRef, TemplateVersion},
+    diagnosis,
+    error::Result,
+    finding::{Code, Finding},
+    follow,
+    journal::{Entry, Progress},
+    names::AmiId,
+    scaling::ScalingGroup,
+    surge::{LAG, LOOK_INTERVAL},
+};
+use stepup_ec2::Ec2;
+use stepup_step::{Operator, Replacer, Stride, Work};
+
+use crate::{canary::Canary, custom::Roll};
+
+pub(crate) async fn advance(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &GroupChange,
+) -> Result<()> {
+    let (ec2, resource) = (&Ec2::new(&operator.account), entry.change.resource());
+    match entry.progress {
+        Progress::Trying => return Canary { work, operator, ec2, change }.look(entry).await,
+        Progress::InStack { .. } => return work.look(operator, entry).await.map(drop),
+        Progress::Replacing if work.run.ending.is_some() => {
+            let message = format!("The roll of {resource} was halted, so it has old and new nodes.");
+            return fail(work, entry, Code::RollHalted.warning(resource, message, "Run again, to finish it."));
+        }
+        _ => Canary { work, operator, ec2, change }.retire(entry).await?,
+    }
+    let Some(group) = operator.account.auto_scaling().group(&change.name).await? else {
+        entry.set(Progress::Unneeded, work.now);
+        return Ok(());
+    };
+    let versions =
+        if let Some(launch) = &group.template { ec2.template_versions(&launch.id).await? } else { Vec::new() };
+    let in_use = group.template.as_ref().and_then(|launch| Some((launch, launch.resolve(&versions)?)));
+    let Some((launch, &TemplateVersion { number, image: Some(ref current), .. })) = in_use else {
+        return look_again_or_fail(work, entry, "has no launch template version with an image");
+    };
+    let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
+        entry.set(Progress::Intended, work.now);
+        return Canary { work, operator, ec2, change }.launch(entry, group.name.as_str(), current).await;
+    };
+    match (*current == candidate.image, &entry.progress) {
+        (true, _) => replace(work, operator, entry, change, (&group, &versions, current)).await,
+        (false, Progress::Replacing) => {
+            look_again_or_fail(work, entry, &format!("was pointed at {current} during its roll"))
+        }
+        (false, _) => {
+            let in_use = TemplateRef { id: launch.id.clone(), version: number };
+            Roll { work, operator, ec2, change, in_use, pointer: launch.version }.advance(entry, &candidate).await
+        }
+    }
+}
+
+fn fail(work: &mut Work, entry: &mut Entry, finding: Finding) -> Result<()> {
+    work.run.say(&finding.message);
+    entry.close(Progress::Failed, finding, work.now);
+    Ok(())
+}
+
+/// Auto Scaling and EC2 show a change only eventually, so what they say soon after one of the run's own may be old.
+fn look_again_or_fail(work: &mut Work, entry: &mut Entry, what: &str) -> Result<()> {
+    let resource = entry.change.resource();
+    if !entry.is_pending() && work.now.duration_since(entry.updated_at) >= LAG {
+        return fail(
+            work,
+            entry,
+            Code::ChangedMeanwhile.blocker(&resource, format!("{resource} {what}."), "Run again."),
+        );
+    }
+    match entry.is_pending() {
+        true => work.run.say(follow::defer(entry, &format!("it {what}"), work.now)),
+        false => entry.look_again(LOOK_INTERVAL, work.now),
+    }
+    Ok(())
+}
+
+async fn replace(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &GroupChange,
+    (group, versions, image): (&ScalingGroup, &[TemplateVersion], &AmiId),
+) -> Result<()> {
+    let (outdated, now) = (group.outdated(versions, image), work.now);
+    if entry.progress != Progress::Replacing {
+        work.ledger.journal.debts.surges.get_mut(&group.name).into_iter().for_each(|surge| surge.restart(now));
+        entry.launch(Progress::Replacing, now);
+        work.ledger.journal.record(entry.clone());
+    }
+    entry.look_again(LOOK_INTERVAL, now);
+    let (records, ledger) = (&work.records, &mut work.ledger);
+    match (Replacer { operator, records, ledger, group, eviction: change.eviction, now }).advance(&outdated).await? {
+        Stride::Pending(note) => note.into_iter().for_each(|note| work.run.say(note)),
+        Stride::Done => {
+            work.run.say(format!("Replaced the nodes of {}.", entry.change));
+            entry.set(Progress::Applied, now);
+        }
+        Stride::NotJoining(mut instances) => {
+            let boot = match instances.pop() {
+                Some(id) => Some((id.clone(), Ec2::new(&operator.account).boot_output(&id).await?)),
+                None => None,
+            };
+            return fail(work, entry, diagnosis::short_of_nodes(change, boot));
+        }
+        Stride::Undrained(pods) => {
+            let budgets = operator.kube().await?.budgets().await?;
+            return fail(work, entry, diagnosis::blocked_evictions(change, &pods, &budgets));
+        }
+    }
+    Ok(())
+}
