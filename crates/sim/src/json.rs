@@ -16,13 +16,22 @@ pub(crate) trait Json {
     fn fill(&mut self, defaults: Value);
 }
 
+/// `Value::pointer` allocates at every step, which is most of what a large cluster costs to simulate.
+fn follow<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> {
+    pointer.split('/').skip(1).try_fold(value, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ if step.contains('~') => value.get(step.replace("~1", "/").replace("~0", "~")),
+        _ => value.get(step),
+    })
+}
+
 impl Json for Value {
     fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer).and_then(Value::as_str).unwrap_or("")
+        follow(self, pointer).and_then(Value::as_str).unwrap_or("")
     }
 
     fn list(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        follow(self, pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
     fn slot(&mut self, path: &[&str]) -> &mut Value {

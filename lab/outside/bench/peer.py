@@ -35,9 +35,11 @@ def main() -> None:
                 upgrade(host, version, flags)
         reported = host.now() - began
         while of_groups("version") != {versions[-1]}:
-            if not of_groups("status") & {"UPDATING"}:
-                raise RuntimeError("eksupgrade did not bring the groups to the target")
-            host.advance(5)
+            # A group shows its update only eventually.
+            if (host.advance(5) - began - reported).seconds > 60 and of_groups("status") == {"ACTIVE"}:
+                break
+        if of_groups("version") != {versions[-1]}:
+            raise RuntimeError("eksupgrade did not bring the groups to the target")
         print(json.dumps({"reported": reported.seconds, "finished": (host.now() - began).seconds}))
 
 

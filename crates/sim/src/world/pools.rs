@@ -8,11 +8,11 @@ use super::{Event, Health, Key, World, kubelet_of};
 use crate::{json::Json, version::Minor};
 
 pub(crate) fn pool_of(node: &Value) -> &str {
-    node.text("/metadata/labels/karpenter.sh~1nodepool")
+    node["metadata"]["labels"]["karpenter.sh/nodepool"].text("")
 }
 
 pub(crate) fn compute_type(node: &Value) -> &str {
-    node.text("/metadata/labels/eks.amazonaws.com~1compute-type")
+    node["metadata"]["labels"]["eks.amazonaws.com/compute-type"].text("")
 }
 
 fn is_undisturbed(object: &Value) -> bool {

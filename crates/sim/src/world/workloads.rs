@@ -176,11 +176,16 @@ impl World {
             return eligible.map(Some).collect();
         }
         let is_open = |node: &&Value| self.is_schedulable(node);
-        let of_group = |name| self.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open).collect();
-        let mut groups = self.state.nodegroups.iter().filter(|_| terms.is_empty());
+        let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1).min(100_000);
+        let of_group = |name| {
+            let open = self.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open);
+            open.zip(0..replicas.max(1)).map(|(node, _)| node).collect()
+        };
+        let named = selector.and_then(|selector| selector.get("eks.amazonaws.com/nodegroup"));
+        let groups = self.state.nodegroups.iter().filter(|group| named.is_none_or(|it| *it == group.nodegroup_name));
+        let mut groups = groups.filter(|_| terms.is_empty());
         let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
         let nodes = first.unwrap_or_else(|| in_turns(eligible.filter(is_open)));
-        let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1).min(100_000);
         nodes
             .into_iter()
             .map(Some)
