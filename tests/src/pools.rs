@@ -93,3 +93,20 @@ async fn every_node_is_accounted_for_and_a_hybrid_one_that_stays_old_is_named() 
         ["fargate", "nodegroup/general", "nodegroup/workers", "nodepool/default", "nodepool/general-purpose", "nodes"]
     );
 }
+
+#[tokio::test]
+async fn a_node_that_karpenter_has_marked_is_old_for_as_long_as_it_runs() {
+    let mut document = document("karpenter-node-held");
+    let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+    let marked = json!({"kind": "Node", "metadata": {"name": "karpenter-c"}, "spec": {"taints": taints}});
+    document["faults"] = json!([{"outsideApply": {"second": 700, "manifest": marked}}]);
+    assert!(rehearse(&document).await.record.finding("not-at-target").contains("karpenter-c"));
+}
+
+#[tokio::test]
+async fn a_workloads_unready_pod_is_restarted_before_its_ready_one() {
+    let mut document = asking(document("fargate-lags"), json!({"targetVersion": "current"}));
+    document["kubernetes"][3]["status"] = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    let record = rehearse(&document).await.record;
+    assert!(record.calls("kubernetes:create")[0].to_string().contains("api-b"));
+}

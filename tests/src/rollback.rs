@@ -82,7 +82,8 @@ async fn a_run_that_an_alarm_stopped_gives_the_command_and_the_rollback_ends_whe
 
 #[tokio::test]
 async fn a_rollback_that_is_aborted_after_any_write_is_finished_by_the_next() {
-    let document = quick(json!({"addons": [{"addonName": "kube-proxy"}]}));
+    let versions = json!({"coredns": {"1.34": ["v1.13.2-eksbuild.19"], "1.35": ["v1.14.3-eksbuild.11"]}});
+    let document = quick(json!({"addons": [{"addonName": "coredns"}], "addonVersions": versions}));
     let whole = Stage::upgraded(&document).await.ask(rollback(json!({}))).await;
     for writes in 1..=whole.writes.len() {
         let mut stage = Stage::upgraded(&document).await;
@@ -116,6 +117,7 @@ async fn whatever_cannot_go_back_blocks_before_any_write() {
     let standard = json!({"name": "shop", "version": "1.34", "upgradePolicy": {"supportType": "STANDARD"}});
     for (document, days, keys, expected) in [
         (quick(json!({})), 7, json!({}), "its seven days ended"),
+        (quick(json!({})), 6, json!({"window": {"days": "Fri"}}), "turn would come at"),
         (quick(json!({})), 0, json!({"nodegroups": {"general": {"skip": true}}}), "the request skips it"),
         (quick(json!({})), 0, json!({"addons": {"kube-proxy": "keep"}}), "kube-proxy cannot go back"),
         (quick(json!({"insights": [insight]})), 0, json!({}), "rollback insight apis"),
@@ -142,15 +144,6 @@ async fn a_stack_is_bypassed_and_an_insight_overridden_only_when_asked() {
         Stage::upgraded(&document).await.ask(rollback(json!({"stacks": "bypass", "waive": "rollback-insight"}))).await;
     record.assert_outcome("RolledBack");
     assert_eq!(record.calls("eks:UpdateClusterVersion")[0]["force"], true);
-}
-
-#[tokio::test]
-async fn a_refused_downgrade_leaves_the_control_plane_where_it_is() {
-    let record = Stage::upgraded(&with_fault(quick(json!({})), json!({"refusesDowngrades": true})))
-        .await
-        .ask(rollback(json!({})))
-        .await;
-    assert_eq!((record.codes()[0], record.accepted().len()), ("update-refused", 0));
 }
 
 #[tokio::test]
@@ -190,4 +183,41 @@ async fn a_schedule_does_not_undo_a_rollback_that_stopped_half_way() {
     stage.runner.abort(run);
     let record = stage.tick(json!({"cluster": "shop", "targetVersion": "current"})).await;
     assert_eq!((&record.result["outcome"], record.codes()[0]), (&json!("Blocked"), "hop-rolled-back"));
+}
+
+#[tokio::test]
+async fn a_person_lifts_the_bar_even_with_nothing_to_upgrade() {
+    let mut stage = Stage::upgraded(&with_fault(quick(json!({})), json!({"refusesDowngrades": true}))).await;
+    let current = json!({"cluster": "shop", "targetVersion": "current"});
+    let refused = stage.ask(rollback(json!({}))).await;
+    assert_eq!((refused.codes()[0], refused.accepted().len()), ("update-refused", 0));
+    stage.tick(current.clone()).await.assert_outcome("Blocked");
+    stage.run().await.assert_outcome("UpToDate");
+    stage.tick(current).await.assert_outcome("UpToDate");
+}
+
+#[tokio::test]
+async fn a_node_that_appears_during_a_rollback_holds_the_control_plane() {
+    let node =
+        json!({"kind": "Node", "metadata": {"name": "late"}, "status": {"nodeInfo": {"kubeletVersion": "v1.35.1"}}});
+    let second = rehearse(&quick(json!({}))).await.record.seconds + 30;
+    let document = quick(json!({"faults": [{"outsideApply": {"second": second, "manifest": node}}]}));
+    let record = Stage::upgraded(&document).await.ask(rollback(json!({"waive": "rollback-insight"}))).await;
+    assert!(record.finding("version-skew").contains("late") && record.result["toVersion"] == "1.35");
+}
+
+#[tokio::test]
+async fn an_image_whose_rollout_was_aborted_is_still_known_to_a_second_rollback() {
+    let mut stage = Stage::new(&quick(json!({}))).await;
+    let before = stage.ask(json!({"cluster": "shop", "targetVersion": "1.35", "dryRun": true})).await;
+    for (request, writes) in [(json!({"cluster": "shop", "targetVersion": "1.35"}), 2), (rollback(json!({})), 3)] {
+        let run = stage.runner.start(UPGRADE_MACHINE, request).unwrap();
+        while stage.simulator.writes().len() < writes {
+            stage.runner.step().await;
+        }
+        stage.runner.abort(run);
+    }
+    let record = stage.ask(rollback(json!({}))).await;
+    record.assert_outcome("RolledBack");
+    assert_eq!(state(&record), state(&before));
 }

@@ -128,3 +128,21 @@ async fn a_skipped_group_is_left_alone() {
     record.assert_outcome("Upgraded");
     assert!(record.writes.iter().all(|write| !write.action.starts_with("autoscaling:")));
 }
+
+#[tokio::test]
+async fn an_aborted_rolls_extra_node_is_drained_before_the_stack_puts_its_size_back() {
+    let mut document = document("self-managed-stack");
+    let name = "amazon-eks-node-al2023-x86_64-standard-1.35-v20260901";
+    let older = json!({"ImageId": "ami-0e000000000000035", "Name": name, "OwnerId": "602401143452"});
+    document["images"].as_array_mut().unwrap().push(older);
+    let mut again = document["request"].clone();
+    again["nodegroups"]["*"]["image"] = "ami-0e000000000000035".into();
+    document["people"] =
+        json!([{"does": "abort", "second": 1_290}, {"does": "start", "second": 1_300, "request": again}]);
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Upgraded");
+    assert_eq!(
+        (record.calls("cloudformation:ExecuteChangeSet").len(), &group(&record)["DesiredCapacity"]),
+        (2, &json!(2))
+    );
+}

@@ -23,7 +23,8 @@ where
 }
 
 fn class_of(code: &str, status: u16) -> Class {
-    const PASSING: [&str; 8] = [
+    const PASSING: [&str; 9] = [
+        "ScalingActivityInProgress",
         "Throttl",
         "TooManyRequests",
         "RequestLimitExceeded",

@@ -134,6 +134,7 @@ fn convert(group: sdk::AutoScalingGroup) -> Result<ScalingGroup> {
         name: required(group.auto_scaling_group_name(), "AutoScalingGroupName")?.into(),
         arn: required(group.auto_scaling_group_arn(), "AutoScalingGroupARN")?.to_owned(),
         desired: size(group.desired_capacity, "DesiredCapacity")?,
+        min: size(group.min_size, "MinSize")?,
         max: size(group.max_size, "MaxSize")?,
         template: in_policy.or(group.launch_template()).map(launch).transpose()?,
         members: group.instances().iter().map(member).collect::<Result<_>>()?,

@@ -246,7 +246,15 @@ pub fn observe_missing(entry: &mut Entry, subject: Subject<'_>, now: Timestamp) 
 
 /// Moves the rollout that an earlier run left open on this resource into `entry`'s hands.
 pub fn supersede(journal: &mut Journal, entry: &Entry) {
-    journal.retain(|old| old.run == entry.run || !old.is_open() || old.change.resource() != entry.change.resource());
+    let is_taken_over =
+        |old: &Entry| old.run != entry.run && old.is_open() && old.change.resource() == entry.change.resource();
+    journal.retain(|old| !is_taken_over(old) || old.change != entry.change);
+    // Another change's prior value is what a rollback goes back to.
+    journal
+        .entries_mut()
+        .iter_mut()
+        .filter(|old| is_taken_over(old))
+        .for_each(|old| old.set(Progress::Dropped, entry.updated_at));
 }
 
 #[cfg(test)]

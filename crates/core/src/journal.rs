@@ -273,6 +273,11 @@ impl Journal {
         };
     }
 
+    /// Notes that a person has asked for an upgrade of a control plane at `version`, and so means to stay there.
+    pub fn accept(&mut self, version: Minor) {
+        self.rolled_back.take_if(|barred| *barred <= version);
+    }
+
     /// Remembers that nodes of this image did not join, so that later runs pass over it.
     pub fn condemn(&mut self, ami: Option<&AmiId>, release: Option<(&AmiType, &Release)>, now: Timestamp) {
         let release = release.map(|(ami_type, release)| (ami_type.clone(), release.clone()));

@@ -70,6 +70,11 @@ impl Snapshot {
         self.addon(&id.addon()).map(|addon| &addon.version).or_else(|| self.workload(id)?.image.tag.as_ref())?.minor()
     }
 
+    /// Those whose kubelet's version counts.
+    pub(crate) fn lasting_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.may_stay())
+    }
+
     /// The group's nodes, without those on their way out.
     pub(crate) fn nodes_of<'a>(&'a self, group: &'a GroupName) -> impl Iterator<Item = &'a Node> {
         self.staying_nodes().filter(move |node| node.group.as_ref() == Some(group))
@@ -229,6 +234,8 @@ pub struct Node {
 pub enum Mark {
     Hybrid,
     DoNotDisrupt,
+    /// Marked for removal, and still Ready.
+    Draining,
     /// Cluster Autoscaler will not remove it.
     NoScaleDown,
     /// A run has made it so, for a while.
@@ -259,6 +266,15 @@ pub enum NodeState {
 impl Node {
     pub fn has(&self, mark: Mark) -> bool {
         self.marks.contains(&mark)
+    }
+
+    pub fn answers(&self) -> bool {
+        self.state == NodeState::Ready || self.has(Mark::Draining)
+    }
+
+    /// Karpenter marks a node before its successor exists, and may never get rid of it.
+    pub(crate) fn may_stay(&self) -> bool {
+        self.state != NodeState::Leaving || (self.pool.is_some() && self.answers())
     }
 
     pub(crate) fn is_unowned(&self) -> bool {

@@ -18,6 +18,7 @@ pub struct ScalingGroup {
     pub name: GroupName,
     pub arn: String,
     pub desired: usize,
+    pub min: usize,
     pub max: usize,
     /// A launch configuration is none.
     pub template: Option<Launch>,

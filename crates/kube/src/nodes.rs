@@ -106,7 +106,10 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
     let is_hybrid = label("eks.amazonaws.com/compute-type").is_some_and(|kind| kind == "hybrid");
     Ok(Node {
         pool,
-        marks: marks.chain(is_hybrid.then_some(Mark::Hybrid)).collect(),
+        marks: marks
+            .chain(is_hybrid.then_some(Mark::Hybrid))
+            .chain((is_marked && is_ready).then_some(Mark::Draining))
+            .collect(),
         group: label("eks.amazonaws.com/nodegroup").map(Into::into),
         ami: label("eks.amazonaws.com/nodegroup-image").map(Into::into),
         instance: spec.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),

@@ -52,8 +52,8 @@ impl Replacer<'_> {
             Move::Wait => None,
             Move::NotJoining(instances) => return Ok(Stride::NotJoining(instances)),
             Move::Drain(victims) => return self.drain(&kube, victims, sight).await,
+            Move::SuspendRebalancing => scaling.suspend_rebalancing(name).await.map(|()| None)?,
             Move::Raise { desired, max } => {
-                scaling.suspend_rebalancing(name).await?;
                 scaling.resize(name, Some(desired), Some(max)).await?;
                 Some(format!("Grew nodegroup/{name} to {}.", counted(desired, "node")))
             }
@@ -86,7 +86,11 @@ impl Replacer<'_> {
     ) -> Result<Stride> {
         let (is_late, mut left, mut gone) = (self.surge(sight).is_late(sight.now), Vec::new(), Vec::new());
         for (instance, node) in victims {
-            let tenants = if let Some(node) = &node { kube.tenants(node).await? } else { Default::default() };
+            let mut tenants = if let Some(node) = &node { kube.tenants(node).await? } else { Default::default() };
+            // Only a kubelet that answers can say that a pod has gone.
+            if sight.nodes.iter().any(|it| Some(&it.name) == node.as_ref() && !it.answers()) {
+                tenants.leaving.clear();
+            }
             if (tenants.staying.is_empty() && tenants.leaving.is_empty())
                 || (is_late && self.eviction == Eviction::Forced)
             {

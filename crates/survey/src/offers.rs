@@ -70,7 +70,7 @@ async fn missing_aliases(survey: &Survey<'_>, pools: &[NodePool], route: Route) 
 
 /// For a rollback: whether what the journal remembers is still to be had.
 pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Journal) -> Result<Offers> {
-    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, survey.last_hop());
+    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, rollback::LastHop::up(&survey.cluster_updates));
     let mut offers = Offers::default();
     for (addon, version) in snapshot.addons.iter().flat_map(|addon| [(addon, route.from), (addon, route.target)]) {
         offers.addons.insert((addon.name.clone(), version), reader.eks.catalogue(&addon.name, version).await?);

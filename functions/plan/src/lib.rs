@@ -95,6 +95,10 @@ impl Planning<'_> {
         }
         let under_way = survey.updates_under_way(&ledger.journal).await?;
         if request.mode == Mode::Upgrade {
+            if request.direction == Direction::Up && !request.is_unattended(&run.root.execution) {
+                ledger.journal.accept(from);
+            }
+            ledger.journal.debts.surges.values_mut().for_each(|surge| surge.restart(*now));
             follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
             records.save(&mut ledger).await?;
             let adopted = ledger.journal.of(&run.root.execution).find(|entry| entry.is_under_way()).cloned();

@@ -1,5 +1,7 @@
 //! A self-managed Auto Scaling group: prove the image, have the group launch it, then replace its instances.
 
+use std::collections::BTreeSet;
+
 use stepup_core::{
     change::GroupChange,
     custom::{TemplateRef, TemplateVersion},
@@ -8,7 +10,7 @@ use stepup_core::{
     finding::{Code, Finding},
     follow,
     journal::{Entry, Progress},
-    names::AmiId,
+    names::{AmiId, InstanceId},
     scaling::ScalingGroup,
     surge::{LAG, LOOK_INTERVAL},
 };
@@ -51,6 +53,11 @@ pub(crate) async fn advance(
         (true, _) => replace(work, operator, entry, change, (&group, &versions, current)).await,
         (false, Progress::Replacing) => {
             look_again_or_fail(work, entry, &format!("was pointed at {current} during its roll"))
+        }
+        // A stack update would put the template's size back, and with it terminate what an earlier roll has added.
+        (false, _) if work.ledger.journal.debts.surges.contains_key(&group.name) => {
+            work.run.say(follow::defer(entry, "it is giving back the nodes that an earlier roll added", work.now));
+            stride(work, operator, entry, change, (&group, &BTreeSet::new())).await.map(drop)
         }
         (false, _) => {
             let in_use = TemplateRef { id: launch.id.clone(), version: number };
@@ -96,24 +103,36 @@ async fn replace(
         work.ledger.journal.record(entry.clone());
     }
     entry.look_again(LOOK_INTERVAL, now);
-    let (records, ledger) = (&work.records, &mut work.ledger);
-    match (Replacer { operator, records, ledger, group, eviction: change.eviction, now }).advance(&outdated).await? {
+    if stride(work, operator, entry, change, (group, &outdated)).await? {
+        work.run.say(format!("Replaced the nodes of {}.", entry.change));
+        entry.set(Progress::Applied, now);
+    }
+    Ok(())
+}
+
+/// Says whether the group has its own sizes again, with nothing `outdated` left.
+async fn stride(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &GroupChange,
+    (group, outdated): (&ScalingGroup, &BTreeSet<InstanceId>),
+) -> Result<bool> {
+    let (records, ledger, now) = (&work.records, &mut work.ledger, work.now);
+    match (Replacer { operator, records, ledger, group, eviction: change.eviction, now }).advance(outdated).await? {
         Stride::Pending(note) => note.into_iter().for_each(|note| work.run.say(note)),
-        Stride::Done => {
-            work.run.say(format!("Replaced the nodes of {}.", entry.change));
-            entry.set(Progress::Applied, now);
-        }
+        Stride::Done => return Ok(true),
         Stride::NotJoining(mut instances) => {
             let boot = match instances.pop() {
                 Some(id) => Some((id.clone(), Ec2::new(&operator.account).boot_output(&id).await?)),
                 None => None,
             };
-            return fail(work, entry, diagnosis::short_of_nodes(change, boot));
+            fail(work, entry, diagnosis::short_of_nodes(change, boot))?;
         }
         Stride::Undrained(pods) => {
             let budgets = operator.kube().await?.budgets().await?;
-            return fail(work, entry, diagnosis::blocked_evictions(change, &pods, &budgets));
+            fail(work, entry, diagnosis::blocked_evictions(change, &pods, &budgets))?;
         }
     }
-    Ok(())
+    Ok(false)
 }

@@ -31,7 +31,7 @@ pub(super) fn scaling_group(group: &ScalingGroup) -> Value {
     });
     let zones: std::collections::BTreeSet<_> = group.members.iter().map(|member| &member.zone).collect();
     json!({
-        "AutoScalingGroupName": group.name, "DesiredCapacity": group.desired, "MaxSize": group.max,
+        "AutoScalingGroupName": group.name, "DesiredCapacity": group.desired, "MinSize": group.min, "MaxSize": group.max,
         "MixedInstancesPolicy": policy,
         "LaunchConfigurationName": has(Quirk::LaunchConfiguration).then_some("redacted"),
         "DesiredCapacityType": has(Quirk::Weights).then_some("vcpu"),

@@ -93,6 +93,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     let mut findings: Vec<_> = checks.iter().flat_map(|check| check(facts, ahead)).collect();
     let (concurrency, shortages) = capacity::check(facts, ahead);
     findings.extend(shortages);
+    findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(plan.controls.check(ahead, &facts.inspection.alarms, facts.now));
 
     (plan.max_concurrent_groups, plan.rivals) = (concurrency, budgets::rivals(facts, ahead));

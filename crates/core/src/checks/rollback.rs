@@ -4,10 +4,12 @@ use super::{Facts, InsightStatus};
 use crate::{
     change::{Change, Resource},
     finding::{Code, Finding, Severity},
-    live::{Status, Support},
+    live::{Node, Status, Support},
     pace,
-    plan::{Ahead, Direction},
+    plan::{Ahead, Direction, Plan},
+    pools::Pool,
     rollback::LastHop,
+    text::listed,
 };
 
 pub(super) fn check(facts: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
@@ -18,7 +20,44 @@ pub(super) fn check(facts: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
         let message = format!("EKS will not take the control plane back to {}: {why}.", ahead.target);
         Code::RollbackImpossible.blocker(Resource::ControlPlane, message, remedy)
     });
-    obstacle.into_iter().chain(insights(facts, ahead)).collect()
+    obstacle.into_iter().chain(newer_nodes(facts, ahead)).chain(insights(facts, ahead)).collect()
+}
+
+/// The last look. Karpenter and Fargate may have made new nodes for the pods that the rollback itself has moved.
+fn newer_nodes(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
+    let nodes =
+        snapshot.lasting_nodes().filter(|it| it.kubelet > ahead.target && !matches!(it.pool, Some(Pool::AutoMode(_))));
+    let proxy = (snapshot.kube_proxy_minor() > Some(ahead.target)).then(|| "kube-proxy".to_owned());
+    let newer: Vec<_> = nodes.map(Node::name_and_kind).chain(proxy).collect();
+    let message = format!("These would be newer than a control plane at {}: {}.", ahead.target, listed(&newer));
+    (is_next(ahead) && !ahead.is_whole() && !newer.is_empty())
+        .then(|| Code::VersionSkew.blocker("nodes", message, "Take them back, then run again."))
+}
+
+fn is_next(ahead: Ahead<'_>) -> bool {
+    matches!(ahead.changes().next(), Some(Change::ControlPlane { .. }))
+}
+
+/// Whether the control plane's turn would come after its seven days, given the windows and what goes first.
+pub(super) fn too_late(plan: &Plan, ahead: Ahead<'_>, Facts { last_hop, now, .. }: Facts<'_>) -> Option<Finding> {
+    let hop = last_hop.filter(|hop| ahead.target < ahead.from && hop.is_open(now))?;
+    let first = ahead.changes().take_while(|change| !matches!(change, Change::ControlPlane { .. }));
+    let at_once = i32::try_from(plan.max_concurrent_groups).ok()?.max(1);
+    let mut turn = now.checked_add(first.clone().map(pace::expected_in_all).max().unwrap_or_default()).ok()?;
+    for change in first {
+        let share = pace::expected_in_all(change) / if change.group().is_some() { at_once } else { 1 };
+        turn = plan.controls.calendar.opening(turn, pace::room(change))?.checked_add(share).ok()?;
+    }
+    let turn = plan
+        .controls
+        .calendar
+        .opening(turn, pace::room(&Change::ControlPlane { from: ahead.from, to: ahead.target }))?;
+    let message = format!(
+        "The control plane's turn would come at about {turn:.0}, and its seven days end at {:.0}.",
+        hop.deadline()
+    );
+    let remedy = "Widen the window or raise `maxConcurrentGroups`, or mend the trouble at this version.";
+    (turn >= hop.deadline()).then(|| Code::RollbackImpossible.blocker(Resource::ControlPlane, message, remedy))
 }
 
 fn obstacle(
@@ -29,16 +68,11 @@ fn obstacle(
     let Some(hop @ LastHop { direction: Direction::Up, .. }) = last_hop.filter(|hop| hop.to == ahead.from) else {
         return Some((format!("it did not reach {} by an upgrade", ahead.from), FORWARD));
     };
-    let first = ahead.changes().take_while(|change| !matches!(change, Change::ControlPlane { .. }));
-    let longest = first.map(pace::room).max().unwrap_or_default();
     let offer = versions.iter().find(|offer| offer.version == ahead.target);
     let is_extended = offer.and_then(|offer| offer.standard_support_ends).is_some_and(|end| end <= now);
     let cluster = &snapshot.cluster;
     Some(match cluster.support {
         _ if hop.deadline() <= now => (format!("its seven days ended at {:.0}", hop.deadline()), FORWARD),
-        _ if hop.deadline().duration_since(now) <= longest => {
-            (format!("its seven days end at {:.0}, before the nodes would be back", hop.deadline()), FORWARD)
-        }
         _ if offer.is_none() => ("that version is no longer supported".to_owned(), FORWARD),
         Support::Standard if is_extended => (
             "that version is in extended support".to_owned(),
@@ -51,10 +85,20 @@ fn obstacle(
 
 /// EKS enforces these. Those about skew and add-ons are in error until the run has done its first legs.
 fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Iterator<Item = Finding> {
-    let is_last = matches!(ahead.changes().next(), Some(Change::ControlPlane { .. }));
+    let (before, after): (Vec<_>, Vec<_>) = (
+        ahead.changes().take_while(|it| it.resource() != Resource::ControlPlane).map(Change::resource).collect(),
+        ahead
+            .changes()
+            .skip_while(|it| it.resource() != Resource::ControlPlane)
+            .skip(1)
+            .map(Change::resource)
+            .collect(),
+    );
+    let add_ons_go_first = after.iter().all(|resource| before.contains(resource));
     inspection.insights.iter().map(move |insight| {
         let name = insight.name.to_lowercase();
-        let is_cured = !is_last && ["version skew", "add-on version"].iter().any(|topic| name.contains(topic));
+        let is_cured =
+            !is_next(ahead) && (name.contains("version skew") || (add_ons_go_first && name.contains("add-on version")));
         let remedy = match is_cured {
             true => "The run takes nodes and add-ons back first, then asks EKS again.",
             false => insight.recommendation.as_deref().unwrap_or("Mend what it names."),

@@ -51,7 +51,7 @@ fn first_breach(
 fn kubelets(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     // By their owner, the resource whose changes move them, and their kubelet.
     let mut alike: BTreeMap<(String, Option<Resource>, Minor), Vec<String>> = BTreeMap::new();
-    for node in snapshot.staying_nodes() {
+    for node in snapshot.lasting_nodes() {
         let hold = inspection.census.holds.get(&node.name);
         let mover = node.group.clone().map(Resource::Nodegroup).or_else(|| node.pool.clone().map(Resource::Pool));
         let name = hold.map_or_else(|| node.name_and_kind(), |why| format!("{} ({why})", node.name));

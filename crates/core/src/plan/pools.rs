@@ -12,7 +12,7 @@ use crate::{
 
 pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
     let mut pools: BTreeMap<&Pool, Vec<Minor>> = BTreeMap::new();
-    for node in inputs.snapshot.staying_nodes() {
+    for node in inputs.snapshot.lasting_nodes() {
         node.pool.iter().for_each(|pool| pools.entry(pool).or_default().push(node.kubelet));
     }
     inputs.offers.pools.iter().for_each(|settings| check_alias(inputs, settings, draft));

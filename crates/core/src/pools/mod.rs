@@ -12,7 +12,7 @@ pub use self::{
     progress::{LOOK_INTERVAL, Renewal, Turn, held},
 };
 use crate::{
-    live::{Mark, Node, NodeState},
+    live::{Mark, Node},
     names::GroupName,
     pods::{Budget, Weakness, WorkloadPod},
     text::listed,
@@ -85,7 +85,7 @@ impl Pool {
 
 impl PoolChange {
     pub fn old_nodes<'a>(&self, nodes: &'a [Node]) -> Vec<&'a Node> {
-        let is_old = |node: &&Node| node.state != NodeState::Leaving && node.kubelet < self.to;
+        let is_old = |node: &&Node| node.may_stay() && node.kubelet < self.to;
         nodes.iter().filter(|node| node.pool.as_ref() == Some(&self.pool)).filter(is_old).collect()
     }
 }

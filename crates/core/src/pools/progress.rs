@@ -83,7 +83,10 @@ impl Renewal {
             let covering: Vec<_> = budgets.iter().filter(|budget| budget.covers(pod)).collect();
             Pool::Fargate.pod_hold(pod, &covering).is_none()
         };
-        let due: Vec<_> = due.into_iter().filter(may_go).collect();
+        let (mut due, held): (Vec<_>, Vec<_>) = due.into_iter().partition(may_go);
+        // A ready pod goes only after its unready peers.
+        unsettled.extend(held.iter().filter(|pod| pod.phase != Phase::Ready).map(|pod| pod.workload().to_string()));
+        due.sort_by_key(|pod| pod.phase == Phase::Ready);
         let is_late = self.stall(old.len(), now) >= RESTART_STALL_MAX;
         if self.restarting.is_empty() && (due.is_empty() || is_late) {
             return if old.is_empty() { Turn::Done } else { Turn::Lapse };

@@ -96,7 +96,7 @@ fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(
 /// Without those that the request skips, or that their owner holds back on purpose.
 fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
     let mut old: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for node in live.staying_nodes().filter(|node| node.kubelet < plan.target) {
+    for node in live.lasting_nodes().filter(|node| node.kubelet < plan.target) {
         node.pool.iter().for_each(|pool| old.entry(pool).or_default().push(&node.name));
     }
     let is_held =
@@ -124,9 +124,14 @@ fn not_back<'a>(plan: &Plan, goals: impl Iterator<Item = &'a Change>, live: &Sna
     let behind = goals
         .filter(|goal| !is_back(goal))
         .map(|it| (it.resource().to_string(), format!("is not back at {}", it.after())));
-    let newer = live.staying_nodes().filter(|node| node.kubelet > plan.target);
+    let newer = live.lasting_nodes().filter(|node| node.kubelet > plan.target);
     let newer = newer.map(|node| (node.owner(), format!("has kubelets newer than {}", plan.target)));
-    BTreeMap::from_iter(behind.chain(newer)).into_iter().map(|(resource, state)| finding(resource, state)).collect()
+    let proxy = live.kube_proxy_minor().filter(|minor| *minor > plan.target);
+    let proxy = proxy.map(|minor| ("kube-proxy".to_owned(), format!("is at {minor}")));
+    BTreeMap::from_iter(behind.chain(newer).chain(proxy))
+        .into_iter()
+        .map(|(resource, state)| finding(resource, state))
+        .collect()
 }
 
 fn old_unmanaged_nodes(live: &Snapshot, target: Minor) -> Option<Finding> {

@@ -29,9 +29,17 @@ pub struct LastHop {
 
 impl LastHop {
     pub fn of(cluster_updates: &[Update]) -> Option<Self> {
+        Self::all(cluster_updates).max_by_key(|hop| hop.began)
+    }
+
+    /// The latest upgrade, which is what a rollback takes back even once the control plane has gone.
+    pub fn up(cluster_updates: &[Update]) -> Option<Self> {
+        Self::all(cluster_updates).filter(|hop| hop.direction == Direction::Up).max_by_key(|hop| hop.began)
+    }
+
+    fn all(cluster_updates: &[Update]) -> impl Iterator<Item = Self> {
         let made = cluster_updates.iter().filter(|update| update.status == UpdateStatus::Successful);
-        let hops = made.filter_map(|it| Some(Self { direction: it.direction, to: it.version?, began: it.created }));
-        hops.max_by_key(|hop| hop.began)
+        made.filter_map(|it| Some(Self { direction: it.direction, to: it.version?, began: it.created }))
     }
 
     /// EKS counts from the hop's end, which it does not publish, so this is a little early.
@@ -39,7 +47,7 @@ impl LastHop {
         self.began.checked_add(WINDOW).unwrap_or(Timestamp::MAX)
     }
 
-    fn is_open(self, now: Timestamp) -> bool {
+    pub(crate) fn is_open(self, now: Timestamp) -> bool {
         self.direction == Direction::Up && now < self.deadline()
     }
 
@@ -88,11 +96,11 @@ pub(crate) fn outlook(ahead: Ahead<'_>, last: Option<LastHop>, now: Timestamp) -
         .collect()
 }
 
-/// Rolling back is a person's decision, so no schedule may ask for it.
+/// Rolling back is a person's decision, so no schedule, event or workflow may ask for it.
 pub fn unasked(request: &Request, execution: &ExecutionArn) -> Option<Finding> {
-    let is_refused = request.direction == Direction::Back && execution.is_a_tick();
+    let is_refused = request.direction == Direction::Back && request.is_unattended(execution);
     is_refused.then(|| {
-        Code::InvalidRequest.blocker("request.rollback", "A schedule cannot roll back.", "Use `stepup rollback`.")
+        Code::InvalidRequest.blocker("request.rollback", "Only a person can roll back.", "Use `stepup rollback`.")
     })
 }
 

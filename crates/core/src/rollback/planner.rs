@@ -8,7 +8,7 @@ use crate::{
     custom::Candidate,
     finding::Finding,
     journal::{Journal, Progress},
-    live::{Node, Nodegroup, SystemWorkload, Workload},
+    live::{Node, Nodegroup, SystemWorkload, Workload, WorkloadKind},
     names::{AmiId, GroupName},
     plan::{Direction, Inputs, Leg, Plan},
     pools::Pool,
@@ -45,12 +45,11 @@ pub fn earlier_tag(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) 
 }
 
 pub fn plan(inputs: Inputs<'_>) -> Plan {
-    let (Inputs { route, snapshot, .. }, hop) = (inputs, LastHop::of(inputs.cluster_updates));
+    let (Inputs { route, snapshot, cluster_updates, now, .. }, hop) = (inputs, LastHop::up(inputs.cluster_updates));
     let mut plan = Plan { direction: Direction::Back, ..Plan::empty(inputs) };
-    if route.target == route.from {
-        // An earlier run may have ended before the API servers agreed.
-        let is_back = hop.is_some_and(|hop| hop.direction == Direction::Back);
-        plan.legs.extend(is_back.then(|| Leg { version: route.target, changes: Vec::new() }));
+    let is_finishing =
+        LastHop::of(cluster_updates).is_some_and(|it| it.direction == Direction::Back && now < it.deadline());
+    if route.target == route.from && !is_finishing {
         return plan;
     }
     let mut keep =
@@ -58,7 +57,9 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
     let groups: Vec<_> = snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, hop, group))).collect();
     let workloads = SystemWorkload::ALL.into_iter().filter_map(|id| snapshot.self_managed(id));
     let mut before: Vec<_> = workloads.filter_map(|live| keep(workload_change(inputs, hop, live))).collect();
-    let mut after = vec![Change::ControlPlane { from: route.from, to: route.target }];
+    let mut after = Vec::from_iter(
+        (route.target < route.from).then_some(Change::ControlPlane { from: route.from, to: route.target }),
+    );
     for addon in &snapshot.addons {
         let steps = addons::steps(inputs, hop, addon);
         before.extend(steps.before);
@@ -69,9 +70,16 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
     for changes in [&mut before, &mut after] {
         changes.sort_by_key(|change| (change.resource() != Resource::ControlPlane, !change.is_kube_proxy()));
     }
-    let legs = [(route.from, groups), (route.from, before), (route.target, after)].into_iter();
+    // Without a working CNI and kube-proxy no new node would become Ready.
+    let is_crippled = snapshot.workloads.iter().any(|it| it.id.kind() == WorkloadKind::DaemonSet && it.is_dead());
+    let (first, second) = if is_crippled { (before, groups) } else { (groups, before) };
+    let legs = [(route.from, first), (route.from, second), (route.target, after)].into_iter();
     plan.legs =
         legs.filter(|(_, changes)| !changes.is_empty()).map(|(version, changes)| Leg { version, changes }).collect();
+    if plan.legs.is_empty() {
+        // An earlier run may have ended before the API servers agreed.
+        plan.legs.push(Leg { version: route.target, changes: Vec::new() });
+    }
     plan
 }
 
@@ -121,7 +129,11 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
         ))
     };
     let tags = offers.tags.get(&live.id);
-    let Some(earlier) = earlier_workload(journal, hop, live.id).filter(|_| tags.is_some()).map(WorkloadChange::prior)
+    let fits = |it: &&WorkloadChange| {
+        live.id != SystemWorkload::KubeProxy || it.from.tag.as_ref().and_then(AddonVersion::minor) <= Some(route.target)
+    };
+    let Some(earlier) =
+        earlier_workload(journal, hop, live.id).filter(|_| tags.is_some()).filter(fits).map(WorkloadChange::prior)
     else {
         let is_ahead = live.id == SystemWorkload::KubeProxy && inputs.snapshot.kube_proxy_minor() > Some(route.target);
         return if is_ahead {
@@ -153,7 +165,7 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
 fn stranded_nodes(Inputs { route, snapshot, .. }: Inputs<'_>) -> impl Iterator<Item = Finding> {
     let mut owners: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     let is_ours = |node: &Node| node.group.as_ref().is_some_and(|name| snapshot.group(name).is_some());
-    for node in snapshot.staying_nodes().filter(|node| node.kubelet > route.target && !is_ours(node)) {
+    for node in snapshot.lasting_nodes().filter(|node| node.kubelet > route.target && !is_ours(node)) {
         owners.entry((node.owner(), &node.pool)).or_default().push(node);
     }
     owners.into_iter().filter_map(move |((owner, pool), nodes)| {

@@ -39,8 +39,7 @@ pub struct Surge {
     extra: usize,
     /// Whether rebalancing was on, and so must be resumed.
     was_rebalancing: bool,
-    /// Whether the group has been seen to have grown.
-    is_raised: bool,
+    growth: Growth,
     /// Whether an instance has gone whose successor is yet to be seen Ready.
     awaits_successor: bool,
     draining: BTreeSet<InstanceId>,
@@ -52,9 +51,17 @@ pub struct Surge {
     since: Timestamp,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Growth {
+    Unasked,
+    Asked,
+    Seen,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Move {
-    /// Suspend rebalancing, and set these sizes.
+    SuspendRebalancing,
     Raise {
         desired: usize,
         max: usize,
@@ -124,15 +131,14 @@ fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<Ins
 }
 
 impl Surge {
-    pub fn of(Sight { group, outdated, now, .. }: Sight<'_>) -> Self {
-        let extra = group.batch().min(outdated.len());
+    pub fn of(Sight { group, now, .. }: Sight<'_>) -> Self {
         Self {
             desired: group.desired,
             max: group.max,
-            raised_max: group.max.max(group.desired + extra),
-            extra,
+            raised_max: group.max,
+            extra: 0,
             was_rebalancing: !group.suspended.contains(REBALANCING),
-            is_raised: false,
+            growth: Growth::Unasked,
             awaits_successor: false,
             draining: BTreeSet::new(),
             returned: BTreeSet::new(),
@@ -166,10 +172,11 @@ impl Surge {
         group.members.iter().filter(|it| !it.is_leaving && !self.terminated.contains(&it.id))
     }
 
-    /// How much of the group's desired size is still the roll's. Whoever has scaled it in has taken that back.
+    /// How much of the group's desired size is still the roll's. Whoever has scaled it in, or raised its minimum, has
+    /// taken that back.
     pub(crate) fn owed(&self, group: &ScalingGroup) -> usize {
         let returned = self.returned.iter().filter(|id| self.staying(group).all(|it| it.id != **id)).count();
-        self.extra.saturating_sub(returned).min(group.desired.saturating_sub(self.desired))
+        self.extra.saturating_sub(returned).min(group.desired.saturating_sub(self.desired.max(group.min)))
     }
 
     pub fn next(&mut self, Sight { group, nodes, outdated, now }: Sight<'_>) -> Move {
@@ -177,11 +184,16 @@ impl Surge {
         let seats: Vec<Seat<'_>> = self.staying(group).map(|it| (it, nodes.get(&it.id).copied())).collect();
         let (old, new): (Vec<Seat<'_>>, Vec<Seat<'_>>) = seats.iter().partition(|(it, _)| outdated.contains(&it.id));
         self.draining.retain(|id| seats.iter().any(|(it, _)| it.id == *id));
-        self.is_raised |= group.desired >= self.desired + self.extra;
+        if self.growth == Growth::Asked && group.desired >= self.desired + self.extra {
+            self.growth = Growth::Seen;
+        }
 
         let is_spared = |it: &Member, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
         if let Some(spared) = nodes_where(&seats, is_spared) {
             return Move::Unmark(Mark::Cordoned, spared);
+        }
+        if !old.is_empty() && !group.suspended.contains(REBALANCING) {
+            return Move::SuspendRebalancing;
         }
         // Cluster Autoscaler would take the spare nodes for waste.
         if let Some(open) = nodes_where(&seats, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
@@ -201,6 +213,17 @@ impl Surge {
         }
     }
 
+    /// Asks for spare capacity on top of the sizes that the group has now, which someone may have changed.
+    fn borrow(&mut self, group: &ScalingGroup, old: usize, now: Timestamp) {
+        if self.growth != Growth::Asked {
+            self.max = if group.max == self.raised_max { self.max } else { group.max };
+            (self.growth, self.since) = (Growth::Asked, now);
+        }
+        (self.desired, self.extra) = (group.desired, group.batch().min(old));
+        self.raised_max = group.max.max(self.desired + self.extra);
+        self.returned.clear();
+    }
+
     /// The next batch or, if its time has not come, what to do instead.
     fn next_batch(
         &mut self,
@@ -209,7 +232,10 @@ impl Surge {
         new: &[Seat<'_>],
         now: Timestamp,
     ) -> Result<BTreeSet<InstanceId>, Move> {
-        if !old.is_empty() && !self.is_raised {
+        if !old.is_empty() && self.owed(group) == 0 {
+            self.borrow(group, old.len(), now);
+        }
+        if !old.is_empty() && self.growth == Growth::Asked {
             return Err(Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) });
         }
         let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
@@ -218,7 +244,7 @@ impl Surge {
             return Err(if self.is_late(now) { Move::NotJoining(unready) } else { Move::Wait });
         }
         self.awaits_successor = false;
-        if old.is_empty() { self.wind_down(group, new, now) } else { Ok(choose(self.extra.max(1), old, new)) }
+        if old.is_empty() { self.wind_down(group, new, now) } else { Ok(choose(self.owed(group), old, new)) }
     }
 
     /// The instances that take the extra capacity back.
@@ -230,7 +256,9 @@ impl Surge {
     ) -> Result<BTreeSet<InstanceId>, Move> {
         let (owed, is_settled) = (self.owed(group), now.duration_since(self.since) >= LAG);
         let is_short = owed > 0 && seats.len() < group.desired;
-        if (!is_settled && (is_short || !self.is_raised)) || (seats.len() < group.members.len() && !self.is_late(now)) {
+        if (!is_settled && (is_short || self.growth == Growth::Asked))
+            || (seats.len() < group.members.len() && !self.is_late(now))
+        {
             return Err(Move::Wait);
         }
         if is_short {

@@ -30,9 +30,10 @@ impl Case {
             name: "workers".into(),
             arn: String::new(),
             desired: ids.len(),
+            min: 0,
             max,
             template: None,
-            suspended: [].into(),
+            suspended: [REBALANCING.to_owned()].into(),
             members: ids.iter().map(member).collect(),
             market: Market::OnDemand,
             subnets: Vec::new(),
@@ -50,7 +51,8 @@ impl Case {
 
 /// Of a group of three that has been seen to have four.
 fn raised() -> Surge {
-    Surge { is_raised: true, ..Surge::of(Case::of("a-old b-old c-old", 3).at(0)) }
+    let before = Case::of("a-old b-old c-old", 3);
+    Surge { growth: Growth::Seen, extra: 1, raised_max: 4, was_rebalancing: true, ..Surge::of(before.at(0)) }
 }
 
 #[test]
@@ -84,6 +86,25 @@ fn a_size_is_not_lowered_on_a_view_that_may_be_old() {
     let mut short = Case::of("a-new b-new c-new", 4);
     short.group.desired = 4;
     assert_eq!([119, 120].map(|second| raised().next(short.at(second))), [Move::Wait, Move::Lower { desired: 3 }]);
+}
+
+#[test]
+fn capacity_that_someone_has_taken_back_is_borrowed_again_before_any_drain() {
+    assert_eq!(raised().next(Case::of("a-old b-old", 4).at(0)), Move::Raise { desired: 3, max: 4 });
+}
+
+#[test]
+fn rebalancing_is_suspended_whoever_has_grown_the_group() {
+    let mut grown = Case::of("a-old b-old c-old a-new", 4);
+    grown.group.suspended.clear();
+    assert_eq!(raised().next(grown.at(0)), Move::SuspendRebalancing);
+}
+
+#[test]
+fn nothing_is_given_back_below_a_raised_minimum() {
+    let mut case = Case::of("a-new b-new c-new a2-new", 4);
+    case.group.min = 4;
+    assert_eq!(raised().next(case.at(0)), Move::Restore { max: None, resume_rebalancing: true });
 }
 
 #[test]

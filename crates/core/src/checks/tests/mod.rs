@@ -190,7 +190,7 @@ fn nodes_of_any_kind_count_for_skew() {
         });
         node.findings().contains(&(Code::VersionSkew, Blocker))
     };
-    assert_eq!([31, 32, 34, 35].map(with_stray), [true, false, false, true]);
+    assert_eq!([31, 32, 34, 36].map(with_stray), [true, false, false, true]);
 }
 
 #[test]
