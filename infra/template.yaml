@@ -93,9 +93,10 @@ Globals:
     AutoPublishAlias: live
     PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
     VpcConfig: !If [HasVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
-    MemorySize: 256
-    # Must stay below the lock's quiet period of 360 s.
-    Timeout: 300
+    # Those that list nodes or pods have more of both: see docs/performance.md.
+    MemorySize: 128
+    # Every timeout must stay below the lock's quiet period of 360 s.
+    Timeout: 120
     LoggingConfig:
       LogGroup: !Ref FunctionLogs
     Environment:
@@ -192,6 +193,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/plan/
+      MemorySize: 1024
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
@@ -202,6 +205,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/gate/
+      MemorySize: 1024
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
@@ -222,6 +227,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/poll-update/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
@@ -252,6 +259,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/update-addon/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/changes/
@@ -262,6 +271,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/update-nodegroup/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/changes/
@@ -272,6 +283,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/check-health/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
@@ -282,6 +295,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/tidy-up/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/changes/
@@ -292,6 +307,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/report/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
@@ -312,6 +329,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/notify/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/

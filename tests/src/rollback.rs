@@ -198,8 +198,9 @@ async fn a_person_lifts_the_bar_even_with_nothing_to_upgrade() {
 
 #[tokio::test]
 async fn a_node_that_appears_during_a_rollback_holds_the_control_plane() {
-    let node =
-        json!({"kind": "Node", "metadata": {"name": "late"}, "status": {"nodeInfo": {"kubeletVersion": "v1.35.1"}}});
+    let status =
+        json!({"nodeInfo": {"kubeletVersion": "v1.35.1"}, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"kind": "Node", "metadata": {"name": "late"}, "status": status});
     let second = rehearse(&quick(json!({}))).await.record.seconds + 30;
     let document = quick(json!({"faults": [{"outsideApply": {"second": second, "manifest": node}}]}));
     let record = Stage::upgraded(&document).await.ask(rollback(json!({"waive": "rollback-insight"}))).await;

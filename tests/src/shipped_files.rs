@@ -90,8 +90,10 @@ fn the_published_schemas_are_those_of_the_types() {
 
 #[test]
 fn no_function_can_outlive_its_task_or_the_locks_quiet_period() {
-    let timeout = template()["Globals"]["Function"]["Timeout"].as_i64().unwrap();
-    assert!(timeout < QUIET_PERIOD.as_secs() && read("infra/template.yaml").matches("Timeout:").count() == 1);
+    let text = read("infra/template.yaml");
+    let timeouts = text.lines().filter_map(|line| line.trim().strip_prefix("Timeout: "));
+    let timeout = timeouts.map(|seconds| seconds.parse::<i64>().unwrap()).max().unwrap();
+    assert!(timeout < QUIET_PERIOD.as_secs());
     let mut brief = invocations().filter(|task| task.get("TimeoutSecondsPath").is_none());
     assert!(brief.all(|task| task["TimeoutSeconds"].as_i64().unwrap() > timeout));
 }
