@@ -249,6 +249,8 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       CodeUri: ../target/lambda/resolve-kube-proxy/
+      MemorySize: 512
+      Timeout: 300
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/

@@ -22,7 +22,7 @@ async fn an_ordinary_cluster_passes_with_nothing_to_be_told_but_its_stale_source
     .await
     .record;
     record.assert_outcome("Planned");
-    assert_eq!((record.codes(), record.seconds), (vec!["source-stale"], 0));
+    assert_eq!((record.codes(), record.seconds), (vec!["source-stale", "rollback-available"], 0));
 }
 
 #[tokio::test]

@@ -133,7 +133,7 @@ async fn whatever_cannot_go_back_blocks_before_any_write() {
         assert_eq!(record.writes, []);
     }
     let never_upgraded = rehearse(&quick(json!({"request": rollback(json!({}))}))).await.record;
-    assert!(never_upgraded.result["findings"].to_string().contains("did not reach 1.34 by an upgrade"));
+    assert!(never_upgraded.result["summary"].to_string().contains("did not reach 1.34 by an upgrade"));
 }
 
 #[tokio::test]

@@ -103,6 +103,10 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             && !facts.request.waives(it.code, &it.resource, facts.now)
     };
     plan.findings.retain(|finding| finding.resource != OTHERS && !is_outdated(finding));
+    if findings.iter().any(|it| it.code == Code::RollbackImpossible) {
+        // If the control plane cannot go, nobody should be told to take the rest back by hand.
+        plan.findings.retain(|it| it.code != Code::RollbackImpossible);
+    }
     plan.overrides_insights = findings.iter().any(|it| it.code == Code::RollbackInsight && it.is_blocker());
     plan.merge_findings(findings);
     let findings = std::mem::take(&mut plan.findings).into_iter();
