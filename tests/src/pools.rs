@@ -110,3 +110,17 @@ async fn a_workloads_unready_pod_is_restarted_before_its_ready_one() {
     let record = rehearse(&document).await.record;
     assert!(record.calls("kubernetes:create")[0].to_string().contains("api-b"));
 }
+
+#[tokio::test]
+async fn a_pool_can_be_named_while_it_has_no_nodes() {
+    let skipping = |document: &Value, name: &str| {
+        asking(document.clone(), json!({"dryRun": true, "nodegroups": {name: {"skip": true}}}))
+    };
+    let mut idle = document("karpenter-node-held");
+    idle["kubernetes"].as_array_mut().unwrap().truncate(2);
+    for (name, outcome) in [("default", "Planned"), ("fargate", "Planned"), ("defaults", "Invalid")] {
+        rehearse(&skipping(&idle, name)).await.record.assert_outcome(outcome);
+    }
+    idle["kubernetes"] = json!([]);
+    assert_eq!(rehearse(&skipping(&idle, "default")).await.record.codes()[0], "unknown-nodegroup");
+}

@@ -80,6 +80,7 @@ mod tests {
     #[test]
     fn the_code_outranks_the_status() {
         assert_eq!(class_of("Throttling", 400), Class::Transient);
+        assert_eq!(class_of("ScalingActivityInProgress", 400), Class::Transient);
         assert_eq!(class_of("ExpiredTokenException", 403), Class::Transient);
         assert_eq!(class_of("AccessDeniedException", 400), Class::AccessDenied);
         assert_eq!(class_of("HTTP 502", 502), Class::Transient);

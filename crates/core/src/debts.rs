@@ -35,6 +35,10 @@ impl Debts {
         !self.canaries.is_empty() || !self.change_sets.is_empty()
     }
 
+    pub fn restart_surges(&mut self, now: Timestamp) {
+        self.surges.values_mut().for_each(|surge| surge.restart(now));
+    }
+
     /// Forgets the stack's loans that are not, or no longer, in its template.
     pub fn reconcile(&mut self, stack: &Stack) {
         self.loans.retain(|loan| loan.stack != stack.id || loan.is_in(stack) != Ok(false));

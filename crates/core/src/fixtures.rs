@@ -13,6 +13,7 @@ use crate::{
     names::{Location, SubnetId},
     offers::ClusterVersion,
     plan::Plan,
+    pods::{Phase, WorkloadPod},
     request::{self, Request},
     run::{Run, Stage},
     version::Minor,
@@ -127,6 +128,20 @@ pub(crate) fn kube_proxy(tag: &str, pods: &[(&str, PodState)]) -> Workload {
         desired: pods.len(),
         max_unavailable: 1,
         pods: pods.iter().enumerate().map(pod).collect(),
+    }
+}
+
+pub(crate) fn pod(app: &str, node: &str) -> WorkloadPod {
+    WorkloadPod {
+        namespace: "shop".into(),
+        name: format!("{app}-5d4f-x"),
+        node: node.into(),
+        labels: [("app".into(), app.into()), ("pod-template-hash".into(), "5d4f".into())].into(),
+        controller: Some(("ReplicaSet".into(), format!("{app}-5d4f"))),
+        phase: Phase::Ready,
+        address: None,
+        images: Vec::new(),
+        weaknesses: [].into(),
     }
 }
 

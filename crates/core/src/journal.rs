@@ -10,7 +10,7 @@ use crate::{
     debts::{Debts, FAILURE_MEMORY, FailedImage},
     finding::Finding,
     names::{AmiId, ExecutionArn, IdempotencyToken, Release, UpdateId},
-    pace,
+    pace::{self, later},
     plan::{Direction, Plan, Slot},
     pools::Renewal,
     rollout::Watch,
@@ -221,10 +221,6 @@ impl Entry {
     }
 }
 
-fn later(now: Timestamp, duration: SignedDuration) -> Timestamp {
-    now.checked_add(duration).unwrap_or(Timestamp::MAX)
-}
-
 impl Journal {
     pub fn entries(&self) -> &[Entry] {
         &self.entries
@@ -271,11 +267,6 @@ impl Journal {
             Direction::Back => Some(plan.target.next()),
             Direction::Up => self.rolled_back.filter(|version| plan.target < *version),
         };
-    }
-
-    /// Notes that a person has asked for an upgrade of a control plane at `version`, and so means to stay there.
-    pub fn accept(&mut self, version: Minor) {
-        self.rolled_back.take_if(|barred| *barred <= version);
     }
 
     /// Remembers that nodes of this image did not join, so that later runs pass over it.

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::change::Change;
 
-/// How long EKS may keep answering "busy". It patches control planes by itself, unseen, and that has taken an hour.
+/// How long EKS may keep answering "busy". It patches control planes by itself, unseen, and users have reported an hour.
 pub(crate) const BUSY_MAX: SignedDuration = SignedDuration::from_hours(2);
 pub(crate) const BUSY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
@@ -49,7 +49,7 @@ pub(crate) fn limit(change: &Change) -> SignedDuration {
     match change {
         // EKS first takes Auto Mode's nodes back, and gives that twelve hours.
         Change::ControlPlane { from, to } if to < from => SignedDuration::from_hours(15),
-        // Ten minutes is usual, and 47 has been seen.
+        // Ten minutes is usual, and 47 has been reported.
         Change::ControlPlane { .. } => SignedDuration::from_hours(3),
         Change::Addon(_) => SignedDuration::from_hours(1),
         // A rollout that stalls fails long before this; only one that keeps advancing gets here.
@@ -70,6 +70,10 @@ pub(crate) fn poll_interval(change: &Change, began: Timestamp, now: Timestamp) -
     let remaining = expected(change) - now.duration_since(began);
     let interval = if remaining.is_positive() { remaining / 2 } else { remaining.abs() / 10 };
     interval.clamp(POLL_MIN, POLL_MAX)
+}
+
+pub(crate) fn later(now: Timestamp, duration: SignedDuration) -> Timestamp {
+    now.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
 #[cfg(test)]

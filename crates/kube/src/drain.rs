@@ -8,9 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use stepup_core::{
     error::{Class, Result},
-    live::Mark,
     names::NodeName,
     pods::WorkloadPod,
+    surge::Claim,
 };
 
 use crate::{
@@ -18,26 +18,17 @@ use crate::{
     nodes::{CORDONED, GUARDED, NO_SCALE_DOWN, NODES},
 };
 
-/// The pods on a node that a drain removes.
-#[derive(Debug, Default)]
-pub struct Tenants {
-    pub staying: Vec<WorkloadPod>,
-    /// In their grace period.
-    pub leaving: Vec<WorkloadPod>,
-}
-
 impl Kube {
     pub async fn cordon(&self, node: &NodeName) -> Result<()> {
         self.patch_node(node, json!({"spec": {"unschedulable": true}})).await
     }
 
-    /// Cordons the node or guards it from Cluster Autoscaler, and notes on it that a run has.
-    pub async fn mark(&self, node: &NodeName, mark: Mark) -> Result<()> {
-        self.patch_node(node, marking(mark, Some(true))).await
+    pub async fn claim(&self, node: &NodeName, claim: Claim) -> Result<()> {
+        self.patch_node(node, patch_for(claim, Some(true))).await
     }
 
-    pub async fn unmark(&self, node: &NodeName, mark: Mark) -> Result<()> {
-        self.patch_node(node, marking(mark, None)).await
+    pub async fn unclaim(&self, node: &NodeName, claim: Claim) -> Result<()> {
+        self.patch_node(node, patch_for(claim, None)).await
     }
 
     async fn patch_node(&self, node: &NodeName, patch: Value) -> Result<()> {
@@ -62,10 +53,10 @@ impl Kube {
 }
 
 /// In a merge patch, `null` removes a member.
-fn marking(mark: Mark, value: Option<bool>) -> Value {
+fn patch_for(claim: Claim, value: Option<bool>) -> Value {
     let text = value.map(|value| value.to_string());
-    match mark {
-        Mark::Cordoned => json!({"metadata": {"annotations": {CORDONED: text}}, "spec": {"unschedulable": value}}),
-        _ => json!({"metadata": {"annotations": {GUARDED: text, NO_SCALE_DOWN: text}}}),
+    match claim {
+        Claim::Cordon => json!({"metadata": {"annotations": {CORDONED: text}}, "spec": {"unschedulable": value}}),
+        Claim::Guard => json!({"metadata": {"annotations": {GUARDED: text, NO_SCALE_DOWN: text}}}),
     }
 }

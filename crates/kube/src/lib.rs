@@ -19,7 +19,7 @@ use stepup_core::{
     live::{Endpoint, Exposure},
 };
 
-pub use self::{client::Kube, drain::Tenants, probe::sample_version, settings::Write};
+pub use self::{client::Kube, probe::sample_version, settings::Write};
 
 fn certificates(endpoint: &Endpoint) -> Result<Vec<CertificateDer<'static>>> {
     // While the CA rotates there are several.

@@ -8,9 +8,10 @@ use stepup_core::{
     live::Tags,
     names::NodeName,
     pods::{Phase, Weakness, WorkloadPod},
+    surge::Tenants,
 };
 
-use crate::{Kube, Tenants};
+use crate::Kube;
 
 const PODS: &str = "/api/v1/pods";
 

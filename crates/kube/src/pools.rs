@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::ListParams;
-use serde::Deserialize;
+use kube::{api::ListParams, core::Request};
+use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     error::Result,
     pools::{Alias, DriftBudget, ImageSource, NodePool},
 };
 
 use crate::Kube;
+
+const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 
 #[derive(Deserialize)]
 struct Object<Spec> {
@@ -71,9 +73,12 @@ struct Term {
 }
 
 impl Kube {
+    /// None where neither Karpenter nor Auto Mode has brought that kind.
     pub async fn node_pools(&self) -> Result<Vec<NodePool>> {
-        let pools: Vec<Object<PoolSpec>> =
-            self.list("/apis/karpenter.sh/v1/nodepools", ListParams::default(), |it| Ok(Some(it))).await?;
+        if self.find::<IgnoredAny>(Request::new(NODE_POOLS).list(&ListParams::default().limit(1))).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        let pools: Vec<Object<PoolSpec>> = self.list(NODE_POOLS, ListParams::default(), |it| Ok(Some(it))).await?;
         let class_of = |pool: &Object<PoolSpec>| {
             Some(&pool.spec.template.spec.node_class_ref)
                 .filter(|it| it.kind == "EC2NodeClass")

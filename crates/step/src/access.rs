@@ -6,7 +6,7 @@ use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    agreement::Round,
+    agreement::{self, Round},
     change::Resource,
     control::{Controls, policy_parameter},
     error::{Class, Result},
@@ -76,6 +76,15 @@ impl Access {
 
     pub async fn cluster(&self) -> Result<Cluster> {
         self.eks.cluster().await?.ok_or_else(|| Class::Refused.error("the cluster no longer exists"))
+    }
+
+    /// Reads the cluster, and stops the run if someone is taking the control plane away from `planned`, or has.
+    pub(crate) async fn heed_control_plane(&self, run: &mut Run, planned: Minor) -> Result<Cluster> {
+        // Updates first: one that ends between the two reads then shows in at least one of them.
+        let running = self.running_updates(&Resource::ControlPlane).await?;
+        let cluster = self.cluster().await?;
+        agreement::heed_control_plane(run, planned, cluster.version, &running);
+        Ok(cluster)
     }
 
     /// The stricter of the request's and the cluster's policy's. `Err` within is what is wrong with the policy.

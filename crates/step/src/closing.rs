@@ -3,8 +3,6 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use stepup_core::{
-    agreement,
-    change::Resource,
     error::{Error, Result},
     journal::Journal,
     live::Snapshot,
@@ -60,11 +58,8 @@ impl Seen {
         };
         // Someone may have sent the control plane elsewhere since the last change began.
         let may_succeed = run.ending.is_none() && !plan.legs.is_empty();
-        let running = if may_succeed { reader.running_updates(&Resource::ControlPlane).await? } else { Vec::new() };
-        let cluster = reader.cluster().await?;
-        if may_succeed {
-            agreement::heed_control_plane(run, plan.target, cluster.version, &running);
-        }
+        let cluster =
+            if may_succeed { reader.heed_control_plane(run, plan.target).await? } else { reader.cluster().await? };
         self.control_plane = Some(cluster.version);
         self.live = Some(reader.snapshot(cluster).await?);
         Ok(())

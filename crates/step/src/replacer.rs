@@ -9,7 +9,7 @@ use stepup_core::{
     names::{InstanceId, NodeName},
     pods::WorkloadPod,
     scaling::ScalingGroup,
-    surge::{Move, Sight, Surge},
+    surge::{Drain, Move, Sight, Surge},
     text::counted,
 };
 use stepup_kube::Kube;
@@ -38,12 +38,12 @@ pub enum Stride {
 impl Replacer<'_> {
     /// With nothing `outdated`, gives back what the journal says was borrowed.
     pub async fn advance(&mut self, outdated: &BTreeSet<InstanceId>) -> Result<Stride> {
-        let (kube, scaling, name) =
-            (self.operator.kube().await?, self.operator.account.auto_scaling(), &self.group.name);
-        let sight = Sight { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
+        let name = &self.group.name;
         if outdated.is_empty() && !self.ledger.journal.debts.surges.contains_key(name) {
             return Ok(Stride::Done);
         }
+        let (kube, scaling) = (self.operator.kube().await?, self.operator.account.auto_scaling());
+        let sight = Sight { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
         let step = self.surge(sight).next(sight);
         if step != Move::Wait {
             self.records.save_before_change(self.ledger).await?;
@@ -58,8 +58,8 @@ impl Replacer<'_> {
                 Some(format!("Grew nodegroup/{name} to {}.", counted(desired, "node")))
             }
             Move::Lower { desired } => scaling.resize(name, Some(desired), None).await.map(|()| None)?,
-            Move::Mark(mark, nodes) => mark_all(&nodes, async |node| kube.mark(node, mark).await).await?,
-            Move::Unmark(mark, nodes) => mark_all(&nodes, async |node| kube.unmark(node, mark).await).await?,
+            Move::Claim(claim, nodes) => patch_all(&nodes, async |node| kube.claim(node, claim).await).await?,
+            Move::Unclaim(claim, nodes) => patch_all(&nodes, async |node| kube.unclaim(node, claim).await).await?,
             Move::Restore { max, resume_rebalancing } => {
                 if max.is_some() {
                     scaling.resize(name, None, max).await?;
@@ -84,27 +84,27 @@ impl Replacer<'_> {
         victims: Vec<(InstanceId, Option<NodeName>)>,
         sight: Sight<'_>,
     ) -> Result<Stride> {
-        let (is_late, mut left, mut gone) = (self.surge(sight).is_late(sight.now), Vec::new(), Vec::new());
-        for (instance, node) in victims {
-            let mut tenants = if let Some(node) = &node { kube.tenants(node).await? } else { Default::default() };
-            // Only a kubelet that answers can say that a pod has gone.
-            if sight.nodes.iter().any(|it| Some(&it.name) == node.as_ref() && !it.answers()) {
-                tenants.leaving.clear();
+        let (clock, mut left, mut gone) = (self.surge(sight).clock(sight.now), Vec::new(), Vec::new());
+        for (instance, name) in victims {
+            let step = match sight.nodes.iter().find(|node| Some(&node.name) == name.as_ref()) {
+                Some(node) => kube.tenants(&node.name).await?.next(node, self.eviction, clock),
+                None => Drain::Terminate,
+            };
+            match step {
+                Drain::Terminate => {
+                    self.terminate(&instance, sight).await?;
+                    gone.push(name.map_or_else(|| instance.to_string(), |name| name.to_string()));
+                }
+                Drain::Evict(pods) => {
+                    for pod in &pods {
+                        kube.evict(pod).await?;
+                    }
+                }
+                Drain::GiveUp(pods) => left.extend(pods),
             }
-            if (tenants.staying.is_empty() && tenants.leaving.is_empty())
-                || (is_late && self.eviction == Eviction::Forced)
-            {
-                self.terminate(&instance, sight).await?;
-                gone.push(node.map_or_else(|| instance.to_string(), |node| node.to_string()));
-                continue;
-            }
-            for pod in tenants.staying.iter().filter(|_| !is_late) {
-                kube.evict(pod).await?;
-            }
-            left.extend(tenants.staying.into_iter().chain(tenants.leaving));
         }
         let note = (!gone.is_empty()).then(|| format!("Drained and terminated {}.", gone.join(", ")));
-        Ok(if is_late && !left.is_empty() { Stride::Undrained(left) } else { Stride::Pending(note) })
+        Ok(if left.is_empty() { Stride::Pending(note) } else { Stride::Undrained(left) })
     }
 
     async fn terminate(&mut self, instance: &InstanceId, sight: Sight<'_>) -> Result<()> {
@@ -116,7 +116,7 @@ impl Replacer<'_> {
     }
 }
 
-async fn mark_all(nodes: &[NodeName], patch: impl AsyncFn(&NodeName) -> Result<()>) -> Result<Option<String>> {
+async fn patch_all(nodes: &[NodeName], patch: impl AsyncFn(&NodeName) -> Result<()>) -> Result<Option<String>> {
     for node in nodes {
         patch(node).await?;
     }

@@ -22,6 +22,7 @@ use stepup_core::{
     live::{Snapshot, Status, Update, UpdateStatus},
     offers::{ClusterVersion, Offers},
     plan::{self, Direction, Inputs, Part, Plan, Route},
+    pools::NodePool,
     request::{NodeRolls, Request},
     result::Outcome,
     rollback::LastHop,
@@ -43,6 +44,8 @@ pub struct Survey<'a> {
     pub versions: Vec<ClusterVersion>,
     pub controls: Controls,
     cluster_updates: Vec<Update>,
+    /// Read only if the request may name one that has no nodes.
+    node_pools: Vec<NodePool>,
 }
 
 /// A plan that is still to be checked, with what it was chosen from.
@@ -77,12 +80,17 @@ impl<'a> Survey<'a> {
                 group.learn_template(&Ec2::new(&reader.account).template_versions(&launch.id).await?);
             }
         }
-        Ok(Ok(Self { reader, request, now, snapshot, versions, controls, cluster_updates }))
+        let node_pools = match plan::may_name_empty_pool(request, &snapshot) {
+            true => reader.kube_of(&snapshot.cluster).await?.node_pools().await?,
+            false => Vec::new(),
+        };
+        Ok(Ok(Self { reader, request, now, snapshot, versions, controls, cluster_updates, node_pools }))
     }
 
     /// The way that the request and the policy allow. `first_seen` is where the run first found the control plane.
     pub fn route(&self, first_seen: Minor) -> Result<(Route, Option<Finding>), Ending> {
-        let route = Route::choose(self.request, &self.snapshot, &self.versions, (first_seen, self.last_hop()))?;
+        let cluster = (&self.snapshot, self.node_pools.as_slice());
+        let route = Route::choose(self.request, cluster, &self.versions, (first_seen, self.last_hop()))?;
         Ok(self.controls.cap(route, self.request.target))
     }
 

@@ -8,7 +8,7 @@ use stepup_core::{
     finding::{Code, Finding},
     follow,
     journal::Journal,
-    plan::{Direction, Plan, Route},
+    plan::{Plan, Route},
     request::{self, Mode, Request},
     result::Outcome,
     rollback,
@@ -86,19 +86,14 @@ impl Planning<'_> {
             run.stage = Stage::Sweeping;
             return Ok(run.then(Next::Report));
         }
-        let (route, bar) = match request.is_unattended(&run.root.execution) && request.direction == Direction::Up {
-            true => rollback::bar(route, request.target, &ledger.journal, survey.last_hop()),
-            false => (route, None),
-        };
+        let (route, bar) = rollback::bar(route, request, &run.root.execution, &ledger.journal, survey.last_hop());
         if bar.as_ref().is_some_and(Finding::is_blocker) {
             return Ok(run.end(Outcome::Blocked, bar));
         }
         let under_way = survey.updates_under_way(&ledger.journal).await?;
         if request.mode == Mode::Upgrade {
-            if request.direction == Direction::Up && !request.is_unattended(&run.root.execution) {
-                ledger.journal.accept(from);
-            }
-            ledger.journal.debts.surges.values_mut().for_each(|surge| surge.restart(*now));
+            rollback::lift_bar(&mut ledger.journal, request, &run.root.execution, from);
+            ledger.journal.debts.restart_surges(*now);
             follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
             records.save(&mut ledger).await?;
             let adopted = ledger.journal.of(&run.root.execution).find(|entry| entry.is_under_way()).cloned();

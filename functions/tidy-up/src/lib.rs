@@ -114,7 +114,7 @@ async fn wind_down(
     now: Timestamp,
 ) -> Result<State> {
     if run.tidying_since.is_none() {
-        ledger.journal.debts.surges.values_mut().for_each(|surge| surge.restart(now));
+        ledger.journal.debts.restart_surges(now);
     }
     for name in Vec::from_iter(ledger.journal.debts.surges.keys().cloned()) {
         let Some(group) = &operator.account.auto_scaling().group(&name).await? else {

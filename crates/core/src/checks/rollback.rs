@@ -41,7 +41,7 @@ fn is_next(ahead: Ahead<'_>) -> bool {
 /// Whether the control plane's turn would come after its seven days, given the windows and what goes first.
 pub(super) fn too_late(plan: &Plan, ahead: Ahead<'_>, Facts { last_hop, now, .. }: Facts<'_>) -> Option<Finding> {
     let hop = last_hop.filter(|hop| ahead.target < ahead.from && hop.is_open(now))?;
-    let first = ahead.changes().take_while(|change| !matches!(change, Change::ControlPlane { .. }));
+    let first = ahead.until_hop();
     let at_once = i32::try_from(plan.max_concurrent_groups).ok()?.max(1);
     let mut turn = now.checked_add(first.clone().map(pace::expected_in_all).max().unwrap_or_default()).ok()?;
     for change in first {
@@ -85,16 +85,7 @@ fn obstacle(
 
 /// EKS enforces these. Those about skew and add-ons are in error until the run has done its first legs.
 fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Iterator<Item = Finding> {
-    let (before, after): (Vec<_>, Vec<_>) = (
-        ahead.changes().take_while(|it| it.resource() != Resource::ControlPlane).map(Change::resource).collect(),
-        ahead
-            .changes()
-            .skip_while(|it| it.resource() != Resource::ControlPlane)
-            .skip(1)
-            .map(Change::resource)
-            .collect(),
-    );
-    let add_ons_go_first = after.iter().all(|resource| before.contains(resource));
+    let add_ons_go_first = ahead.after_hop().all(|late| ahead.until_hop().any(|it| it.resource() == late.resource()));
     inspection.insights.iter().map(move |insight| {
         let name = insight.name.to_lowercase();
         let is_cured =

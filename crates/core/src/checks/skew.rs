@@ -53,9 +53,8 @@ fn kubelets(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> 
     let mut alike: BTreeMap<(String, Option<Resource>, Minor), Vec<String>> = BTreeMap::new();
     for node in snapshot.lasting_nodes() {
         let hold = inspection.census.holds.get(&node.name);
-        let mover = node.group.clone().map(Resource::Nodegroup).or_else(|| node.pool.clone().map(Resource::Pool));
         let name = hold.map_or_else(|| node.name_and_kind(), |why| format!("{} ({why})", node.name));
-        alike.entry((node.owner(), mover.filter(|_| hold.is_none()), node.kubelet)).or_default().push(name);
+        alike.entry((node.owner(), node.resource().filter(|_| hold.is_none()), node.kubelet)).or_default().push(name);
     }
     for group in snapshot.groups.iter().filter(|group| group.desired_size == 0 && !group.ami_type.is_custom()) {
         let resource = Resource::Nodegroup(group.name.clone());

@@ -9,6 +9,7 @@ use super::Signal;
 use crate::{
     change::Change,
     names::PlanHash,
+    pace,
     plan::Plan,
     run::{Root, Run},
     text::fingerprint,
@@ -96,7 +97,7 @@ pub(super) fn lacking(run: &Run, plan: &Plan, now: Timestamp) -> Option<Ask> {
     let through = next_hop.filter(|_| rule.when == Frequency::EveryHop).unwrap_or(plan.target);
     let hash = plan.hash();
     let is_granted = run.approvals.iter().any(|approval| approval.plan == hash && approval.through >= through);
-    let expires = now.checked_add(rule.timeout).unwrap_or(Timestamp::MAX);
+    let expires = pace::later(now, rule.timeout);
     (!is_granted).then_some(Ask { plan: hash, through, expires })
 }
 

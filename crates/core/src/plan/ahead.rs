@@ -68,6 +68,15 @@ impl<'a> Ahead<'a> {
         self.legs.iter().filter(move |leg| leg.version < version).flat_map(|leg| &leg.changes)
     }
 
+    /// The changes that are made before the control plane next moves.
+    pub(crate) fn until_hop(self) -> impl Iterator<Item = &'a Change> + Clone {
+        self.changes().take_while(|change| change.resource() != Resource::ControlPlane)
+    }
+
+    pub(crate) fn after_hop(self) -> impl Iterator<Item = &'a Change> {
+        self.changes().skip(self.until_hop().count() + 1)
+    }
+
     pub(crate) fn touches(self, resource: &Resource) -> bool {
         self.changes().any(|change| change.resource() == *resource)
     }

@@ -23,7 +23,7 @@ pub use self::{
     addons::reconfirm as reconfirm_addon,
     ahead::Ahead,
     ownership::{Ownership, Part, Stacks, Way},
-    route::{Route, unknown_cluster},
+    route::{Route, may_name_empty_pool, unknown_cluster},
     vetting::Vetting,
 };
 use crate::{

@@ -9,6 +9,7 @@ use crate::{
     names::{AddonName, ClusterArn, GroupName},
     offers::ClusterVersion,
     plan::Direction,
+    pools::{NodePool, Pool},
     request::{Request, Target, VersionChoice},
     result::Outcome,
     rollback::LastHop,
@@ -25,10 +26,10 @@ pub struct Route {
 
 impl Route {
     /// Holds the request against the cluster. `first_seen` is the control plane's version before the run
-    /// followed the updates that were under way.
+    /// followed the updates that were under way. `node_pools` has those that no node shows.
     pub fn choose(
         request: &Request,
-        snapshot: &Snapshot,
+        (snapshot, node_pools): (&Snapshot, &[NodePool]),
         offered: &[ClusterVersion],
         (first_seen, last_hop): (Minor, Option<LastHop>),
     ) -> Result<Self, Ending> {
@@ -40,7 +41,7 @@ impl Route {
             (target, Direction::Back) => target.resolve(from, from, offered).and_then(|target| way_back(from, target)),
             (target, Direction::Up) => target.resolve(from, if is_mid_hop { from } else { from.next() }, offered),
         };
-        let mut mistakes = unknown_names(request, snapshot);
+        let mut mistakes = unknown_names(request, snapshot, node_pools);
         match target {
             Ok(target) if mistakes.is_empty() && (target >= from || request.direction == Direction::Back) => {
                 Ok(Self { from, target })
@@ -103,13 +104,26 @@ pub fn unknown_cluster(ClusterArn { name, location }: &ClusterArn, neighbours: O
     Code::UnknownCluster.blocker("request.cluster", message, remedy)
 }
 
-fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
+/// Whether the request names a group that could only be a NodePool without nodes.
+pub fn may_name_empty_pool(request: &Request, snapshot: &Snapshot) -> bool {
+    let known = group_names(snapshot);
+    request.nodegroups.named.keys().any(|name| !known.contains(name))
+}
+
+/// Fargate's nodes come and go with its pods, so its name is always good.
+fn group_names(snapshot: &Snapshot) -> BTreeSet<GroupName> {
+    let pools = snapshot.nodes.iter().filter_map(|node| node.pool.as_ref()).chain([&Pool::Fargate]).map(Pool::name);
+    snapshot.groups.iter().map(|group| group.name.clone()).chain(pools).collect()
+}
+
+fn unknown_names(request: &Request, snapshot: &Snapshot, node_pools: &[NodePool]) -> Vec<Finding> {
     let unknown = |code: Code, key: &str, noun: &str, name: &str, known: &[&str]| {
         let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
         (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(name, known)))
     };
-    let pools: BTreeSet<_> = snapshot.nodes.iter().filter_map(|node| Some(node.pool.as_ref()?.name())).collect();
-    let groups: Vec<_> = snapshot.groups.iter().map(|group| &group.name).chain(&pools).map(GroupName::as_str).collect();
+    let mut groups = group_names(snapshot);
+    groups.extend(node_pools.iter().map(|pool| pool.name.clone()));
+    let groups: Vec<_> = groups.iter().map(GroupName::as_str).collect();
     let self_managed = SystemWorkload::ALL.into_iter().filter_map(|id| Some(snapshot.self_managed(id)?.id.addon()));
     let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
     let addons: Vec<_> = addons.iter().map(AddonName::as_str).collect();

@@ -113,7 +113,7 @@ pub enum ImageChoice {
 
 impl Request {
     /// Whether a schedule, an event or another workflow started the run, as far as can be told.
-    pub fn is_unattended(&self, execution: &ExecutionArn) -> bool {
+    pub(crate) fn is_unattended(&self, execution: &ExecutionArn) -> bool {
         self.has_parent || execution.is_triggered()
     }
 

@@ -2,6 +2,8 @@
 
 mod addons;
 mod planner;
+#[cfg(test)]
+mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,6 +14,7 @@ use crate::{
     journal::{Entry, Journal},
     live::{Update, UpdateStatus},
     names::ExecutionArn,
+    pace,
     plan::{Ahead, Direction, Route},
     request::{Request, Target},
     version::Minor,
@@ -44,7 +47,7 @@ impl LastHop {
 
     /// EKS counts from the hop's end, which it does not publish, so this is a little early.
     pub(crate) fn deadline(self) -> Timestamp {
-        self.began.checked_add(WINDOW).unwrap_or(Timestamp::MAX)
+        pace::later(self.began, WINDOW)
     }
 
     pub(crate) fn is_open(self, now: Timestamp) -> bool {
@@ -105,12 +108,19 @@ pub fn unasked(request: &Request, execution: &ExecutionArn) -> Option<Finding> {
 }
 
 /// Keeps a run that no person started from repeating a hop that was rolled back, even in part.
-pub fn bar(route: Route, asked: Target, journal: &Journal, last: Option<LastHop>) -> (Route, Option<Finding>) {
+pub fn bar(
+    route: Route,
+    request: &Request,
+    execution: &ExecutionArn,
+    journal: &Journal,
+    last: Option<LastHop>,
+) -> (Route, Option<Finding>) {
     let by_anyone = last.filter(|hop| hop.direction == Direction::Back).map(|hop| hop.to.next());
-    let Some(barred) = by_anyone.or(journal.rolled_back).filter(|barred| route.target >= *barred) else {
+    let applies = |barred: &Minor| request.is_unattended(execution) && route.target >= *barred;
+    let Some(barred) = by_anyone.or(journal.rolled_back).filter(applies) else {
         return (route, None);
     };
-    let is_avoidable = route.from < barred && !matches!(asked, Target::Exact(_));
+    let is_avoidable = route.from < barred && !matches!(request.target, Target::Exact(_));
     let report = if is_avoidable { Code::info } else { Code::blocker };
     let message = format!("The hop to {barred} was rolled back, so only a person may make it again.");
     let remedy = format!(
@@ -118,6 +128,13 @@ pub fn bar(route: Route, asked: Target, journal: &Journal, last: Option<LastHop>
     );
     let route = if is_avoidable { Route { target: barred.previous(), ..route } } else { route };
     (route, Some(report(Code::HopRolledBack, Resource::ControlPlane, message, remedy)))
+}
+
+/// A person who asks for an upgrade of a control plane at `version` means it to stay there.
+pub fn lift_bar(journal: &mut Journal, request: &Request, execution: &ExecutionArn, version: Minor) {
+    if request.direction == Direction::Up && !request.is_unattended(execution) {
+        journal.rolled_back.take_if(|barred| *barred <= version);
+    }
 }
 
 fn impossible(resource: impl std::fmt::Display, message: String, remedy: impl std::fmt::Display) -> Finding {

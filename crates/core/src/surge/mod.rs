@@ -4,6 +4,7 @@
 //! group launches its successors. The last batch takes the extra capacity with it, where that leaves the zones even.
 //! With nothing left to replace, the same steps wind a roll down from wherever it stopped.
 
+mod drain;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use self::drain::{Clock, Drain, Tenants};
 use crate::{
     finding::{Code, Finding},
     live::{Mark, Node, NodeState},
@@ -26,7 +28,7 @@ pub const REBALANCING: &str = "AZRebalance";
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 /// Auto Scaling shows a change only eventually, and lowering a size on an old view of it would cost a node.
 pub const LAG: SignedDuration = SignedDuration::from_mins(2);
-const MARKS_PER_STEP: usize = 50;
+const CLAIMS_PER_STEP: usize = 50;
 
 /// What a roll has borrowed from a group, and how far it has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,8 +72,8 @@ pub enum Move {
     Lower {
         desired: usize,
     },
-    Mark(Mark, Vec<NodeName>),
-    Unmark(Mark, Vec<NodeName>),
+    Claim(Claim, Vec<NodeName>),
+    Unclaim(Claim, Vec<NodeName>),
     /// Evict the pods of these instances, and terminate each that has none.
     Drain(Vec<(InstanceId, Option<NodeName>)>),
     Wait,
@@ -82,6 +84,14 @@ pub enum Move {
         max: Option<usize>,
         resume_rebalancing: bool,
     },
+}
+
+/// What a roll does to a node for a while, with a note on the node that a run has done it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Cordon,
+    /// Keeps Cluster Autoscaler from removing it.
+    Guard,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +118,7 @@ fn is_ready((_, node): &Seat<'_>) -> bool {
 
 fn nodes_where(seats: &[Seat<'_>], test: impl Fn(&Member, &Node) -> bool) -> Option<Vec<NodeName>> {
     let found = seats.iter().filter_map(|(member, node)| node.filter(|node| test(member, node)));
-    Some(found.take(MARKS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
+    Some(found.take(CLAIMS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
 }
 
 fn zone_sizes<'a>(members: impl Iterator<Item = &'a Member>) -> BTreeMap<&'a str, usize> {
@@ -164,7 +174,11 @@ impl Surge {
         Code::LeftBehind.warning(format!("nodegroup/{group}"), message, remedy)
     }
 
-    pub fn is_late(&self, now: Timestamp) -> bool {
+    pub fn clock(&self, now: Timestamp) -> Clock {
+        if self.is_late(now) { Clock::Late } else { Clock::InTime }
+    }
+
+    fn is_late(&self, now: Timestamp) -> bool {
         now.duration_since(self.since) >= PATIENCE
     }
 
@@ -190,14 +204,14 @@ impl Surge {
 
         let is_spared = |it: &Member, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
         if let Some(spared) = nodes_where(&seats, is_spared) {
-            return Move::Unmark(Mark::Cordoned, spared);
+            return Move::Unclaim(Claim::Cordon, spared);
         }
         if !old.is_empty() && !group.suspended.contains(REBALANCING) {
             return Move::SuspendRebalancing;
         }
         // Cluster Autoscaler would take the spare nodes for waste.
         if let Some(open) = nodes_where(&seats, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
-            return Move::Mark(Mark::Guarded, open);
+            return Move::Claim(Claim::Guard, open);
         }
         if self.draining.is_empty() {
             match self.next_batch(group, &old, &new, now) {
@@ -206,7 +220,7 @@ impl Surge {
             }
         }
         match nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
-            Some(open) => Move::Mark(Mark::Cordoned, open),
+            Some(open) => Move::Claim(Claim::Cordon, open),
             None => Move::Drain(
                 self.draining.iter().map(|id| (id.clone(), nodes.get(id).map(|it| it.name.clone()))).collect(),
             ),
@@ -271,7 +285,7 @@ impl Surge {
         let max =
             Some(self.max).filter(|max| group.max > *max && group.max == self.raised_max && group.desired <= *max);
         Err(match nodes_where(seats, |_, node| node.has(Mark::Guarded)) {
-            Some(guarded) => Move::Unmark(Mark::Guarded, guarded),
+            Some(guarded) => Move::Unclaim(Claim::Guard, guarded),
             None => Move::Restore { max, resume_rebalancing: self.was_rebalancing },
         })
     }

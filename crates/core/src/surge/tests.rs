@@ -1,5 +1,6 @@
 use super::*;
 use crate::{
+    change::Eviction,
     fixtures::{self, at},
     live::Market,
 };
@@ -65,7 +66,7 @@ fn nothing_is_drained_until_the_new_node_is_ready() {
     assert_eq!(surge.next(grown.at(899)), Move::Wait);
     assert_eq!(surge.next(grown.at(900)), Move::NotJoining(vec!["b-new".into()]));
     grown.nodes[3].state = NodeState::Ready;
-    assert_eq!(surge.next(grown.at(920)), Move::Mark(Mark::Cordoned, vec!["b-old".into()]));
+    assert_eq!(surge.next(grown.at(920)), Move::Claim(Claim::Cordon, vec!["b-old".into()]));
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn the_extra_capacity_leaves_from_the_fullest_zone() {
     }
     assert_eq!(
         raised().next(Case::of("a-new b-new b2-new c-new", 4).at(0)),
-        Move::Mark(Mark::Cordoned, vec!["b2-new".into()])
+        Move::Claim(Claim::Cordon, vec!["b2-new".into()])
     );
 }
 
@@ -115,4 +116,19 @@ fn a_maximum_that_someone_else_has_changed_stays_theirs() {
             Move::Restore { max, resume_rebalancing: true }
         );
     }
+}
+
+#[test]
+fn a_pod_is_waited_for_only_while_its_kubelet_answers_and_outlasted_only_by_force() {
+    let next = |staying, leaving, state, eviction, clock| {
+        let node = Node { state, ..fixtures::snapshot(34).nodes.remove(0) };
+        let [staying, leaving] = [staying, leaving].map(|count| vec![fixtures::pod("web", "node-0"); count]);
+        Tenants { staying, leaving }.next(&node, eviction, clock)
+    };
+    let (ready, dead, careful) = (NodeState::Ready, NodeState::NotReady, Eviction::WithinBudgets);
+    assert!(matches!(next(0, 1, ready, careful, Clock::InTime), Drain::Evict(pods) if pods.is_empty()));
+    assert!(matches!(next(0, 1, dead, careful, Clock::InTime), Drain::Terminate));
+    assert!(matches!(next(1, 1, dead, Eviction::Forced, Clock::InTime), Drain::Evict(pods) if pods.len() == 1));
+    assert!(matches!(next(1, 1, ready, careful, Clock::Late), Drain::GiveUp(pods) if pods.len() == 2));
+    assert!(matches!(next(1, 1, ready, Eviction::Forced, Clock::Late), Drain::Terminate));
 }

@@ -4,8 +4,7 @@ mod in_stack;
 
 use jiff::Timestamp;
 use stepup_core::{
-    agreement,
-    change::{Change, Resource},
+    change::Change,
     control,
     error::{Class, Result},
     finding::Finding,
@@ -44,10 +43,8 @@ impl Work {
             return Ok(());
         }
         if self.run.stage != Stage::ControlPlane {
-            // Updates first: one that ends between the two reads then shows in at least one of them.
-            let running = access.running_updates(&Resource::ControlPlane).await?;
-            let (planned, live) = (self.version()?, access.cluster().await?.version);
-            agreement::heed_control_plane(&mut self.run, planned, live, &running);
+            let planned = self.version()?;
+            access.heed_control_plane(&mut self.run, planned).await?;
         }
         self.heed_alarms(access).await
     }

@@ -97,7 +97,7 @@ fn the_control_plane_needs_five_addresses_in_two_zones() {
 #[test]
 fn a_roll_needs_addresses_for_its_extra_nodes_and_for_the_pods_that_move() {
     let with_pods = |pods, address: &str| {
-        let pod = WorkloadPod { address: address.parse().ok(), ..kubernetes::pod("web", "node-0") };
+        let pod = WorkloadPod { address: address.parse().ok(), ..fixtures::pod("web", "node-0") };
         let findings = Case { pods: vec![pod; pods], ..with_free([10; 3]) }.findings();
         findings.contains(&(Code::SurgeExceedsAddresses, Blocker))
     };

@@ -1,23 +1,10 @@
 use super::*;
 use crate::{
     change::{Undo, WorkloadChange},
+    fixtures::pod,
     live::SystemWorkload,
     pods::{Count, Phase, Term, UnhealthyPods, Weakness},
 };
-
-pub(super) fn pod(app: &str, node: &str) -> WorkloadPod {
-    WorkloadPod {
-        namespace: "shop".into(),
-        name: format!("{app}-5d4f-x"),
-        node: node.into(),
-        labels: [("app".into(), app.into()), ("pod-template-hash".into(), "5d4f".into())].into(),
-        controller: Some(("ReplicaSet".into(), format!("{app}-5d4f"))),
-        phase: Phase::Ready,
-        address: None,
-        images: Vec::new(),
-        weaknesses: [].into(),
-    }
-}
 
 fn budget(name: &str, healthy: i32, required: i32) -> Budget {
     Budget {

@@ -1,0 +1,58 @@
+//! EKS's updates, and its answers to calls that ask for one.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::{
+    names::{Release, UpdateId},
+    plan::Direction,
+    version::{AddonVersion, Minor},
+};
+
+/// An EKS update, as DescribeUpdate gives it.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub id: UpdateId,
+    pub status: UpdateStatus,
+    pub direction: Direction,
+    pub version: Option<Minor>,
+    pub release: Option<Release>,
+    pub addon_version: Option<AddonVersion>,
+    pub errors: Vec<Fault>,
+    pub created: Timestamp,
+}
+
+/// An update's error, or a resource's health issue.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub code: String,
+    pub message: String,
+    pub resource_ids: Vec<String>,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)?;
+        if self.resource_ids.is_empty() { Ok(()) } else { write!(f, " ({})", crate::text::listed(&self.resource_ids)) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateStatus {
+    InProgress,
+    Successful,
+    Failed,
+    Cancelled,
+}
+
+/// EKS's answer to a call that asks for an update.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Accepted(UpdateId),
+    /// Another update is running, whether or not the resource's status shows it.
+    Busy(String),
+    /// A parameter's value is not one that EKS takes.
+    BadParameter(String),
+    Refused(String),
+}
