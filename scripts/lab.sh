@@ -35,10 +35,3 @@ make_venv() {
 python_tools() {
   install_once "$1" "$(cat "lab/requirements/$1.txt")" make_venv "$1" "lab/requirements/$1.txt"
 }
-
-# build PROFILE FOLDER: every binary, for the lab to find in Cargo's FOLDER.
-build() {
-  cargo build --locked --bins --profile "$1"
-  STEPUP_BINARIES="$(realpath "${CARGO_TARGET_DIR:-target}")/$2"
-  export STEPUP_BINARIES
-}
