@@ -164,3 +164,30 @@ async fn a_canary_that_ec2_does_not_list_yet_is_still_removed() {
     record.assert_outcome("Failed");
     assert!(!record.calls("ec2:TerminateInstances").is_empty() && !record.codes().contains(&"left-behind"));
 }
+
+/// The simulated second at which the canary is launched.
+async fn launch_second(document: &Value) -> u64 {
+    rehearse(document).await.record.accepted().iter().find(|it| it.action == "ec2:RunInstances").unwrap().second
+}
+
+#[tokio::test]
+async fn a_canary_is_not_cordoned_while_someone_else_moves_the_control_plane() {
+    let document = document("in-house-image");
+    let (second, input) = (launch_second(&document).await + 5, json!({"name": "shop", "version": "1.36"}));
+    let hop = json!({"outsideCall": {"second": second, "action": "eks:UpdateClusterVersion", "input": input}});
+    let record = rehearse(&with_fault(document, hop)).await.record;
+    assert!(record.finding("changed-meanwhile").contains("while the canary"));
+    assert_eq!(record.accepted().pop().unwrap().action, "ec2:TerminateInstances");
+}
+
+#[tokio::test]
+async fn a_canary_that_took_pods_after_an_abort_is_drained_before_it_goes() {
+    let mut document = with_fault(document("in-house-image"), json!({"strayPod": true}));
+    let second = launch_second(&document).await;
+    document["people"] = json!([{"does": "abort", "second": second + 5}, {"does": "start", "second": second + 900}]);
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Upgraded");
+    let writes = record.accepted();
+    let after = writes.iter().filter(|it| it.second > second).map(|it| it.action.as_str()).take(3);
+    assert_eq!(Vec::from_iter(after), ["kubernetes:patch", "kubernetes:create", "ec2:TerminateInstances"]);
+}

@@ -10,7 +10,7 @@ use crate::{
     custom::Candidate,
     finding::{Code, Finding},
     journal::{Entry, Journal, Progress},
-    live::{Node, NodeState},
+    live::{Node, NodeState, Update, UpdateStatus},
     names::{AmiId, InstanceId},
     text::{listed, spoken},
     version::Minor,
@@ -32,6 +32,13 @@ pub fn are_all_listed(journal: &Journal, looking_for: SignedDuration) -> bool {
     let is_new =
         |entry: &Entry| entry.trial.is_some() && matches!(entry.progress, Progress::Intended | Progress::Trying);
     looking_for >= LISTING_LAG || !journal.entries().iter().any(is_new)
+}
+
+/// Whether the control plane has stayed as it was verified before the latest trial, so that its canary may be cordoned.
+pub fn may_cordon(journal: &Journal, cluster_updates: &[Update]) -> bool {
+    let began = journal.entries().iter().filter(|entry| entry.trial.is_some()).map(|entry| entry.began_at).max();
+    let is_past = |update: &Update| update.status != UpdateStatus::InProgress && Some(update.created) < began;
+    cluster_updates.iter().filter(|update| update.version.is_some()).all(is_past)
 }
 
 /// Of `images`, newest first, the few to try, in order.
@@ -131,8 +138,13 @@ impl Trial {
         }
     }
 
-    pub fn record(&mut self, subject: Subject, outcome: Result<(), ()>) {
+    /// Gives the canary up without a verdict.
+    pub fn call_off(&mut self) {
         self.spent = self.boot.take().map(|boot| boot.instance);
+    }
+
+    pub fn record(&mut self, subject: Subject, outcome: Result<(), ()>) {
+        self.call_off();
         match (subject, outcome) {
             (Subject::Candidate(candidate), Ok(())) => self.passed = Some(candidate),
             (Subject::Candidate(candidate), Err(())) => self.failed.push(candidate.image),

@@ -2,12 +2,13 @@
 //!
 //! It runs at the end of every run, and at the start of one that follows an abort.
 
+mod canaries;
+
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use stepup_core::{
     agreement,
-    canary::{self, InstanceState},
     change::{Eviction, Resource},
     debts::Debts,
     error::Result,
@@ -16,7 +17,6 @@ use stepup_core::{
     stack::{ChangeSetState, Task},
     stacking::{self, Purpose},
 };
-use stepup_ec2::Ec2;
 use stepup_step::{Access, Deployment, Event, Intent, Replacer, Stacker, Stride, Turn};
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
@@ -46,7 +46,7 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
         return Ok(State::Tidy);
     }
     let mut stacker = Stacker { operator: &deployment.operator(run).await?, records, ledger };
-    let mut state = remove_canaries(&mut stacker, run, now).await?;
+    let mut state = canaries::remove(&mut stacker, run, now).await?;
     if run.ticket.is_none() {
         state = state.max(delete_change_sets(&mut stacker, run).await?);
     }
@@ -56,29 +56,6 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
     }
     records.save(stacker.ledger).await?;
     Ok(state)
-}
-
-async fn remove_canaries(
-    Stacker { operator, records, ledger }: &mut Stacker<'_>,
-    run: &mut Run,
-    now: Timestamp,
-) -> Result<State> {
-    if ledger.journal.debts.canaries.is_empty() {
-        return Ok(State::Tidy);
-    }
-    let ec2 = Ec2::new(&operator.account);
-    let canaries = ec2.canaries(&run.cluster()?.name).await?;
-    for (instance, _) in canaries.iter().filter(|(_, state)| *state != InstanceState::ShuttingDown) {
-        records.save_before_change(ledger).await?;
-        ec2.terminate(instance).await?;
-        run.say(format!("Removing the canary {instance}, which was left behind."));
-    }
-    let looking_for = now.duration_since(run.tidying_since.unwrap_or(now));
-    if !canaries.is_empty() || !canary::are_all_listed(&ledger.journal, looking_for) {
-        return Ok(State::UnderWay);
-    }
-    ledger.journal.debts.canaries.clear();
-    Ok(State::Tidy)
 }
 
 async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {

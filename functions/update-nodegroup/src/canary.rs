@@ -1,8 +1,8 @@
 //! Launching a canary, keeping pods off it, and acting on how it does.
 
 use stepup_core::{
-    canary::{Boot, LOOK_INTERVAL, Trial},
-    change::{Change, GroupChange},
+    canary::{self, Boot, LOOK_INTERVAL, Trial},
+    change::{Change, GroupChange, Resource},
     error::{Class, Result},
     finding::Code,
     journal::{Entry, Progress},
@@ -64,6 +64,7 @@ impl Canary<'_> {
         let nodes = kube.nodes().await?;
         let node = nodes.iter().find(|node| node.instance.as_ref() == Some(&boot.instance));
         let is_clear = match node {
+            Some(node) if !node.is_cordoned && !self.may_cordon().await? => return self.call_off(entry).await,
             Some(node) => self.clear(&kube, entry, node).await?,
             None => true,
         };
@@ -99,6 +100,21 @@ impl Canary<'_> {
             entry.trial.get_or_insert_default().spent = None;
         }
         Ok(())
+    }
+
+    async fn may_cordon(&self) -> Result<bool> {
+        let updates = self.operator.eks.updates(&Resource::ControlPlane).await?;
+        Ok(canary::may_cordon(&self.work.ledger.journal, &updates))
+    }
+
+    /// Nothing in the cluster may change while someone moves the control plane, so the canary goes before it fills up.
+    async fn call_off(&mut self, entry: &mut Entry) -> Result<()> {
+        let resource = entry.change.resource();
+        let message = format!("Someone else updated the control plane while the canary of {resource} booted.");
+        entry.trial.get_or_insert_default().call_off();
+        self.work
+            .abandon(entry, Code::ChangedMeanwhile.blocker(resource, message, "Run again, to plan from where it is."));
+        self.retire(entry).await
     }
 
     /// Cordons the node and evicts what landed on it before that. Says whether it was clear already.

@@ -1,0 +1,61 @@
+//! Removing the canaries that were left behind. One that joined unwatched may have taken pods since.
+
+use jiff::Timestamp;
+use stepup_core::{
+    canary::{self, InstanceState},
+    change::{Eviction, Resource},
+    error::Result,
+    names::InstanceId,
+    run::Run,
+    surge::{Clock, Drain},
+};
+use stepup_ec2::Ec2;
+use stepup_step::Stacker;
+
+use crate::{State, is_settled};
+
+pub(crate) async fn remove(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
+    if stacker.ledger.journal.debts.canaries.is_empty() {
+        return Ok(State::Tidy);
+    }
+    let ec2 = Ec2::new(&stacker.operator.account);
+    let canaries = ec2.canaries(&run.cluster()?.name).await?;
+    for (instance, _) in canaries.iter().filter(|(_, state)| *state != InstanceState::ShuttingDown) {
+        stacker.records.save_before_change(stacker.ledger).await?;
+        if drain(stacker, instance, run, now).await? == State::Tidy {
+            ec2.terminate(instance).await?;
+            run.say(format!("Removing the canary {instance}, which was left behind."));
+        }
+    }
+    let looking_for = now.duration_since(run.tidying_since.unwrap_or(now));
+    if !canaries.is_empty() || !canary::are_all_listed(&stacker.ledger.journal, looking_for) {
+        return Ok(State::UnderWay);
+    }
+    stacker.ledger.journal.debts.canaries.clear();
+    Ok(State::Tidy)
+}
+
+async fn drain(
+    Stacker { operator, ledger, .. }: &Stacker<'_>,
+    instance: &InstanceId,
+    run: &mut Run,
+    now: Timestamp,
+) -> Result<State> {
+    let kube = operator.kube().await?;
+    let Some(node) = kube.nodes().await?.into_iter().find(|node| node.instance.as_ref() == Some(instance)) else {
+        return Ok(State::Tidy);
+    };
+    let tenants = kube.tenants(&node.name).await?;
+    let Drain::Evict(pods) = tenants.next(&node, Eviction::WithinBudgets, Clock::InTime) else {
+        return Ok(State::Tidy);
+    };
+    let updates = operator.eks.updates(&Resource::ControlPlane).await?;
+    if !node.is_cordoned && (canary::may_cordon(&ledger.journal, &updates) || is_settled(operator, run, now).await?) {
+        kube.cordon(&node.name).await?;
+    }
+    for pod in &pods {
+        kube.evict(pod).await?;
+    }
+    run.say(format!("Draining the canary {instance}, which was left behind."));
+    Ok(State::UnderWay)
+}
