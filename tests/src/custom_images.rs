@@ -184,7 +184,8 @@ async fn a_canary_is_not_cordoned_while_someone_else_moves_the_control_plane() {
 async fn a_canary_that_took_pods_after_an_abort_is_drained_before_it_goes() {
     let mut document = with_fault(document("in-house-image"), json!({"strayPod": true}));
     let second = launch_second(&document).await;
-    document["people"] = json!([{"does": "abort", "second": second + 5}, {"does": "start", "second": second + 900}]);
+    let again = json!({"does": "start", "second": second + 900, "request": document["request"]});
+    document["people"] = json!([{"does": "abort", "second": second + 5}, again]);
     let record = rehearse(&document).await.record;
     record.assert_outcome("Upgraded");
     let writes = record.accepted();

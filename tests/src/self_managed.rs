@@ -68,6 +68,17 @@ async fn a_new_node_that_never_joins_costs_no_old_one() {
 }
 
 #[tokio::test]
+async fn an_aborted_runs_node_that_never_joined_does_not_fail_the_next() {
+    let mut document = with_fault(workers(), json!({"duds": 1}));
+    let again = json!({"does": "start", "second": 910, "request": document["request"]});
+    document["people"] = json!([{"does": "abort", "second": 900}, again]);
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Upgraded");
+    assert!(record.calls(TERMINATE).len() > 3, "the three old instances go, and the one that never joined");
+    assert_eq!(record.objects("Node").len(), 3);
+}
+
+#[tokio::test]
 async fn a_budget_stops_the_drain_unless_the_group_is_forced() {
     let document = document("self-managed-drain-blocked");
     assert!(rehearse(&document).await.record.finding("eviction-blocked").contains("pod shop/ledger on node worker-1"));

@@ -44,6 +44,9 @@ pub struct Surge {
     growth: Growth,
     /// Whether an instance has gone whose successor is yet to be seen Ready.
     awaits_successor: bool,
+    /// Whether another run began it, whose instances that never joined say nothing of this run's chances.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_inherited: bool,
     draining: BTreeSet<InstanceId>,
     /// Those that were asked to take a unit of the extra capacity with them.
     returned: BTreeSet<InstanceId>,
@@ -150,6 +153,7 @@ impl Surge {
             was_rebalancing: !group.suspended.contains(REBALANCING),
             growth: Growth::Unasked,
             awaits_successor: false,
+            is_inherited: false,
             draining: BTreeSet::new(),
             returned: BTreeSet::new(),
             terminated: BTreeSet::new(),
@@ -160,7 +164,7 @@ impl Surge {
     /// For whoever takes the group over: the drains under way are called off, and the clock starts anew.
     pub fn restart(&mut self, now: Timestamp) {
         self.draining.clear();
-        (self.awaits_successor, self.since) = (false, now);
+        (self.awaits_successor, self.is_inherited, self.since) = (false, true, now);
     }
 
     /// Leaves the extra nodes in the group, since they cannot be drained.
@@ -255,9 +259,15 @@ impl Surge {
         let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
         let is_whole = unready.is_empty() && old.len() + new.len() >= group.desired;
         if !is_whole && (!old.is_empty() || self.awaits_successor) {
-            return Err(if self.is_late(now) { Move::NotJoining(unready) } else { Move::Wait });
+            let duds: BTreeSet<_> =
+                new.iter().filter(|(_, node)| node.is_none()).map(|(it, _)| it.id.clone()).collect();
+            return match self.clock(now) {
+                Clock::InTime => Err(Move::Wait),
+                Clock::Late if std::mem::take(&mut self.is_inherited) && !duds.is_empty() => Ok(duds),
+                Clock::Late => Err(Move::NotJoining(unready)),
+            };
         }
-        self.awaits_successor = false;
+        (self.awaits_successor, self.is_inherited) = (false, false);
         if old.is_empty() { self.wind_down(group, new, now) } else { Ok(choose(self.owed(group), old, new)) }
     }
 

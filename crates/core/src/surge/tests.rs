@@ -70,6 +70,19 @@ fn nothing_is_drained_until_the_new_node_is_ready() {
 }
 
 #[test]
+fn an_instance_that_never_joined_for_an_earlier_run_is_replaced_once() {
+    let (mut surge, mut case) = (raised(), Case::of("a-old b-old c-old b-new", 4));
+    surge.restart(at(0));
+    case.nodes[3].state = NodeState::NotReady;
+    assert_eq!(surge.clone().next(case.at(900)), Move::NotJoining(vec!["b-new".into()]), "it may have pods");
+    case.nodes.pop();
+    assert_eq!(surge.next(case.at(900)), Move::Drain(vec![("b-new".into(), None)]));
+    let mut successor = Case::of("a-old b-old c-old b2-new", 4);
+    successor.nodes.pop();
+    assert_eq!(surge.next(successor.at(1800)), Move::NotJoining(vec!["b2-new".into()]));
+}
+
+#[test]
 fn the_extra_capacity_leaves_from_the_fullest_zone() {
     for (instances, capacity) in
         [("a-old a-new b-new c-new", Capacity::Shrink), ("a-old b-new b2-new c-new", Capacity::Replace)]
