@@ -1,10 +1,8 @@
 //! Requests to the Kubernetes API, with paging and error classes.
 
-use std::time::Duration;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
-    Client, Config,
+    Client,
     core::{Request, params::ListParams, request},
 };
 use secrecy::SecretString;
@@ -14,11 +12,10 @@ use stepup_core::{
     live::{Endpoint, Exposure},
 };
 
-use crate::{certificates, class_of, unexpected, unreachable, url};
+use crate::{class_of, transport, unexpected, unreachable};
 
 /// Each page is cut down to `stepup_core`'s types before the next is read, which bounds memory.
 const PAGE_SIZE: u32 = 250;
-const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Kube {
     client: Client,
@@ -29,15 +26,7 @@ type Call = Result<http::Request<Vec<u8>>, request::Error>;
 
 impl Kube {
     pub fn new(endpoint: &Endpoint, token: SecretString) -> Result<Self> {
-        let mut config = Config::new(url(endpoint)?);
-        config.root_cert = Some(certificates(endpoint)?.iter().map(|certificate| certificate.to_vec()).collect());
-        config.auth_info.token = Some(token);
-        (config.connect_timeout, config.read_timeout, config.write_timeout) =
-            (Some(TIMEOUT / 4), Some(TIMEOUT), Some(TIMEOUT));
-        // The definition owns retries.
-        config.default_retry = false;
-        let client = Client::try_from(config).map_err(|error| unexpected("the cluster's endpoint", &error))?;
-        Ok(Self { client, exposure: endpoint.exposure })
+        Ok(Self { client: transport::client(endpoint, token)?, exposure: endpoint.exposure })
     }
 
     /// `None` for a 404.

@@ -9,11 +9,16 @@ mod pools;
 mod probe;
 mod rbac;
 mod settings;
+mod transport;
 mod webhooks;
 mod workloads;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{
+    ClientConfig, RootCertStore,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 use stepup_core::{
     error::{Class, Error, Result},
     live::{Endpoint, Exposure},
@@ -21,13 +26,20 @@ use stepup_core::{
 
 pub use self::{client::Kube, probe::sample_version, settings::Write};
 
-fn certificates(endpoint: &Endpoint) -> Result<Vec<CertificateDer<'static>>> {
+/// TLS settings that trust the cluster's CA, and no other.
+fn trusting(endpoint: &Endpoint) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
     // While the CA rotates there are several.
-    let all = CertificateDer::pem_slice_iter(&endpoint.certificate_authority_pem).collect::<Result<Vec<_>, _>>();
-    match all.map_err(|error| unexpected("the cluster's CA", &error))? {
-        none if none.is_empty() => Err(Class::Unexpected.error("the cluster's CA holds no certificate")),
-        certificates => Ok(certificates),
+    for certificate in CertificateDer::pem_slice_iter(&endpoint.certificate_authority_pem) {
+        let certificate = certificate.map_err(|error| unexpected("the cluster's CA", &error))?;
+        roots.add(certificate).map_err(|error| unexpected("the cluster's CA", &error))?;
     }
+    if roots.is_empty() {
+        return Err(Class::Unexpected.error("the cluster's CA holds no certificate"));
+    }
+    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().map_err(|error| unexpected("TLS settings", &error))?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn url(endpoint: &Endpoint) -> Result<http::Uri> {

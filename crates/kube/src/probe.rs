@@ -16,7 +16,7 @@ use futures_util::future::{Either, select};
 use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use rustls::{ClientConfig, RootCertStore, client::Resumption, crypto::aws_lc_rs, pki_types::ServerName};
+use rustls::{client::Resumption, pki_types::ServerName};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use stepup_core::{
@@ -28,7 +28,7 @@ use stepup_core::{
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 
-use crate::{certificates, class_of, unexpected, unreachable, url};
+use crate::{class_of, trusting, unexpected, unreachable, url};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const BODY_BYTES_MAX: usize = 64 * 1024;
@@ -56,14 +56,7 @@ impl Probe {
     fn new(endpoint: &Endpoint, token: SecretString) -> Result<Self> {
         let url = url(endpoint)?;
         let host = url.host().ok_or_else(|| Class::Unexpected.error("the cluster's endpoint has no host"))?.to_owned();
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(endpoint)? {
-            roots.add(certificate).map_err(|error| unexpected("the cluster's CA", &error))?;
-        }
-        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let builder =
-            builder.with_safe_default_protocol_versions().map_err(|error| unexpected("TLS settings", &error))?;
-        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+        let mut config = trusting(endpoint)?;
         config.resumption = Resumption::disabled();
         Ok(Self { url, host, tls: Arc::new(config).into(), token, exposure: endpoint.exposure })
     }
@@ -137,7 +130,7 @@ mod tests {
 
     use http_body_util::Full;
     use rcgen::CertifiedKey;
-    use rustls::{ServerConfig, pki_types::PrivateKeyDer};
+    use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
     use tokio::net::TcpListener;
     use tokio_rustls::TlsAcceptor;
 
