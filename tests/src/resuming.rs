@@ -1,6 +1,6 @@
 //! The lock and the journal: second runs, aborted runs and runs that outlive their lock.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Inspect, Stage, asking, document, plain, quick, rehearse};
 
@@ -149,12 +149,37 @@ async fn an_error_while_starting_a_group_still_follows_the_others_to_their_end()
 #[tokio::test]
 async fn a_control_plane_that_someone_sends_back_during_the_last_roll_is_no_success() {
     let whole = rehearse(&quick(json!({}))).await.record;
-    let input = json!({"name": "shop", "version": "1.34"});
-    let call = json!({"second": whole.accepted().pop().unwrap().second + 1, "action": "eks:UpdateClusterVersion", "input": input});
-    let mut document = quick(json!({"faults": [{"outsideCall": call}]}));
+    let mut document = quick(json!({"faults": [hop_by_hand(whole.accepted().pop().unwrap().second + 1, "1.34")]}));
     document["seconds"]["node"] = 10.into();
     let record = rehearse(&document).await.record;
     assert_eq!((&record.result["outcome"], record.codes()[0]), (&json!("Failed"), "changed-meanwhile"));
+}
+
+fn hop_by_hand(second: u64, version: &str) -> Value {
+    let input = json!({"name": "shop", "version": version});
+    json!({"outsideCall": {"second": second, "action": "eks:UpdateClusterVersion", "input": input}})
+}
+
+#[tokio::test]
+async fn a_server_that_someone_sent_further_is_not_waited_out() {
+    let faults = [hop_by_hand(150, "1.36"), json!({"staleApiServer": {"servers": 2, "seconds": 300}})];
+    let record = rehearse(&quick(json!({"faults": faults}))).await.record;
+    assert!(record.finding("changed-meanwhile").contains("to 1.36 while this run was at 1.35"));
+    assert_eq!(record.accepted().len(), 1);
+}
+
+#[tokio::test]
+async fn a_newer_server_that_a_rollback_left_behind_is_waited_out() {
+    let stale = json!({"staleApiServer": {"servers": 2, "seconds": 300}});
+    let mut stage = Stage::new(&quick(json!({
+        "nodegroups": [{"nodegroupName": "general", "version": "1.33"}],
+        "faults": [hop_by_hand(0, "1.35"), hop_by_hand(110, "1.34"), stale],
+    })))
+    .await;
+    stage.runner.run_until(220).await;
+    let record = stage.run().await;
+    record.assert_outcome("Upgraded");
+    assert!(record.accepted()[0].second >= 510);
 }
 
 #[tokio::test]

@@ -36,6 +36,13 @@ pub enum Round {
     Failed(Error),
 }
 
+impl Round {
+    /// Whether an upgrade met a newer server. Someone has gone further, or has just rolled back: only EKS knows which.
+    pub fn is_ahead_of(&self, planned: Minor, direction: Direction) -> bool {
+        direction == Direction::Up && matches!(self, Self::Dissent(other) if *other > planned)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Streak {
     since: Timestamp,
@@ -51,18 +58,9 @@ pub enum Verdict {
 }
 
 /// Adds `round` to `streak`. `began` is when sampling started.
-pub fn judge(
-    (planned, direction): (Minor, Direction),
-    streak: Option<Streak>,
-    round: &Round,
-    began: Timestamp,
-    now: Timestamp,
-) -> Verdict {
+pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Timestamp, now: Timestamp) -> Verdict {
     let trouble = match round {
         Round::Agreed { answers } => return extend(planned, streak, *answers, now),
-        Round::Dissent(other) if *other > planned && direction == Direction::Up => {
-            return Verdict::GiveUp(overtaken(planned, *other));
-        }
         Round::Dissent(other) => format!("An API server still answers {other} instead of {planned}"),
         Round::Failed(error) => format!("The API servers could not be asked for their version ({error})"),
     };
@@ -122,7 +120,7 @@ mod tests {
     fn verdict_of(rounds: impl IntoIterator<Item = Round>, gap: i64) -> Option<(i64, Verdict)> {
         let mut streak = None;
         (0..).map(|n| n * gap).zip(rounds).find_map(|(second, round)| {
-            match judge((Minor::v1(35), Direction::Up), streak, &round, at(0), at(second)) {
+            match judge(Minor::v1(35), streak, &round, at(0), at(second)) {
                 Verdict::NotYet { streak: longer, .. } => streak = longer,
                 verdict => return Some((second, verdict)),
             }
@@ -138,16 +136,19 @@ mod tests {
     }
 
     #[test]
-    fn an_old_answer_or_an_error_restarts_the_count() {
-        for trouble in [Round::Dissent(Minor::v1(34)), Round::Failed(Class::Unreachable.error("reset"))] {
+    fn another_answer_or_an_error_restarts_the_count() {
+        let reset = Class::Unreachable.error("reset");
+        for trouble in [34, 36].map(Minor::v1).map(Round::Dissent).into_iter().chain([Round::Failed(reset)]) {
             let rounds = [vec![GOOD; 6], vec![trouble], vec![GOOD; 99]].concat();
             assert!(matches!(verdict_of(rounds, 10), Some((130, Verdict::Agreed { .. }))));
         }
     }
 
     #[test]
-    fn a_newer_server_is_not_waited_out() {
-        assert!(matches!(verdict_of([Round::Dissent(Minor::v1(36))], 10), Some((0, Verdict::GiveUp(_)))));
+    fn only_a_newer_server_on_the_way_up_is_ahead() {
+        let is_ahead = |minor, direction| Round::Dissent(Minor::v1(minor)).is_ahead_of(Minor::v1(35), direction);
+        assert!(is_ahead(36, Direction::Up));
+        assert!(!is_ahead(34, Direction::Up) && !is_ahead(36, Direction::Back));
     }
 
     #[test]

@@ -79,7 +79,7 @@ impl Access {
     }
 
     /// Reads the cluster, and stops the run if someone is taking the control plane away from `planned`, or has.
-    pub(crate) async fn heed_control_plane(&self, run: &mut Run, planned: Minor) -> Result<Cluster> {
+    pub async fn heed_control_plane(&self, run: &mut Run, planned: Minor) -> Result<Cluster> {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let running = self.running_updates(&Resource::ControlPlane).await?;
         let cluster = self.cluster().await?;

@@ -17,9 +17,16 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     }
     let plan = records.required_plan().await?;
     let planned = plan.version_of(run.leg)?;
-    let round = deployment.reader(&run).await?.sample_version(planned).await?;
+    let reader = deployment.reader(&run).await?;
+    let round = reader.sample_version(planned).await?;
+    if round.is_ahead_of(planned, plan.direction) {
+        reader.heed_control_plane(&mut run, planned).await?;
+    }
+    if run.ending.is_some() {
+        return Ok(run.then(Next::Report));
+    }
     let began = run.waiting_since.take().unwrap_or(now);
-    Ok(match agreement::judge((planned, plan.direction), run.streak.take(), &round, began, now) {
+    Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
         Verdict::Agreed { note } => {
             run.say(note);
             run.agreed_on = Some(planned);
