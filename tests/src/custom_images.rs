@@ -192,3 +192,18 @@ async fn a_canary_that_took_pods_after_an_abort_is_drained_before_it_goes() {
     let after = writes.iter().filter(|it| it.second > second).map(|it| it.action.as_str()).take(3);
     assert_eq!(Vec::from_iter(after), ["kubernetes:patch", "kubernetes:create", "ec2:TerminateInstances"]);
 }
+
+#[tokio::test]
+async fn a_failed_update_that_replaced_every_node_is_made_again() {
+    let mut document = document("in-house-image");
+    document["request"]["nodeRolls"] = "everyHop".into();
+    document["nodegroups"][0]["scalingConfig"] = json!({"minSize": 0, "maxSize": 2, "desiredSize": 1});
+    document["faults"] = json!([
+        {"strictNodeLag": true},
+        {"leavesNodesMixed": true},
+        {"updateFails": {"of": "ubuntu", "code": "Unknown", "message": "Simulated fault"}},
+    ]);
+    let mut stage = Stage::new(&document).await;
+    stage.run().await.assert_outcome("Failed");
+    stage.run().await.assert_outcome("Upgraded");
+}

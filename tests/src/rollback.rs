@@ -222,3 +222,17 @@ async fn an_image_whose_rollout_was_aborted_is_still_known_to_a_second_rollback(
     record.assert_outcome("RolledBack");
     assert_eq!(state(&record), state(&before));
 }
+
+#[tokio::test]
+async fn an_empty_group_goes_back_to_an_image_whose_kubelet_nothing_had_shown() {
+    let mut document = document("self-managed-group");
+    document["request"]["nodegroups"] = json!({"workers": {"image": "ami-0d000000000000035"}});
+    document["autoScalingGroups"][0]["DesiredCapacity"] = 0.into();
+    document["autoScalingGroups"][0]["Tags"] = json!([{"Key": "kubernetes.io/cluster/shop", "Value": "owned"}]);
+    document["images"][0]["Name"] = "golden-7".into();
+    document["images"][0]["kubeletVersion"] = "v1.33.4".into();
+    document["kubernetes"] = json!([]);
+    let back = Stage::upgraded(&document).await.ask(rollback(json!({}))).await;
+    back.assert_outcome("RolledBack");
+    assert_eq!(back.world["autoScalingGroups"][0]["LaunchTemplate"]["Version"], "1");
+}

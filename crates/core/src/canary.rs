@@ -12,6 +12,7 @@ use crate::{
     journal::{Entry, Journal, Progress},
     live::{Node, NodeState, Update, UpdateStatus},
     names::{AmiId, InstanceId},
+    plan::{Direction, Plan},
     text::{listed, spoken},
     version::Minor,
 };
@@ -48,6 +49,13 @@ pub(crate) fn shortlist<T: Clone>(images: &[T]) -> Vec<T> {
     picks.dedup();
     let skipped: Vec<_> = (0..last).filter(|index| !picks.contains(index)).take(STEPS_BACK.len()).collect();
     picks.iter().chain(&skipped).take(STEPS_BACK.len()).filter_map(|index| images.get(*index).cloned()).collect()
+}
+
+/// The kubelet that a candidate must have. The journal has only inferred an earlier image's, so on the way back
+/// the canary's own stands if it suits the control plane both now and afterwards.
+pub fn due_kubelet(plan: &Plan, planned: Minor, canary: Option<&Node>) -> Minor {
+    let suits = |kubelet: &Minor| kubelet.may_serve(plan.from) && kubelet.may_serve(plan.target);
+    canary.filter(|_| plan.direction == Direction::Back).map(|node| node.kubelet).filter(suits).unwrap_or(planned)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -232,6 +240,15 @@ mod tests {
         assert_eq!((booted.join(" "), end.unwrap().culprits().len()), ("a b now c".to_owned(), 2));
         assert_eq!(trial(&["a", "b", "c"], &["a", "b", "now"]).1, Err(Code::CanaryControlFailed));
         assert_eq!(trial(&["a"], &["a"]), (vec!["a".into(), "now".into()], Err(Code::NoImageJoins)));
+    }
+
+    #[test]
+    fn only_on_the_way_back_does_a_canarys_kubelet_correct_the_plan() {
+        let up = fixtures::empty_plan();
+        let back = Plan { from: Minor::v1(35), target: Minor::v1(34), direction: Direction::Back, ..up.clone() };
+        let due = |plan, kubelet| due_kubelet(plan, Minor::v1(33), fixtures::snapshot(kubelet).nodes.first());
+        assert_eq!([31, 32, 34, 35].map(|kubelet| due(&back, kubelet)), [33, 32, 34, 33].map(Minor::v1));
+        assert_eq!(due(&up, 34), Minor::v1(33));
     }
 
     #[test]

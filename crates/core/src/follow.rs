@@ -23,21 +23,22 @@ pub enum Subject<'a> {
     Gone,
 }
 
-/// Looks before asking: brings a pending entry up to date with the resource and its `running` updates.
+/// Looks before asking: brings a pending entry up to date with the resource and its `updates`.
 /// EKS is asked only if the entry is `Intended` afterwards.
 pub fn prepare(
     entry: &mut Entry,
     subject: Subject<'_>,
-    running: &[Update],
+    updates: &[Update],
     direction: Direction,
     now: Timestamp,
 ) -> Option<String> {
     let resource = entry.change.resource();
-    if let Some(update) = running.iter().find(|update| entry.change.is_made_by(update)) {
+    let running = || updates.iter().filter(|update| update.status == UpdateStatus::InProgress);
+    if let Some(update) = running().find(|update| entry.change.is_made_by(update)) {
         entry.launch(Progress::Running { update: update.id.clone() }, now);
         return Some(format!("Following the update already under way: {}.", entry.change));
     }
-    if let Some(update) = running.first() {
+    if let Some(update) = running().next() {
         return Some(defer(entry, &format!("update {} is running", update.id), now));
     }
     let is_there = match (&mut entry.change, subject) {
@@ -53,6 +54,10 @@ pub fn prepare(
         (Change::Nodegroup(change), Subject::Nodegroup(live, nodes)) => rebase_group(change, live, nodes, direction),
         _ => true,
     };
+    if let Some(update) = finished_unseen(entry, updates).filter(|_| !is_there) {
+        entry.launch(Progress::Running { update: update.id.clone() }, now);
+        return None;
+    }
     let (progress, note) = match (is_there, &entry.progress, subject) {
         (false, ..) => (Progress::Intended, None),
         // A call went out and its answer was lost, or its retry got a 409, and the update has finished since.
@@ -68,6 +73,13 @@ pub fn prepare(
     };
     entry.set(progress, now);
     note
+}
+
+/// The update of a call whose answer was lost. For a moment after it ends, the resource can be read as it was before.
+fn finished_unseen<'u>(entry: &Entry, updates: &'u [Update]) -> Option<&'u Update> {
+    let has_asked = matches!(entry.progress, Progress::Intended | Progress::Deferred);
+    let mut finished = updates.iter().filter(|it| it.status == UpdateStatus::Successful);
+    finished.find(|it| has_asked && it.created >= entry.began_at && entry.change.is_made_by(it))
 }
 
 /// Makes the live value the change's prior value, unless the add-on is already there.
@@ -297,6 +309,20 @@ mod tests {
         prepare(&mut entry, Subject::ControlPlane(Minor::v1(34)), &[], Direction::Up, at(0));
         prepare(&mut entry, Subject::ControlPlane(Minor::v1(35)), &[], Direction::Up, at(700));
         assert_eq!(entry.progress, Progress::Applied);
+    }
+
+    #[test]
+    fn a_stale_read_does_not_repeat_an_update_that_finished_behind_a_lost_reply() {
+        let after = |status, created| {
+            let (mut entry, stale) = (control_plane(), Subject::ControlPlane(Minor::v1(34)));
+            prepare(&mut entry, stale, &[], Direction::Up, at(0));
+            let updates = [Update { created: at(created), ..update(status, Some(35)) }];
+            prepare(&mut entry, stale, &updates, Direction::Up, at(700));
+            entry.progress
+        };
+        assert_eq!(after(UpdateStatus::Successful, 1), Progress::Running { update: "u-1".into() });
+        assert_eq!(after(UpdateStatus::Successful, -1), Progress::Intended, "an earlier hop, since rolled back");
+        assert_eq!(after(UpdateStatus::Failed, 1), Progress::Intended);
     }
 
     #[test]

@@ -68,7 +68,8 @@ impl Canary<'_> {
             Some(node) => self.clear(&kube, entry, node).await?,
             None => true,
         };
-        let verdict = boot.judge(self.ec2.instance_state(&boot.instance).await?, node, self.change.to.version, now);
+        let kubelet = canary::due_kubelet(&self.work.plan, self.change.to.version, node);
+        let verdict = boot.judge(self.ec2.instance_state(&boot.instance).await?, node, kubelet, now);
         let Some(verdict) = verdict.filter(|_| is_clear || boot.has_had_its_time(now)) else {
             entry.look_again(LOOK_INTERVAL, now);
             return Ok(());
@@ -85,6 +86,7 @@ impl Canary<'_> {
         trial.record(boot.subject, verdict.map_err(drop));
         if let (Some(passed), Change::Nodegroup(change)) = (&trial.passed, &mut entry.change) {
             change.aim_at(&passed.image);
+            change.to.version = kubelet;
             self.remember(trial);
         }
         // The verdict is saved first: a retry that found the instance gone would blame its image.

@@ -8,7 +8,7 @@ use crate::{
     change::{Change, GroupChange, GroupRelease, Resource},
     custom::{Ami, Candidate, Lineage},
     finding::{Code, Finding, NOTHING_TO_DO, Severity},
-    live::Nodegroup,
+    live::{Node, Nodegroup},
     offers::{CustomImages, Named},
     request::ImageChoice,
     version::Minor,
@@ -27,10 +27,12 @@ impl Planner<'_> {
 
     /// EKS does not look inside a custom image, so the group's own `version` is the last thing to go by.
     fn version_in_use(&self) -> Minor {
-        let kubelets = self.inputs.snapshot.nodes_of(&self.group.name).map(|node| node.kubelet).min();
-        kubelets
-            .or_else(|| Some(Lineage::of(&self.images.current.as_ref()?.name)?.version))
-            .unwrap_or(self.group.version)
+        let (nodes, current) = (|| self.inputs.snapshot.nodes_of(&self.group.name), self.images.current.as_ref());
+        let nominal = current.and_then(|ami| Lineage::of(&ami.name)).map_or(self.group.version, |it| it.version);
+        let oldest = nodes().map(|node| node.kubelet).min().unwrap_or(nominal);
+        // A failed update can leave every node ahead of the image that the next one would get.
+        let runs_another = |node: &Node| node.ami.as_ref().zip(current).is_some_and(|(id, ami)| *id != ami.id);
+        if nodes().all(runs_another) { oldest.min(nominal) } else { oldest }
     }
 
     pub(super) fn walk(&self, draft: &mut Draft) {

@@ -122,9 +122,9 @@ impl Work {
     async fn observe(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Found> {
         let resource = entry.change.resource();
         // Updates first: one that ends between the two reads then shows in at least one of them.
-        let running = operator.running_updates(&resource).await?;
+        let updates = operator.eks.updates(&resource).await?;
         let found = operator.find(&resource).await?;
-        follow::prepare(entry, found.subject(), &running, self.plan.direction, self.now)
+        follow::prepare(entry, found.subject(), &updates, self.plan.direction, self.now)
             .into_iter()
             .for_each(|note| self.run.say(note));
         Ok(found)
