@@ -140,6 +140,7 @@ fn convert(group: sdk::AutoScalingGroup) -> Result<ScalingGroup> {
         members: group.instances().iter().map(member).collect::<Result<_>>()?,
         market: if on_demand == Some(0) { Market::Spot } else { Market::OnDemand },
         subnets: subnets.filter(|id| !id.is_empty()).map(Into::into).collect(),
+        zones: group.availability_zones().to_vec(),
         quirks: quirks(&group, &suspended),
         tags: group.tags().iter().filter_map(|tag| tag.key.clone().zip(tag.value.clone())).collect::<Tags>(),
         suspended,

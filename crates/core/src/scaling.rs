@@ -26,6 +26,7 @@ pub struct ScalingGroup {
     pub members: Vec<Member>,
     pub market: Market,
     pub subnets: Vec<SubnetId>,
+    pub zones: Vec<String>,
     pub quirks: BTreeSet<Quirk>,
     pub tags: Tags,
 }

@@ -47,6 +47,9 @@ pub struct Surge {
     /// Whether another run began it, whose instances that never joined say nothing of this run's chances.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_inherited: bool,
+    /// Whether it has borrowed once more, to even out the zones. One that has no capacity stays short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_evening_out: bool,
     draining: BTreeSet<InstanceId>,
     /// Those that were asked to take a unit of the extra capacity with them.
     returned: BTreeSet<InstanceId>,
@@ -130,6 +133,14 @@ fn zone_sizes<'a>(members: impl Iterator<Item = &'a Member>) -> BTreeMap<&'a str
     sizes
 }
 
+/// How many instances must change zones for none to have two more than another.
+fn misplaced(zones: &[String], seats: &[Seat<'_>]) -> usize {
+    let sizes = || zones.iter().map(|zone| seats.iter().filter(|(it, _)| it.zone == *zone).count());
+    let (total, count) = (sizes().sum::<usize>(), zones.len().max(1));
+    let missing: usize = sizes().map(|size| (total / count).saturating_sub(size)).sum();
+    missing.max(sizes().map(|size| size.saturating_sub(total.div_ceil(count))).sum())
+}
+
 /// Those that do not work, then the newest of the fullest zone. Rebalancing would mend uneven zones without a drain.
 fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<InstanceId> {
     let (mut zones, mut chosen) = (zone_sizes(among.iter().chain(beside).map(|(it, _)| *it)), BTreeSet::new());
@@ -154,6 +165,7 @@ impl Surge {
             growth: Growth::Unasked,
             awaits_successor: false,
             is_inherited: false,
+            is_evening_out: false,
             draining: BTreeSet::new(),
             returned: BTreeSet::new(),
             terminated: BTreeSet::new(),
@@ -232,14 +244,18 @@ impl Surge {
     }
 
     /// Asks for spare capacity on top of the sizes that the group has now, which someone may have changed.
-    fn borrow(&mut self, group: &ScalingGroup, old: usize, now: Timestamp) {
+    fn borrow(&mut self, group: &ScalingGroup, wanted: usize, now: Timestamp) {
         if self.growth != Growth::Asked {
             self.max = if group.max == self.raised_max { self.max } else { group.max };
             (self.growth, self.since) = (Growth::Asked, now);
         }
-        (self.desired, self.extra) = (group.desired, group.batch().min(old));
+        (self.desired, self.extra) = (group.desired, group.batch().min(wanted));
         self.raised_max = group.max.max(self.desired + self.extra);
         self.returned.clear();
+    }
+
+    fn raise(&self, group: &ScalingGroup) -> Move {
+        Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) }
     }
 
     /// The next batch or, if its time has not come, what to do instead.
@@ -254,7 +270,7 @@ impl Surge {
             self.borrow(group, old.len(), now);
         }
         if !old.is_empty() && self.growth == Growth::Asked {
-            return Err(Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) });
+            return Err(self.raise(group));
         }
         let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
         let is_whole = unready.is_empty() && old.len() + new.len() >= group.desired;
@@ -273,15 +289,16 @@ impl Surge {
 
     /// The instances that take the extra capacity back.
     fn wind_down(
-        &self,
+        &mut self,
         group: &ScalingGroup,
         seats: &[Seat<'_>],
         now: Timestamp,
     ) -> Result<BTreeSet<InstanceId>, Move> {
         let (owed, is_settled) = (self.owed(group), now.duration_since(self.since) >= LAG);
         let is_short = owed > 0 && seats.len() < group.desired;
+        let is_booting = self.is_evening_out && owed > 0 && !seats.iter().all(is_ready);
         if (!is_settled && (is_short || self.growth == Growth::Asked))
-            || (seats.len() < group.members.len() && !self.is_late(now))
+            || ((is_booting || seats.len() < group.members.len()) && !self.is_late(now))
         {
             return Err(Move::Wait);
         }
@@ -290,6 +307,13 @@ impl Surge {
         }
         if owed > 0 {
             return Ok(choose(owed, seats, &[]));
+        }
+        // Someone else's scaling in can leave the zones uneven. New instances go to the emptiest.
+        let misplaced = misplaced(&group.zones, seats);
+        if misplaced > 0 && self.was_rebalancing && (!self.is_evening_out || self.growth == Growth::Asked) {
+            self.is_evening_out = true;
+            self.borrow(group, misplaced, now);
+            return Err(self.raise(group));
         }
         // A maximum below the desired size would terminate nodes, and one that someone has changed is theirs.
         let max =

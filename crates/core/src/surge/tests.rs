@@ -38,6 +38,7 @@ impl Case {
             members: ids.iter().map(member).collect(),
             market: Market::OnDemand,
             subnets: Vec::new(),
+            zones: ["a", "b", "c"].map(Into::into).into(),
             quirks: [].into(),
             tags: [].into(),
         };
@@ -129,6 +130,20 @@ fn a_maximum_that_someone_else_has_changed_stays_theirs() {
             Move::Restore { max, resume_rebalancing: true }
         );
     }
+}
+
+#[test]
+fn zones_that_someone_left_uneven_are_evened_out_once_before_rebalancing_resumes() {
+    let (mut surge, uneven) = (raised(), Case::of("a-new a2-new b-new", 4));
+    assert_eq!(surge.next(uneven.at(0)), Move::Raise { desired: 4, max: 4 });
+    assert_eq!(surge.next(uneven.at(120)), Move::Raise { desired: 4, max: 4 }, "the first call never arrived");
+    let mut grown = Case::of("a-new a2-new b-new c-new", 4);
+    grown.nodes[3].state = NodeState::NotReady;
+    assert_eq!(surge.next(grown.at(140)), Move::Wait);
+    grown.nodes[3].state = NodeState::Ready;
+    assert_eq!(surge.next(grown.at(160)), Move::Claim(Claim::Cordon, vec!["a2-new".into()]));
+    let still_uneven = Case::of("a-new b-new b2-new", 4);
+    assert_eq!(surge.next(still_uneven.at(300)), Move::Restore { max: Some(3), resume_rebalancing: true });
 }
 
 #[test]
