@@ -65,6 +65,7 @@ pub(super) fn quoted(value: &str) -> String {
 pub(super) fn replace_scalar(text: &str, node: &Node, value: &str) -> Result<Splice, Obstacle> {
     let is_word = value.bytes().all(|b| b.is_ascii_alphanumeric() || b"-./_".contains(&b));
     let new = match node.kind {
+        _ if node.range.is_empty() => return Err(Obstacle::Computed("a key has no value to replace".into())),
         Kind::Scalar(_, ScalarStyle::SingleQuoted) if is_word => format!("'{value}'"),
         Kind::Scalar(_, ScalarStyle::Plain) if is_word && value.contains('-') && !is_json(text) => value.to_owned(),
         Kind::Scalar(_, ScalarStyle::Plain | ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted) => quoted(value),

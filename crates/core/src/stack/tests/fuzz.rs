@@ -61,6 +61,12 @@ fn rest_of(text: &str) -> Option<Value> {
     Some(template)
 }
 
+#[test]
+fn a_key_without_a_value_is_refused() {
+    let text = "Mappings: {M: {a: {b, c: d}}}\nResources:\n  Cluster:\n    Properties: {Version: {'Fn::FindInMap': [M, a, b]}}\n";
+    assert!(nest(text, &[]).update(&"Cluster".into(), Task::Move(&CLUSTER), &[]).is_err());
+}
+
 proptest! {
     #[test]
     fn an_edit_is_refused_or_changes_the_version_alone(text in mutations(SEEDS, TOKENS)) {
