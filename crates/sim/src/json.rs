@@ -73,3 +73,24 @@ pub(crate) fn hash(seed: impl AsRef<[u8]>, length: usize) -> String {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, seed.as_ref());
     hex::encode(digest).chars().take(length).collect()
 }
+
+/// Without members that are `null`, at any depth.
+pub(crate) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            members.into_iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key, without_nulls(it))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}
+
+/// With every scalar as text, which is all that the query protocols have.
+pub(crate) fn as_sent(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => members.iter().map(|(key, it)| (key, as_sent(it))).collect(),
+        Value::Array(items) => items.iter().map(as_sent).collect(),
+        Value::String(_) => value.clone(),
+        other => other.to_string().into(),
+    }
+}

@@ -3,6 +3,7 @@
 mod needs;
 mod policy;
 mod rbac;
+mod stack_reads;
 mod templates;
 
 use std::{
@@ -17,6 +18,7 @@ pub(crate) use self::{
     needs::{needs_of, needs_of_stack},
     policy::Need,
     rbac::Attributes,
+    stack_reads::{object_at, reads_of_update},
 };
 use crate::{
     aws::{Refusal, refuse},
@@ -32,6 +34,8 @@ pub(crate) struct Grants {
     pub(crate) rbac: Vec<Value>,
     /// Each role's Kubernetes groups, if it has an access entry.
     pub(crate) entries: BTreeMap<Role, Vec<String>>,
+    /// The roles whose entry is bound to an earlier role of the same name.
+    pub(crate) orphaned: BTreeSet<Role>,
     /// The function that a rule invokes when an execution ends with one of these statuses.
     pub(crate) watcher: Option<(String, Vec<Value>)>,
     principals: BTreeMap<Who, Principal>,
@@ -56,6 +60,15 @@ struct Principal {
 impl Grants {
     pub(crate) fn knows(&self, who: &Who) -> bool {
         self.principals.contains_key(who)
+    }
+
+    /// Whether the cluster takes the role's tokens.
+    pub(crate) fn is_mapped(&self, role: Role) -> bool {
+        self.entries.contains_key(&role) && !self.orphaned.contains(&role)
+    }
+
+    pub(crate) fn condition_keys(&self, who: &Who) -> BTreeSet<&str> {
+        self.principals.get(who).into_iter().flat_map(|it| &it.statements).flat_map(Statement::condition_keys).collect()
     }
 
     pub(crate) fn authorize(&self, who: &Who, need: &Need) -> Result<(), Refusal> {

@@ -3,7 +3,14 @@
 use serde_json::Value;
 
 use super::{Need, policy::account_of};
-use crate::{BUCKET, aws::Call, json::Json, scenario::Place, world::World};
+use crate::{
+    BUCKET,
+    access::stack_reads::reads_of_change_set,
+    aws::Call,
+    json::Json,
+    scenario::Place,
+    world::{World, stacks::template::find_all},
+};
 
 pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {
     let place = Place { account: &call.account, region: &call.region, ..world.state.place() };
@@ -56,6 +63,9 @@ fn s3(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let (key, listing) = (input.text("/Key"), in_bucket(world, "s3:ListBucket", ""));
     let object = |action| in_bucket(world, action, &format!("/{key}"));
     match action {
+        _ if input["Bucket"] != BUCKET => {
+            vec![Need::new(action, format!("arn:{}:s3:::{}/{key}", world.state.partition(), input.text("/Bucket")))]
+        }
         "s3:ListObjectsV2" => vec![listing],
         // Who may not list is not told that an object is missing.
         "s3:GetObject" if !world.bucket.contains_key(key) => vec![object(action), listing],
@@ -80,13 +90,23 @@ fn pass_role(role: &str, service: &str) -> Need {
 }
 
 /// A launch from a template, which passes the node's role.
-fn launch(world: &World, template: &str) -> [Need; 2] {
+fn launch(world: &World, id: &str) -> Vec<Need> {
     let state = &world.state;
-    let template = state.arn("ec2", &format!("launch-template/{template}"));
-    [
+    let template = state.arn("ec2", &format!("launch-template/{id}"));
+    let mut needs = vec![
         Need::new("ec2:RunInstances", state.arn("ec2", "instance/*")).with("ec2:LaunchTemplate", &template),
         pass_role(&state.arn("iam", "role/node"), &format!("ec2.{}", state.place().url_suffix())),
-    ]
+    ];
+    // These resources of a launch have no `ec2:LaunchTemplate` key.
+    for data in world.template_versions(id).map(|version| &version["LaunchTemplateData"]) {
+        let licences = find_all(data, "LicenseConfigurationArn");
+        let named = licences.into_iter().chain(find_all(data, "CapacityReservationResourceGroupArn"));
+        needs.extend(named.map(|arn| Need::new("ec2:RunInstances", arn.text(""))));
+        if data["InstanceMarketOptions"]["MarketType"] == "spot" {
+            needs.push(Need::new("ec2:RunInstances", state.arn("ec2", "spot-instances-request/*")));
+        }
+    }
+    needs
 }
 
 fn eks(world: &World, action: &str, input: &Value) -> Vec<Need> {
@@ -106,7 +126,7 @@ fn ec2(world: &World, action: &str, input: &Value) -> Vec<Need> {
     match action {
         "ec2:RunInstances" => {
             let tags = Need::new("ec2:CreateTags", instance("*")).with("ec2:CreateAction", "RunInstances");
-            let mut needs = launch(world, input.text("/LaunchTemplate/LaunchTemplateId")).to_vec();
+            let mut needs = launch(world, input.text("/LaunchTemplate/LaunchTemplateId"));
             needs.extend(input.get("TagSpecifications").map(|_| tags));
             needs
         }
@@ -144,7 +164,11 @@ fn cloudformation(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let Some(stack) = stack.filter(|_| action == "cloudformation:CreateChangeSet") else { return needs };
     let key = input["TemplateURL"].as_str().and_then(|url| url.splitn(4, '/').nth(3));
     needs.extend(key.map(|key| in_bucket(world, "s3:GetObject", &format!("/{key}"))));
+    if input.get("Tags").is_some() {
+        needs.push(Need::new("cloudformation:TagResource", stack.id()));
+    }
     if stack.get("RoleARN").is_null() {
+        needs.extend(reads_of_change_set(world, stack));
         let resolved = stack.get("Parameters").list("").iter().filter(|it| it.get("ResolvedValue").is_some());
         needs.extend(
             resolved.map(|it| {

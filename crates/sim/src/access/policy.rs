@@ -115,6 +115,10 @@ impl Statement {
         self.action.iter().cloned()
     }
 
+    pub(super) fn condition_keys(&self) -> impl Iterator<Item = &str> {
+        self.condition.values().flat_map(BTreeMap::keys).map(String::as_str)
+    }
+
     fn applies(&self, caller: &str, need: &Need) -> bool {
         let names_caller = self.principal.as_ref().is_none_or(|principals| match principals {
             Principals::Everyone(star) => star == "*",

@@ -21,6 +21,10 @@ type Template = LazyLock<Result<Value, String>>;
 static MAIN: Template = LazyLock::new(|| parse(include_str!("../../../../infra/template.yaml")));
 static CLUSTER_ROLES: Template = LazyLock::new(|| parse(include_str!("../../../../infra/cluster-roles.yaml")));
 
+/// IAM's quotas: a managed policy's characters without white space, and a role's managed policies.
+const POLICY_CHARS_MAX: usize = 6_144;
+const POLICIES_MAX: usize = 10;
+
 const ROLES: [(Role, &str, &str); 2] =
     [(Role::Reader, "ReaderRole", READER_ROLE), (Role::Operator, "OperatorRole", OPERATOR_ROLE)];
 
@@ -29,6 +33,8 @@ struct Deployed {
     resources: BTreeMap<String, Value>,
     globals: Value,
     outputs: Value,
+    /// Policies that the template does not make, as statements by ARN.
+    own_policies: BTreeMap<String, Value>,
 }
 
 impl Grants {
@@ -58,6 +64,12 @@ impl Grants {
             .into_iter()
             .filter(|(role, _)| is_enrolled(*role))
             .map(|(role, it)| (role, vec![it.to_owned()]))
+            .collect();
+        grants.orphaned = world
+            .state
+            .faults
+            .iter()
+            .filter_map(|fault| if let Fault::RoleRecreated(role) = fault { Some(*role) } else { None })
             .collect();
         Ok(grants)
     }
@@ -101,11 +113,21 @@ impl Grants {
 }
 
 impl Deployed {
-    /// Each of `policies` is written out, or else is a managed one's logical id.
+    /// Each of `policies` is written out, or else is a managed one's logical id or ARN.
     fn principal(&self, arn: String, policies: &[Value]) -> Result<Principal, String> {
-        let managed = |policy: &Value| Some(&self.resources.get(policy.as_str()?)?["Properties"]["PolicyDocument"]);
-        let documents = policies.iter().map(|policy| statements(&managed(policy).unwrap_or(policy)["Statement"]));
-        Ok(Principal { arn, statements: documents.collect::<Result<Vec<_>, _>>()?.concat() })
+        if policies.len() > POLICIES_MAX {
+            return Err(format!("deployment: {arn} has more than IAM's {POLICIES_MAX} policies"));
+        }
+        let mut all = Vec::new();
+        for policy in policies {
+            let name = policy.text("");
+            let document = self.resources.get(name).map_or(policy, |it| &it["Properties"]["PolicyDocument"]);
+            if document.to_string().len() > POLICY_CHARS_MAX {
+                return Err(format!("deployment: the policy {name} has more than IAM's {POLICY_CHARS_MAX} characters"));
+            }
+            all.extend(statements(self.own_policies.get(name).unwrap_or(&document["Statement"]))?);
+        }
+        Ok(Principal { arn, statements: all })
     }
 }
 
@@ -126,6 +148,7 @@ fn parameters(world: &World) -> BTreeMap<String, String> {
             Vec::from_iter(state.auto_scaling_groups.iter().map(|it| it.name.as_str())).join(","),
         ),
         ("ParameterPaths".to_owned(), "/*".to_owned()),
+        ("TemplateBuckets".to_owned(), "*".to_owned()),
     ]);
     all.extend((state.home().account != state.account).then(|| ("ClusterAccounts".to_owned(), state.account.clone())));
     all.extend(state.deployment.parameters.clone());
@@ -149,6 +172,7 @@ fn deploy(
         resources: evaluator.resources(),
         globals: evaluator.section("Globals"),
         outputs: evaluator.section("Outputs"),
+        own_policies: world.state.deployment.policies.clone(),
     })
 }
 

@@ -56,6 +56,7 @@ pub(super) enum Call {
     },
     Child {
         machine: String,
+        name: Option<String>,
         input: Value,
     },
 }
@@ -180,6 +181,7 @@ impl Execution {
                 self.events += 1;
                 Ok(Call::Child {
                     machine: parameters.text("$.StateMachineArn")?,
+                    name: parameters.input.get("Name").map(|_| parameters.text("$.Name")).transpose()?,
                     input: parameters.evaluate("$.Input")?,
                 })
             }

@@ -25,7 +25,10 @@ impl<F: Functions> Runner<F> {
         let mut world = self.world.lock();
         if let Some(execution) = self.executions.get_mut(id.0).filter(|it| matches!(it.phase, Phase::Ended(Err(_)))) {
             execution.phase = Phase::Entering(world.second);
-            world.executions.entry(execution.arn.clone()).and_modify(|it| (it.status, it.stopped) = ("RUNNING", None));
+            world
+                .executions
+                .entry(execution.arn.clone())
+                .and_modify(|it| (it.status, it.stopped, it.redrives) = ("RUNNING", None, it.redrives + 1));
         }
     }
 

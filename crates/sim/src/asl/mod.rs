@@ -102,7 +102,17 @@ impl<F: Functions> Runner<F> {
 
     pub fn start(&mut self, machine: &str, input: Value) -> Result<ExecutionId, Error> {
         let arn = self.world.lock().state.machine_arn(machine);
-        self.launch(&arn, input, None).ok_or_else(|| Error::Definition(format!("there is no machine {machine}")))
+        self.launch(&arn, None, input, None).ok_or_else(|| Error::Definition(format!("there is no machine {machine}")))
+    }
+
+    /// The same with the input as text, as someone types it in the console.
+    pub fn start_as_typed(&mut self, machine: &str, text: &str) -> Result<ExecutionId, Error> {
+        let id =
+            self.start(machine, serde_json::from_str(text).map_err(|error| Error::Scenario(error.to_string()))?)?;
+        if let Some(execution) = self.executions.get(id.0) {
+            self.world.lock().executions.entry(execution.arn.clone()).and_modify(|it| it.text = text.to_owned());
+        }
+        Ok(id)
     }
 
     /// Has `function` invoked at the next step, as by a schedule or a rule.
@@ -110,9 +120,39 @@ impl<F: Functions> Runner<F> {
         self.deliveries.push_back((function.to_owned(), event));
     }
 
-    fn launch(&mut self, machine: &str, input: Value, parent: Option<ExecutionId>) -> Option<ExecutionId> {
-        let arn =
-            format!("{}:rehearsal-{}", machine.replace(":stateMachine:", ":execution:"), self.executions.len() + 1);
+    /// Starts a child, unless one of that name is running with the same input.
+    fn start_child(
+        &mut self,
+        parent: ExecutionId,
+        machine: &str,
+        name: Option<&str>,
+        input: Value,
+    ) -> Result<(), FunctionError> {
+        let failure = |error: &str| FunctionError { error: format!("StepFunctions.{error}"), cause: String::new() };
+        let namesake = name.and_then(|name| self.world.lock().executions.get(&execution_arn(machine, name)).cloned());
+        match namesake {
+            Some(running) if running.stopped.is_none() && running.input == input => {}
+            Some(_) => return Err(failure("ExecutionAlreadyExistsException")),
+            None => {
+                self.launch(machine, name, input, Some(parent))
+                    .ok_or_else(|| runtime_error(format!("there is no machine {machine}")))?;
+            }
+        }
+        if self.world.lock().delivers_reply("states:StartExecution") {
+            Ok(())
+        } else {
+            Err(failure("SdkClientException"))
+        }
+    }
+
+    fn launch(
+        &mut self,
+        machine: &str,
+        name: Option<&str>,
+        input: Value,
+        parent: Option<ExecutionId>,
+    ) -> Option<ExecutionId> {
+        let arn = execution_arn(machine, name.unwrap_or(&format!("rehearsal-{}", self.executions.len() + 1)));
         let second = self.world.lock().second;
         self.world.lock().executions.insert(arn.clone(), ExecutionStatus::running(machine.to_owned(), input, second));
         self.adopt(arn, parent)
@@ -222,9 +262,9 @@ impl<F: Functions> Runner<F> {
                     }
                 }
             }
-            Call::Child { machine, input } => {
-                if self.launch(&machine, input, Some(id)).is_none() {
-                    self.resume(id, Err(runtime_error(format!("there is no machine {machine}"))));
+            Call::Child { machine, name, input } => {
+                if let Err(error) = self.start_child(id, &machine, name.as_deref(), input) {
+                    self.resume(id, Err(error));
                 }
             }
         }
@@ -306,15 +346,18 @@ impl<F: Functions> Runner<F> {
             Some(Err(FunctionError { error, cause })) => json!({"error": error, "cause": cause}),
             None => Value::Null,
         };
-        world
-            .executions
-            .entry(arn.clone())
-            .and_modify(|it| (it.status, it.stopped, it.ending) = (status, Some(second), ending));
+        let Some(record) = world.executions.get_mut(arn) else { return };
+        (record.status, record.stopped, record.ending) = (status, Some(second), ending.clone());
+        let redrives = record.redrives;
         let is_watched = self.machine_of(id) == world.state.machine_arn("upgrade");
         if let Some((function, _)) =
             world.grants.watcher.as_ref().filter(|(_, it)| is_watched && it.contains(&status.into()))
         {
-            let detail = json!({"executionArn": arn, "stateMachineArn": self.machine_of(id), "status": status});
+            let mut detail = json!({
+                "executionArn": arn, "stateMachineArn": self.machine_of(id), "status": status,
+                "stopDate": time.as_millisecond(), "redriveCount": redrives,
+            });
+            detail.fill(ending);
             let event = json!({"id": arn, "source": "aws.states", "detail-type": "Step Functions Execution Status Change", "time": time, "detail": detail});
             self.deliveries.push_back((function.clone(), event));
         }
@@ -363,6 +406,10 @@ impl<F: Functions> Runner<F> {
             world: world.export(),
         }
     }
+}
+
+fn execution_arn(machine: &str, name: &str) -> String {
+    format!("{}:{name}", machine.replace(":stateMachine:", ":execution:"))
 }
 
 /// A failed run's result is its cause.

@@ -22,6 +22,9 @@ impl Scope<'_> {
         if let Some(path) = expression.strip_prefix("States.StringToJson(").and_then(|rest| rest.strip_suffix(')')) {
             return serde_json::from_str(&self.text(path)?).map_err(|error| runtime_error(format!("{path}: {error}")));
         }
+        if expression == "States.UUID()" {
+            return Ok(crate::json::hash(format!("{}{}", self.input, self.context), 32).into());
+        }
         let mut members = expression.split('.');
         let root = match members.next() {
             Some("$") => Some(self.input),

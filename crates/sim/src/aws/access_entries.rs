@@ -28,9 +28,13 @@ fn role(world: &World, call: &Call) -> Result<Role, Refusal> {
 }
 
 pub(super) fn describe(world: &World, call: &Call) -> Answer {
-    match world.grants.entries.get(&role(world, call)?) {
+    let role = role(world, call)?;
+    match world.grants.entries.get(&role) {
         Some(groups) => {
-            Ok(json!({"accessEntry": {"principalArn": call.input["principalArn"], "kubernetesGroups": groups}}))
+            let created = world.days_ago(if world.grants.orphaned.contains(&role) { 200 } else { 50 }).as_second();
+            let entry =
+                json!({"principalArn": call.input["principalArn"], "kubernetesGroups": groups, "createdAt": created});
+            Ok(json!({"accessEntry": entry}))
         }
         None => refuse(NOT_FOUND, "The specified principalArn could not be found."),
     }
@@ -48,6 +52,14 @@ pub(super) fn create(world: &mut World, call: &Call) -> Result<Effect, Refusal> 
 
 pub(super) fn update(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     describe(world, call).and_then(|_| put(world, call))
+}
+
+pub(super) fn delete(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    describe(world, call)?;
+    let role = role(world, call)?;
+    world.grants.entries.remove(&role);
+    world.grants.orphaned.remove(&role);
+    Ok(Effect::Made(json!({})))
 }
 
 fn put(world: &mut World, call: &Call) -> Result<Effect, Refusal> {

@@ -59,8 +59,10 @@ fn behind(world: &World, group: &Nodegroup) -> Value {
 
 fn served(group: &ScalingGroup) -> Value {
     let mut group = to_json(group);
+    // Auto Scaling has chosen some type that meets the requirements.
+    let instance_type = group.to_string().contains("InstanceRequirements").then_some("m6i.large");
     for member in group.get_mut("Instances").and_then(Value::as_array_mut).into_iter().flatten() {
-        member.fill(json!({"HealthStatus": "Healthy", "ProtectedFromScaleIn": false}));
+        member.fill(json!({"HealthStatus": "Healthy", "ProtectedFromScaleIn": false, "InstanceType": instance_type}));
     }
     group
 }

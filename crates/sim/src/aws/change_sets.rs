@@ -13,15 +13,13 @@ use crate::{
     safety,
     world::{
         World,
-        stacks::{Change, ChangeSet, template::parse},
+        stacks::{Change, ChangeSet, NESTED, template::parse},
     },
 };
 
 const INVALID: &str = "ValidationError";
 const BAD_STATUS: &str = "InvalidChangeSetStatus";
 const CREATION_SECONDS: u64 = 5;
-const EMPTY: &str =
-    "The submitted information didn't contain changes. Submit different information to create a change set.";
 
 fn id_of(world: &World, set: &ChangeSet, revision: usize) -> String {
     world.state.arn("cloudformation", &format!("changeSet/{}/{revision}", set.name))
@@ -75,7 +73,8 @@ pub(super) fn create(world: &mut World, call: &Call) -> Result<Effect, Refusal> 
 
     let (stack_id, revisions) =
         (before.id().to_owned(), world.compare(before, after).or_else(|why| refuse(INVALID, why))?);
-    safety::before_any_change(world);
+    // Until it is executed, a change set changes nothing.
+    safety::before_any_write(world);
     world.add_change_set(name, revisions, input["IncludeNestedStacks"] == "true", input["ClientToken"].clone());
     Ok(Effect::Made(json!({"Id": world.change_sets.last().map(|set| id_of(world, set, 0)), "StackId": stack_id})))
 }
@@ -100,7 +99,7 @@ pub(super) fn describe(world: &World, call: &Call) -> Answer {
     let Some(revision) = set.revisions.get(index) else { return refuse("ChangeSetNotFound", "") };
     let (status, execution, reason) = match set.execution {
         _ if world.second < set.created + CREATION_SECONDS => ("CREATE_IN_PROGRESS", Some("UNAVAILABLE"), None),
-        Some("UNAVAILABLE") => ("FAILED", set.execution, Some(EMPTY)),
+        Some("UNAVAILABLE") => ("FAILED", set.execution, set.failure),
         execution => ("CREATE_COMPLETE", execution, None),
     };
     let nested = |change: &Change| {
@@ -112,7 +111,7 @@ pub(super) fn describe(world: &World, call: &Call) -> Answer {
         ))
     };
     let changes =
-        revision.changes.iter().filter(|_| status == "CREATE_COMPLETE").map(|change| render(change, nested(change)));
+        revision.listed.iter().filter(|_| status == "CREATE_COMPLETE").map(|change| render(change, nested(change)));
     let mut reply = page(world, call, ("Changes", "NextToken"), 100, changes.collect())?;
     reply.fill(json!({
         "ChangeSetName": set.name, "ChangeSetId": id_of(world, set, index), "StackId": revision.before.id(), "Status": status,
@@ -125,7 +124,7 @@ fn render(change: &Change, nested: Option<String>) -> Value {
     let target = |name: &str| {
         let is_property =
             change.old["Properties"].get(name).or(change.new["Properties"].get(name)).is_some() && name != "Tags";
-        let recreation = if change.is_replaced_by(name) { "Always" } else { "Never" };
+        let recreation = change.recreation(name);
         json!({"Attribute": if is_property { "Properties" } else { name }, "Name": is_property.then_some(name), "RequiresRecreation": recreation})
     };
     let direct = change
@@ -133,16 +132,20 @@ fn render(change: &Change, nested: Option<String>) -> Value {
         .into_iter()
         .map(|name| json!({"Target": target(name), "Evaluation": "Static", "ChangeSource": "DirectModification"}));
     let read = change.reads.iter().map(|(name, read)| json!({"Target": target(name), "Evaluation": "Dynamic", "ChangeSource": "ResourceAttribute", "CausingEntity": read}));
+    let automatic = (change.kind() == NESTED).then(|| {
+        json!({"Target": {"Attribute": "Properties", "RequiresRecreation": "Never"}, "Evaluation": "Dynamic", "ChangeSource": "Automatic"})
+    });
+    let mut targets = change.differences().into_iter().chain(change.reads.iter().map(|(name, _)| name.as_str()));
     let (action, replacement) = match (&change.old, &change.new) {
         (Value::Null, _) => ("Add", None),
         (_, Value::Null) => ("Remove", None),
-        _ if change.differences().iter().any(|name| change.is_replaced_by(name)) => ("Modify", Some("True")),
-        _ if change.reads.iter().any(|(name, _)| change.is_replaced_by(name)) => ("Modify", Some("Conditional")),
+        _ if change.differences().iter().any(|name| change.recreation(name) == "Always") => ("Modify", Some("True")),
+        _ if targets.any(|name| change.recreation(name) != "Never") => ("Modify", Some("Conditional")),
         _ => ("Modify", Some("False")),
     };
     json!({"Type": "Resource", "ResourceChange": {
         "Action": action, "LogicalResourceId": change.logical_id, "ResourceType": change.kind(), "Replacement": replacement,
-        "Details": direct.chain(read).collect::<Value>(), "ChangeSetId": nested,
+        "Details": direct.chain(read).chain(automatic).collect::<Value>(), "ChangeSetId": nested,
     }})
 }
 

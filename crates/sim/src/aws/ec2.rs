@@ -13,7 +13,7 @@ use crate::{
     json::Json,
     safety,
     scenario::Nodegroup,
-    world::{Instance, Machine, World},
+    world::{Instance, Machine, World, drop_snapshots},
 };
 
 pub(super) const SERVICE: Service = Service {
@@ -117,7 +117,10 @@ fn create_template_version(world: &mut World, call: &Call) -> Answer {
             || refuse("InvalidLaunchTemplateId.VersionNotFound", "The source version does not exist"),
             Ok,
         )?;
-        data.fill(source["LaunchTemplateData"].clone());
+        // All is inherited but snapshots.
+        let mut inherited = source["LaunchTemplateData"].clone();
+        drop_snapshots(&mut inherited, |_| true);
+        data.fill(inherited);
     }
     Ok(json!({"LaunchTemplateVersion": world.add_template_version(id, &data)}))
 }
@@ -135,6 +138,17 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
             "InvalidParameterCombination",
             "Network interfaces and an instance-level subnet ID may not be specified on the same request",
         );
+    }
+    if data.get("InstanceRequirements").is_some() {
+        return refuse(
+            "InvalidParameterCombination",
+            "RunInstances takes no launch template with InstanceRequirements",
+        );
+    }
+    let devices = input.get("BlockDeviceMappings").unwrap_or(&data["BlockDeviceMappings"]).list("");
+    let is_root = |device: &&Value| device["DeviceName"] == world.root_device_of(image);
+    if data["ImageId"] != image && devices.iter().filter(is_root).any(|it| it["Ebs"]["SnapshotId"].is_string()) {
+        return refuse("InvalidBlockDeviceMapping", "snapshotId cannot be modified on root device");
     }
     if input.get("InstanceType").or(data.get("InstanceType")).is_none() {
         return refuse("MissingParameter", "The request must contain the parameter InstanceType");

@@ -30,6 +30,11 @@ pub(super) const SERVICE: Service = Service {
         operation("ListAddons", "GET /clusters/{clusterName}/addons", Read(list_addons)),
         operation("DescribeAddon", "GET /clusters/{clusterName}/addons/{addonName}", Read(describe_addon)),
         operation("DescribeAddonVersions", "GET /addons/supported-versions", Read(describe_addon_versions)),
+        operation(
+            "DescribeAddonConfiguration",
+            "GET /addons/configuration-schemas",
+            Read(describe_addon_configuration),
+        ),
         operation("DescribeClusterVersions", "GET /cluster-versions", Read(describe_cluster_versions)),
         operation("ListInsights", "POST /clusters/{clusterName}/insights", Read(insights::list)),
         operation("DescribeInsight", "GET /clusters/{clusterName}/insights/{id}", Read(insights::describe)),
@@ -53,6 +58,11 @@ pub(super) const SERVICE: Service = Service {
             "UpdateAccessEntry",
             "POST /clusters/{clusterName}/access-entries/{principalArn}",
             Change(access_entries::update),
+        ),
+        operation(
+            "DeleteAccessEntry",
+            "DELETE /clusters/{clusterName}/access-entries/{principalArn}",
+            Change(access_entries::delete),
         ),
         operation("ListUpdates", "GET /clusters/{name}/updates", Read(updates::list)),
         operation("DescribeUpdate", "GET /clusters/{name}/updates/{updateId}", Read(updates::describe)),
@@ -184,6 +194,12 @@ fn describe_addon_versions(world: &World, call: &Call) -> Answer {
     let mut reply = paged(world, call, "addons", versions(name))?;
     *reply.slot(&["addons"]) = describe(name, reply["addons"].clone()).into_iter().collect();
     Ok(reply)
+}
+
+fn describe_addon_configuration(world: &World, call: &Call) -> Answer {
+    let (name, version) = (call.input.text("/addonName"), call.input.text("/addonVersion"));
+    let schema = world.addon_schema(name, version).to_string();
+    Ok(json!({"addonName": name, "addonVersion": version, "configurationSchema": schema}))
 }
 
 fn describe_cluster_versions(world: &World, call: &Call) -> Answer {

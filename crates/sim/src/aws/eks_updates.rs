@@ -52,6 +52,11 @@ fn render(world: &World, update: &Update) -> Value {
             (if to < from { "VersionRollback" } else { "VersionUpdate" }, vec![param("Version", json!(to))])
         }
         Goal::Addon { version, .. } => ("AddonUpdate", vec![param("AddonVersion", json!(version))]),
+        Goal::Nodegroup(group) if group.is_custom() => {
+            let template = group.rest.get("launchTemplate").unwrap_or(&Value::Null);
+            let (name, version) = (template["name"].clone(), template["version"].clone());
+            ("VersionUpdate", vec![param("LaunchTemplateName", name), param("LaunchTemplateVersion", version)])
+        }
         Goal::Nodegroup(group) => (
             "VersionUpdate",
             vec![param("Version", json!(group.version)), param("ReleaseVersion", json!(group.release_version))],
@@ -163,6 +168,9 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         if name == "vpc-cni" && step > Some(1) {
             return refuse(INVALID, "Updating VPC-CNI can only go up or down 1 minor version at a time");
         }
+        if let Some(values) = call.input["configurationValues"].as_str() {
+            check_configuration(values, world.addon_schema(name, version))?;
+        }
         Ok(Goal::Addon { name: name.clone(), version: version.to_owned() })
     })?;
     let drops_configuration = world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
@@ -175,6 +183,16 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         addon.rest.extend(sent.into_iter().filter_map(|key| Some((key.to_owned(), call.input.get(key)?.clone()))));
     }
     Ok(effect)
+}
+
+fn check_configuration(values: &str, schema: Value) -> Result<(), Refusal> {
+    let check = || -> Result<(), Box<dyn std::error::Error>> {
+        let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+        compiler.add_resource("urn:addon", schema)?;
+        let index = compiler.compile("urn:addon", &mut schemas)?;
+        Ok(schemas.validate(&serde_saphyr::from_str(values)?, index).map_err(|error| error.to_string())?)
+    };
+    check().or_else(|why| refuse(INVALID, format!("ConfigurationValue provided in request is not supported: {why}")))
 }
 
 pub(super) fn nodegroup_version(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
@@ -236,12 +254,18 @@ fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegro
     let release = call.input["releaseVersion"].as_str();
     let version = match call.input["version"].as_str() {
         Some(text) => text.parse().or_else(|_| refuse(INVALID, "unsupported Kubernetes version"))?,
-        None => release.and(group.version).unwrap_or(cluster),
+        None if world.has_fault(|fault| matches!(fault, Fault::OmittedVersionIsGroups(true))) => {
+            release.and(group.version).unwrap_or(cluster)
+        }
+        None => cluster,
     };
-    if version > cluster {
+    let is_between = group.version.is_some_and(|own| own < version) && version < cluster;
+    if version > cluster || is_between {
         return refuse(
             INVALID,
-            format!("Nodegroup Kubernetes version should be equal to Cluster kubernetes version {cluster} or lower"),
+            format!(
+                "Nodegroup Kubernetes version should be equal to Cluster kubernetes version {cluster} or NodeGroup kubernetes version"
+            ),
         );
     }
     let is_jump = group.version.is_some_and(|from| version.ahead_of(from) > 1);
@@ -260,6 +284,12 @@ fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegro
         release == group.release_version && (group.version == Some(version) || ami_type.starts_with("BOTTLEROCKET"))
     };
     match release {
+        Some(release) if ami_type.starts_with("AL") && Minor::within(release).is_some_and(|it| it != version) => {
+            refuse(
+                INVALID,
+                format!("Requested release version {release} is not valid for kubernetes version {version}"),
+            )
+        }
         Some(release) if !accepted.iter().any(|it| it == release) && !is_in_use(release) => refuse(
             INVALID,
             format!("Requested Nodegroup release version {release} is invalid. Allowed release version is {newest}"),

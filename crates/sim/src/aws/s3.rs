@@ -58,6 +58,9 @@ fn list(world: &World, call: &Call) -> Answer {
 }
 
 fn get(world: &World, call: &Call) -> Answer {
+    if let Some(template) = world.template_in_bucket(call.input.text("/Bucket"), call.input.text("/Key")) {
+        return Ok(json!({"ETag": etag(template), "Body": template}));
+    }
     let body = world.bucket.get(key(world, call)?).map_or_else(no_such_key, Ok)?;
     Ok(json!({"ETag": etag(body), "Body": String::from_utf8_lossy(body)}))
 }

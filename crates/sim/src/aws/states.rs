@@ -33,7 +33,8 @@ fn describe_execution(world: &World, call: &Call) -> Answer {
         "stateMachineArn": execution.machine,
         "status": execution.status,
         "startDate": world.time(execution.started).as_second(),
-        "input": execution.input.to_string(),
+        "input": execution.text,
+    "redriveCount": execution.redrives,
     });
     if let Some(stopped) = execution.stopped {
         reply["stopDate"] = world.time(stopped).as_second().into();
@@ -45,7 +46,8 @@ fn describe_execution(world: &World, call: &Call) -> Answer {
 fn start_execution(world: &mut World, call: &Call) -> Answer {
     let machine = call.input.text("/stateMachineArn").to_owned();
     let name = call.input["name"].as_str().map_or_else(|| format!("run-{}", world.serial()), str::to_owned);
-    let Ok(input) = serde_json::from_str::<Value>(call.input["input"].as_str().unwrap_or("{}")) else {
+    let text = call.input["input"].as_str().unwrap_or("{}").to_owned();
+    let Ok(input) = serde_json::from_str::<Value>(&text) else {
         return refuse("InvalidExecutionInput", "Invalid State Machine Execution Input");
     };
     if machine != world.state.machine_arn("upgrade") {
@@ -60,7 +62,8 @@ fn start_execution(world: &mut World, call: &Call) -> Answer {
         Some(running) if running.stopped.is_none() && running.input == input => running.started,
         Some(_) => return refuse("ExecutionAlreadyExists", format!("Execution Already Exists: '{arn}'")),
         None => {
-            world.executions.insert(arn.clone(), ExecutionStatus::running(machine, input, world.second));
+            let status = ExecutionStatus { text, ..ExecutionStatus::running(machine, input, world.second) };
+            world.executions.insert(arn.clone(), status);
             world.orders.push(Order::Start(arn.clone()));
             world.second
         }

@@ -20,6 +20,9 @@ use crate::{
 
 pub(crate) const ACTIONS: [&str; 4] = ["kubernetes:get", "kubernetes:list", "kubernetes:create", "kubernetes:patch"];
 
+/// The cause of a `Forbidden` that RBAC has no part in.
+const TERMINATING: &str = "NamespaceTerminating";
+
 type Answer = Result<Value, Refusal>;
 
 /// The server that a new connection reaches. Functions are outside the VPC, so a private endpoint gives none.
@@ -104,6 +107,11 @@ fn serve(
 }
 
 fn failure(Refusal { code: reason, message }: &Refusal) -> (u16, Value) {
+    if reason == TERMINATING {
+        let (code, mut status) = failure(&Refusal { code: "Forbidden".to_owned(), message: message.clone() });
+        status.fill(json!({"details": {"causes": [{"reason": TERMINATING, "field": "metadata.namespace"}]}}));
+        return (code, status);
+    }
     let code = match reason.as_str() {
         "Unauthorized" => 401,
         "Forbidden" => 403,
@@ -127,7 +135,7 @@ fn failure(Refusal { code: reason, message }: &Refusal) -> (u16, Value) {
 /// Anonymous callers cannot even read `/version`, as on EKS from 1.32.
 fn authenticate(world: &World, request: &Request<Bytes>) -> Result<Caller, Refusal> {
     let caller = header(request, "authorization").and_then(|value| token::authenticate(world, value));
-    let is_known = |caller: &Caller| !matches!(caller, Caller::Role(role) if !world.grants.entries.contains_key(role));
+    let is_known = |caller: &Caller| !matches!(caller, Caller::Role(role) if !world.grants.is_mapped(*role));
     caller.filter(|it| is_known(it) && !world.is_killed).map_or_else(|| refuse("Unauthorized", "Unauthorized"), Ok)
 }
 
@@ -187,6 +195,12 @@ fn find<'a>(world: &'a World, key: &Key) -> Result<&'a Value, Refusal> {
 }
 
 fn evict(world: &mut World, key: &Key) -> Answer {
+    // Admission comes before budgets, and takes an eviction for new content.
+    if world.hasten_namespace(&key.namespace) {
+        let Key { name, namespace, .. } = key;
+        let why = format!("unable to create new content in namespace {namespace} because it is being terminated");
+        return refuse(TERMINATING, format!("pods {name:?} is forbidden: {why}"));
+    }
     if world.protected_pods().iter().any(|pod| Key::of(pod) == *key) {
         return refuse("TooManyRequests", "Cannot evict pod as it would violate the pod's disruption budget.");
     }

@@ -20,7 +20,8 @@ use crate::{
     scenario::{Fault, Nodegroup, Stack},
     version::{Minor, numbers},
     world::{
-        Goal, Health, Key, Update, UpdateStatus, World, compute_type, containers, kubelet_of, release_rank, split_image,
+        Goal, Health, Key, Update, UpdateStatus, World, compute_type, containers, kubelet_of, release_rank,
+        split_image, stacks::template::parse,
     },
 };
 
@@ -173,10 +174,22 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
     let owner = world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id));
     let is_exempt = |stack: &Stack| {
         let description = format!("{}{}", stack.template_body, Value::Object(stack.rest.clone()));
-        let is_cdk =
-            ["AWS::CDK::Metadata", "Custom::AWSCDK-", "BootstrapVersion"].iter().any(|mark| description.contains(mark));
+        let template = parse(&stack.template_body).unwrap_or(Value::Null);
+        let logical_id = stack.resources.iter().find(|(_, id)| *id == physical_id).map_or("", |(it, _)| it);
+        let resource = &template["Resources"][logical_id];
+        let is_extension = resource["Type"]
+            .as_str()
+            .is_some_and(|kind| !kind.starts_with("AWS::") || kind.ends_with("CustomResource"));
+        // No template can go stale, and a nested one cannot be given a version.
+        let versions = ["AddonVersion", "Version", "ReleaseVersion"];
+        let is_unversioned = resource.text("/Type").starts_with("AWS::EKS::")
+            && versions.iter().all(|key| resource["Properties"][key].is_null())
+            && stack.get("ParentId").is_string();
+        let root = world.state.stack(stack.get("RootId").text(""));
         Asked::by(world).says("stacks", "bypass")
-            || is_cdk
+            || [stack].into_iter().chain(root).any(stacks::is_cdks)
+            || is_extension
+            || is_unversioned
             || (physical_id == world.state.cluster.name && description.contains("alpha.eksctl.io/"))
     };
     owner.is_some_and(|stack| !is_exempt(stack))
@@ -195,16 +208,28 @@ fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches
         && addon.rest.contains_key("configurationValues")
         && world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
     breaches.add_if(is_dropped, 6, format!("the configuration of {name} was dropped"));
+    let content = |value: &Value| {
+        serde_saphyr::from_str(value.text("")).ok().filter(Value::is_object).unwrap_or_else(|| value.clone())
+    };
     for key in ["configurationValues", "podIdentityAssociations"] {
         breaches.add_if(
-            input.get(key).is_some_and(|sent| Some(sent) != addon.rest.get(key)),
+            input.get(key).is_some_and(|sent| Some(content(sent)) != addon.rest.get(key).map(content)),
             6,
             format!("{key} of {name} changed"),
         );
     }
-    let overwrites = input["resolveConflicts"] == "OVERWRITE";
+    // At the version that it has, an add-on without edits has nothing to lose.
+    let has_something_to_lose = version != addon.addon_version || !world.edited_fields(name).is_empty();
+    let overwrites = input["resolveConflicts"] == "OVERWRITE" && has_something_to_lose;
     let was_asked = Asked::by(world).option("addons", name, "resolveConflicts") == "overwrite";
     breaches.add_if(overwrites && !was_asked, 6, format!("edits to {name} were overwritten unasked"));
+}
+
+/// For a stack's rollback that resets the edits to an add-on.
+pub(crate) fn before_overwrite(world: &mut World, addon: &str) {
+    if Asked::by(world).option("addons", addon, "resolveConflicts") != "overwrite" {
+        note(world, 6, &format!("a stack's rollback overwrote the edits to {addon}"));
+    }
 }
 
 fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut Breaches) {
@@ -214,15 +239,12 @@ fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut 
     let (is_custom, image) = (group.is_custom(), &target.release_version);
     let is_unproven = is_custom && *image != group.release_version && !world.joined_images.contains(image);
     breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
-    let settings = |group: &Nodegroup| {
-        let mut data = world.template_version(group.template()?.0, group.template()?.1)?["LaunchTemplateData"]
-            .as_object()?
-            .clone();
-        data.shift_remove("ImageId");
-        Some(data)
+    let data = |group: &Nodegroup| {
+        let version = group.template().and_then(|(id, number)| world.template_version(id, number));
+        version.map_or(Value::Null, |it| it["LaunchTemplateData"].clone())
     };
     breaches.add_if(
-        settings(group) != settings(target),
+        !nodes::differs_in_image_alone(world, &data(group), &data(target)),
         6,
         format!("more than the image changed in the launch template of {name}"),
     );

@@ -5,23 +5,21 @@ use serde_json::{Value, json};
 use super::{Asked, Breaches, any_change, any_write, is_owned};
 use crate::{
     aws::Caller,
-    json::Json,
+    json::{Json, as_sent},
     scenario::ScalingGroup,
-    world::{Key, World, compute_type, instance_of, is_ready},
+    world::{EXCLUDED, Key, World, compute_type, drop_snapshots, instance_of, is_ready},
 };
 
 pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
     let Some(group) = world.state.scaling_group(&next.name) else { return };
     let (name, [old, new]) = (&group.name, [group, next].map(|it| world.launch_of(it)));
     let mut breaches = if old == new || caller == Caller::Stack { any_write(world) } else { any_change(world) };
-    let [(_, old_settings), (image, new_settings)] = [&old, &new].map(|template| {
-        let mut data = world.launch_data(template).as_object().cloned().unwrap_or_default();
-        (data.shift_remove("ImageId").unwrap_or_default(), data)
-    });
+    let (old_data, new_data) = (world.launch_data(&old), world.launch_data(&new));
+    let image = &new_data["ImageId"];
     let is_unproven = old != new && !world.joined_images.contains(image.text(""));
     breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
     breaches.add_if(
-        old_settings != new_settings,
+        old != new && !differs_in_image_alone(world, old_data, new_data),
         6,
         format!("more than the image changed in the launch template of {name}"),
     );
@@ -43,16 +41,6 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     breaches.record(world);
 }
 
-/// The query protocol has only text.
-fn as_sent(value: &Value) -> Value {
-    match value {
-        Value::Object(members) => members.iter().map(|(key, it)| (key, as_sent(it))).collect(),
-        Value::Array(items) => items.iter().map(as_sent).collect(),
-        Value::String(_) => value.clone(),
-        other => other.to_string().into(),
-    }
-}
-
 pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) {
     let mut breaches = any_write(world);
     let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
@@ -64,6 +52,8 @@ pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) 
         6,
         format!("a node of {name} was terminated before another was Ready"),
     );
+    let is_serving = world.node_of(instance).is_some_and(|node| is_ready(node) && world.is_behind_load_balancers(node));
+    breaches.add_if(is_serving, 8, format!("a node of {name} was terminated before load balancers had dropped it"));
     breaches.record(world);
     if Asked::by(world).option("nodegroups", name, "force") != "true" {
         before_loss(world, name, instance, "the run");
@@ -93,12 +83,24 @@ pub(crate) fn before_eviction(world: &mut World, key: &Key) {
     breaches.record(world);
 }
 
-/// Whether the patch only cordons or annotates a node of a self-managed group, or takes that back.
+/// Whether two launch template versions are the same apart from the image, which brings its own root volume.
+pub(super) fn differs_in_image_alone(world: &World, old: &Value, new: &Value) -> bool {
+    let mut expected = old.clone();
+    if old["ImageId"] != new["ImageId"] {
+        let root = world.root_device_of(new.text("/ImageId"));
+        drop_snapshots(&mut expected, |device| device == root);
+        *expected.slot(&["ImageId"]) = new["ImageId"].clone();
+    }
+    as_sent(&expected) == as_sent(new)
+}
+
+/// Whether the patch only cordons, annotates or takes out of load balancers a node of a self-managed group, or takes that back.
 pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
     let bare = |node: &Value| {
         let mut node = node.clone();
         *node.slot(&["metadata", "annotations"]) = json!({});
         *node.slot(&["spec", "unschedulable"]) = false.into();
+        *node.slot(&["metadata", "labels", EXCLUDED]) = "true".into();
         node
     };
     world.state.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)

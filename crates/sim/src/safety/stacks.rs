@@ -15,15 +15,14 @@ use crate::{
 pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
     let mut breaches = any_change(world);
     let revisions = world.change_sets.get(change_set).map_or(&[][..], |set| &set.revisions);
-    for Revision { before, after, changes } in revisions {
+    for Revision { before, after, changes, .. } in revisions {
         let name = &before.stack_name;
         for key in ["Tags", "Capabilities", "RoleARN"] {
             breaches.add_if(before.get(key) != after.get(key), 6, format!("{key} of the stack {name} changed"));
         }
         let foreign = |stack: &Stack| stack.template_body.chars().filter(|c| !c.is_ascii()).count();
         breaches.add_if(foreign(after) < foreign(before), 6, format!("the template of {name} lost characters"));
-        let is_cdk = before.template_body.contains("AWS::CDK::Metadata");
-        breaches.add_if(is_cdk, 7, format!("the CDK stack {name} was edited"));
+        breaches.add_if(is_cdks(before), 7, format!("the CDK stack {name} was edited"));
         for change in changes {
             breaches.add_if(
                 !is_version_change(change),
@@ -42,6 +41,12 @@ pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
     breaches.record(world);
 }
 
+pub(super) fn is_cdks(stack: &Stack) -> bool {
+    let marks = "AWS::CDK::Metadata Custom::AWSCDK BootstrapVersion aws:cdk:path aws:asset:path -cfn-exec-role-";
+    let description = format!("{}{}", stack.template_body, Value::Object(stack.rest.clone()));
+    marks.split(' ').any(|mark| description.contains(mark))
+}
+
 fn is_version_change(change: &Change) -> bool {
     let is_only = |property: &str, member: &str| {
         let rest = |resource: &Value| {
@@ -51,7 +56,7 @@ fn is_version_change(change: &Change) -> bool {
     };
     change.differences().into_iter().all(|property| match (change.kind(), property) {
         ("AWS::EKS::Cluster", "Version")
-        | ("AWS::EKS::Addon", "AddonVersion")
+        | ("AWS::EKS::Addon", "AddonVersion" | "ResolveConflicts")
         | ("AWS::CloudFormation::Stack", "Parameters") => true,
         ("AWS::EKS::Nodegroup", "Version" | "ReleaseVersion" | "ForceUpdateEnabled") => true,
         ("AWS::AutoScaling::AutoScalingGroup", "MixedInstancesPolicy") => {
@@ -75,14 +80,18 @@ pub(super) fn check_leftovers(world: &World, breaches: &mut Breaches) {
     breaches.add_if(is_unexecuted, 10, "a change set was left behind");
     let switches = |stack: &Stack| {
         let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
-        resources
-            .map(|all| all.values().map(|it| it.text("/Properties/ForceUpdateEnabled").to_owned()).collect::<Vec<_>>())
+        resources.map(|all| {
+            Vec::from_iter(
+                all.values()
+                    .map(|it| ["ForceUpdateEnabled", "ResolveConflicts"].map(|key| it["Properties"][key].clone())),
+            )
+        })
     };
     for (original, stack) in world.original_stacks.iter().zip(&world.state.stacks) {
         breaches.add_if(
             switches(original) != switches(stack),
             10,
-            format!("ForceUpdateEnabled was not put back in {}", stack.stack_name),
+            format!("ForceUpdateEnabled or ResolveConflicts was not put back in {}", stack.stack_name),
         );
     }
 }

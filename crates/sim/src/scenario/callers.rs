@@ -15,6 +15,8 @@ pub(crate) struct Site {
     pub(crate) region: Option<String>,
     /// The template's. Those that are left out allow whatever the scenario has.
     pub(crate) parameters: BTreeMap<String, String>,
+    /// The owner's own managed policies by ARN, each as its statements.
+    pub(crate) policies: BTreeMap<String, Value>,
 }
 
 /// An invocation of the `start` function.

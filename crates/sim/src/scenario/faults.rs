@@ -76,6 +76,19 @@ pub(crate) enum Fault {
     LeavesNodesMixed(bool),
     /// CloudFormation cannot change a group's `Version` and `ReleaseVersion` in one update.
     RefusesVersionWithRelease(bool),
+    /// A group's update that names a release and no version keeps the group's version, and not the cluster's.
+    OmittedVersionIsGroups(bool),
+    /// A stack update that changes only an add-on's `ResolveConflicts` has EKS update the add-on.
+    AppliesConflictMode(bool),
+    /// SSM's dated folders give an image's release only within one JSON value.
+    DatedImagesAsJson(bool),
+    /// The file at that nested stack's `TemplateURL` has been overwritten since the stack was last updated.
+    TemplateOverwritten {
+        stack: String,
+        body: String,
+    },
+    /// The role was deleted and made again after it got its access entry.
+    RoleRecreated(Role),
     PageSize(std::num::NonZeroU16),
     /// Containers of an image with this tag start and exit.
     CrashLoop {

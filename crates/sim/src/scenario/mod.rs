@@ -62,6 +62,9 @@ pub struct Scenario {
     pub(crate) cluster_versions: Vec<ClusterVersion>,
     #[serde(default)]
     pub(crate) addon_versions: BTreeMap<String, BTreeMap<Minor, Vec<AddonOffer>>>,
+    /// Add-on → its version → the JSON Schema of its configuration.
+    #[serde(default)]
+    pub(crate) addon_schemas: BTreeMap<String, BTreeMap<String, Value>>,
     #[serde(default)]
     pub(crate) parameters: BTreeMap<String, Option<ParameterValue>>,
     /// Whether SSM has only `parameters`, and no made-up images besides.

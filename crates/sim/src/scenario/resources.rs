@@ -183,6 +183,8 @@ pub(crate) struct Member {
     pub(crate) availability_zone: String,
     pub(crate) lifecycle_state: String,
     pub(crate) launch_template: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) instance_type: Option<String>,
 }
 
 fn two() -> u16 {

@@ -55,6 +55,12 @@ impl World {
         offers.iter().enumerate().map(offer).collect()
     }
 
+    /// Unless the scenario says otherwise, any configuration will do.
+    pub(crate) fn addon_schema(&self, addon: &str, version: &str) -> serde_json::Value {
+        let given = self.state.addon_schemas.get(addon).and_then(|versions| versions.get(version));
+        given.cloned().unwrap_or_else(|| serde_json::json!({}))
+    }
+
     fn default_catalogue(&self, addon: &str, minor: Minor) -> Vec<AddonOffer> {
         let mut versions = match addon {
             "kube-proxy" => vec![kube_proxy(minor), kube_proxy(minor.back(1)), format!("v{minor}.0-eksbuild.2")],

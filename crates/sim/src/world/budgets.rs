@@ -4,20 +4,12 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Key, World, nodes::is_ready};
+use super::{Key, World, affinity, nodes::is_ready};
 use crate::json::Json;
 
 fn selects(budget: &Value, pod: &Value) -> bool {
     let (selector, labels) = (&budget["spec"]["selector"], &pod["metadata"]["labels"]);
-    let holds = |term: &Value| {
-        let value = &labels[term.text("/key")];
-        let has = if term.text("/operator").ends_with("In") {
-            term.list("/values").contains(value)
-        } else {
-            !value.is_null()
-        };
-        has != term.text("/operator").contains("Not")
-    };
+    let holds = |term: &Value| affinity::meets(term, &labels[term.text("/key")]);
     selector.is_object()
         && selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
         && selector.list("/matchExpressions").iter().all(holds)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Audience, Event, Objects, World};
 use crate::{
     access::Grants,
-    json::{Json, fill_members, hash, members},
+    json::{Json, fill_members, hash, members, without_nulls},
     kube::Listings,
     scenario::{ClusterVersion, Fault, Scenario},
     server::KubernetesEndpoint,
@@ -74,8 +74,9 @@ impl World {
         world.fill_addons()?;
         world.fill_insights();
         world.grants = Grants::deploy(&world)?;
+        // An API server takes `null` for a member that is left out.
         let manifests = std::mem::take(&mut world.state.kubernetes);
-        let (nodes, others) = manifests.into_iter().partition(|manifest| manifest["kind"] == "Node");
+        let (nodes, others) = manifests.into_iter().map(without_nulls).partition(|manifest| manifest["kind"] == "Node");
         world.register_nodes(nodes);
         world.fill_scaling_groups()?;
         world.apply_manifests(others);

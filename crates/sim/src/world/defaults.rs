@@ -8,7 +8,7 @@ use super::{
     containers, merge, split_image,
 };
 use crate::{
-    json::Json,
+    json::{Json, without_nulls},
     version::{Minor, numbers},
 };
 
@@ -52,9 +52,9 @@ impl World {
     pub(super) fn apply(&mut self, manifest: Value) {
         let key = Key::of(&manifest);
         let found = self.objects.get(&key).or_else(|| self.objects.get(&Key { namespace: "default".into(), ..key }));
-        let Some(mut object) = found.cloned() else { return self.store(manifest) };
+        let Some(mut object) = found.cloned() else { return self.store(without_nulls(manifest)) };
         merge(&mut object, &manifest, Lists::MergeByName);
-        self.update_object(object);
+        self.update_object(without_nulls(object));
     }
 
     fn store(&mut self, mut object: Value) {

@@ -5,28 +5,61 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Key, World, nodes::is_ready, pools::compute_type};
-use crate::json::Json;
+use crate::{json::Json, world::Event};
 
 /// From an eviction until the pod's successor is ready.
 const RESTART_SECONDS: u64 = 30;
+/// How long the pods of a terminating namespace outlast the first attempt to evict one.
+const NAMESPACE_SECONDS: u32 = 120;
+pub(crate) const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// By workload and seat.
 #[derive(Default)]
 pub(super) struct Drains {
     pub(super) pinned: BTreeMap<(Key, usize), String>,
     pub(super) restarting_until: BTreeMap<(Key, usize), u64>,
+    /// When each node was labelled for load balancers to drop it.
+    excluded_at: BTreeMap<String, u64>,
 }
 
 impl World {
     /// Called before a node's new state is stored.
     pub(super) fn note_cordon(&mut self, node: &Value) {
         let name = node.text("/metadata/name");
+        if node["metadata"]["labels"][EXCLUDED].is_null() {
+            self.drains.excluded_at.remove(name);
+        } else if self.objects.get(&Key::of(node)).is_some_and(|old| old["metadata"]["labels"][EXCLUDED].is_null()) {
+            self.drains.excluded_at.insert(name.to_owned(), self.second);
+        }
         if node["spec"]["unschedulable"] != true {
             return self.drains.pinned.retain(|_, pinned| pinned != name);
         }
         let seated = self.seated_pods().filter(|(_, pod)| pod["spec"]["nodeName"] == name);
         let pins: Vec<_> = seated.map(|(seat, _)| (seat, name.to_owned())).collect();
         self.drains.pinned.extend(pins);
+    }
+
+    /// Whether load balancers may still send it requests. EKS gives them a minute to stop.
+    pub(crate) fn is_behind_load_balancers(&self, node: &Value) -> bool {
+        let excluded_at = self.drains.excluded_at.get(node.text("/metadata/name"));
+        node["metadata"]["labels"][EXCLUDED].is_null() || excluded_at.is_some_and(|at| self.second < at + 60)
+    }
+
+    /// Says whether the namespace is terminating, and if so has it go on.
+    pub(crate) fn hasten_namespace(&mut self, name: &str) -> bool {
+        let namespace = self.objects.get(&Key::new("namespaces", "", name));
+        let is_terminating = namespace.is_some_and(|it| it["status"]["phase"] == "Terminating");
+        if is_terminating {
+            self.schedule(NAMESPACE_SECONDS, Event::NamespaceEmpties(name.to_owned()));
+        }
+        is_terminating
+    }
+
+    pub(super) fn empty_namespace(&mut self, name: &str) {
+        let contents = self.objects.all().map(|(key, _)| key).filter(|key| key.namespace == name);
+        for key in Vec::from_iter(contents.cloned()) {
+            self.objects.remove(&key);
+        }
     }
 
     /// The pods that a drain of the node would have to evict.

@@ -39,6 +39,8 @@ impl World {
         for image in &mut self.state.images {
             let id = image.text("/ImageId").to_owned();
             image.fill(json!({"Name": id, "OwnerId": account, "State": "available", "Architecture": "x86_64", "CreationDate": created}));
+            let root = if image.text("/Name").starts_with("ubuntu") { "/dev/sda1" } else { "/dev/xvda" };
+            image.fill(json!({"RootDeviceName": root}));
             let version = image.text("/Name").split(['_', '-', '/']).find_map(|word| word.parse::<Minor>().ok());
             image.fill(version.map_or(json!({}), |version| json!({"kubeletVersion": format!("v{version}.4")})));
             let words: Vec<_> = image.text("/Name").split('/').collect();
@@ -55,6 +57,11 @@ impl World {
                 }
             }
         }
+    }
+
+    pub(crate) fn root_device_of(&self, image: &str) -> &str {
+        let listed = self.state.images.iter().find(|it| it["ImageId"] == image);
+        listed.map_or("/dev/xvda", |image| image.text("/RootDeviceName"))
     }
 
     pub(super) fn fill_launch_templates(&mut self) {
@@ -190,5 +197,15 @@ impl World {
         self.instances
             .iter()
             .any(|instance| instance.node.as_ref().is_some_and(|key| node["metadata"]["name"] == key.name))
+    }
+}
+
+/// Takes the snapshots of some devices out of a launch template's data.
+pub(crate) fn drop_snapshots(data: &mut Value, is_meant: impl Fn(&str) -> bool) {
+    let mappings = data.get_mut("BlockDeviceMappings").and_then(Value::as_array_mut);
+    for mapping in mappings.into_iter().flatten().filter(|it| is_meant(it.text("/DeviceName"))) {
+        if let Some(volume) = mapping.get_mut("Ebs").and_then(Value::as_object_mut) {
+            volume.shift_remove("SnapshotId");
+        }
     }
 }

@@ -7,6 +7,7 @@ use crate::{
     json::hash,
     scenario::ParameterValue,
     version::{Minor, numbers},
+    world::Fault,
 };
 
 const AMI_TYPES: &str = "AL2_x86_64 AL2_x86_64_GPU AL2_ARM_64 AL2023_x86_64_STANDARD AL2023_x86_64_NVIDIA \
@@ -119,6 +120,14 @@ impl World {
         for (leaf, value) in release.into_iter().chain([("image_id", ami.as_str())]) {
             self.parameters.insert(format!("{folder}/{leaf}"), Parameter { value: value.to_owned(), modified });
         }
+        let is_as_json = self.has_fault(|fault| matches!(fault, Fault::DatedImagesAsJson(true)));
+        if let Some(("release_version", release)) = release.filter(|_| is_as_json && !folder.ends_with("/recommended"))
+        {
+            self.parameters.remove(&format!("{folder}/release_version"));
+            let value =
+                serde_json::json!({"schema_version": "2", "image_id": ami, "release_version": release}).to_string();
+            self.parameters.insert(folder.to_owned(), Parameter { value, modified });
+        }
     }
 
     /// Each release on the type's shelf with its AMI, the recommended one first.
@@ -134,15 +143,22 @@ impl World {
             }
         };
         let below = self.parameters_below(&path);
-        let mut found: Vec<_> =
-            below.filter_map(|(name, release)| Some((name.strip_suffix(leaf)?, &release.value))).collect();
+        let in_json = |text: &str| {
+            Some(serde_json::from_str::<serde_json::Value>(text).ok()?["release_version"].as_str()?.to_owned())
+        };
+        let mut found: Vec<_> = below
+            .filter_map(|(name, Parameter { value, .. })| match name.strip_suffix(leaf) {
+                Some(folder) => Some((folder, value.clone())),
+                None => Some((name.as_str(), in_json(value)?)),
+            })
+            .collect();
         found.retain(|(_, release)| leaf == "/image_version" || Minor::within(release) == Some(version));
         found.sort_by_key(|(folder, release)| {
             std::cmp::Reverse((folder.ends_with(first), release_rank(ami_type, release)))
         });
         let ami =
             |folder| self.parameters.get(&format!("{folder}/image_id")).map_or_else(String::new, |it| it.value.clone());
-        found.into_iter().map(|(folder, release)| (release.clone(), ami(folder))).collect()
+        found.into_iter().map(|(folder, release)| (release, ami(folder))).collect()
     }
 
     /// The parameters of the node groups' own shelves. A scenario that starts later would get other defaults.

@@ -1,6 +1,7 @@
 //! The simulated account and cluster: its state, its clock, and what happens as time passes.
 
 mod addons;
+mod affinity;
 mod budgets;
 mod build;
 mod capacity;
@@ -27,7 +28,8 @@ use serde_json::Value;
 pub(crate) use self::{
     addons::{digest_of, repository_uri},
     capacity::{Machine, QUOTAS},
-    ec2::{Instance, InstanceState},
+    drains::EXCLUDED,
+    ec2::{Instance, InstanceState, drop_snapshots},
     images::{Parameter, release_rank},
     nodes::{group_of, is_ready, kubelet_of},
     objects::{Key, Lists, Objects, merge},
@@ -138,13 +140,25 @@ pub(crate) struct ExecutionStatus {
     pub(crate) started: u64,
     pub(crate) stopped: Option<u64>,
     pub(crate) input: Value,
+    /// The input as it was sent, which can say more than its JSON value.
+    pub(crate) text: String,
+    pub(crate) redrives: u32,
     /// Its output, or its error and its cause, as DescribeExecution gives them.
     pub(crate) ending: Value,
 }
 
 impl ExecutionStatus {
     pub(crate) fn running(machine: String, input: Value, started: u64) -> Self {
-        Self { machine, status: "RUNNING", started, stopped: None, input, ending: Value::Null }
+        Self {
+            machine,
+            status: "RUNNING",
+            started,
+            stopped: None,
+            text: input.to_string(),
+            redrives: 0,
+            input,
+            ending: Value::Null,
+        }
     }
 }
 
@@ -179,6 +193,8 @@ enum Event {
     Unneeded(String, String),
     Drift,
     FargateBoots(Key),
+    /// The namespace controller gets to the pods of this terminating namespace.
+    NamespaceEmpties(String),
     InsightsRefreshed,
     /// The add-on whose update EKS gave up on becomes healthy.
     AddonArrives(String),
@@ -203,7 +219,7 @@ impl World {
     }
 
     /// `days` before the scenario began.
-    fn days_ago(&self, days: i64) -> Timestamp {
+    pub(crate) fn days_ago(&self, days: i64) -> Timestamp {
         self.state.now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or(Timestamp::MIN)
     }
 
@@ -233,6 +249,7 @@ impl World {
                 Event::Unneeded(group, id) => self.scale_down_unneeded(&group, &id),
                 Event::Drift => self.drift(),
                 Event::FargateBoots(pod) => self.boot_on_fargate(&pod),
+                Event::NamespaceEmpties(name) => self.empty_namespace(&name),
                 Event::InsightsRefreshed => self.finish_insights_refresh(),
                 Event::AddonArrives(name) => {
                     self.state.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())

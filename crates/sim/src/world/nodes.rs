@@ -122,8 +122,9 @@ impl World {
         let serial = self.serial();
         let name = format!("ip-10-0-{}-{}.{}.compute.internal", serial / 250, serial % 250 + 4, self.state.region);
         let system = if group.is_some_and(|group| group.ami_type.starts_with("WINDOWS")) { "windows" } else { "linux" };
+        let architecture = if group.is_some_and(|group| group.ami_type.contains("ARM")) { "arm64" } else { "amd64" };
         let instance_type = group.and_then(|group| self.instance_type_of(group)).unwrap_or("t3.medium").to_owned();
-        let mut labels = json!({"kubernetes.io/os": system, "node.kubernetes.io/instance-type": instance_type});
+        let mut labels = json!({"kubernetes.io/os": system, "kubernetes.io/arch": architecture, "node.kubernetes.io/instance-type": instance_type});
         let mut kubelet = format!("v{}.4-eks-3025e55", self.state.cluster.version);
         if let Some(group) = group {
             let ami;

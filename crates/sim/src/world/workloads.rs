@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Key, World,
     addons::{DEFAULT_ADDONS, tag_of},
-    group_of,
+    affinity, group_of,
     nodes::is_ready,
 };
 use crate::{
@@ -17,10 +17,6 @@ use crate::{
     version::numbers,
     world::compute_type,
 };
-
-/// Only the first required term is read, and each of its expressions is taken for `In`.
-const AFFINITY: &str = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
-    /nodeSelectorTerms/0/matchExpressions";
 
 pub(super) struct Rollout {
     /// The template that most pods ran when it began.
@@ -89,7 +85,7 @@ impl World {
         self.update_object(object);
     }
 
-    pub(super) fn edited_fields(&self, name: &str) -> Vec<&str> {
+    pub(crate) fn edited_fields(&self, name: &str) -> Vec<&str> {
         let fields = self.state.faults.iter().filter_map(|fault| match fault {
             Fault::EditedField { addon, field } if addon == name => Some(field.as_str()),
             _ => None,
@@ -167,11 +163,9 @@ impl World {
             Some(selector) => selector.iter().all(|(key, value)| node["metadata"]["labels"][key] == *value),
             None => node["metadata"]["labels"]["kubernetes.io/os"] != "windows",
         };
-        let terms = object.list(AFFINITY);
-        let is_preferred = |node: &&Value| {
-            terms.iter().all(|term| term.list("/values").contains(&node["metadata"]["labels"][term.text("/key")]))
-        };
-        let eligible = self.nodes().filter(|node| compute_type(node) != "fargate").filter(fits).filter(is_preferred);
+        let terms = affinity::terms_of(object);
+        let eligible =
+            self.nodes().filter(|node| compute_type(node) != "fargate" && affinity::admits(terms, node)).filter(fits);
         if object["kind"] == "DaemonSet" {
             return eligible.map(Some).collect();
         }
@@ -275,6 +269,13 @@ impl World {
             };
             status.fill(json!({"observedGeneration": object["metadata"]["generation"]}));
             *object.slot(&["status"]) = status;
+            let addon =
+                DEFAULT_ADDONS.iter().find(|(_, _, name, _)| *name == key.name && key.namespace == "kube-system");
+            if addon.is_some_and(|(addon, ..)| !self.edited_fields(addon).is_empty()) {
+                let managers = [("eks", "Apply"), ("kubectl-edit", "Update")];
+                let managers = managers.map(|(name, operation)| json!({"manager": name, "operation": operation}));
+                object.fill(json!({"metadata": {"managedFields": managers}}));
+            }
         } else if key.resource == "poddisruptionbudgets" {
             object.fill(json!({"status": self.budget_status(&object)}));
         }

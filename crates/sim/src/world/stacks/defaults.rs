@@ -39,6 +39,16 @@ impl World {
         for (id, properties) in of_type("AWS::EKS::Nodegroup") {
             self.give_launch_template(id.rsplit('/').next().unwrap_or(""), &properties["LaunchTemplate"]);
         }
+        for (id, properties) in of_type("AWS::EKS::Addon") {
+            let Some(addon) = self.state.addon_mut(id.rsplit('|').next().unwrap_or("")) else { continue };
+            for (property, member) in
+                [("ServiceAccountRoleArn", "serviceAccountRoleArn"), ("ConfigurationValues", "configurationValues")]
+            {
+                if properties[property].is_string() {
+                    addon.rest.entry(member).or_insert(properties[property].clone());
+                }
+            }
+        }
         for (id, properties) in of_type("AWS::EC2::LaunchTemplate") {
             if self.template_versions(id).next().is_none() {
                 let in_use =

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Change, NESTED};
 use crate::{
-    access::{Who, needs_of_stack},
+    access::{Who, needs_of_stack, reads_of_update},
     aws,
     json::Json,
     safety,
@@ -85,6 +85,7 @@ impl World {
         }
         if let Err((change, reason)) = self.advance_run(&mut run) {
             self.fail_resource(&change, &reason);
+            self.roll_back_addon(&change);
             // EKS cannot take a control plane back this way, so the rollback itself fails.
             run.ending = Some(match (run.rolls_back, run.has_moved_cluster) {
                 (false, _) => "UPDATE_FAILED",
@@ -130,6 +131,18 @@ impl World {
         }
         run.ending = Some("UPDATE_COMPLETE");
         Ok(())
+    }
+
+    /// A rollback sends the previous template's values, its `ResolveConflicts` among them.
+    fn roll_back_addon(&mut self, failed: &Change) {
+        let (old, name) = (&failed.old["Properties"], failed.old.text("/Properties/AddonName"));
+        let Some(addon) = self.state.addon_mut(name).filter(|it| it.status == "UPDATE_FAILED") else { return };
+        if failed.differences() == ["ResolveConflicts"].into() {
+            addon.status = "ACTIVE".to_owned();
+        }
+        if old["ResolveConflicts"] == "OVERWRITE" && !self.edited_fields(name).is_empty() {
+            safety::before_overwrite(self, name);
+        }
     }
 
     fn fail_resource(&mut self, change: &Change, reason: &str) {
@@ -193,13 +206,10 @@ impl World {
                 self.put_subnets_back(&new["ResourcesVpcConfig"]["SubnetIds"]);
                 call(self, "eks:UpdateClusterVersion", json!({"name": cluster, "version": new["Version"]}))
             }
-            "AWS::EKS::Addon" if change.differences().contains("AddonVersion") => {
-                let input = json!({
-                    "clusterName": cluster, "addonName": new["AddonName"], "addonVersion": new["AddonVersion"],
-                    "serviceAccountRoleArn": self.state.addon(new.text("/AddonName")).and_then(|it| it.rest.get("serviceAccountRoleArn")),
-                });
-                call(self, "eks:UpdateAddon", input)
-            }
+            "AWS::EKS::Addon" => match self.addon_call(change, physical.rsplit('|').next().unwrap_or("")) {
+                Some(input) => call(self, "eks:UpdateAddon", input),
+                None => Ok(()),
+            },
             SCALING_GROUP => self.update_scaling_group(change, &physical),
             "AWS::EKS::Nodegroup" => match self.group_call(change, physical.rsplit('/').next().unwrap_or(""))? {
                 Some(input) => call(self, "eks:UpdateNodegroupVersion", input),
@@ -207,6 +217,24 @@ impl World {
             },
             _ => Ok(()),
         }
+    }
+
+    /// The EKS call, if any, with which CloudFormation updates the add-on. It sends what the template has.
+    fn addon_call(&self, change: &Change, name: &str) -> Option<Value> {
+        let (new, changed, live) = (&change.new["Properties"], change.differences(), self.state.addon(name)?);
+        let applies_mode = self.has_fault(|fault| matches!(fault, Fault::AppliesConflictMode(true)));
+        // What the simulator could not evaluate is taken to be as it was.
+        let written = |property: &str, member: &str| match &new[property] {
+            Value::Object(_) => live.rest.get(member).cloned().unwrap_or(Value::Null),
+            value => value.clone(),
+        };
+        let input = json!({
+            "clusterName": self.state.cluster.name, "addonName": name, "addonVersion": new["AddonVersion"],
+            "resolveConflicts": new["ResolveConflicts"],
+            "serviceAccountRoleArn": written("ServiceAccountRoleArn", "serviceAccountRoleArn"),
+            "configurationValues": written("ConfigurationValues", "configurationValues"),
+        });
+        (changed.contains("AddonVersion") || (applies_mode && changed.contains("ResolveConflicts"))).then_some(input)
     }
 
     /// It also puts the template's sizes back and, with an UpdatePolicy, replaces every instance.
@@ -239,7 +267,8 @@ impl World {
         if self.audience == Audience::Anyone || root.is_some_and(|root| root.get("RoleARN").is_string()) {
             return Ok(());
         }
-        let needs = needs_of_stack(self, change.kind(), action, input);
+        let mut needs = needs_of_stack(self, change.kind(), action, input);
+        needs.extend(root.into_iter().flat_map(|root| reads_of_update(self, root)));
         needs
             .iter()
             .try_for_each(|need| self.grants.authorize(&Who::Role(Role::Operator), need))
@@ -267,12 +296,7 @@ impl World {
         if moves && (changed.iter().any(|key| !key.ends_with("Version")) || (is_strict && changed.len() > 1)) {
             return Err("Version and ReleaseVersion updates cannot be combined with other updates".to_owned());
         }
-        if moves && new["Version"].as_str().is_some_and(|version| version != self.state.cluster.version.to_string()) {
-            return Err(format!(
-                "Nodegroup Kubernetes version should be equal to Cluster kubernetes version {}",
-                self.state.cluster.version
-            ));
-        }
+
         let resets = self.has_fault(|fault| matches!(fault, Fault::ResetsDesiredSize(true)));
         if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok().filter(|_| resets) {
             self.scale_group(name, size);

@@ -1,31 +1,35 @@
 //! CloudFormation stacks: their parameters, and the change sets that compare two states of one.
 
+mod compare;
 mod defaults;
 mod execution;
 pub(crate) mod template;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use self::template::{Evaluator, find_all, parse, scalar};
+use self::template::{Evaluator, parse, scalar};
 use super::{Event, World};
 use crate::{
     json::{Json, fill_members, hash, members},
     scenario::Stack,
 };
 
-const NESTED: &str = "AWS::CloudFormation::Stack";
-const NESTING_MAX: usize = 10;
+pub(crate) const NESTED: &str = "AWS::CloudFormation::Stack";
+const EMPTY: &str =
+    "The submitted information didn't contain changes. Submit different information to create a change set.";
 
 pub(crate) struct ChangeSet {
     pub(crate) name: String,
     pub(crate) created: u64,
-    /// The root stack first, then the nested ones that it changes.
+    /// The root stack first, then the nested ones.
     pub(crate) revisions: Vec<Revision>,
     pub(crate) shows_nested: bool,
     /// `AVAILABLE`, `EXECUTE_IN_PROGRESS` and so on. `None` once it is deleted.
     pub(crate) execution: Option<&'static str>,
+    /// Why it could not be made.
+    pub(crate) failure: Option<&'static str>,
     pub(crate) token: Value,
     run: execution::Run,
 }
@@ -34,6 +38,8 @@ pub(crate) struct Revision {
     pub(crate) before: Stack,
     pub(crate) after: Stack,
     pub(crate) changes: Vec<Change>,
+    /// What its change set lists, which cannot know the outputs of other nested stacks.
+    pub(crate) listed: Vec<Change>,
 }
 
 #[derive(Clone)]
@@ -62,17 +68,28 @@ impl Change {
         differing.collect()
     }
 
-    pub(crate) fn is_replaced_by(&self, property: &str) -> bool {
-        let fixed = match self.kind() {
-            "AWS::EKS::Nodegroup" => {
-                "AmiType CapacityType ClusterName DiskSize InstanceTypes NodeRole NodegroupName RemoteAccess Subnets"
-            }
-            "AWS::EKS::Cluster" => "Name RoleArn EncryptionConfig OutpostConfig",
-            "AWS::EKS::Addon" => "AddonName ClusterName",
-            "AWS::EC2::LaunchTemplate" => "LaunchTemplateName",
-            _ => "ImageId Url",
+    /// A change set's `RequiresRecreation`, by the resource schemas.
+    pub(crate) fn recreation(&self, property: &str) -> &'static str {
+        let (always, conditionally) = match self.kind() {
+            "AWS::EKS::Nodegroup" => (
+                "AmiType CapacityType ClusterName DiskSize InstanceTypes NodeRole NodegroupName RemoteAccess Subnets",
+                "",
+            ),
+            "AWS::EKS::Cluster" => ("Name RoleArn EncryptionConfig OutpostConfig", ""),
+            "AWS::EKS::Addon" => ("AddonName ClusterName", ""),
+            "AWS::EC2::LaunchTemplate" => ("LaunchTemplateName", ""),
+            "AWS::AutoScaling::AutoScalingGroup" => (
+                "AutoScalingGroupName InstanceId",
+                "LaunchConfigurationName LaunchTemplate MixedInstancesPolicy VPCZoneIdentifier",
+            ),
+            _ => ("ImageId Url VpcId", ""),
         };
-        fixed.split(' ').any(|it| it == property)
+        let is_among = |names: &str| names.split(' ').any(|it| it == property);
+        match (is_among(always), is_among(conditionally)) {
+            (true, _) => "Always",
+            (_, true) => "Conditionally",
+            _ => "Never",
+        }
     }
 }
 
@@ -100,7 +117,7 @@ impl World {
             }
             stack.rest.insert("Parameters".to_owned(), parameters.into());
             // The scenario need name only the physical ids that matter.
-            for (logical, resource) in template["Resources"].as_object().into_iter().flatten() {
+            for (logical, resource) in &Evaluator::new(self, stack).map_err(problem)?.resources() {
                 let prefix = match resource.text("/Type") {
                     "AWS::EC2::LaunchTemplate" => "lt",
                     "AWS::EC2::Subnet" => "subnet",
@@ -192,49 +209,13 @@ impl World {
         declared.into_iter().flatten().map(bind).collect()
     }
 
-    /// What going from `before` to `after` changes, in that stack and in those nested in it.
-    pub(crate) fn compare(&self, before: Stack, after: Stack) -> Result<Vec<Revision>, String> {
-        let (mut revisions, mut pending) = (Vec::new(), VecDeque::from([(before, after)]));
-        while let Some((before, after)) = pending.pop_front().filter(|_| revisions.len() < NESTING_MAX) {
-            let (old, new) = (Evaluator::new(self, &before)?.resources(), Evaluator::new(self, &after)?.resources());
-            let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-            let is_changing = |name: &str| old.get(name) != new.get(name);
-            let mut changes = Vec::new();
-            for name in names {
-                let [old, new] = [&old, &new].map(|resources| resources.get(name).cloned().unwrap_or(Value::Null));
-                let properties = new["Properties"].as_object().into_iter().flatten();
-                let reads = properties.flat_map(|(key, value)| {
-                    find_all(value, "GetAtt").into_iter().map(move |it| (key.clone(), it.text("").to_owned()))
-                });
-                let reads: Vec<_> = reads.filter(|(_, read)| read.split('.').next().is_some_and(is_changing)).collect();
-                let child = before
-                    .resources
-                    .get(name)
-                    .and_then(|id| self.state.stack(id))
-                    .filter(|_| new["Type"] == NESTED && old != new);
-                if let Some(child) = child {
-                    let given = new["Properties"]["Parameters"].as_object().into_iter().flatten();
-                    // What comes from another resource's attribute is what it was.
-                    let given: Vec<_> = given.map(|(key, value)| {
-                        json!({"ParameterKey": key, "ParameterValue": value, "UsePreviousValue": (!value.is_string()).to_string()})
-                    }).collect();
-                    let bound = self.bind(&parse(&child.template_body)?, &given, child.get("Parameters").list(""))?;
-                    let mut revised = child.clone();
-                    revised.rest.insert("Parameters".to_owned(), bound.into());
-                    pending.push_back((child.clone(), revised));
-                }
-                if old != new || !reads.is_empty() {
-                    changes.push(Change { stack: before.id().to_owned(), logical_id: name.clone(), old, new, reads });
-                }
-            }
-            revisions.push(Revision { before, after, changes });
-        }
-        Ok(revisions)
-    }
-
     pub(crate) fn add_change_set(&mut self, name: &str, revisions: Vec<Revision>, shows_nested: bool, token: Value) {
         let is_empty = revisions.iter().all(|revision| revision.changes.is_empty());
-        let execution = Some(if is_empty { "UNAVAILABLE" } else { "AVAILABLE" });
+        let failure = match revisions.iter().find(|it| shows_nested && it.selects_from_the_unknown()) {
+            Some(_) => Some("Nested change set was not successfully created: Currently in FAILED."),
+            None => is_empty.then_some(EMPTY),
+        };
+        let execution = Some(if failure.is_some() { "UNAVAILABLE" } else { "AVAILABLE" });
         let (name, created) = (name.to_owned(), self.second);
         self.change_sets.push(ChangeSet {
             name,
@@ -242,6 +223,7 @@ impl World {
             revisions,
             shows_nested,
             execution,
+            failure,
             token,
             run: execution::Run::default(),
         });

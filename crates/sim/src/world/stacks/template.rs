@@ -87,6 +87,7 @@ pub(crate) struct Evaluator<'a> {
     place: Place<'a>,
     pub(crate) template: Value,
     produced: Cell<usize>,
+    resolves: bool,
 }
 
 impl<'a> Evaluator<'a> {
@@ -95,7 +96,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn at(place: Place<'a>, world: &'a World, stack: &'a Stack, template: Value) -> Self {
-        Self { world, stack, place, template, produced: Cell::new(0) }
+        Self { world, stack, place, template, produced: Cell::new(0), resolves: true }
     }
 
     pub(crate) fn check_size(&self) -> Result<(), String> {
@@ -150,7 +151,15 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Leaves dynamic references as text.
+    pub(super) fn without_resolving(self) -> Self {
+        Self { resolves: false, ..self }
+    }
+
     fn resolve_dynamic(&self, text: String) -> String {
+        if !self.resolves {
+            return text;
+        }
         let name = text.strip_prefix("{{resolve:ssm:").and_then(|rest| rest.strip_suffix("}}"));
         name.and_then(|name| self.world.parameters.get(name)).map_or(text, |parameter| parameter.value.clone())
     }
@@ -179,7 +188,7 @@ impl<'a> Evaluator<'a> {
             }
             "Join" => {
                 self.produce(argument.list("/1").len().saturating_mul(argument[0].as_str()?.len() + 32))?;
-                texts(&argument[1])?.join(argument[0].as_str()?).into()
+                self.resolve_dynamic(texts(&argument[1])?.join(argument[0].as_str()?)).into()
             }
             "Split" => argument[1].as_str()?.split(argument[0].as_str()?).collect(),
             "Select" => argument[1].get(argument[0].as_str()?.parse::<usize>().ok()?)?.clone(),
