@@ -24,6 +24,14 @@ Parameters:
     Type: CommaDelimitedList
     Default: /eks-stepup/*
     Description: Your own SSM parameters that runs may read, for imageParameter and for stacks that take one.
+  TemplateBuckets:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The S3 buckets that hold the templates of your nested stacks. A name may contain * as a wildcard.
+  StackPolicyArn:
+    Type: String
+    Default: ""
+    Description: A managed policy of yours for the operator role, with whatever else your stacks need to read.
   RolePrefix:
     Type: String
     Default: stepup
@@ -36,6 +44,8 @@ Parameters:
 
 Conditions:
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  HasStackPolicy: !Not [!Equals [!Ref StackPolicyArn, ""]]
+  HasTemplateBuckets: !Not [!Equals [!Join ["", !Ref TemplateBuckets], ""]]
 
 Resources:
   # Each trusts the deployment's functions by the path of their roles, and needs an access entry in every cluster.
@@ -61,7 +71,17 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       RoleName: !Sub ${RolePrefix}-operator
-      ManagedPolicyArns: [!Ref ReadClusters, !Ref ChangeClusters]
+      # A policy holds 6,144 characters, so each list of names has its own.
+      ManagedPolicyArns:
+        - !Ref ReadClusters
+        - !Ref ReadForStacks
+        - !Ref ChangeControlPlanes
+        - !Ref ChangeNodegroups
+        - !Ref ChangeAddons
+        - !Ref ChangeScalingGroups
+        - !Ref ChangeStacks
+        - !Ref ChangeClusters
+        - !If [HasStackPolicy, !Ref StackPolicyArn, !Ref AWS::NoValue]
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -100,6 +120,7 @@ Resources:
               - ec2:GetConsoleOutput
               - ecr:DescribePullThroughCacheRules
               - eks:DescribeAddon
+              - eks:DescribeAddonConfiguration
               - eks:DescribeAddonVersions
               - eks:DescribeCluster
               - eks:DescribeClusterVersions
@@ -138,14 +159,63 @@ Resources:
                 - arn:*:ssm:*:*:parameter${Names}
                 - Names: !Join [",arn:*:ssm:*:*:parameter", !Ref ParameterPaths]
 
-  ChangeClusters:
+  # A stack without a service role is updated with the operator's permissions, and reads what does not change too.
+  ReadForStacks:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Updates the versions of the named clusters
+      Description: Reads what CloudFormation looks up while it updates a stack
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # Join's delimiter must be literal, hence the wildcards. EKS never acts across accounts.
+          - Effect: Allow
+            Action:
+              - autoscaling:DescribeLifecycleHooks
+              - autoscaling:DescribeNotificationConfigurations
+              - autoscaling:DescribeScalingActivities
+              - ec2:DescribeAccountAttributes
+              - ec2:DescribeAddresses
+              - ec2:DescribeAvailabilityZones
+              - ec2:DescribeKeyPairs
+              - ec2:DescribeLaunchTemplates
+              - ec2:DescribeNetworkAcls
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeVolumes
+              - ec2:DescribeVpcAttribute
+              - ec2:DescribeVpcs
+              - eks:DescribeFargateProfile
+              - eks:DescribePodIdentityAssociation
+              - eks:ListPodIdentityAssociations
+              - events:DescribeRule
+              - iam:GetInstanceProfile
+              - iam:GetOpenIDConnectProvider
+              - iam:GetRole
+              - kms:DescribeKey
+              - logs:DescribeLogGroups
+              - route53:GetHostedZone
+              - sqs:GetQueueAttributes
+            Resource: "*"
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/templates/*
+          - !If
+            - HasTemplateBuckets
+            - Effect: Allow
+              Action: s3:GetObject
+              Resource: !Split
+                - ","
+                - !Sub
+                  - arn:*:s3:::${Names}/*
+                  - Names: !Join ["/*,arn:*:s3:::", !Ref TemplateBuckets]
+            - !Ref AWS::NoValue
+
+  # Join's delimiter must be literal, hence the wildcards. EKS never acts across accounts.
+  ChangeControlPlanes:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Updates the control planes of the named clusters
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           - Effect: Allow
             Action: eks:UpdateClusterVersion
             Resource: !Split
@@ -153,13 +223,30 @@ Resources:
               - !Sub
                 - arn:*:eks:*:*:cluster/${Names}
                 - Names: !Join [",arn:*:eks:*:*:cluster/", !Ref ClusterNames]
+
+  ChangeNodegroups:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Updates the node groups of the named clusters
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # CloudFormation's handler for a node group needs the last three.
           - Effect: Allow
-            Action: eks:UpdateNodegroupVersion
+            Action: [eks:UpdateNodegroupVersion, eks:UpdateNodegroupConfig, eks:TagResource, eks:UntagResource]
             Resource: !Split
               - ","
               - !Sub
                 - arn:*:eks:*:*:nodegroup/${Names}/*
                 - Names: !Join ["/*,arn:*:eks:*:*:nodegroup/", !Ref ClusterNames]
+
+  ChangeAddons:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Updates the add-ons of the named clusters
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           - Effect: Allow
             Action: eks:UpdateAddon
             Resource: !Split
@@ -167,6 +254,14 @@ Resources:
               - !Sub
                 - arn:*:eks:*:*:addon/${Names}/*
                 - Names: !Join ["/*,arn:*:eks:*:*:addon/", !Ref ClusterNames]
+
+  ChangeScalingGroups:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Replaces the instances of the named Auto Scaling groups
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           - Effect: Allow
             Action:
               - autoscaling:ResumeProcesses
@@ -178,22 +273,22 @@ Resources:
               - !Sub
                 - arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
                 - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref ScalingGroupNames]
-          # A stack without a service role is updated with these permissions, and its resources' handlers need them.
-          - Effect: Allow
-            Action: [eks:UpdateNodegroupConfig, eks:TagResource, eks:UntagResource]
-            Resource: !Split
-              - ","
-              - !Sub
-                - arn:*:eks:*:*:nodegroup/${Names}/*
-                - Names: !Join ["/*,arn:*:eks:*:*:nodegroup/", !Ref ClusterNames]
+
+  ChangeStacks:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Updates the named stacks
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # A change set sends the stack's tags again.
           - Effect: Allow
             Action:
-              - autoscaling:DescribeLifecycleHooks
-              - autoscaling:DescribeNotificationConfigurations
-              - autoscaling:DescribeScalingActivities
-            Resource: "*"
-          - Effect: Allow
-            Action: [cloudformation:CreateChangeSet, cloudformation:ExecuteChangeSet, cloudformation:DeleteChangeSet]
+              - cloudformation:CreateChangeSet
+              - cloudformation:DeleteChangeSet
+              - cloudformation:ExecuteChangeSet
+              - cloudformation:TagResource
+              - cloudformation:UntagResource
             Resource: !Split
               - ","
               - !Sub
@@ -202,9 +297,14 @@ Resources:
           - Effect: Allow
             Action: cloudformation:CreateChangeSet
             Resource: !Sub arn:${AWS::Partition}:cloudformation:*:aws:transform/*
-          - Effect: Allow
-            Action: s3:GetObject
-            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/templates/*
+
+  ChangeClusters:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Passes roles, makes launch template versions, and launches and terminates canaries
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           # An add-on's role must be sent again with each update, and a canary has its group's.
           - Effect: Allow
             Action: iam:PassRole
@@ -212,13 +312,23 @@ Resources:
             Condition:
               StringEquals: {iam:PassedToService: [eks.amazonaws.com, !Sub "ec2.${AWS::URLSuffix}"]}
           - Effect: Allow
-            Action: [iam:GetRole, ec2:CreateLaunchTemplateVersion, ec2:DescribeLaunchTemplates]
+            Action: ec2:CreateLaunchTemplateVersion
             Resource: "*"
           - Effect: Allow
             Action: ec2:RunInstances
             Resource: "*"
             Condition:
               "Null": {ec2:LaunchTemplate: "false"}
+          # A launch template can name these too, and they have no such key. None launches anything by itself.
+          - Effect: Allow
+            Action: ec2:RunInstances
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*:*:secondary-interface/*
+              - !Sub arn:${AWS::Partition}:ec2:*:*:secondary-subnet/*
+              - !Sub arn:${AWS::Partition}:ec2:*:*:spot-instances-request/*
+              - !Sub arn:${AWS::Partition}:elastic-inference:*:*:elastic-inference-accelerator/*
+              - !Sub arn:${AWS::Partition}:license-manager:*:*:license-configuration:*
+              - !Sub arn:${AWS::Partition}:resource-groups:*:*:group/*
           - Effect: Allow
             Action: ec2:CreateTags
             Resource: "*"

@@ -18,6 +18,14 @@ Parameters:
     Type: CommaDelimitedList
     Default: /eks-stepup/*
     Description: Your own SSM parameters that runs may read, for imageParameter and for stacks that take one.
+  TemplateBuckets:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The S3 buckets that hold the templates of your nested stacks. A name may contain * as a wildcard.
+  StackPolicyArn:
+    Type: String
+    Default: ""
+    Description: A managed policy of yours for the operator role, with whatever else your stacks need to read.
   RolePrefix:
     Type: String
     Default: stepup
@@ -671,6 +679,8 @@ Resources:
         StackNames: !Join [",", !Ref StackNames]
         ScalingGroupNames: !Join [",", !Ref ScalingGroupNames]
         ParameterPaths: !Join [",", !Ref ParameterPaths]
+        TemplateBuckets: !Join [",", !Ref TemplateBuckets]
+        StackPolicyArn: !Ref StackPolicyArn
         RolePrefix: !Ref RolePrefix
         PermissionsBoundaryArn: !Ref PermissionsBoundaryArn
 

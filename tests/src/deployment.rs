@@ -103,3 +103,21 @@ async fn each_obstacle_gets_one_sentence() {
     served.expect("completions bash", 0, "enrol").await;
     served.expect("schema request", 0, "targetVersion").await;
 }
+
+#[tokio::test]
+async fn enrol_makes_anew_an_entry_that_belongs_to_a_deleted_role() {
+    let served = Served::at_speed(&with_fault(quick(json!({})), json!({"roleRecreated": "reader"})), "60").await;
+    served.expect("start shop --to 1.35 --dry-run", 3, "access entries").await;
+    served.expect("enrol shop --yes", 0, "belongs to a deleted role").await;
+    served.expect("start shop --to 1.35 --dry-run", 0, "terraform-or-other").await;
+}
+
+#[tokio::test]
+async fn resume_finishes_the_last_run_and_goes_no_further() {
+    let fails = json!({"updateFails": {"of": "general", "code": "Unknown", "message": "Simulated fault"}});
+    let served = Served::at_speed(&with_fault(quick(json!({})), fails), "120").await;
+    served.expect("resume shop", 2, "shop").await;
+    served.expect("start shop --to next", 1, "stepup resume").await;
+    served.expect("start shop --to next --dry-run", 0, "1.36").await;
+    assert!(!served.expect("resume shop", 0, "done nodegroup/general").await.contains("1.36"));
+}

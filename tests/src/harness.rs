@@ -64,6 +64,31 @@ pub(crate) async fn rehearse(document: &Value) -> Rehearsal {
     rehearsal
 }
 
+pub(crate) async fn upgraded(document: &Value) -> Record {
+    let record = rehearse(document).await.record;
+    record.assert_outcome("Upgraded");
+    record
+}
+
+/// The finding with `code` of a run that is blocked and has changed nothing. It may have made and deleted change sets.
+pub(crate) async fn blocked_early(document: &Value, code: &str) -> String {
+    let record = rehearse(document).await.record;
+    record.assert_outcome("Blocked");
+    let [made, deleted] =
+        ["Create", "Delete"].map(|verb| record.calls(&format!("cloudformation:{verb}ChangeSet")).len());
+    assert_eq!((record.accepted().len(), made), (made + deleted, deleted), "{:?}", record.accepted());
+    record.finding(code)
+}
+
+/// With `from` replaced in the template of its stack at `index`.
+#[track_caller]
+pub(crate) fn rewritten(mut document: Value, index: usize, from: &str, to: &str) -> Value {
+    let body = &mut document["stacks"][index]["TemplateBody"];
+    assert!(body.as_str().unwrap().contains(from), "{from}");
+    *body = body.as_str().unwrap().replace(from, to).into();
+    document
+}
+
 /// A simulation that a test moves by hand.
 pub(crate) struct Stage {
     pub(crate) simulator: Simulator,
@@ -140,6 +165,12 @@ pub(crate) trait Inspect {
 
     fn kube_proxy(&self) -> &Value;
 
+    /// The final template of the stack at `index`.
+    fn template(&self, index: usize) -> &str;
+
+    /// Each as `resource source key=value`.
+    fn source_updates(&self) -> Vec<String>;
+
     fn object(&self, kind: &str, name: &str) -> &Value {
         self.objects(kind).into_iter().find(|object| object["metadata"]["name"] == name).unwrap()
     }
@@ -194,6 +225,19 @@ impl Inspect for Record {
 
     fn objects(&self, kind: &str) -> Vec<&Value> {
         self.world["kubernetes"].as_array().unwrap().iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    fn template(&self, index: usize) -> &str {
+        self.world["stacks"][index]["TemplateBody"].as_str().unwrap()
+    }
+
+    fn source_updates(&self) -> Vec<String> {
+        let line = |it: &Value| {
+            let [resource, source, key, value] =
+                ["resource", "source", "key", "value"].map(|key| it[key].as_str().unwrap());
+            format!("{resource} {source} {key}={value}")
+        };
+        self.result["sourceUpdates"].as_array().unwrap().iter().map(line).collect()
     }
 
     fn kube_proxy(&self) -> &Value {

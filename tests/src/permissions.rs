@@ -31,6 +31,8 @@ async fn every_permission_is_used_or_explained() {
         .replace("Endpoint: !Ref Webhook", "Endpoint: !ImportValue Hook");
     stack["stacks"][0]["TemplateBody"] = body.into();
     documents.push(stack);
+    documents.push(crate::published_templates::inquisitive());
+    documents.push(document("custom-configuration"));
 
     let mut usage = stopped_while_falling_asleep().await.simulator.permissions();
     for document in documents {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stepup_sim::Record;
 
-use crate::harness::{Inspect, Stage, document, rehearse, with_fault};
+use crate::harness::{Inspect, Stage, document, rehearse, upgraded, with_fault};
 
 const EXECUTE: &str = "cloudformation:ExecuteChangeSet";
 
@@ -23,12 +23,6 @@ fn parameters(record: &Record) -> Vec<&str> {
     parameters.iter().map(|parameter| parameter["ParameterValue"].as_str().unwrap()).collect()
 }
 
-async fn upgraded(document: &Value) -> Record {
-    let record = rehearse(document).await.record;
-    record.assert_outcome("Upgraded");
-    record
-}
-
 fn assert_bottlerocket_moved(record: &Record) {
     let group = &record.world["nodegroups"][0];
     assert_eq!((&group["version"], &group["releaseVersion"]), (&json!("1.35"), &json!("1.52.0-b7ac6e1a")));
@@ -46,7 +40,8 @@ async fn force_is_switched_on_and_off_in_updates_of_its_own() {
         record.calls("cloudformation:CreateChangeSet").into_iter().map(|call| call["TemplateBody"].as_str().unwrap());
     let sent: Vec<_> =
         sent.map(|body| (body.contains("\"ForceUpdateEnabled\": true"), body.contains("\"Version\""))).collect();
-    assert_eq!(sent, [(true, false), (true, true), (false, true)]);
+    // The first is the trial.
+    assert_eq!(sent, [(false, true), (true, false), (true, true), (false, true)]);
 }
 
 #[tokio::test]

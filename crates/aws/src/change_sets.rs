@@ -2,7 +2,7 @@
 
 use aws_sdk_cloudformation::{
     Client,
-    types::{self as sdk, ChangeSetStatus, ChangeSource, EvaluationType, ExecutionStatus},
+    types::{self as sdk, ChangeSetStatus, ChangeSource, ExecutionStatus},
 };
 use stepup_core::{
     error::{Class, Result},
@@ -61,7 +61,7 @@ impl ChangeSets {
             .client_token(ticket.token.as_str())
             .description("Made by eks-stepup")
             // CloudFormation updates every nested stack with its root, so each must be read too.
-            .include_nested_stacks(true)
+            .include_nested_stacks(!ticket.expectation.is_root_only)
             .set_parameters(Some(parameters.collect()).filter(|all: &Vec<_>| !all.is_empty()))
             .set_tags(stack.tags.filter(|tags| !tags.is_empty()))
             .set_capabilities(stack.capabilities.filter(|capabilities| !capabilities.is_empty()));
@@ -169,12 +169,14 @@ fn state(
 fn resource_change(stack: &str, change: &sdk::ResourceChange) -> Result<ResourceChange> {
     let detail = |detail: &sdk::ResourceChangeDetail| {
         let target = required(detail.target(), "Target")?;
-        let is_read = detail.evaluation == Some(EvaluationType::Dynamic)
-            && matches!(detail.change_source, Some(ChangeSource::ResourceAttribute | ChangeSource::ResourceReference));
+        // A reference is static where what it names is listed as replaced, which is judged in its own place.
+        let is_read =
+            matches!(detail.change_source, Some(ChangeSource::ResourceAttribute | ChangeSource::ResourceReference));
         Ok(Detail {
             target: required(target.name().or(target.attribute().map(sdk::ResourceAttribute::as_str)), "Attribute")?
                 .to_owned(),
             reads: detail.causing_entity.clone().filter(|_| is_read),
+            is_automatic: detail.change_source == Some(ChangeSource::Automatic),
         })
     };
     Ok(ResourceChange {

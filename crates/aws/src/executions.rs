@@ -23,6 +23,9 @@ pub struct Executions(Client);
 pub struct Execution {
     pub root: Root,
     pub input: Value,
+    /// As it was typed, which shows a repeated key.
+    pub input_text: String,
+    pub redrives: i32,
     pub end: Option<End>,
 }
 
@@ -33,6 +36,14 @@ pub struct End {
     pub error: Option<String>,
     /// Its output or its cause, if the `report` function made that.
     pub result: Option<RunResult>,
+}
+
+impl End {
+    /// `last_words` are the execution's output or its cause.
+    pub fn new(at: Timestamp, status: String, error: Option<String>, last_words: Option<&str>) -> Self {
+        let result = last_words.and_then(|text| serde_json::from_str::<RunResult>(text).ok());
+        Self { at, status, error, result: result.filter(|result| result.ended_at.is_some()) }
+    }
 }
 
 impl Executions {
@@ -56,19 +67,20 @@ impl Executions {
         let end = match it.status {
             ExecutionStatus::Running | ExecutionStatus::PendingRedrive => None,
             _ => {
-                let result = it.output().or(it.cause()).and_then(|text| serde_json::from_str::<RunResult>(text).ok());
-                Some(End {
-                    at: timestamp(required(it.stop_date(), "stopDate")?)?,
-                    status: it.status.to_string(),
-                    error: it.error.clone(),
-                    result: result.filter(|result| result.ended_at.is_some()),
-                })
+                let at = timestamp(required(it.stop_date(), "stopDate")?)?;
+                Some(End::new(at, it.status.to_string(), it.error.clone(), it.output().or(it.cause())))
             }
         };
-        let input =
-            serde_json::from_str(required(it.input(), "input")?).map_err(|error| unexpected("an input", &error))?;
+        let (input_text, redrives) = (required(it.input(), "input")?.to_owned(), it.redrive_count.unwrap_or(0));
+        let input = serde_json::from_str(&input_text).map_err(|error| unexpected("an input", &error))?;
         let (state_machine, started_at) = (it.state_machine_arn.as_str().into(), timestamp(&it.start_date)?);
-        Ok(Some(Execution { root: Root { execution: execution.clone(), state_machine, started_at }, input, end }))
+        Ok(Some(Execution {
+            root: Root { execution: execution.clone(), state_machine, started_at },
+            input,
+            input_text,
+            redrives,
+            end,
+        }))
     }
 
     pub async fn state(&self, execution: &ExecutionArn) -> Result<ExecutionState> {

@@ -3,7 +3,13 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ssm::{Client, types::Parameter};
-use stepup_core::{ami::Channel, error::Result, offers::StockImage};
+use serde::Deserialize;
+use stepup_core::{
+    ami::Channel,
+    error::Result,
+    names::{AmiId, Release},
+    offers::StockImage,
+};
 
 use crate::{
     Account,
@@ -32,7 +38,14 @@ impl Account {
     pub async fn published_images(&self, channel: &Channel) -> Result<Vec<StockImage>> {
         let call = Client::new(&self.config).get_parameters_by_path().path(&channel.folder).recursive(true);
         let pages = call.into_paginator().send().try_collect().await.of("ssm:GetParametersByPath")?;
-        images(channel, pages.iter().flat_map(|page| page.parameters()))
+        let parameters = || pages.iter().flat_map(|page| page.parameters());
+        let mut found = images(channel, parameters())?;
+        for image in parameters().filter_map(summarised) {
+            if found.iter().all(|known| known.release != image.release) {
+                found.push(image);
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -51,4 +64,19 @@ fn images<'a>(channel: &Channel, parameters: impl IntoIterator<Item = &'a Parame
             })
         })
         .collect()
+}
+
+/// The image in a parameter whose value sums up a release as JSON. A dated folder may give its release nowhere else.
+fn summarised(parameter: &Parameter) -> Option<StockImage> {
+    #[derive(Deserialize)]
+    struct Summary {
+        image_id: AmiId,
+        release_version: Release,
+    }
+    let Summary { image_id, release_version } = serde_json::from_str(parameter.value()?).ok()?;
+    Some(StockImage {
+        release: Some(release_version),
+        ami: Some(image_id),
+        published: timestamp(parameter.last_modified_date()?).ok()?,
+    })
 }

@@ -21,7 +21,7 @@ pub use self::{
     broadcast::broadcast,
     caller::Caller,
     change_sets::{ChangeSets, TemplateSource},
-    eks::{AccessMode, Eks, EksOperator},
+    eks::{AccessEntry, AccessMode, Eks, EksOperator},
     executions::{End, Execution, Executions},
     scaling::AutoScaling,
     stacks::{StackSettings, stack_outputs},

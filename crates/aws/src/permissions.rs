@@ -5,6 +5,7 @@ use aws_sdk_iam::{
     types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, PolicyEvaluationDecisionType},
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use stepup_core::{
     checks::{Decision, Permission},
     error::Result,
@@ -13,9 +14,26 @@ use stepup_core::{
 use crate::{
     Account, FAN_OUT,
     error::{Reply, required},
+    timestamp,
 };
 
+/// The keys in the shipped policies' conditions. IAM lists them as missing for every action, and none is on one that is simulated.
+const OWN_CONDITION_KEYS: [&str; 5] = [
+    "aws:ResourceTag/eks-stepup:canary",
+    "ec2:CreateAction",
+    "ec2:LaunchTemplate",
+    "iam:PassedToService",
+    "kms:ViaService",
+];
+
 impl Account {
+    /// When the role with this ARN was made. `None` if there is no such role.
+    pub async fn role_created(&self, arn: &str) -> Result<Option<Timestamp>> {
+        let call = Client::new(&self.config).get_role().role_name(arn.rsplit('/').next().unwrap_or(arn));
+        let role = call.send().await.unless("NoSuchEntity", "iam:GetRole")?.and_then(|reply| reply.role);
+        role.map(|role| timestamp(&role.create_date)).transpose()
+    }
+
     pub async fn simulate(
         &self,
         role_name: &str,
@@ -39,8 +57,9 @@ impl Account {
 }
 
 fn decision(result: &EvaluationResult) -> Decision {
-    let lacks_context = !result.missing_context_values().is_empty()
-        || result.resource_specific_results().iter().any(|it| !it.missing_context_values().is_empty());
+    let for_resources = result.resource_specific_results().iter().flat_map(|it| it.missing_context_values());
+    let mut missing = result.missing_context_values().iter().chain(for_resources);
+    let lacks_context = missing.any(|key| !OWN_CONDITION_KEYS.iter().any(|own| own.eq_ignore_ascii_case(key)));
     let is_organisations = result.organizations_decision_detail().is_some_and(|it| !it.allowed_by_organizations);
     match result.eval_decision {
         PolicyEvaluationDecisionType::Allowed => Decision::Allowed,

@@ -185,6 +185,10 @@ fn quirks(group: &sdk::AutoScalingGroup, suspended: &BTreeSet<String>) -> BTreeS
             overrides().any(|it| it.launch_template_specification.is_some() || it.image_id.is_some()),
         ),
         (Quirk::Weights, has_weights || group.desired_capacity_type().is_some_and(|unit| unit != "units")),
+        (
+            Quirk::NoInstanceType,
+            overrides().any(|it| it.instance_requirements.is_some()) && group.instances().is_empty(),
+        ),
         (Quirk::WarmPool, group.warm_pool_configuration.is_some()),
         (Quirk::Standby, group.instances().iter().any(|it| state(it).contains("Standby"))),
         (Quirk::Frozen, ["Launch", "Terminate"].iter().any(|process| suspended.contains(*process))),

@@ -23,8 +23,8 @@ use crate::{
 /// How CloudFormation says that there is no such stack.
 const NO_STACK: &str = "ValidationError";
 const STACK_TAG: &str = "aws:cloudformation:stack-id";
-/// Far deeper than stacks are ever nested.
-const NESTING_MAX: usize = 20;
+/// Far more stacks than one root ever holds.
+const FAMILY_MAX: usize = 500;
 
 pub struct StackSettings {
     pub capabilities: Vec<String>,
@@ -35,69 +35,100 @@ pub struct StackSettings {
 impl Account {
     pub async fn owner(&self, resource: &Resource, tags: Option<&Tags>) -> Result<Option<Owner>> {
         let cluster = &self.cluster.name;
-        let (physical_id, types): (_, &[&str]) = match resource {
-            Resource::ControlPlane => (cluster.clone(), &["AWS::EKS::Cluster", "Custom::AWSCDK-EKS-Cluster"]),
-            Resource::Addon(name) => (format!("{cluster}|{name}"), &["AWS::EKS::Addon"]),
-            Resource::Nodegroup(name) => (format!("{cluster}/{name}"), &["AWS::EKS::Nodegroup"]),
+        // CloudFormation's own types have the first id. A provider may give the cluster's ARN instead.
+        let (ids, kind) = match resource {
+            Resource::ControlPlane => (vec![cluster.clone(), self.cluster.to_string()], "AWS::EKS::Cluster"),
+            Resource::Addon(name) => (vec![format!("{cluster}|{name}")], "AWS::EKS::Addon"),
+            Resource::Nodegroup(name) => (vec![format!("{cluster}/{name}")], "AWS::EKS::Nodegroup"),
             Resource::Workload(_) | Resource::Pool(_) => return Ok(None),
         };
-        self.owner_of(&physical_id, types, tags.and_then(|tags| tags.get(STACK_TAG))).await
+        for id in ids {
+            if let Some(owner) = self.owner_of(&id, kind, tags.and_then(|tags| tags.get(STACK_TAG))).await? {
+                return Ok(Some(owner));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn scaling_group_owner(&self, group: &ScalingGroup) -> Result<Option<Owner>> {
-        self.owner_of(group.name.as_str(), &["AWS::AutoScaling::AutoScalingGroup"], group.tags.get(STACK_TAG)).await
+        self.owner_of(group.name.as_str(), "AWS::AutoScaling::AutoScalingGroup", group.tags.get(STACK_TAG)).await
     }
 
     pub async fn template_owner(&self, template: &TemplateId) -> Result<Option<Owner>> {
-        self.owner_of(template.as_str(), &["AWS::EC2::LaunchTemplate"], None).await
+        self.owner_of(template.as_str(), "AWS::EC2::LaunchTemplate", None).await
     }
 
-    async fn owner_of(&self, physical_id: &str, types: &[&str], tagged: Option<&String>) -> Result<Option<Owner>> {
+    async fn owner_of(&self, physical_id: &str, kind: &str, tagged: Option<&String>) -> Result<Option<Owner>> {
         let client = Client::new(&self.config);
         let reply = client.describe_stack_resources().physical_resource_id(physical_id).send().await;
         let reply = reply.unless(NO_STACK, "cloudformation:DescribeStackResources")?;
         let by_id = reply.as_ref().and_then(|reply| reply.stack_resources().first()?.stack_id());
 
         // Neither lead is proof: a tag outlives its stack, and an ECS cluster can have the same physical id.
+        let mut by_provider = None;
         for lead in by_id.into_iter().chain(tagged.map(String::as_str)) {
             let Some(stack) = describe(&client, lead).await? else { continue };
             let members = members(&client, lead).await?;
-            let is_ours = |member: &&StackResourceSummary| {
-                member.physical_resource_id() == Some(physical_id)
-                    && member.resource_type().is_some_and(|kind| types.contains(&kind))
-                    && member.resource_status != Some(ResourceStatus::DeleteSkipped)
+            let named = || {
+                members.iter().filter(|it| {
+                    it.physical_resource_id() == Some(physical_id)
+                        && it.resource_status != Some(ResourceStatus::DeleteSkipped)
+                })
             };
-            let Some(member) = members.iter().find(is_ours) else { continue };
+            let native = named().find(|it| it.resource_type() == Some(kind));
+            let Some(member) = native.or_else(|| named().find(|it| it.resource_type().is_some_and(is_providers)))
+            else {
+                continue;
+            };
             let id = required(stack.stack_id(), "StackId")?;
             let root = match stack.root_id() {
                 Some(root) => describe(&client, root).await?,
                 None => None,
             };
-            return Ok(Some(Owner {
+            let author = author(root.as_ref().unwrap_or(&stack), &members, "");
+            let owner = Owner {
                 stack: required(stack.stack_name(), "StackName")?.into(),
                 id: id.into(),
                 root: stack.root_id().unwrap_or(id).into(),
                 logical_id: required(member.logical_resource_id(), "LogicalResourceId")?.into(),
-                author: author(root.as_ref().unwrap_or(&stack), &members),
-            }));
+                author: if native.is_none() && author != Author::Cdk { Author::Provider } else { author },
+            };
+            if native.is_some() {
+                return Ok(Some(owner));
+            }
+            by_provider.get_or_insert(owner);
         }
-        Ok(None)
+        Ok(by_provider)
     }
 
-    /// The stack with its template, and those that it is nested in. `None` if it has been deleted.
-    pub async fn nest(&self, id: &StackId) -> Result<Option<Nest>> {
+    /// The stack with its template. `None` if it has been deleted.
+    pub async fn stack(&self, id: &StackId) -> Result<Option<Stack>> {
         let client = Client::new(&self.config);
         let Some(described) = describe(&client, id.as_str()).await? else { return Ok(None) };
-        let mut parent = described.parent_id.clone();
-        let mut nest = Nest { stack: self.read(&client, described).await?, ancestors: Vec::new() };
-        while let Some(id) = parent {
-            let described = describe(&client, &id).await?.filter(|_| nest.ancestors.len() < NESTING_MAX);
-            let described =
-                described.ok_or_else(|| Class::Refused.error(format!("the parent stack {id} cannot be found")))?;
-            parent = described.parent_id.clone();
-            nest.ancestors.push(self.read(&client, described).await?);
+        self.read(&client, &described, &members(&client, id.as_str()).await?).await.map(Some)
+    }
+
+    /// The stack and all that is nested in it, each after its parent. Empty if it has been deleted.
+    pub async fn family(&self, root: &StackId) -> Result<Vec<Stack>> {
+        let (client, mut family, mut pending) = (Client::new(&self.config), Vec::new(), vec![root.to_string()]);
+        while let Some(id) = pending.pop() {
+            if family.len() >= FAMILY_MAX {
+                return Err(
+                    Class::Refused.error(format!("the stack {} holds more than {FAMILY_MAX} stacks", root.name()))
+                );
+            }
+            let Some(described) = describe(&client, &id).await? else { continue };
+            let members = members(&client, &id).await?;
+            let nested = members.iter().filter(|it| it.resource_type() == Some("AWS::CloudFormation::Stack"));
+            pending.extend(nested.filter_map(|it| it.physical_resource_id.clone()));
+            family.push(self.read(&client, &described, &members).await?);
         }
-        Ok(Some(nest))
+        Ok(family)
+    }
+
+    /// The stack `id` with the rest of its root's family. `None` if it has been deleted.
+    pub async fn nest(&self, root: &StackId, id: &StackId) -> Result<Option<Nest>> {
+        Ok(Nest::within(&self.family(root).await?, id))
     }
 
     /// What an update must send again. `None` if the stack has been deleted.
@@ -108,7 +139,7 @@ impl Account {
         }))
     }
 
-    async fn read(&self, client: &Client, stack: sdk::Stack) -> Result<Stack> {
+    async fn read(&self, client: &Client, stack: &sdk::Stack, members: &[StackResourceSummary]) -> Result<Stack> {
         let id = required(stack.stack_id(), "StackId")?;
         // The default stage is the processed one, which has lost the author's transforms and layout.
         let template = client.get_template().stack_name(id).template_stage(TemplateStage::Original).send().await;
@@ -128,18 +159,22 @@ impl Account {
                 Parameter { value, resolved, resolves_now },
             );
         }
-        let members = members(client, id).await?.into_iter();
+
         Ok(Stack {
             id: id.into(),
             name: required(stack.stack_name(), "StackName")?.into(),
-            status: status(&stack)?,
+            status: status(stack)?,
+            author: author(stack, members, &body),
             description: stack.description.clone(),
             service_role: stack.role_arn.clone(),
             parameters,
             physical_ids: members
-                .filter_map(|it| Some((it.logical_resource_id?.into(), it.physical_resource_id?)))
+                .iter()
+                .filter_map(|it| Some((it.logical_resource_id()?.into(), it.physical_resource_id.clone()?)))
                 .collect(),
-            exports: if body.contains("ImportValue") && body.contains("AWS::EKS::Cluster") {
+            exports: if body.contains("ImportValue")
+                && (body.contains("AWS::EKS::Cluster") || body.contains("AWS::EKS::Addon"))
+            {
                 exports(client).await?
             } else {
                 [].into()
@@ -172,22 +207,20 @@ async fn members(client: &Client, id: &str) -> Result<Vec<StackResourceSummary>>
     pages.items().send().try_collect().await.of("cloudformation:ListStackResources")
 }
 
-/// Only a cluster's subnets are compared through an import.
+/// Only a cluster's subnets and an add-on's settings are compared through an import.
 async fn exports(client: &Client) -> Result<BTreeMap<String, String>> {
     let all =
         client.list_exports().into_paginator().items().send().try_collect().await.of("cloudformation:ListExports")?;
     Ok(all.into_iter().filter_map(|export| export.name.zip(export.value)).collect())
 }
 
-fn author(root: &sdk::Stack, members: &[StackResourceSummary]) -> Author {
-    let is_cdk_type = |kind: &str| kind == "AWS::CDK::Metadata" || kind.starts_with("Custom::AWSCDK-");
-    if members.iter().filter_map(StackResourceSummary::resource_type).any(is_cdk_type)
-        || root.parameters().iter().any(|parameter| parameter.parameter_key() == Some("BootstrapVersion"))
-    {
-        Author::Cdk
-    } else if root.tags().iter().any(|tag| tag.key() == Some("alpha.eksctl.io/cluster-name")) {
-        Author::Eksctl
-    } else {
-        Author::Other
-    }
+/// Whether it is a custom resource, or of a registry type such as `AWSQS::EKS::Cluster`.
+fn is_providers(kind: &str) -> bool {
+    !kind.starts_with("AWS::") || kind == "AWS::CloudFormation::CustomResource"
+}
+
+fn author(stack: &sdk::Stack, members: &[StackResourceSummary], body: &str) -> Author {
+    let marks = members.iter().filter_map(StackResourceSummary::resource_type).chain(stack.role_arn()).chain([body]);
+    let tags: Vec<_> = stack.tags().iter().filter_map(sdk::Tag::key).collect();
+    Author::of(marks.chain(stack.parameters().iter().filter_map(sdk::Parameter::parameter_key)), &tags)
 }

@@ -1,11 +1,17 @@
 //! Versioned JSON objects in the deployment's bucket, written conditionally.
 
 use aws_sdk_s3::{Client, config::Builder};
-use aws_types::SdkConfig;
+use aws_types::{SdkConfig, region::Region};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use stepup_core::error::{Class, Result};
+use stepup_core::{
+    error::{Class, Result},
+    stack::TemplateObject,
+};
 
-use crate::error::{Failure, Reply, required, unexpected};
+use crate::{
+    Account,
+    error::{Failure, Reply, required, unexpected},
+};
 
 /// The format of every object but a report.
 const SCHEMA_VERSION: u32 = 1;
@@ -105,6 +111,19 @@ impl Store {
         let Some(object) = reply.unless("NoSuchKey", "s3:GetObject")? else { return Ok(None) };
         let body = object.body.collect().await.map_err(|error| Class::Transient.caused_by("s3:GetObject", &error))?;
         Ok(Some((body.to_vec(), ETag(required(object.e_tag, "ETag")?))))
+    }
+}
+
+impl Account {
+    /// The template that a nested stack would get now. `None` if there is no such object.
+    pub async fn nested_template(
+        &self,
+        TemplateObject { bucket, key, region }: &TemplateObject,
+    ) -> Result<Option<String>> {
+        let region = Region::new(region.as_ref().unwrap_or(&self.cluster.location.region).clone());
+        let client = Client::from_conf(Builder::from(&self.config).region(region).build());
+        let object = Store { client, bucket: bucket.clone() }.get_bytes(key).await?;
+        Ok(object.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()))
     }
 }
 

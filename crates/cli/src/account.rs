@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use stepup_core::{
+    plan::SourceUpdate,
     result::{ChangeRecord, RunResult},
     text::spoken,
 };
@@ -15,6 +16,7 @@ impl Display for Account<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         changes(f, &self.0.changes)?;
         findings(f, &self.0.findings)?;
+        source_updates(f, &self.0.source_updates)?;
         verdict(f, self.0)
     }
 }
@@ -30,6 +32,24 @@ pub(crate) fn changes<'a>(f: &mut Formatter<'_>, changes: impl IntoIterator<Item
     Ok(())
 }
 
+/// A table whose rows are never wrapped, so that each value can be copied.
+pub(crate) fn source_updates(f: &mut Formatter<'_>, updates: &[SourceUpdate]) -> fmt::Result {
+    if updates.is_empty() {
+        return Ok(());
+    }
+    heading(f, "Source updates")?;
+    let mut rows = vec![["Resource", "Source", "Key", "Value"].map(str::to_owned)];
+    rows.extend(updates.iter().map(|it| [&it.resource, &it.source, &it.key, &it.value].map(|cell| printable(cell))));
+    let widest = |widths: [usize; 3], [resource, source, key, _]: &[String; 4]| {
+        [widths[0].max(resource.len()), widths[1].max(source.len()), widths[2].max(key.len())]
+    };
+    let [first, second, third] = rows.iter().fold([0; 3], widest);
+    for [resource, source, key, value] in rows {
+        writeln!(f, "  {resource:first$}  {source:second$}  {key:third$}  {value}")?;
+    }
+    Ok(())
+}
+
 /// The command to resume with stays on one line, so that it can be copied.
 pub(crate) fn verdict(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     let style = of_outcome(result.outcome);
@@ -38,5 +58,8 @@ pub(crate) fn verdict(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result 
     for approval in &result.approvals {
         row(f, "", DIM, format!("Approved as far as {} by {} at {}.", approval.through, approval.by, approval.at))?;
     }
-    result.resume_command().iter().try_for_each(|command| writeln!(f, "  To resume: {}", printable(command)))
+    for (label, command) in ["To resume", "Or with the AWS CLI"].into_iter().zip(result.resume_commands()) {
+        writeln!(f, "  {label}: {}", printable(command))?;
+    }
+    Ok(())
 }

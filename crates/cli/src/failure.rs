@@ -23,10 +23,10 @@ pub enum Failure {
     #[error("no AWS region is set: pass --region, or give the cluster's ARN")]
     NoRegion,
     #[error(
-        "cannot sign in to AWS ({0}): check that --profile or AWS_PROFILE names a profile that exists, and for SSO run `aws sso login`"
+        "cannot sign in to AWS ({0}): check that --profile or AWS_PROFILE names a profile that exists, and run `aws login` or `aws sso login`"
     )]
     SignIn(Error),
-    #[error("your AWS credentials have expired: renew them, for SSO with `aws sso login`")]
+    #[error("your AWS credentials have expired: renew them, as with `aws login` or `aws sso login`")]
     Expired,
     #[error(
         "account {account} has no deployment named {stack} in {region}: check --stack, --region and --profile, or deploy it"
@@ -40,6 +40,8 @@ pub enum Failure {
     UnknownRun(String),
     #[error("there is no report of {0}: a run has one once it has ended, as `stepup history` shows")]
     NoReport(String),
+    #[error("{0} has no run to resume: start one with `stepup start`")]
+    NothingToResume(String),
     #[error("no run has {0} now")]
     NotRunning(String),
     #[error("the run {0} is not waiting for approval")]
@@ -87,7 +89,11 @@ impl Failure {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Unreadable(..) | Self::Scenario(_) | Self::Request(_) | Self::NoRegion => Outcome::Invalid,
-            Self::NoDeployment { .. } | Self::NoRun(_) | Self::UnknownRun(_) | Self::NoReport(_) => Outcome::Invalid,
+            Self::NothingToResume(_)
+            | Self::NoDeployment { .. }
+            | Self::NoRun(_)
+            | Self::UnknownRun(_)
+            | Self::NoReport(_) => Outcome::Invalid,
             Self::SignIn(_) | Self::Expired | Self::Cluster(_) | Self::Deployment(_) | Self::Enrolment(_) => {
                 Outcome::Blocked
             }

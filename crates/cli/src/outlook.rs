@@ -6,10 +6,12 @@ use stepup_core::{
     finding::Code,
     result::{ChangeRecord, Preview},
     run::Ending,
+    stack_preview,
 };
 
 use crate::{
     Failure, Session,
+    account::source_updates,
     layout::{DIM, findings, heading, of_outcome, row},
     session::Reading,
 };
@@ -25,6 +27,7 @@ pub async fn preview(session: &Session) -> Result<Preview, Failure> {
         let message = "EKS's insights were read as they are, and may be a day old.";
         draft.plan.findings.push(Code::InsightsNotRefreshed.info("insights", message, "A run refreshes them first."));
     }
+    draft.plan.findings.extend(stack_preview::not_tried(&draft.plan));
     Ok(Preview::of(&draft.plan, &session.request, &survey.snapshot))
 }
 
@@ -41,6 +44,7 @@ impl Display for Outlook<'_> {
             row(f, &format!("{number:>2}. "), DIM, format!("{resource} {from} → {to}"))?;
         }
         findings(f, &result.findings)?;
+        source_updates(f, &result.source_updates)?;
         let style = of_outcome(result.outcome);
         writeln!(f, "\n{style}{}{style:#}", result.outcome)?;
         row(f, "", DIM, &result.summary)

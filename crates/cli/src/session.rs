@@ -93,7 +93,9 @@ impl Session {
     /// `Err` within is why there is no plan.
     pub(crate) async fn read(&self) -> Result<Result<Reading<'_>, Ending>> {
         let invalid = |findings| Ok(Err(Ending { outcome: Outcome::Invalid, findings }));
-        let survey = match Survey::take(&self.reader, &self.request, self.now).await? {
+        // The journal is a deployment's.
+        let journal = Journal::default();
+        let survey = match Survey::take(&self.reader, &self.request, &journal, self.now).await? {
             Ok(survey) => survey,
             Err(ending) => return Ok(Err(ending)),
         };
@@ -101,8 +103,6 @@ impl Session {
             Ok(route) => route,
             Err(ending) => return Ok(Err(ending)),
         };
-        // The journal is a deployment's.
-        let journal = Journal::default();
         let mut draft = match survey.draft(route, self.request.node_rolls, &journal).await? {
             Ok(draft) => draft,
             Err(mistakes) => return invalid(mistakes),

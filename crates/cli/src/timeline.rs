@@ -14,7 +14,7 @@ use stepup_sim::Step;
 
 use crate::{
     Rehearsal,
-    account::{changes, verdict},
+    account::{changes, source_updates, verdict},
     layout::{DIM, findings, heading, row},
 };
 
@@ -45,6 +45,7 @@ impl Display for Timeline<'_> {
         if let Some(result) = &result {
             changes(f, result.changes.iter().filter(|change| change.started_at.is_some()))?;
             findings(f, &result.findings)?;
+            source_updates(f, &result.source_updates)?;
         }
 
         if !record.violations.is_empty() {

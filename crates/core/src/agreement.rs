@@ -3,6 +3,8 @@
 //! EKS calls an update Successful while an old server may still answer, and nothing lists the servers
 //! with their versions. So the endpoint is sampled, and only a long unbroken streak counts.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +12,11 @@ use crate::{
     change::Resource,
     error::Error,
     finding::{Code, Finding},
-    live::{Update, UpdateStatus},
+    live::{Snapshot, Update, UpdateStatus},
     plan::Direction,
     result::Outcome,
     run::Run,
-    text::spoken,
+    text::{listed, spoken},
     version::Minor,
 };
 
@@ -77,7 +79,51 @@ pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Times
 /// Stops a run whose control plane someone else is moving, or has moved, since its API servers agreed on `planned`.
 pub fn heed_control_plane(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
     let mut elsewhere = running.iter().filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
-    elsewhere.next().into_iter().for_each(|other| run.stop(Outcome::Failed, [overtaken(planned, other)]));
+    match elsewhere.next() {
+        Some(other) if other < planned => stop_for_rollback(run, planned, other),
+        Some(other) => run.stop(Outcome::Failed, [overtaken(planned, other)]),
+        None => {}
+    }
+}
+
+/// Stops an upgrade whose control plane someone else has begun to roll back since the run set off.
+pub fn stop_if_rolled_back(run: &mut Run, direction: Direction, cluster_updates: &[Update]) {
+    let is_rollback = |it: &&Update| {
+        it.direction == Direction::Back
+            && matches!(it.status, UpdateStatus::InProgress | UpdateStatus::Successful)
+            && run.set_off_at.is_some_and(|start| it.created > start)
+    };
+    if direction == Direction::Up
+        && let Some(version) = cluster_updates.iter().filter(is_rollback).find_map(|it| it.version)
+    {
+        stop_for_rollback(run, version.next(), version);
+    }
+}
+
+fn stop_for_rollback(run: &mut Run, from: Minor, to: Minor) {
+    if run.sent_back_to.replace(to).is_none() {
+        let message = format!("Someone else rolled the control plane back from {from} to {to} during this run.");
+        let remedy = "Find what did it, such as a pipeline with the old version in its source. Then upgrade again, or finish \
+                      the rollback with `stepup rollback`.";
+        run.say(&message);
+        run.stop(Outcome::Failed, [Code::ChangedMeanwhile.blocker(Resource::ControlPlane, message, remedy)]);
+    }
+}
+
+/// Adds to the finding about someone else's rollback what is now ahead of a control plane at `version`.
+pub(crate) fn add_skew(findings: &mut [Finding], version: Minor, live: &Snapshot) {
+    let proxy = live.kube_proxy_minor().filter(|minor| *minor > version).map(|minor| format!("kube-proxy at {minor}"));
+    let nodes = live.lasting_nodes().filter(|node| node.kubelet > version);
+    let kubelets: BTreeSet<_> = nodes.map(|node| format!("kubelets of {} at {}", node.owner(), node.kubelet)).collect();
+    let ahead: Vec<_> = proxy.into_iter().chain(kubelets).collect();
+    let skew = match ahead.is_empty() {
+        true => " Neither kube-proxy nor a kubelet is newer than it.".to_owned(),
+        false => format!(" These are now newer than it, a skew that Kubernetes does not support: {}.", listed(ahead)),
+    };
+    let resource = Resource::ControlPlane.to_string();
+    if let Some(finding) = findings.iter_mut().find(|it| it.code == Code::ChangedMeanwhile && it.resource == resource) {
+        finding.message.push_str(&skew);
+    }
 }
 
 /// Whether the control plane has moved so lately that its API servers may still disagree.

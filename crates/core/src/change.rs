@@ -58,8 +58,9 @@ pub struct AddonChange {
     pub resolve_conflicts: ResolveConflicts,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum ResolveConflicts {
     None,
     Overwrite,
@@ -120,6 +121,22 @@ pub struct GroupChange {
     pub eviction: Eviction,
     pub nodes: usize,
     pub batches: usize,
+    /// For a custom AMI, the launch template version that the group has been asked to use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template_version: Option<u64>,
+    /// What the group's stack has turned out to need, if writing the release alone or with its version was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<VersionFallback>,
+}
+
+/// Other ways to move a group's `Version` and `ReleaseVersion`, of which CloudFormation's documents settle neither.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VersionFallback {
+    /// Write `Version` too, although the template has none.
+    AddVersion,
+    /// Leave the release to EKS in one update, and change `Version` in the next.
+    OneAtATime,
 }
 
 /// Who replaces a group's nodes.
@@ -222,7 +239,9 @@ impl Change {
         match self {
             Self::ControlPlane { to, .. } => update.version == Some(*to),
             Self::Addon(change) => update.addon_version.as_ref() == Some(&change.to),
-            Self::Nodegroup(GroupChange { to, ami_type, .. }) if ami_type.is_custom() => update.release == to.release,
+            Self::Nodegroup(GroupChange { ami_type, template_version, .. }) if ami_type.is_custom() => {
+                template_version.is_some() && update.template_version == *template_version
+            }
             Self::Nodegroup(GroupChange { to, .. }) => {
                 update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
             }
@@ -266,6 +285,8 @@ impl GroupChange {
             eviction: Eviction::WithinBudgets,
             nodes: group.desired_size,
             batches: group.batches(),
+            template_version: None,
+            fallback: None,
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Ami {
     pub architecture: String,
     pub is_available: bool,
     pub created: Timestamp,
+    /// The device that it boots from, such as `/dev/xvda`.
+    pub root_device: Option<String>,
 }
 
 /// An image that a group may get.
@@ -43,15 +45,23 @@ pub struct TemplateVersion {
     /// Each setting that it has apart from the image, by CloudFormation's name, with its values where
     /// those can be compared with a template's. User data, which holds secrets, is a fingerprint.
     pub members: BTreeMap<&'static str, Option<Vec<String>>>,
-    /// A fingerprint of everything but the image.
+    /// A fingerprint of everything but the image and the snapshots.
     pub settings: String,
+    /// The snapshot of each volume that is made from one, by device.
+    pub snapshots: BTreeMap<String, String>,
     pub boot_options: BTreeSet<BootOption>,
 }
 
 /// The newest version that is `in_use` with `image` in it, and nothing else changed.
-pub fn version_with<'a>(versions: &'a [TemplateVersion], in_use: u64, image: &AmiId) -> Option<&'a TemplateVersion> {
-    let settings = &versions.iter().find(|version| version.number == in_use)?.settings;
-    versions.iter().filter(|it| it.settings == *settings && it.image.as_ref() == Some(image)).max_by_key(|it| it.number)
+///
+/// A snapshot of the root volume would boot in the image's place, so that alone must have gone.
+pub fn version_with<'a>(versions: &'a [TemplateVersion], in_use: u64, image: &Ami) -> Option<&'a TemplateVersion> {
+    let in_use = versions.iter().find(|version| version.number == in_use)?;
+    let mut snapshots = in_use.snapshots.clone();
+    snapshots.retain(|device, _| Some(device) != image.root_device.as_ref());
+    let is_alike =
+        |it: &&TemplateVersion| it.settings == in_use.settings && (it.snapshots == snapshots || *it == in_use);
+    versions.iter().filter(|it| it.image.as_ref() == Some(&image.id)).filter(is_alike).max_by_key(|it| it.number)
 }
 
 /// An image's name, split round the two parts that change from one image of its line to the next.
@@ -61,7 +71,7 @@ pub struct Lineage<'a> {
     prefix: &'a str,
     pub version: Minor,
     middle: &'a str,
-    serial: &'a str,
+    pub(crate) serial: &'a str,
 }
 
 impl<'a> Lineage<'a> {
@@ -117,10 +127,16 @@ impl<'a> Lineage<'a> {
                     "canonical/ubuntu/{product}/{release}/{version}/stable/{serial}/{architecture}/hvm/{volume}/ami-id"
                 )
             }
-            (["amazon", "eks", "node", "al2023", architecture, variant], _) => {
+            (["amazon", "eks", kind @ ..], _) => {
+                let shelf = match kind {
+                    ["node", "al2023", architecture, variant] => format!("2023/{architecture}/{variant}"),
+                    ["node"] => "2".to_owned(),
+                    [variant, "node"] => format!("2-{variant}"),
+                    _ => return None,
+                };
                 let folder =
                     serial.map_or_else(|| "recommended".to_owned(), |it| format!("{}{version}-v{it}", self.prefix));
-                format!("eks/optimized-ami/{version}/amazon-linux-2023/{architecture}/{variant}/{folder}/image_id")
+                format!("eks/optimized-ami/{version}/amazon-linux-{shelf}/{folder}/image_id")
             }
             (["bottlerocket", ..], [flavours @ .., architecture, "v"]) => {
                 let flavours: String = flavours.iter().flat_map(|flavour| ["-", flavour]).collect();

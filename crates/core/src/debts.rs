@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ami::AmiType,
     finding::{Code, Finding},
-    names::{AmiId, ChangeSetName, GroupName, Release, StackId},
+    names::{AmiId, ChangeSetName, GroupName, LogicalId, Release, StackId},
     stack::{Loan, Stack},
     surge::Surge,
 };
@@ -42,6 +42,19 @@ impl Debts {
     /// Forgets the stack's loans that are not, or no longer, in its template.
     pub fn reconcile(&mut self, stack: &Stack) {
         self.loans.retain(|loan| loan.stack != stack.id || loan.is_in(stack) != Ok(false));
+    }
+
+    /// Leaves an add-on's lent `ResolveConflicts` in its template for good, if putting it back is what `failed`.
+    pub fn write_off_mode(&mut self, stack: &StackId, failed: &LogicalId) -> Option<Finding> {
+        let loan = self.loans.remove(self.loans.iter().position(|loan| loan.is_mode_of(stack, failed))?);
+        let message = format!(
+            "{loan}. EKS refused the template's own mode, which would undo or conflict with the add-on's edited fields."
+        );
+        Some(Code::LeftBehind.warning(
+            stack.name(),
+            message,
+            "Put that mode in your source, or move the edits to ConfigurationValues.",
+        ))
     }
 
     pub(crate) fn findings(&self) -> Vec<Finding> {

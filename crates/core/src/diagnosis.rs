@@ -2,9 +2,10 @@
 
 use crate::{
     change::{GroupChange, Resource},
+    checks::{Backend, Webhook},
     error::Error,
     finding::{Code, Finding},
-    live::{Node, Update},
+    live::{Node, NodeState, Snapshot, Update, WorkloadKind},
     names::{InstanceId, NodeName},
     pods::{Budget, WorkloadPod},
     surge,
@@ -67,23 +68,80 @@ pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[
     Code::EvictionBlocked.blocker(resource, message, format!("Add a replica or loosen the budget, or {force}."))
 }
 
-/// `boot` is one of the instances, with an excerpt of its console output.
-pub fn unjoined_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) -> Finding {
-    let image = change
-        .to
-        .ami
-        .as_ref()
-        .filter(|_| !change.ami_type.is_custom())
-        .map(|ami| format!(", {ami}"))
-        .unwrap_or_default();
-    let boot = boot.map_or_else(
-        || "No instance is left to read.".to_owned(),
-        |(id, output)| format!("The boot output of {id} ends: {output}"),
-    );
-    let resource = format!("nodegroup/{}", change.name);
-    let message = format!("New nodes of {resource} did not join on {}{image}. {boot}", change.to);
-    let remedy = "Runs pass over this image for 30 days. To try it again, or another, pin `releaseVersion` or `image`.";
-    Code::NodesDidNotJoin.blocker(resource, message, remedy)
+/// What can be seen after a managed group's new nodes did not join. EKS's error is the same whatever the cause.
+pub struct JoinFailure<'a> {
+    pub change: &'a GroupChange,
+    /// One of the instances, with an excerpt of its console output.
+    pub boot: Option<(InstanceId, String)>,
+    pub live: &'a Snapshot,
+    pub webhooks: &'a [Webhook],
+}
+
+/// In boot output, these tell of the network, the node's role or its user data.
+const SIGNS_OF_SURROUNDINGS: [&str; 12] = [
+    "unauthorized",
+    "forbidden",
+    "denied",
+    "not authorized",
+    "i/o timeout",
+    "could not connect",
+    "no route to host",
+    "no such host",
+    "could not resolve",
+    "scripts-user",
+    "scripts_user",
+    "--node-labels",
+];
+
+impl JoinFailure<'_> {
+    /// Why the image is not to blame. `None` if it booted, never reached the cluster, and nothing else explains that.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let Self { change, live, webhooks, .. } = self;
+        let is_on_the_image = |node: &Node| node.ami.is_some() && node.ami == change.to.ami;
+        if change.ami_type.is_custom() {
+            return Some("a canary has joined on it");
+        }
+        if live.nodes.iter().any(|node| node.state == NodeState::Ready && is_on_the_image(node)) {
+            return Some("other nodes are Ready on it");
+        }
+        let Some((instance, output)) = &self.boot else { return Some("no instance of it is known to have booted") };
+        if live.nodes.iter().any(|node| node.instance.as_ref() == Some(instance)) {
+            Some("its kubelet reached the cluster")
+        } else if live.workloads.iter().any(|it| it.id.kind() == WorkloadKind::DaemonSet && it.is_dead()) {
+            Some("kube-proxy or the CNI is down")
+        } else if webhooks.iter().any(|webhook| webhook.backend == Backend::NoneReady) {
+            Some("an admission webhook is down")
+        } else if SIGNS_OF_SURROUNDINGS.iter().any(|sign| output.to_lowercase().contains(sign)) {
+            Some("the boot output points at the network, the role or the user data")
+        } else {
+            None
+        }
+    }
+
+    pub fn finding(&self) -> Finding {
+        let change = self.change;
+        let image = match &change.to.ami {
+            Some(ami) if !change.ami_type.is_custom() => format!(", {ami}"),
+            _ => String::new(),
+        };
+        let boot = match &self.boot {
+            Some((id, output)) => format!("The boot output of {id} ends: {output}"),
+            None => "No instance is left to read.".to_owned(),
+        };
+        let resource = format!("nodegroup/{}", change.name);
+        let message = format!("New nodes of {resource} did not join on {}{image}. {boot}", change.to);
+        let remedy = match self.doubt() {
+            Some(why) => format!(
+                "The image is not held against later runs, because {why}. Look at zone capacity, EC2 limits, user data, labels and \
+                 webhooks, then run again."
+            ),
+            None => {
+                "For 30 days, runs pass over this image where there is another. To choose one, pin `releaseVersion`."
+                    .to_owned()
+            }
+        };
+        Code::NodesDidNotJoin.blocker(resource, message, remedy)
+    }
 }
 
 /// For a self-managed group that stayed short of Ready nodes. `boot` is one of the instances that did not join.

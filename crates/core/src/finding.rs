@@ -67,6 +67,7 @@ pub enum Code {
     AddonIncompatible,
     AddonLeftAlone,
     AliasMissing,
+    ChangeSetsNotTried,
     DriftBegins,
     GroupUnsupported,
     ImagePassedOver,
@@ -97,6 +98,7 @@ pub enum Code {
     UpdateUnderWay,
     VersionSkew,
     // Checks
+    AddonConfigurationInvalid,
     AddonNeedsRule,
     BudgetBlocksDrain,
     BudgetExhausted,
@@ -182,17 +184,15 @@ impl Code {
     /// Whether a request may let this blocker pass. The others guard a safety rule, or tell of what has happened.
     pub fn is_waivable(self) -> bool {
         self.may_pass()
+            || self.is_the_planners()
             || matches!(
                 self,
-                Self::AddonIncompatible
-                    | Self::AddonLeftAlone
+                Self::AddonConfigurationInvalid
                     | Self::AddonNeedsRule
-                    | Self::AliasMissing
                     | Self::BudgetBlocksDrain
                     | Self::BudgetsOverlap
                     | Self::CheckUnreadable
                     | Self::CorefileIncompatible
-                    | Self::ImageUnavailable
                     | Self::NodeBreaker
                     | Self::PermissionMissing
                     | Self::RollbackInsight
@@ -201,9 +201,20 @@ impl Code {
                     | Self::SubnetMissing
                     | Self::SurgeExceedsAddresses
                     | Self::SurgeExceedsQuota
-                    | Self::TagUnavailable
                     | Self::UpgradeInsight
             )
+    }
+
+    /// Whether it is a waivable blocker that only planning finds, and the checks do not.
+    pub fn is_the_planners(self) -> bool {
+        matches!(
+            self,
+            Self::AddonIncompatible
+                | Self::AddonLeftAlone
+                | Self::AliasMissing
+                | Self::ImageUnavailable
+                | Self::TagUnavailable
+        )
     }
 
     pub fn is_about_a_workload(self) -> bool {

@@ -60,6 +60,7 @@ pub(crate) fn empty_plan() -> Plan {
         findings: Vec::new(),
         baseline: Baseline::default(),
         owners: Vec::new(),
+        stack_reads: [].into(),
         max_concurrent_groups: 3,
         first_group_alone: true,
         rivals: [].into(),
@@ -76,6 +77,7 @@ pub(crate) fn addon(name: &str, version: &str) -> Addon {
         issues: Vec::new(),
         service_account_role_arn: None,
         configuration: None,
+        has_pod_identities: false,
         tags: [].into(),
     }
 }
@@ -124,6 +126,7 @@ pub(crate) fn kube_proxy(tag: &str, pods: &[(&str, PodState)]) -> Workload {
         init: None,
         policy_agent: None,
         keeper: None,
+        is_edited: false,
         controller: Controller::InStep,
         desired: pods.len(),
         max_unavailable: 1,

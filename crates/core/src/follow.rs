@@ -217,6 +217,7 @@ pub fn adopt(
     now: Timestamp,
 ) {
     journal.prune(now);
+    journal.root_only.clear();
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run != *run && entry.is_open()) {
         if let Change::Workload(change) = &entry.change {
             if snapshot.self_managed(change.workload).is_none_or(|live| live.image != change.to) {
@@ -287,6 +288,7 @@ mod tests {
             version,
             release: None,
             addon_version: None,
+            template_version: None,
             errors: Vec::new(),
             created: at(0),
         }

@@ -1,5 +1,7 @@
 //! The cluster's journal: each change with its prior value, written down before it is made.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -9,11 +11,13 @@ use crate::{
     change::{Change, Resource},
     debts::{Debts, FAILURE_MEMORY, FailedImage},
     finding::Finding,
-    names::{AmiId, ExecutionArn, IdempotencyToken, Release, UpdateId},
+    live::{Update, UpdateStatus},
+    names::{AmiId, ExecutionArn, IdempotencyToken, Release, StackId, UpdateId},
     pace::{self, later},
     plan::{Direction, Plan, Slot},
     pools::Renewal,
     rollout::Watch,
+    stack::Edit,
     stacking::Ticket,
     text::fingerprint,
     version::Minor,
@@ -33,6 +37,12 @@ pub struct Journal {
     /// The version that a rollback has set off from, until a person goes there again.
     #[serde(default, rename = "rolledBack", skip_serializing_if = "Option::is_none")]
     pub(crate) rolled_back: Option<Minor>,
+    /// EKS updates that are over and decide nothing, so that none is described a second time.
+    #[serde(default, rename = "pastUpdates", skip_serializing_if = "BTreeSet::is_empty")]
+    pub past_updates: BTreeSet<UpdateId>,
+    /// Root stacks for whose nested stacks CloudFormation could make no change set in the latest run.
+    #[serde(default, rename = "rootOnly", skip_serializing_if = "BTreeSet::is_empty")]
+    pub root_only: BTreeSet<StackId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +63,9 @@ pub struct Entry {
     pub next_look: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
+    /// What its stack updates have written for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
     pub findings: Vec<Finding>,
 }
 
@@ -112,6 +125,7 @@ impl Entry {
             deadline: later(now, pace::BUSY_MAX),
             next_look: now,
             trial: None,
+            edits: Vec::new(),
             findings: Vec::new(),
         }
     }
@@ -166,6 +180,15 @@ impl Entry {
             Progress::InStack { ticket } => !ticket.is_executed,
             progress => matches!(progress, Progress::Replacing | Progress::Renewing { .. }),
         }
+    }
+
+    /// With those of a stack update that is still under way.
+    pub(crate) fn template_edits(&self) -> impl Iterator<Item = (Resource, &Edit)> {
+        let under_way = match &self.progress {
+            Progress::InStack { ticket } if ticket.is_executed => ticket.edits.as_slice(),
+            _ => &[],
+        };
+        self.edits.iter().chain(under_way).map(|edit| (self.change.resource(), edit))
     }
 
     pub fn look_again(&mut self, wait: SignedDuration, now: Timestamp) {
@@ -259,6 +282,15 @@ impl Journal {
     pub(crate) fn prune(&mut self, now: Timestamp) {
         self.entries.retain(|entry| now.duration_since(entry.updated_at) < RETENTION);
         self.failed_images.retain(|image| now.duration_since(image.at) < FAILURE_MEMORY);
+    }
+
+    /// Remembers those of the resource's `updates` that ended before a run that began at `start`.
+    /// The control plane's hops are few, and the way back depends on them, so they are always read.
+    pub fn note_past_updates(&mut self, resource: &Resource, updates: &[Update], start: Timestamp) {
+        let is_hop = |update: &Update| *resource == Resource::ControlPlane && update.version.is_some();
+        let past =
+            updates.iter().filter(|it| it.status != UpdateStatus::InProgress && it.created < start && !is_hop(it));
+        self.past_updates.extend(past.map(|update| update.id.clone()));
     }
 
     /// Notes that a run has begun to carry out `plan`.

@@ -40,6 +40,7 @@ pub mod run;
 pub mod scaling;
 pub mod schedule;
 pub mod stack;
+pub mod stack_preview;
 pub mod stacking;
 pub mod surge;
 pub mod text;

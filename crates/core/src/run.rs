@@ -1,5 +1,7 @@
 //! The payload that travels between states. It stays small: the plan and the journal are in S3.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -9,11 +11,12 @@ use crate::{
     control::{Approval, Hold},
     error::{Caught, Class, Error, Result},
     finding::{self, Code, Finding},
-    names::{ClusterArn, ExecutionArn, Location, StateMachineArn},
+    names::{ClusterArn, ExecutionArn, GroupName, Location, StateMachineArn},
     request::NodeRolls,
     result::Outcome,
+    stack_preview::Previews,
     stacking::Ticket,
-    text::clipped,
+    text::{clipped, fingerprint},
     version::Minor,
 };
 
@@ -21,6 +24,8 @@ use crate::{
 const STEPS_PER_EXECUTION: u32 = 1_000;
 /// With findings of bounded size, this keeps a payload far below Step Functions' 256 KiB.
 const ENDING_FINDINGS_MAX: usize = 20;
+/// A step that has failed this often, each time beyond its retries, will not start to work.
+const FAILURES_MAX: u32 = 3;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,8 +91,33 @@ pub struct Run {
     pub approvals: Vec<Approval>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
+    /// Where someone else has rolled the control plane back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_back_to: Option<Minor>,
+    /// For each group whose size has changed since the plan was made, the batches that its roll takes now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) live_batches: BTreeMap<GroupName, usize>,
+    #[serde(default, skip_serializing_if = "Previews::is_unused")]
+    pub previews: Previews,
+    /// For the result, from steps that have no entry in the journal to put them in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child: Option<Child>,
+    /// How many errors a Catch has brought.
+    #[serde(default)]
+    failures: u32,
+    /// Whether the step before this one failed.
+    #[serde(skip)]
+    pub(crate) has_just_failed: bool,
     #[serde(skip_serializing)]
     error: Option<Caught>,
+}
+
+/// The latest child execution. With a name of its own, a start that is retried cannot make a second.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Child {
+    name: String,
 }
 
 /// The execution that the user started.
@@ -189,6 +219,13 @@ impl Run {
             hold: None,
             approvals: Vec::new(),
             ending: None,
+            sent_back_to: None,
+            live_batches: BTreeMap::new(),
+            previews: Previews::default(),
+            warnings: Vec::new(),
+            child: None,
+            failures: 0,
+            has_just_failed: false,
             error: None,
         }
     }
@@ -215,6 +252,18 @@ impl Run {
         if let Some(caught) = self.error.take() {
             let (outcome, finding) = explain(&caught.into(), self.stage);
             self.stop(outcome, [finding]);
+            (self.failures, self.has_just_failed) = (self.failures + 1, true);
+        }
+    }
+
+    /// Whether to stop looking at what only a failing step can look at.
+    pub(crate) fn keeps_failing(&self) -> bool {
+        self.failures >= FAILURES_MAX
+    }
+
+    pub fn warn(&mut self, finding: Finding) {
+        if self.warnings.len() < ENDING_FINDINGS_MAX && !self.warnings.contains(&finding) {
+            self.warnings.push(finding);
         }
     }
 
@@ -225,7 +274,11 @@ impl Run {
     /// Records why the run ends. The first outcome stands, since later trouble follows from it.
     pub fn stop(&mut self, outcome: Outcome, findings: impl IntoIterator<Item = Finding>) {
         let ending = self.ending.get_or_insert(Ending { outcome, findings: Vec::new() });
-        ending.findings.extend(findings);
+        for finding in findings {
+            if !ending.findings.contains(&finding) {
+                ending.findings.push(finding);
+            }
+        }
         ending.findings.truncate(ENDING_FINDINGS_MAX);
     }
 
@@ -261,7 +314,11 @@ impl Run {
     /// Has a new child execution go on at `stage`.
     #[must_use]
     pub fn hand_over(self, stage: Stage) -> Self {
-        Self { stage, steps: 0, ..self }.then(Next::Continue)
+        let Root { execution, started_at, .. } = &self.root;
+        let previous = self.child.as_ref().map_or("", |child| &child.name);
+        let name =
+            format!("{:.50}-{:.16}", execution.name(), fingerprint(&format!("{execution}\n{started_at}\n{previous}")));
+        Self { stage, steps: 0, child: Some(Child { name }), ..self }.then(Next::Continue)
     }
 }
 

@@ -60,6 +60,10 @@ pub enum Quirk {
     Standby,
     #[strum(to_string = "has its Launch or Terminate process suspended")]
     Frozen,
+    #[strum(to_string = "chooses instance types by their attributes, and shows none that a canary could use")]
+    NoInstanceType,
+    #[strum(to_string = "has InstanceRequirements in its launch template, from which EC2 launches no canary")]
+    RequirementsInTemplate,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +88,10 @@ impl Launch {
 impl ScalingGroup {
     pub(crate) fn batch(&self) -> usize {
         self.desired.div_ceil(10).clamp(1, BATCH_MAX)
+    }
+
+    pub fn batches(&self) -> usize {
+        self.desired.div_ceil(self.batch())
     }
 
     pub(crate) fn obstacle(&self) -> Option<Finding> {
@@ -160,8 +168,19 @@ impl Nodegroup {
             return;
         };
         self.launch_template = Some(TemplateRef { id: launch.id.clone(), version: in_use.number });
+        if in_use.members.contains_key("InstanceType") {
+            group.quirks.remove(&Quirk::NoInstanceType);
+        }
+        if in_use.members.contains_key("InstanceRequirements") {
+            group.quirks.insert(Quirk::RequirementsInTemplate);
+        }
         self.release = in_use.image.as_ref().map(|image| image.as_str().into());
         *has_stragglers = in_use.image.as_ref().is_some_and(|image| !group.outdated(versions, image).is_empty());
+    }
+
+    /// Why the run cannot roll it, if it is self-managed.
+    pub(crate) fn obstacle(&self) -> Option<Finding> {
+        self.self_managed.as_ref()?.group.obstacle()
     }
 
     pub(crate) fn has_stragglers(&self) -> bool {

@@ -7,6 +7,7 @@ use crate::{
     control,
     finding::{Code, Finding},
     journal::{Entry, Journal, Progress},
+    names::GroupName,
     pace,
     plan::{Plan, Slot},
     request::NodeRolls,
@@ -26,6 +27,8 @@ struct Row<'a> {
     slot: Slot,
     change: &'a Change,
     entry: Option<&'a Entry>,
+    /// If they are no longer as many as planned.
+    live_batches: Option<usize>,
 }
 
 impl Row<'_> {
@@ -39,11 +42,11 @@ impl Row<'_> {
 
     /// Canaries and preparatory stack updates may use up a change's margin, and no more.
     fn room(&self) -> SignedDuration {
-        if self.is(|entry| entry.progress == Progress::Planned) {
-            pace::expected(self.change)
-        } else {
-            pace::room(self.change)
+        let mut change = self.change.clone();
+        if let (Change::Nodegroup(group), Some(batches)) = (&mut change, self.live_batches) {
+            group.batches = batches;
         }
+        if self.is(|entry| entry.progress == Progress::Planned) { pace::expected(&change) } else { pace::room(&change) }
     }
 
     fn group(&self) -> Option<&GroupChange> {
@@ -53,7 +56,12 @@ impl Row<'_> {
 
 impl<'a> Board<'a> {
     pub fn new(plan: &'a Plan, journal: &'a Journal, run: &'a Run, now: Timestamp) -> Self {
-        let row = |(slot, change)| Row { slot, change, entry: journal.at(&run.root.execution, slot) };
+        let row = |(slot, change): (Slot, &'a Change)| Row {
+            slot,
+            change,
+            entry: journal.at(&run.root.execution, slot),
+            live_batches: change.group().and_then(|group| run.live_batches.get(&group.name).copied()),
+        };
         Self { plan, run, rows: plan.stage(run.leg, run.stage).map(row).collect(), now }
     }
 
@@ -96,7 +104,8 @@ impl<'a> Board<'a> {
     }
 
     fn followed(&self) -> impl Iterator<Item = &'a Entry> {
-        self.entries().filter(|entry| entry.is_under_way() && !entry.is_overdue(self.now))
+        let is_in_sight = |entry: &&Entry| !(entry.is_watched() && self.run.keeps_failing());
+        self.entries().filter(|entry| entry.is_under_way() && !entry.is_overdue(self.now)).filter(is_in_sight)
     }
 
     /// Once anything has gone wrong nothing new starts, and what is under way is followed to its end.
@@ -145,6 +154,8 @@ impl<'a> Board<'a> {
         let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
         if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
             Decision::Now(Next::Check)
+        } else if self.run.has_just_failed && self.watched().is_some() {
+            Decision::After(pace::BUSY_INTERVAL, Next::Watch)
         } else if self.startable().is_some() || self.watched().is_some() {
             Decision::Now(Next::Start)
         } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
@@ -191,6 +202,26 @@ pub fn steer(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Ru
         }
         (Decision::StageDone, Stage::Nodes) => run.then(Next::Report),
         (Decision::StageDone, _) => run.then(Next::Done),
+    }
+}
+
+/// Notes how many batches the roll of `group` takes now. A window must have room for those.
+pub fn note_size(run: &mut Run, plan: &Plan, group: &GroupName, batches: usize) {
+    if plan.ahead(run.leg).roll_of(group).is_some_and(|roll| roll.batches != batches) {
+        run.live_batches.insert(group.clone(), batches);
+    } else {
+        run.live_batches.remove(group);
+    }
+}
+
+/// Ends a change that keeps starting over, as when what it makes is never found afterwards.
+pub fn stop_repeating(entry: &mut Entry, now: Timestamp) {
+    const ATTEMPTS_MAX: u32 = 30;
+    if entry.is_pending() && entry.attempt > ATTEMPTS_MAX {
+        let message = format!("{} took {ATTEMPTS_MAX} steps and came no nearer.", entry.change);
+        let finding =
+            Code::StepFailed.blocker(entry.change.resource(), message, "Read the step's log, then run again.");
+        entry.close(Progress::Dropped, finding, now);
     }
 }
 

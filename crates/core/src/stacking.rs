@@ -4,14 +4,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    finding::{Code, Finding},
+    change::{Change, OnRefusal, VersionFallback},
+    finding::{Code, Finding, Severity},
     journal::{Entry, Progress},
     live::{Nodegroup, Update, UpdateStatus},
     names::{ChangeSetName, ExecutionArn, IdempotencyToken, StackId},
     pace,
     result::Outcome,
     run::{Next, Run},
-    stack::{ChangeSet, ChangeSetState, Expectation, Stack, StackStatus},
+    stack::{ChangeSet, ChangeSetState, Edit, Event, Expectation, Stack, StackStatus},
     text::{fingerprint, listed},
 };
 
@@ -27,6 +28,8 @@ pub struct Ticket {
     pub expectation: Expectation,
     pub purpose: Purpose,
     pub is_executed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,8 @@ pub enum Purpose {
     /// Sets a flag, and changes nothing that runs.
     Switch,
     Move,
+    /// It is read and never executed.
+    Preview,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +53,8 @@ pub enum Step {
     Failed,
     /// Someone else updated the stack meanwhile.
     StartOver,
+    /// CloudFormation cannot make change sets for the nested stacks, so the root's alone must do.
+    LeaveNestedOut,
     /// Delete it, for this reason.
     Refuse(String),
 }
@@ -62,10 +69,13 @@ impl Ticket {
         let forgotten = if self.is_executed { &ChangeSetState::Executed } else { &ChangeSetState::Obsolete };
         match set.map_or(forgotten, |set| &set.state) {
             ChangeSetState::Creating => Step::Wait,
+            ChangeSetState::Failed(why) if why.contains("Nested change set") && !self.expectation.is_root_only => {
+                Step::LeaveNestedOut
+            }
             ChangeSetState::Failed(why) => Step::Refuse(format!("CloudFormation could not make it ({why})")),
             ChangeSetState::Ready => {
                 match set.iter().flat_map(|set| self.expectation.objections(set)).collect::<Vec<_>>() {
-                    none if none.is_empty() && stack.is_busy() => Step::Wait,
+                    none if none.is_empty() && stack.is_busy() && self.purpose != Purpose::Preview => Step::Wait,
                     none if none.is_empty() => Step::Execute,
                     objections => Step::Refuse(listed(objections)),
                 }
@@ -88,7 +98,9 @@ impl Ticket {
         )
     }
 
-    pub fn failure(&self, resource: impl std::fmt::Display, status: &StackStatus, cause: &str) -> Finding {
+    pub fn failure(&self, resource: impl std::fmt::Display, status: &StackStatus, cause: Option<&Event>) -> Finding {
+        let cause =
+            cause.map_or_else(|| "Its events give no cause".to_owned(), |it| format!("{}: {}", it.resource, it.reason));
         let message =
             format!("The update of the stack {} for {resource} ended {}. {cause}", self.stack.name(), status.0);
         Code::StackFailed.blocker(resource, message, "Mend that cause, then run again.")
@@ -119,16 +131,43 @@ pub fn fail(entry: &mut Entry, finding: Finding, updates: &[Update], now: Timest
     entry.close(progress, finding, now);
 }
 
-/// An autoscaled group's size may move at any time. Falling to exactly the template's is taken for a reset.
+/// Readies another attempt if a group's stack update failed on the way its version and release were written.
+pub fn fall_back(entry: &mut Entry, cause: &Event, now: Timestamp) -> Option<&'static str> {
+    let Change::Nodegroup(group) = &mut entry.change else { return None };
+    let reason = cause.reason.to_lowercase();
+    let (fallback, note) = match group.fallback {
+        _ if group.ami_type.is_custom() => return None,
+        None if reason.contains("not valid for kubernetes version") => {
+            (VersionFallback::AddVersion, "EKS refused the release alone, so the group's Version is written too.")
+        }
+        None | Some(VersionFallback::AddVersion)
+            if reason.contains("cannot be combined") && group.on_refusal == OnRefusal::LetEksChoose =>
+        {
+            (
+                VersionFallback::OneAtATime,
+                "CloudFormation refused Version together with ReleaseVersion, so the release is left to EKS first.",
+            )
+        }
+        _ => return None,
+    };
+    group.fallback = Some(fallback);
+    entry.next_attempt(Progress::Planned, now);
+    Some(note)
+}
+
+/// An autoscaled group's size may move at any time. A move to exactly the template's is taken for a reset.
 pub fn size_reset(before: usize, live: &Nodegroup, in_template: Option<usize>) -> Option<Finding> {
-    (live.desired_size < before && Some(live.desired_size) == in_template).then(|| {
-        let name = &live.name;
+    (live.desired_size != before && Some(live.desired_size) == in_template).then(|| {
+        let (name, has_lost) = (&live.name, live.desired_size < before);
         let message = format!(
             "The stack update took nodegroup/{name} from {before} nodes to its template's {}.",
             live.desired_size
         );
-        let remedy =
-            format!("Scale it back to {before} now, and remove DesiredSize from the template. Then run again.");
-        Code::SizeReset.blocker(format!("nodegroup/{name}"), message, remedy)
+        let remedy = match has_lost {
+            true => format!("Scale it back to {before} now, and remove DesiredSize from the template. Then run again."),
+            // EKS drains no node that it removes for a new size, so that is left to whoever scaled the group in.
+            false => "Let your autoscaler remove the extra nodes, and remove DesiredSize from the template.".to_owned(),
+        };
+        Code::SizeReset.finding(Severity::blocker_if(has_lost), format!("nodegroup/{name}"), message, remedy)
     })
 }

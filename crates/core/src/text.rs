@@ -68,6 +68,16 @@ pub(crate) fn suggestion(typed: &str, candidates: &[&str]) -> String {
     }
 }
 
+/// Whether it could drive a terminal, or make text read in another order than it is written.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` as one word of a shell's.
+pub(crate) fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

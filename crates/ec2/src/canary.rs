@@ -38,10 +38,13 @@ impl Ec2 {
         )?;
         let (id, version) =
             (required(template.launch_template_id(), "launch template id")?, template.version().unwrap_or("$Default"));
-        let data = self.describe_versions(id, Some(version)).await?.pop().and_then(|it| it.launch_template_data);
-        let data = required(data, "launchTemplateData")?;
+        let data = self.template_data(id, version).await?;
+        let volumes = self.image(image).await?.and_then(|image| crate::volumes::for_instance(&image, &data));
         let subnet = required(group.vpc_zone_identifier().and_then(|all| all.split(',').next()), "subnet")?;
-        let instance_type = mixed.and_then(|it| it.overrides().first()?.instance_type());
+        let listed = mixed.and_then(|it| it.overrides().iter().find_map(|it| it.instance_type()));
+        // A group that chooses its types by their attributes lists none, and has launched some.
+        let launched = group.instances().iter().find_map(|it| it.instance_type());
+        let instance_type = if listed.is_none() && mixed.is_some() { launched } else { listed };
 
         let inherited = group.tags().iter().filter(|tag| tag.propagate_at_launch == Some(true));
         let inherited =
@@ -51,6 +54,7 @@ impl Ec2 {
         let call = (self.client.run_instances())
             .launch_template(LaunchTemplateSpecification::builder().launch_template_id(id).version(version).build())
             .image_id(image.as_str())
+            .set_block_device_mappings(volumes)
             .set_instance_type(instance_type.map(Into::into))
             .tag_specifications(
                 TagSpecification::builder()

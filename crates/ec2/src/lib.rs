@@ -2,6 +2,7 @@
 
 mod canary;
 mod capacity;
+mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use stepup_aws::{
 use stepup_core::{
     boot::BootOption,
     custom::{Ami, TemplateRef, TemplateVersion},
-    error::Result,
+    error::{Class, Result},
     names::{AmiId, IdempotencyToken, TemplateId},
     text::fingerprint,
 };
@@ -41,6 +42,11 @@ impl Ec2 {
         reply.and_then(|reply| reply.images?.pop()).map(ami).transpose()
     }
 
+    /// The same, for an image that must be there.
+    pub async fn required_image(&self, id: &AmiId) -> Result<Ami> {
+        self.image(id).await?.ok_or_else(|| Class::Refused.error(format!("EC2 no longer has the image {id}")))
+    }
+
     /// The owner is part of the question: anyone can publish an image under any name.
     pub async fn images(&self, owner: &str, name_pattern: &str) -> Result<Vec<Ami>> {
         let pages = self.client.describe_images().owners(owner).filters(filter("name", name_pattern)).into_paginator();
@@ -58,19 +64,27 @@ impl Ec2 {
         pages.items().send().try_collect().await.of("ec2:DescribeLaunchTemplateVersions")
     }
 
+    async fn template_data(&self, id: &str, version: &str) -> Result<ResponseLaunchTemplateData> {
+        let data = self.describe_versions(id, Some(version)).await?.pop().and_then(|it| it.launch_template_data);
+        required(data, "launchTemplateData")
+    }
+
     /// Makes a version that differs from `source` in its image alone, and returns its number.
     pub async fn add_template_version(
         &self,
         source: &TemplateRef,
-        image: &AmiId,
+        image: &Ami,
         token: &IdempotencyToken,
     ) -> Result<u64> {
+        let volumes =
+            volumes::for_version(image, &self.template_data(source.id.as_str(), &source.version.to_string()).await?);
+        let data = RequestLaunchTemplateData::builder().image_id(image.id.as_str()).set_block_device_mappings(volumes);
         let call = (self.client.create_launch_template_version())
             .launch_template_id(source.id.as_str())
             // Without a source the new version would inherit nothing.
             .source_version(source.version.to_string())
-            .launch_template_data(RequestLaunchTemplateData::builder().image_id(image.as_str()).build())
-            .version_description(format!("eks-stepup: version {} with {image}", source.version))
+            .launch_template_data(data.build())
+            .version_description(format!("eks-stepup: version {} with {}", source.version, image.id))
             .client_token(token.as_str());
         let reply = call.send().await.of("ec2:CreateLaunchTemplateVersion")?;
         number(&required(reply.launch_template_version, "launchTemplateVersion")?)
@@ -83,6 +97,7 @@ fn ami(image: Image) -> Result<Ami> {
         created: created.map_err(|error: jiff::Error| unexpected("an image's creation date", &error))?,
         is_available: image.state == Some(ImageState::Available),
         architecture: required(image.architecture, "architecture")?.to_string(),
+        root_device: image.root_device_name,
         id: required(image.image_id, "imageId")?.into(),
         name: required(image.name, "image name")?,
         owner: required(image.owner_id, "image owner")?,
@@ -99,10 +114,12 @@ fn template_version(version: LaunchTemplateVersion) -> Result<TemplateVersion> {
     let (number, is_default) = (number(&version)?, version.default_version == Some(true));
     let mut data = required(version.launch_template_data, "launchTemplateData")?;
     let (image, members) = (data.image_id.take().map(Into::into), members(&data));
+    let volumes = data.block_device_mappings.iter_mut().flatten();
+    let snapshots = volumes.filter_map(|it| it.device_name.clone().zip(it.ebs.as_mut()?.snapshot_id.take())).collect();
     // The SDK's Debug form has every setting but the user data. It is compared within one invocation only.
     let settings = fingerprint(&format!("{data:?}{members:?}"));
     let boot_options = data.user_data().map(BootOption::all_in).unwrap_or_default();
-    Ok(TemplateVersion { number, is_default, image, members, settings, boot_options })
+    Ok(TemplateVersion { number, is_default, image, members, settings, snapshots, boot_options })
 }
 
 fn members(data: &ResponseLaunchTemplateData) -> BTreeMap<&'static str, Option<Vec<String>>> {

@@ -37,7 +37,13 @@ impl Kube {
         match self.client.request_text(call).await {
             Ok(body) => serde_json::from_str(&body).map(Some).map_err(|error| undecodable(&action, &error)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            Err(kube::Error::Api(status)) => Err(class_of(status.code).error(format!("{action}: {}", status.message))),
+            Err(kube::Error::Api(status)) => {
+                // Its 403 is no denial.
+                let is_terminating =
+                    status.details.iter().flat_map(|it| &it.causes).any(|it| it.reason == "NamespaceTerminating");
+                let class = if is_terminating { Class::Transient } else { class_of(status.code) };
+                Err(class.error(format!("{action}: {}", status.message)))
+            }
             Err(error) => Err(unreachable(self.exposure, &error)),
         }
     }

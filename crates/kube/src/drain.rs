@@ -15,12 +15,17 @@ use stepup_core::{
 
 use crate::{
     Kube,
-    nodes::{CORDONED, GUARDED, NO_SCALE_DOWN, NODES},
+    nodes::{CORDONED, EXCLUDED, GUARDED, NO_LOAD_BALANCERS, NO_SCALE_DOWN, NODES},
 };
 
 impl Kube {
+    /// For good, and takes the node out of load balancers too.
     pub async fn cordon(&self, node: &NodeName) -> Result<()> {
-        self.patch_node(node, json!({"spec": {"unschedulable": true}})).await
+        self.patch_node(
+            node,
+            json!({"metadata": {"labels": {NO_LOAD_BALANCERS: "true"}}, "spec": {"unschedulable": true}}),
+        )
+        .await
     }
 
     pub async fn claim(&self, node: &NodeName, claim: Claim) -> Result<()> {
@@ -45,7 +50,7 @@ impl Kube {
         let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
         let call = pods.create_subresource("eviction", name, &PostParams::default(), eviction.to_string().into_bytes());
         match self.find::<IgnoredAny>(call).await {
-            // A budget says no with a 429, and two budgets with a 500.
+            // A budget says no with a 429, and two budgets with a 500. A namespace that is being deleted takes its pods with it.
             Err(error) if error.class == Class::Transient => Ok(()),
             reply => reply.map(drop),
         }
@@ -57,6 +62,7 @@ fn patch_for(claim: Claim, value: Option<bool>) -> Value {
     let text = value.map(|value| value.to_string());
     match claim {
         Claim::Cordon => json!({"metadata": {"annotations": {CORDONED: text}}, "spec": {"unschedulable": value}}),
+        Claim::Exclude => json!({"metadata": {"annotations": {EXCLUDED: text}, "labels": {NO_LOAD_BALANCERS: text}}}),
         Claim::Guard => json!({"metadata": {"annotations": {GUARDED: text, NO_SCALE_DOWN: text}}}),
     }
 }

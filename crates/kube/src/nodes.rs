@@ -21,10 +21,13 @@ const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.
 
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-/// These two tell what a run has done to a node from what its owner has.
+pub(crate) const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// These three tell what a run has done to a node from what its owner has.
 pub(crate) const GUARDED: &str = "eks-stepup/guarded";
 pub(crate) const CORDONED: &str = "eks-stepup/cordoned";
-const ANNOTATIONS: [(Mark, &str); 4] = [
+pub(crate) const EXCLUDED: &str = "eks-stepup/excluded";
+const ANNOTATIONS: [(Mark, &str); 5] = [
+    (Mark::ExcludedByRun, EXCLUDED),
     (Mark::DoNotDisrupt, DO_NOT_DISRUPT),
     (Mark::NoScaleDown, NO_SCALE_DOWN),
     (Mark::Guarded, GUARDED),
@@ -108,6 +111,7 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
         pool,
         marks: marks
             .chain(is_hybrid.then_some(Mark::Hybrid))
+            .chain(label(NO_LOAD_BALANCERS).map(|_| Mark::Excluded))
             .chain((is_marked && is_ready).then_some(Mark::Draining))
             .collect(),
         group: label("eks.amazonaws.com/nodegroup").map(Into::into),

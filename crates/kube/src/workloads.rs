@@ -143,9 +143,12 @@ impl Kube {
             containers.iter().find(|it| it.name == "aws-eks-nodeagent" || it.image.contains("network-policy-agent"));
         let policy_agent = agent.map(|it| image(&it.image)).transpose()?;
         let (container, image) = (main.name.clone(), image(&main.image)?);
+        let mut managers = metadata.managed_fields.iter().flatten().filter_map(|it| it.manager.as_deref());
+        let is_edited = managers.any(|it| ["kubectl-edit", "kubectl-patch", "kubectl-set"].contains(&it));
         let (init, keeper) = (init_container(id, &spec.template.spec)?, keeper(metadata));
         Ok(Some(Workload {
             id,
+            is_edited,
             container,
             image,
             init,

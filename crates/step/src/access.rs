@@ -12,9 +12,10 @@ use stepup_core::{
     error::{Class, Result},
     finding::Finding,
     follow::Subject,
+    journal::Journal,
     live::{Addon, Cluster, Endpoint, Node, Nodegroup, Snapshot, SystemWorkload, Update, UpdateStatus, Workload},
     offers::{Catalogue, WorkloadTags},
-    plan::workloads::candidate_tags,
+    plan::{Direction, workloads::candidate_tags},
     request::{Request, parse_policy},
     run::Run,
     version::Minor,
@@ -79,12 +80,19 @@ impl Access {
     }
 
     /// Reads the cluster, and stops the run if someone is taking the control plane away from `planned`, or has.
-    pub async fn heed_control_plane(&self, run: &mut Run, planned: Minor) -> Result<Cluster> {
+    pub async fn heed_control_plane(&self, run: &mut Run, planned: Minor, journal: &Journal) -> Result<Cluster> {
         // Updates first: one that ends between the two reads then shows in at least one of them.
-        let running = self.running_updates(&Resource::ControlPlane).await?;
+        let running = self.running_updates(&Resource::ControlPlane, journal).await?;
         let cluster = self.cluster().await?;
         agreement::heed_control_plane(run, planned, cluster.version, &running);
         Ok(cluster)
+    }
+
+    /// Stops an upgrade if someone else has rolled the control plane back, or is doing so.
+    pub async fn stop_if_rolled_back(&self, run: &mut Run, direction: Direction, journal: &Journal) -> Result<()> {
+        let updates = self.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
+        agreement::stop_if_rolled_back(run, direction, &updates);
+        Ok(())
     }
 
     /// The stricter of the request's and the cluster's policy's. `Err` within is what is wrong with the policy.
@@ -139,8 +147,8 @@ impl Access {
         })
     }
 
-    pub async fn running_updates(&self, resource: &Resource) -> Result<Vec<Update>> {
-        let mut updates = self.eks.updates(resource).await?;
+    pub async fn running_updates(&self, resource: &Resource, journal: &Journal) -> Result<Vec<Update>> {
+        let mut updates = self.eks.updates(resource, &journal.past_updates).await?;
         updates.retain(|update| update.status == UpdateStatus::InProgress);
         Ok(updates)
     }

@@ -58,8 +58,11 @@ impl Seen {
         };
         // Someone may have sent the control plane elsewhere since the last change began.
         let may_succeed = run.ending.is_none() && !plan.legs.is_empty();
-        let cluster =
-            if may_succeed { reader.heed_control_plane(run, plan.target).await? } else { reader.cluster().await? };
+        let cluster = if may_succeed {
+            reader.heed_control_plane(run, plan.target, &self.journal).await?
+        } else {
+            reader.cluster().await?
+        };
         self.control_plane = Some(cluster.version);
         self.live = Some(reader.snapshot(cluster).await?);
         Ok(())

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use stepup_core::{
     change::Eviction,
     error::Result,
+    live::Node,
     names::{InstanceId, NodeName},
     pods::WorkloadPod,
     scaling::ScalingGroup,
@@ -86,11 +87,14 @@ impl Replacer<'_> {
     ) -> Result<Stride> {
         let (clock, mut left, mut gone) = (self.surge(sight).clock(sight.now), Vec::new(), Vec::new());
         for (instance, name) in victims {
-            let step = match sight.nodes.iter().find(|node| Some(&node.name) == name.as_ref()) {
+            let node = sight.nodes.iter().find(|node| Some(&node.name) == name.as_ref());
+            let step = match node {
                 Some(node) => kube.tenants(&node.name).await?.next(node, self.eviction, clock),
                 None => Drain::Terminate,
             };
             match step {
+                Drain::Terminate
+                    if node.is_some_and(Node::answers) && !self.surge(sight).is_deregistered(sight.now) => {}
                 Drain::Terminate => {
                     self.terminate(&instance, sight).await?;
                     gone.push(name.map_or_else(|| instance.to_string(), |name| name.to_string()));

@@ -9,6 +9,7 @@ use serde_json::Value;
 use stepup_core::{
     control::TaskToken,
     error::{Class, Error, Result},
+    request::UniqueKeys,
     run::Run,
 };
 use tracing::{Instrument, Level};
@@ -99,8 +100,8 @@ pub fn serve<Input: Payload, Output: Serialize>(
 
     let listen = async {
         let deployment = Deployment::from_environment().await?;
-        let answer = async |event: LambdaEvent<Value>| {
-            let output = invoke(step, &handler, &deployment, event.payload).await.map_err(diagnostic)?;
+        let answer = async |event: LambdaEvent<UniqueKeys>| {
+            let output = invoke(step, &handler, &deployment, event.payload.0).await.map_err(diagnostic)?;
             // CloudWatch takes embedded metrics only from a line that holds nothing else.
             output.get("metrics").into_iter().for_each(|metrics| println!("{metrics}"));
             Ok::<_, Diagnostic>(output)

@@ -24,9 +24,12 @@ pub enum Turn {
     Pending,
     Succeeded,
     StartOver,
+    /// It was as planned, and was deleted unexecuted.
+    Withdrawn,
     /// Nothing was executed.
     Refused(Finding),
-    Failed(Finding),
+    /// With the failure that caused the others.
+    Failed(Finding, Option<stack::Event>),
 }
 
 /// What to do with a change set that is ready and has not been executed.
@@ -45,13 +48,19 @@ impl Stacker<'_> {
         token: IdempotencyToken,
         purpose: Purpose,
     ) -> Result<Ticket> {
-        let ticket =
-            Ticket { stack: root.clone(), token, expectation: update.expectation.clone(), purpose, is_executed: false };
+        let (expectation, edits) = (update.expectation.clone(), update.edits.clone());
+        let mut ticket = Ticket { stack: root.clone(), token, expectation, purpose, is_executed: false, edits };
+        if self.ledger.journal.root_only.contains(root) {
+            self.check_nested_templates(update).await?;
+            ticket.expectation.is_root_only = true;
+        }
         let debts = &mut self.ledger.journal.debts;
         debts.change_sets.insert((root.clone(), ticket.change_set()));
-        // The earlier loans stay on record too, since this update may never happen.
-        debts.loans.retain(|loan| !update.loans.contains(loan));
-        debts.loans.extend(update.loans.clone());
+        if purpose != Purpose::Preview {
+            // The earlier loans stay on record too, since this update may never happen.
+            debts.loans.retain(|loan| !update.loans.contains(loan));
+            debts.loans.extend(update.loans.clone());
+        }
         self.records.save_before_change(self.ledger).await?;
 
         let source = match &update.body {
@@ -63,6 +72,21 @@ impl Stacker<'_> {
         Ok(ticket)
     }
 
+    /// Stands in for the nested stacks' change sets: an update fetches each one's template anew.
+    async fn check_nested_templates(&self, update: &StackUpdate) -> Result<()> {
+        let refusal =
+            |why: String| Class::Refused.error(format!("no change set can be made for its nested stacks, and {why}"));
+        for (object, stack) in update.nest().unreviewed_templates().map_err(|it| refusal(it.to_string()))? {
+            if !self.operator.account.nested_template(&object).await?.is_some_and(|text| stack.has_template(&text)) {
+                return Err(refusal(format!(
+                    "s3://{}/{} is not the template that {} has",
+                    object.bucket, object.key, stack.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// `resource` is what the update is for, in findings.
     pub async fn advance(&mut self, ticket: &mut Ticket, resource: &str, intent: Intent) -> Result<Turn> {
         let (sets, name) = (self.operator.account.change_sets(), ticket.change_set());
@@ -71,7 +95,7 @@ impl Stacker<'_> {
         let status = sets.stack_status(&ticket.stack).await?;
         let turn = match ticket.next(set.as_ref(), &status) {
             Step::Wait => return Ok(Turn::Pending),
-            Step::Execute if intent == Intent::Withdraw => Turn::StartOver,
+            Step::Execute if intent == Intent::Withdraw => Turn::Withdrawn,
             step @ (Step::Execute | Step::Follow) => {
                 if step == Step::Execute {
                     self.records.save_before_change(self.ledger).await?;
@@ -81,23 +105,26 @@ impl Stacker<'_> {
                 return Ok(Turn::Pending);
             }
             Step::Succeeded => Turn::Succeeded,
-            Step::Failed => Turn::Failed(ticket.failure(
-                resource,
-                &status,
-                &stack::root_cause(&sets.failures(&ticket.stack).await?),
-            )),
+            Step::Failed => {
+                let cause = stack::root_cause(&sets.failures(&ticket.stack).await?).cloned();
+                Turn::Failed(ticket.failure(resource, &status, cause.as_ref()), cause)
+            }
             Step::StartOver => Turn::StartOver,
+            Step::LeaveNestedOut => {
+                self.ledger.journal.root_only.insert(ticket.stack.clone());
+                Turn::StartOver
+            }
             Step::Refuse(why) => Turn::Refused(ticket.refusal(resource, &why)),
         };
-        if set.is_some() && matches!(turn, Turn::StartOver | Turn::Refused(_)) {
+        if set.is_some() && matches!(turn, Turn::StartOver | Turn::Withdrawn | Turn::Refused(_)) {
             self.records.save_before_change(self.ledger).await?;
             sets.delete(&ticket.stack, &name).await?;
         }
-        let nest = self.operator.account.nest(&ticket.stack).await?;
-        let nest =
-            nest.ok_or_else(|| Class::Refused.error(format!("the stack {} has been deleted", ticket.stack.name())))?;
+        let stack = self.operator.account.stack(&ticket.stack).await?;
+        let stack =
+            stack.ok_or_else(|| Class::Refused.error(format!("the stack {} has been deleted", ticket.stack.name())))?;
         self.ledger.journal.debts.change_sets.remove(&(ticket.stack.clone(), name));
-        self.ledger.journal.debts.reconcile(&nest.stack);
+        self.ledger.journal.debts.reconcile(&stack);
         Ok(turn)
     }
 }

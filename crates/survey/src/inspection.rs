@@ -9,9 +9,10 @@ use stepup_core::{
     error::{Error, Result},
     finding::Code,
     live::Nodegroup,
-    names::GroupName,
+    names::{AddonName, GroupName},
     plan::{Ahead, Plan},
     quota::{Quota, QuotaCode},
+    version::AddonVersion,
 };
 use stepup_ec2::Ec2;
 
@@ -41,6 +42,7 @@ impl Survey<'_> {
         };
         it.census = unread.unless(Source::Pods, census.await)?;
         it.webhooks = unread.unless(Source::Webhooks, kube.strict_webhooks().await)?;
+        it.addon_schemas = unread.unless(Source::AddonSchemas, self.addon_schemas(ahead).await)?;
         if checks::needs_corefile(ahead) {
             it.corefile = unread.unless(Source::Corefile, kube.corefile().await)?;
         }
@@ -73,6 +75,16 @@ impl Survey<'_> {
             quotas.insert(code, Quota { limit, used });
         }
         Ok(quotas)
+    }
+
+    async fn addon_schemas(&self, ahead: Ahead<'_>) -> Result<BTreeMap<(AddonName, AddonVersion), String>> {
+        let mut schemas = BTreeMap::new();
+        for change in checks::schemas_to_read(&self.snapshot, ahead) {
+            if let Some(schema) = self.reader.eks.addon_schema(&change.name, &change.to).await? {
+                schemas.insert((change.name.clone(), change.to.clone()), schema);
+            }
+        }
+        Ok(schemas)
     }
 
     async fn templates(&self, ec2: &Ec2, ahead: Ahead<'_>) -> Result<BTreeMap<GroupName, Vec<TemplateVersion>>> {

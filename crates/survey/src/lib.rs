@@ -8,8 +8,6 @@ mod offers;
 mod preflight;
 mod stacks;
 
-use std::collections::BTreeMap;
-
 use futures_util::try_join;
 use jiff::Timestamp;
 use stepup_core::{
@@ -43,7 +41,7 @@ pub struct Survey<'a> {
     pub snapshot: Snapshot,
     pub versions: Vec<ClusterVersion>,
     pub controls: Controls,
-    cluster_updates: Vec<Update>,
+    pub cluster_updates: Vec<Update>,
     /// Read only if the request may name one that has no nodes.
     node_pools: Vec<NodePool>,
 }
@@ -60,9 +58,14 @@ pub struct Draft {
 
 impl<'a> Survey<'a> {
     /// `Err` within says that there is no such cluster, or that its policy cannot be used.
-    pub async fn take(reader: &'a Access, request: &'a Request, now: Timestamp) -> Result<Result<Self, Ending>> {
+    pub async fn take(
+        reader: &'a Access,
+        request: &'a Request,
+        journal: &Journal,
+        now: Timestamp,
+    ) -> Result<Result<Self, Ending>> {
         // Updates first: one that ends between the two reads then shows in at least one of them.
-        let cluster_updates = reader.eks.updates(&Resource::ControlPlane).await?;
+        let cluster_updates = reader.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
         let Some(cluster) = reader.eks.cluster().await? else {
             // The list only improves the hint, so the request is invalid with or without it.
             let neighbours = reader.eks.cluster_names().await.ok();
@@ -109,7 +112,7 @@ impl<'a> Survey<'a> {
         let running = async |resource: Resource, status: &Status| {
             let is_open = journal.entries().iter().any(|entry| entry.is_open() && entry.change.resource() == resource);
             if is_open || *status == Status::Updating {
-                reader.running_updates(&resource).await
+                reader.running_updates(&resource, journal).await
             } else {
                 Ok(Vec::new())
             }
@@ -144,6 +147,8 @@ impl<'a> Survey<'a> {
             Err(mistakes) => return Ok(Err(mistakes)),
         };
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
+        let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
+        plan.choose_ways(&mut stacks);
         if (node_rolls, request.direction) == (NodeRolls::Fewest, Direction::Up)
             && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
         {
@@ -153,10 +158,9 @@ impl<'a> Survey<'a> {
             }
             return Ok(draft);
         }
-        let stacks = stacks::read(reader, &plan, snapshot, journal).await?;
+
         let busy_stack = stacks.nests.values().find_map(Nest::busy).cloned();
-        let roots: BTreeMap<_, _> = stacks.nests.values().map(|nest| (&nest.root().id, nest.root())).collect();
-        let roots = roots.into_values().cloned().collect();
+        let roots = stacks.by_root().values().map(|nest| nest.root().clone()).collect();
         plan.go_through(stacks);
         Ok(Ok(Draft { plan, offers, busy_stack, roots }))
     }

@@ -4,7 +4,10 @@ use jiff::SignedDuration;
 use stepup_core::{
     checks::{self, Freshness, Source, Verdict},
     error::{Error, Result},
-    plan::Plan,
+    finding::Finding,
+    journal::Journal,
+    plan::{Plan, Route},
+    request::NodeRolls,
     run::Run,
 };
 
@@ -38,6 +41,26 @@ impl Survey<'_> {
                 Err(wait)
             }
         })
+    }
+
+    /// Drops each blocker of the planner's whose waiver has run out, if planning no longer finds it.
+    pub async fn forget_cured(&self, plan: &mut Plan, node_rolls: NodeRolls, journal: &Journal) -> Result<()> {
+        let has_lapsed = |it: &Finding| it.code.is_the_planners() && self.request.has_outlived_its_waiver(it, self.now);
+        if !plan.findings.iter().any(has_lapsed) {
+            return Ok(());
+        }
+        let route = Route { from: self.snapshot.cluster.version, target: plan.target };
+        if let Ok(fresh) = Box::pin(self.draft(route, node_rolls, journal)).await? {
+            let persists = |old: &Finding| {
+                fresh
+                    .plan
+                    .findings
+                    .iter()
+                    .any(|new| new.is_blocker() && (new.code, &new.resource) == (old.code, &old.resource))
+            };
+            plan.findings.retain(|old| !has_lapsed(old) || persists(old));
+        }
+        Ok(())
     }
 
     /// Checks the plan from `leg` on.

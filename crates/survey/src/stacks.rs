@@ -9,6 +9,7 @@ use stepup_core::{
     live::{Nodegroup, Snapshot},
     plan::{Ownership, Part, Plan, Stacks, Way},
     request::Request,
+    stack::Nest,
 };
 use stepup_ec2::Ec2;
 use stepup_step::Access;
@@ -47,9 +48,13 @@ pub(crate) async fn read<'a>(
     journal: &Journal,
 ) -> Result<Stacks<'a>> {
     let (mut nests, mut templates, mut debts) = (BTreeMap::new(), BTreeMap::new(), journal.debts.clone());
+    let mut families = BTreeMap::new();
     for Ownership { resource, owner, .. } in plan.owners.iter().filter(|it| it.way == Way::Stack) {
+        if !families.contains_key(&owner.root) {
+            families.insert(&owner.root, reader.account.family(&owner.root).await?);
+        }
         if !nests.contains_key(&owner.id) {
-            let nest = reader.account.nest(&owner.id).await?;
+            let nest = families.get(&owner.root).and_then(|family| Nest::within(family, &owner.id));
             let nest =
                 nest.ok_or_else(|| Class::Transient.error(format!("the stack {} has just been deleted", owner.stack)))?;
             debts.reconcile(nest.root());

@@ -1,6 +1,7 @@
 //! Runs the checks again before each further hop and after each long wait. The plan was made hours or days ago.
 
 use stepup_core::{
+    agreement,
     checks::Verdict,
     control,
     error::Result,
@@ -19,11 +20,16 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         return Ok(run.then(Next::Report));
     }
     let reader = deployment.reader(&run).await?;
-    let survey = match Survey::take(&reader, &request, now).await? {
+    let survey = match Survey::take(&reader, &request, &ledger.journal, now).await? {
         Ok(survey) => survey,
         Err(ending) => return Ok(run.end(Outcome::Blocked, ending.findings)),
     };
 
+    agreement::stop_if_rolled_back(&mut run, plan.direction, &survey.cluster_updates);
+    if run.ending.is_some() {
+        return Ok(run.then(Next::Report));
+    }
+    survey.forget_cured(&mut plan, run.node_rolls.unwrap_or(request.node_rolls), &ledger.journal).await?;
     // What speaks against the next hop is no reason to leave this one half made.
     let mut rest = plan.rest_of_leg(&run, &ledger.journal);
     let refreshed = if rest.is_none() { survey.refresh_insights(&mut run).await? } else { Ok(Refreshed::default()) };

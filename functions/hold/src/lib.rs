@@ -32,13 +32,15 @@ async fn park(records: &Records, run: Run, token: TaskToken) -> Result<Run> {
 async fn review(
     deployment: &Deployment,
     records: &Records,
-    run: Run,
+    mut run: Run,
     request: &Request,
     now: Timestamp,
 ) -> Result<Run> {
-    let controls = match deployment.reader(&run).await?.controls(request).await? {
+    let (reader, journal) = (deployment.reader(&run).await?, records.ledger().await?.journal);
+    reader.stop_if_rolled_back(&mut run, request.direction, &journal).await?;
+    let controls = match reader.controls(request).await? {
         Ok(controls) => controls,
         Err(mistakes) => return Ok(run.end(Outcome::Blocked, mistakes)),
     };
-    Ok(control::review(run, &controls, &records.signals().await?, &records.ledger().await?.journal, now))
+    Ok(control::review(run, &controls, &records.signals().await?, &journal, now))
 }

@@ -47,6 +47,20 @@ pub struct Ending {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     execution_arn: ExecutionArn,
+    status: Option<String>,
+    /// In milliseconds.
+    stop_date: Option<i64>,
+    #[serde(default)]
+    redrive_count: i32,
+    error: Option<String>,
+    cause: Option<String>,
+}
+
+impl Status {
+    fn end(&self) -> Option<End> {
+        let at = Timestamp::from_millisecond(self.stop_date?).ok()?;
+        Some(End::new(at, self.status.clone()?, self.error.clone(), self.cause.as_deref()))
+    }
 }
 
 #[derive(Serialize)]
@@ -65,7 +79,7 @@ impl Receipt {
 pub async fn handle(deployment: &Deployment, message: Message) -> Result<Receipt> {
     let news = match message {
         Message::News(news) => *news,
-        Message::Status(event) => return cut_short(deployment, &event.detail.execution_arn).await,
+        Message::Status(event) => return cut_short(deployment, &event.detail).await,
     };
     let stack = &deployment.settings.stack;
     let notice = match &news {
@@ -105,10 +119,13 @@ async fn ended(deployment: &Deployment, ending: &Ending) -> Result<Receipt> {
     Ok(Receipt { metrics: Some(notice::metrics(stack, result, now)), ..receipt })
 }
 
-async fn cut_short(deployment: &Deployment, execution: &ExecutionArn) -> Result<Receipt> {
+async fn cut_short(deployment: &Deployment, event: &Status) -> Result<Receipt> {
+    let execution = &event.execution_arn;
     let described = deployment.executions().describe(execution).await?;
-    let Execution { root, input, end } =
+    let Execution { root, input, redrives, end, .. } =
         described.ok_or_else(|| Class::Transient.error(format!("{execution} is not known yet")))?;
+    // DescribeExecution can say RUNNING for a while after the end. Only a higher count shows a redrive.
+    let end = if end.is_none() && redrives <= event.redrive_count { event.end() } else { end };
     let Some(End { at, status, error, result: None }) = end else {
         return Ok(Receipt::saying("The run has told of its own end, or has been redriven."));
     };

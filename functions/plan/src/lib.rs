@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use stepup_core::{
+    change::Resource,
     checks::Verdict,
     control,
     error::Result,
@@ -13,7 +14,7 @@ use stepup_core::{
     result::Outcome,
     rollback,
     run::{Ending, Next, Run, Stage},
-    stacking,
+    stack_preview, stacking,
     text::counted,
 };
 use stepup_step::{Access, Acquisition, Deployment, Event, Records, Settings};
@@ -24,6 +25,10 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }
         Ok(request) => request,
         Err(mistakes) => return Ok(run.end(Outcome::Invalid, mistakes)),
     };
+    let execution = deployment.executions().describe(&run.root.execution).await?;
+    if let Some(mistake) = execution.and_then(|it| request::check_text(&it.input_text)) {
+        return Ok(run.end(Outcome::Invalid, [mistake]));
+    }
     if let Some(refusal) = rollback::unasked(&request, &run.root.execution) {
         return Ok(run.end(Outcome::Invalid, [refusal]));
     }
@@ -67,7 +72,8 @@ struct Planning<'a> {
 impl Planning<'_> {
     async fn run(&self, mut run: Run) -> Result<Run> {
         let Self { reader, records, request, now, .. } = self;
-        let survey = match Survey::take(reader, request, *now).await? {
+        let mut ledger = records.ledger().await?;
+        let survey = match Survey::take(reader, request, &ledger.journal, *now).await? {
             Ok(survey) => survey,
             Err(Ending { outcome, findings }) => return Ok(run.end(outcome, findings)),
         };
@@ -81,7 +87,6 @@ impl Planning<'_> {
             (None, Err(Ending { outcome, findings })) => return Ok(run.end(outcome, findings)),
         };
 
-        let mut ledger = records.ledger().await?;
         if request.mode == Mode::Upgrade && is_first_look && ledger.journal.debts.need_sweeping() {
             run.stage = Stage::Sweeping;
             return Ok(run.then(Next::Report));
@@ -94,6 +99,7 @@ impl Planning<'_> {
         if request.mode == Mode::Upgrade {
             rollback::lift_bar(&mut ledger.journal, request, &run.root.execution, from);
             ledger.journal.debts.restart_surges(*now);
+            ledger.journal.note_past_updates(&Resource::ControlPlane, &survey.cluster_updates, run.root.started_at);
             follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
             records.save(&mut ledger).await?;
             let adopted = ledger.journal.of(&run.root.execution).find(|entry| entry.is_under_way()).cloned();
@@ -129,6 +135,9 @@ impl Planning<'_> {
             }
             Ok(Draft { mut plan, roots, .. }) => {
                 plan.findings.extend(roots.iter().filter_map(|it| it.check_service_role(&self.settings.stack_roles)));
+                if self.request.mode == Mode::DryRun {
+                    plan.findings.extend(stack_preview::not_tried(&plan));
+                }
                 preamble.lead(plan, run.leg)
             }
             Err(mistakes) => return Ok(run.end(Outcome::Invalid, mistakes)),

@@ -21,20 +21,23 @@ const NODES_DIAGNOSED_MAX: usize = 100;
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     if event.run.stage != Stage::Adopting {
         let mut work = Work::open(deployment, event).await?;
-        poll(deployment, &mut work.run, &mut work.ledger.journal, work.now).await?;
+        let reader = deployment.reader(&work.run).await?;
+        poll(&reader, &mut work.run, &mut work.ledger.journal, work.now).await?;
+        if work.run.stage != Stage::ControlPlane && work.run.ending.is_none() {
+            reader.stop_if_rolled_back(&mut work.run, work.plan.direction, &work.ledger.journal).await?;
+        }
         return work.finish(None).await;
     }
     // There is no plan yet: it is made once these updates have ended.
     let Event { now, mut run, .. } = event;
     let records = deployment.records(&run)?;
     let mut ledger = records.ledger().await?;
-    poll(deployment, &mut run, &mut ledger.journal, now).await?;
+    poll(&deployment.reader(&run).await?, &mut run, &mut ledger.journal, now).await?;
     records.save(&mut ledger).await?;
     Ok(schedule::steer_adoption(run, &ledger.journal, now))
 }
 
-async fn poll(deployment: &Deployment, run: &mut Run, journal: &mut Journal, now: Timestamp) -> Result<()> {
-    let reader = deployment.reader(run).await?;
+async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timestamp) -> Result<()> {
     let execution = run.root.execution.clone();
     let mut unjoined = Vec::new();
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run == execution) {
@@ -48,14 +51,18 @@ async fn poll(deployment: &Deployment, run: &mut Run, journal: &mut Journal, now
         };
         note.into_iter().for_each(|note| run.say(note));
         if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {
-            match diagnose(&reader, change, update).await {
+            match diagnose(reader, change, update).await {
                 // The diagnosis leads, since the summary gives the first finding.
-                Ok(findings) => drop(entry.findings.splice(..0, findings)),
+                Ok(Diagnosis { findings, blames_image }) => {
+                    entry.findings.splice(..0, findings);
+                    if blames_image {
+                        unjoined.push((change.clone(), update.release.clone()));
+                    }
+                }
                 Err(error) if error.class == Class::Transient => return Err(error),
                 // The failure itself must be recorded all the same.
                 Err(error) => entry.findings.push(diagnosis::unavailable(&resource, &error)),
             }
-            unjoined.extend(update.unjoined_instances().map(|_| (change.clone(), update.release.clone())));
         }
     }
     for (change, chosen) in unjoined {
@@ -65,8 +72,13 @@ async fn poll(deployment: &Deployment, run: &mut Run, journal: &mut Journal, now
     Ok(())
 }
 
-async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+struct Diagnosis {
+    findings: Vec<Finding>,
+    blames_image: bool,
+}
+
+async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Result<Diagnosis> {
+    let (mut findings, mut blames_image) = (Vec::new(), false);
     if let Some(nodes) = update.undrained_nodes() {
         let (kube, mut pods) = (reader.kube().await?, Vec::new());
         let nodes = if nodes.is_empty() { change.old_nodes(&kube.nodes().await?) } else { nodes };
@@ -84,7 +96,11 @@ async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Res
             Some(instance) => Some((instance.clone(), ec2.boot_output(&instance).await?)),
             None => None,
         };
-        findings.push(diagnosis::unjoined_nodes(change, boot));
+        let live = reader.snapshot(reader.cluster().await?).await?;
+        let webhooks = reader.kube_of(&live.cluster).await?.strict_webhooks().await?;
+        let failure = diagnosis::JoinFailure { change, boot, live: &live, webhooks: &webhooks };
+        blames_image = failure.doubt().is_none();
+        findings.push(failure.finding());
     }
-    Ok(findings)
+    Ok(Diagnosis { findings, blames_image })
 }

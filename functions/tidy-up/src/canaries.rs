@@ -49,8 +49,10 @@ async fn drain(
     let Drain::Evict(pods) = tenants.next(&node, Eviction::WithinBudgets, Clock::InTime) else {
         return Ok(State::Tidy);
     };
-    let updates = operator.eks.updates(&Resource::ControlPlane).await?;
-    if !node.is_cordoned && (canary::may_cordon(&ledger.journal, &updates) || is_settled(operator, run, now).await?) {
+    let updates = operator.eks.updates(&Resource::ControlPlane, &ledger.journal.past_updates).await?;
+    if !node.is_cordoned
+        && (canary::may_cordon(&ledger.journal, &updates) || is_settled(operator, run, &ledger.journal, now).await?)
+    {
         kube.cordon(&node.name).await?;
     }
     for pod in &pods {

@@ -12,6 +12,7 @@ use stepup_core::{
     change::{Eviction, Resource},
     debts::Debts,
     error::Result,
+    journal::Journal,
     result::Outcome,
     run::{Next, Run},
     stack::{ChangeSetState, Task},
@@ -61,7 +62,7 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
 async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {
     let (sets, mut state) = (operator.account.change_sets(), State::Tidy);
     for debt @ (stack, name) in &ledger.journal.debts.change_sets.clone() {
-        let set = if operator.account.nest(stack).await?.is_some() { sets.describe(stack, name).await? } else { None };
+        let set = if operator.account.stack(stack).await?.is_some() { sets.describe(stack, name).await? } else { None };
         match set.map(|set| set.state) {
             Some(ChangeSetState::Creating) => {
                 state = State::UnderWay;
@@ -79,8 +80,8 @@ async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<
     Ok(state)
 }
 
-async fn is_settled(access: &Access, run: &Run, now: Timestamp) -> Result<bool> {
-    let updates = access.eks.updates(&Resource::ControlPlane).await?;
+async fn is_settled(access: &Access, run: &Run, journal: &Journal, now: Timestamp) -> Result<bool> {
+    let updates = access.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
     Ok(agreement::is_settled(run, access.cluster().await?.version, &updates, now))
 }
 
@@ -114,25 +115,34 @@ async fn wind_down(
 /// One stack at a time. A loan that cannot be repaid now stays, and the result names it.
 async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
     if let Some(mut ticket) = run.ticket.take() {
-        match stacker.advance(&mut ticket, "ForceUpdateEnabled", Intent::Execute).await? {
+        match stacker.advance(&mut ticket, "the settings that the run lent", Intent::Execute).await? {
             Turn::Pending => run.ticket = Some(ticket),
-            Turn::Succeeded => run.say(format!("Put ForceUpdateEnabled back in the stack {}.", ticket.stack.name())),
-            Turn::StartOver => {}
-            Turn::Refused(finding) | Turn::Failed(finding) => {
+            Turn::Succeeded => {
+                run.say(format!("Put the template's own settings back in the stack {}.", ticket.stack.name()))
+            }
+            Turn::StartOver | Turn::Withdrawn => {}
+            Turn::Failed(_, Some(cause))
+                if let Some(warning) = stacker.ledger.journal.debts.write_off_mode(&ticket.stack, &cause.resource) =>
+            {
+                run.warn(warning)
+            }
+            Turn::Refused(finding) | Turn::Failed(finding, _) => {
                 run.stop(Outcome::Failed, [finding]);
                 return Ok(State::Tidy);
             }
         }
         return Ok(State::UnderWay);
     }
-    if stacker.ledger.journal.debts.loans.is_empty() || !is_settled(stacker.operator, run, now).await? {
+    if stacker.ledger.journal.debts.loans.is_empty()
+        || !is_settled(stacker.operator, run, &stacker.ledger.journal, now).await?
+    {
         return Ok(State::Tidy);
     }
     let mut state = State::Tidy;
     let stacks: BTreeSet<_> = stacker.ledger.journal.debts.loans.iter().map(|loan| loan.stack.clone()).collect();
     for id in stacks {
         let debts = &mut stacker.ledger.journal.debts;
-        match stacker.operator.account.nest(&id).await? {
+        match stacker.operator.account.nest(&id, &id).await? {
             None => debts.loans.retain(|loan| loan.stack != id),
             Some(nest) if nest.busy().is_some() => state = State::UnderWay,
             Some(nest) => {

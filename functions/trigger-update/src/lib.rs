@@ -1,4 +1,4 @@
-//! Begins a leg: proves the operator's access, then starts the control-plane update or adopts the one under way.
+//! Begins a leg: proves the operator's access and tries the stacks, then starts the control-plane update or adopts the one under way.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,7 @@ use stepup_core::{
     result::Outcome,
     run::{Next, Run},
     schedule,
+    stacking::LOOK_INTERVAL,
 };
 use stepup_kube::Write;
 use stepup_step::{Deployment, Event, Operator, Work};
@@ -25,6 +26,10 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         if !denials.is_empty() {
             return Ok(work.run.end(Outcome::Blocked, denials));
         }
+        if work.preview_stacks(&operator).await?.is_break() {
+            return Ok(work.run.after(LOOK_INTERVAL, Next::Watch));
+        }
+        entry = work.next_entry();
     }
     if work.run.ending.is_none() {
         work.ledger.journal.note_departure(&work.plan);

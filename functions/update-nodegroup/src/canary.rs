@@ -105,7 +105,8 @@ impl Canary<'_> {
     }
 
     async fn may_cordon(&self) -> Result<bool> {
-        let updates = self.operator.eks.updates(&Resource::ControlPlane).await?;
+        let updates =
+            self.operator.eks.updates(&Resource::ControlPlane, &self.work.ledger.journal.past_updates).await?;
         Ok(canary::may_cordon(&self.work.ledger.journal, &updates))
     }
 

@@ -3,7 +3,7 @@
 //! The launch template and the group may each belong to a stack, to the same one, or to none.
 
 use stepup_core::{
-    change::{GroupChange, Manager},
+    change::{Change, GroupChange, Manager},
     custom::{self, Candidate, TemplateRef},
     error::{Class, Result},
     follow,
@@ -62,9 +62,14 @@ impl Roll<'_> {
         let neighbour =
             own.as_ref().filter(|own| template.as_ref().is_some_and(|it| it.id == own.id)).map(|it| &it.logical_id);
         let switched = own.as_ref().filter(|_| change.manager == Manager::Eks);
-        for (owner, task) in
-            [(switched, Task::Evict(change.eviction)), (template.as_ref(), Task::SetImage(candidate, neighbour))]
-        {
+        let image = ec2.required_image(&candidate.image).await?;
+        let versions = ec2.template_versions(&in_use.id).await?;
+        // An earlier version is of no use to a group that launches the latest.
+        let made = custom::version_with(&versions, in_use.version, &image)
+            .filter(|it| pointer != Pointer::Latest || it.number >= in_use.version);
+        let candidate = &if template.is_some() { as_named_now(operator, candidate).await? } else { candidate.clone() };
+        let set_image = Task::SetImage { candidate, group: neighbour, is_made: made.is_some() };
+        for (owner, task) in [(switched, Task::Evict(change.eviction)), (template.as_ref(), set_image)] {
             if let Some(owner) = owner
                 && work.through_stack(operator, entry, owner, task).await?.is_break()
             {
@@ -72,10 +77,6 @@ impl Roll<'_> {
             }
         }
 
-        let versions = ec2.template_versions(&in_use.id).await?;
-        // An earlier version is of no use to a group that launches the latest.
-        let made = custom::version_with(&versions, in_use.version, &candidate.image)
-            .filter(|it| pointer != Pointer::Latest || it.number >= in_use.version);
         let number = match (made, &template) {
             (Some(version), _) => version.number,
             (None, Some(owner)) => {
@@ -88,13 +89,16 @@ impl Roll<'_> {
             }
             (None, None) => {
                 work.declare(entry).await?;
-                let number = ec2.add_template_version(&in_use, &candidate.image, &entry.token()).await?;
+                let number = ec2.add_template_version(&in_use, &image, &entry.token()).await?;
                 work.run.say(format!("Made version {number} of {}, with {}.", in_use.id, candidate.image));
                 entry.next_attempt(Progress::Planned, work.now);
                 return Ok(());
             }
         };
 
+        if let Change::Nodegroup(change) = &mut entry.change {
+            change.template_version = Some(number);
+        }
         if let Some(owner) = &own {
             if work.through_stack(operator, entry, owner, Task::UseTemplate(number)).await?.is_continue() {
                 work.abandon(entry, Obstacle::AlreadySet.finding(resource, &owner.stack));
@@ -112,4 +116,12 @@ impl Roll<'_> {
         work.run.say(follow::answered(entry, answer, work.now));
         Ok(())
     }
+}
+
+/// A parameter such as `recommended` may have moved on since the canary, and must not bring in an image that was not proven.
+async fn as_named_now(operator: &Operator, candidate: &Candidate) -> Result<Candidate> {
+    let Some(name) = &candidate.parameter else { return Ok(candidate.clone()) };
+    let names_it =
+        operator.account.parameter(name).await?.is_some_and(|value| value.trim() == candidate.image.as_str());
+    Ok(Candidate { image: candidate.image.clone(), parameter: names_it.then(|| name.clone()) })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
-    change::GroupChange,
+    change::{Change, GroupChange},
     custom::{TemplateRef, TemplateVersion},
     diagnosis,
     error::Result,
@@ -60,6 +60,9 @@ pub(crate) async fn advance(
             stride(work, operator, entry, change, (&group, &BTreeSet::new())).await.map(drop)
         }
         (false, _) => {
+            if let Change::Nodegroup(change) = &mut entry.change {
+                change.nodes = group.desired;
+            }
             let in_use = TemplateRef { id: launch.id.clone(), version: number };
             Roll { work, operator, ec2, change, in_use, pointer: launch.version }.advance(entry, &candidate).await
         }

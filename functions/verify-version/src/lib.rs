@@ -1,7 +1,7 @@
 //! Samples the API servers, one round an invocation, until all of them report the leg's version.
 
 use stepup_core::{
-    agreement::{self, ROUND_INTERVAL, Verdict},
+    agreement::{self, ROUND_INTERVAL, Round, Verdict},
     control,
     error::Result,
     result::Outcome,
@@ -19,8 +19,12 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     let planned = plan.version_of(run.leg)?;
     let reader = deployment.reader(&run).await?;
     let round = reader.sample_version(planned).await?;
-    if round.is_ahead_of(planned, plan.direction) {
-        reader.heed_control_plane(&mut run, planned).await?;
+    if matches!(round, Round::Dissent(_)) {
+        let journal = records.ledger().await?.journal;
+        reader.stop_if_rolled_back(&mut run, plan.direction, &journal).await?;
+        if round.is_ahead_of(planned, plan.direction) {
+            reader.heed_control_plane(&mut run, planned, &journal).await?;
+        }
     }
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));

@@ -8,13 +8,16 @@ use super::{
 };
 
 /// The unverified facts that are either so or not.
-const READINGS: [(&str, u32); 10] = [
+const READINGS: [(&str, u32); 13] = [
     ("ignoreTokens", 2),
     ("strictNodeLag", 2),
     ("staleGroupVersion", 2),
     ("dropsConfiguration", 2),
     ("leavesNodesMixed", 2),
     ("strayPod", 2),
+    ("omittedVersionIsGroups", 2),
+    ("appliesConflictMode", 2),
+    ("datedImagesAsJson", 2),
     // These can end an upgrade for good, and would otherwise hide all that comes later.
     ("manglesTemplates", 8),
     ("resetsDesiredSize", 8),

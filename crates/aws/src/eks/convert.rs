@@ -97,6 +97,7 @@ pub(super) fn addon(addon: sdk::Addon) -> Result<Addon> {
         version: required(addon.addon_version.as_deref(), "addonVersion")?.into(),
         status: status(addon.status)?,
         issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
+        has_pod_identities: addon.pod_identity_associations.is_some_and(|all| !all.is_empty()),
         service_account_role_arn: addon.service_account_role_arn,
         configuration: addon.configuration_values.filter(|values| !values.is_empty()).map(Configuration),
         tags: tags(addon.tags),
@@ -123,6 +124,8 @@ pub(super) fn update(update: sdk::Update) -> Result<Update> {
         version: param(UpdateParamType::Version).map(minor).transpose()?,
         release: param(UpdateParamType::ReleaseVersion).map(Into::into),
         addon_version: param(UpdateParamType::AddonVersion).map(Into::into),
+        // Someone else's update may name `$Latest`.
+        template_version: param(UpdateParamType::LaunchTemplateVersion).and_then(|number| number.parse().ok()),
         errors: update
             .errors()
             .iter()

@@ -5,6 +5,8 @@ mod convert;
 mod insights;
 mod operator;
 
+use std::collections::BTreeSet;
+
 use aws_sdk_eks::{Client, types::VersionStatus};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use stepup_core::{
@@ -13,10 +15,13 @@ use stepup_core::{
     live::{Addon, Cluster, Nodegroup, Update},
     names::{AddonName, GroupName, UpdateId},
     offers::{Catalogue, ClusterVersion},
-    version::Minor,
+    version::{AddonVersion, Minor},
 };
 
-pub use self::{access::AccessMode, operator::EksOperator};
+pub use self::{
+    access::{AccessEntry, AccessMode},
+    operator::EksOperator,
+};
 use crate::{
     Account, FAN_OUT,
     error::{Reply, required},
@@ -71,12 +76,14 @@ impl Eks {
         reply.map(|reply| convert::addon(required(reply.addon, "addon")?)).transpose()
     }
 
-    /// Every update that the resource has had, and none once it is deleted. EKS lists them in no stated order, so each is described.
-    pub async fn updates(&self, resource: &Resource) -> Result<Vec<Update>> {
+    /// The resource's updates but for those known to be `past`, and none once it is deleted.
+    /// EKS lists them in no stated order, so each is described.
+    pub async fn updates(&self, resource: &Resource, past: &BTreeSet<UpdateId>) -> Result<Vec<Update>> {
         let (group, addon) = scope(resource);
         let call = self.client.list_updates().name(&self.cluster).set_nodegroup_name(group).set_addon_name(addon);
         let ids = call.into_paginator().items().send().try_collect().await.unless(NOT_FOUND, "eks:ListUpdates")?;
-        let Some(ids) = ids else { return Ok(Vec::new()) };
+        let Some(mut ids) = ids else { return Ok(Vec::new()) };
+        ids.retain(|id| !past.contains(&id.into()));
         describe_each(ids, async |id| self.update(resource, &id.into()).await).await
     }
 
@@ -93,6 +100,17 @@ impl Eks {
         let versions = pages.items().send().try_collect().await.of("eks:DescribeClusterVersions")?;
         let supported = versions.into_iter().filter(|it| it.version_status != Some(VersionStatus::Unsupported));
         supported.map(convert::cluster_version).collect()
+    }
+
+    /// The JSON Schema of the configuration that this version takes. `None` if it has none.
+    pub async fn addon_schema(&self, addon: &AddonName, version: &AddonVersion) -> Result<Option<String>> {
+        let call =
+            self.client.describe_addon_configuration().addon_name(addon.as_str()).addon_version(version.as_str());
+        Ok(call
+            .send()
+            .await
+            .unless(NOT_FOUND, "eks:DescribeAddonConfiguration")?
+            .and_then(|it| it.configuration_schema))
     }
 
     pub async fn catalogue(&self, addon: &AddonName, version: Minor) -> Result<Catalogue> {

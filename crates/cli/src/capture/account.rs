@@ -67,7 +67,7 @@ pub(super) fn images(offers: &Offers, live: &Snapshot) -> Value {
         let named = images.named.iter().filter_map(|(version, named)| Some((named.ami.as_ref()?, Some(*version))));
         let related = images.related.iter().map(|ami| (ami, None));
         for (ami, kubelet) in related.chain(named).chain(images.current.iter().map(|ami| (ami, kubelet))) {
-            let Ami { id, name, owner, architecture, is_available, created } = ami;
+            let Ami { id, name, owner, architecture, is_available, created, root_device } = ami;
             let image = json!({
                 "ImageId": id,
                 "Name": name,
@@ -75,6 +75,7 @@ pub(super) fn images(offers: &Offers, live: &Snapshot) -> Value {
                 "Architecture": architecture,
                 "State": if *is_available { "available" } else { "pending" },
                 "CreationDate": created,
+                "RootDeviceName": root_device,
                 "kubeletVersion": kubelet.map(|minor| format!("v{minor}.0")),
             });
             all.insert(id, image);

@@ -10,7 +10,7 @@ mod nodes;
 mod stacks;
 
 use serde_json::{Value, json};
-use stepup_core::{control::policy_parameter, finding::Code, run::Ending};
+use stepup_core::{checks::Source, control::policy_parameter, finding::Code, run::Ending};
 use stepup_sim::{Scenario, Simulator};
 
 use crate::{Failure, Session, session::Reading};
@@ -19,7 +19,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
     let reading = Box::pin(session.read()).await?.map_err(|Ending { findings, .. }| findings)?;
     let Reading { survey, draft, inspection } = &reading;
     // The simulator would fill the gap with something healthy.
-    let mut gaps = inspection.unread.iter();
+    let mut gaps = inspection.unread.iter().filter(|(source, _)| *source != Source::AddonSchemas);
     if let Some((_, error)) =
         gaps.find(|(it, _)| !session.request.waives(Code::CheckUnreadable, &it.to_string(), survey.now))
     {

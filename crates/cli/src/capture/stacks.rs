@@ -21,10 +21,13 @@ use crate::{Failure, session::Reading};
 pub(super) async fn read(reading: &Reading<'_>, parameters: &mut Map<String, Value>) -> Result<Value, Failure> {
     let account = &reading.survey.reader.account;
     let deleted = |id: &StackId| Class::Transient.error(format!("the stack {} has just been deleted", id.name()));
-    let (mut seen, mut stacks) = (BTreeSet::new(), Vec::new());
-    for id in reading.draft.plan.owners.iter().map(|ownership| &ownership.owner.id).collect::<BTreeSet<_>>() {
-        let nest = account.nest(id).await?.ok_or_else(|| deleted(id))?;
-        stacks.extend(nest.ancestors.into_iter().rev().chain([nest.stack]).filter(|it| seen.insert(it.id.clone())));
+    let mut stacks = Vec::new();
+    for root in reading.draft.plan.owners.iter().map(|ownership| &ownership.owner.root).collect::<BTreeSet<_>>() {
+        let family = account.family(root).await?;
+        if family.is_empty() {
+            return Err(deleted(root).into());
+        }
+        stacks.extend(family);
     }
     stack::redact(&mut stacks, |id| user_data_of(reading, id))
         .map_err(|why| Failure::Capture(format!("a stack: {why}")))?;

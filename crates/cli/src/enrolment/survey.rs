@@ -1,17 +1,21 @@
 //! Holding an enrolment against the live cluster, and making up the difference.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    collections::BTreeSet,
+    fmt::{self, Display, Formatter},
+};
 
 use serde::Serialize;
 use serde_json::Value;
-use stepup_aws::{AccessMode, Caller};
-use stepup_core::error::Result;
+use stepup_aws::{AccessEntry, AccessMode, Caller};
+use stepup_core::error::{Class, Result};
 use stepup_step::Access;
 
 use super::{Enrolment, Entry, title};
 use crate::{
     Failure,
     layout::{DIM, heading, row},
+    printable,
     session::check_account,
 };
 
@@ -45,6 +49,8 @@ enum State {
 enum Work {
     /// With the groups that the role has already, if it has an entry.
     Entry(Entry, Option<Vec<String>>),
+    /// The entry is older than its role, and so is bound to a deleted role of the same name. With its groups.
+    Orphan(Entry, Vec<String>),
     Object(Value),
 }
 
@@ -54,15 +60,23 @@ impl Enrolment {
         let (access, mut items) = (Access::new(caller.account(&self.cluster)), Vec::new());
         let mode = access.eks.access_mode().await?;
         for entry in self.access_entries {
-            let groups =
-                if mode == AccessMode::Entries { access.eks.groups_of(&entry.principal_arn).await? } else { None };
+            let live =
+                if mode == AccessMode::Entries { access.eks.access_entry(&entry.principal_arn).await? } else { None };
+            let what = format!("{} in the group {}", entry.principal_arn, entry.kubernetes_group);
+            if let Some(live) = &live
+                && is_orphaned(&access, &entry, live).await?
+            {
+                let what = format!("{what}, whose entry belongs to a deleted role of that name");
+                items.push(Item { what, state: State::Differs, work: Work::Orphan(entry, live.groups.clone()) });
+                continue;
+            }
+            let groups = live.map(|live| live.groups);
             let state = match &groups {
                 _ if mode == AccessMode::ConfigMap => State::Manual,
                 Some(groups) if groups.contains(&entry.kubernetes_group) => State::Present,
                 Some(_) => State::Differs,
                 None => State::Missing,
             };
-            let what = format!("{} in the group {}", entry.principal_arn, entry.kubernetes_group);
             items.push(Item { what, state, work: Work::Entry(entry, groups) });
         }
         let kube = access.kube().await?;
@@ -77,6 +91,21 @@ impl Enrolment {
             items.push(Item { what: title(&manifest), state, work: Work::Object(manifest) });
         }
         Ok(Survey { items, access })
+    }
+}
+
+async fn is_orphaned(access: &Access, entry: &Entry, live: &AccessEntry) -> Result<bool> {
+    match access.account.role_created(&entry.principal_arn).await {
+        Ok(created) => Ok(created.is_some_and(|created| live.created < created)),
+        // A cluster's administrator need not be able to read IAM.
+        Err(error) if error.class == Class::AccessDenied => {
+            eprintln!(
+                "stepup: cannot tell whether the access entry is older than its role: {}",
+                printable(&error.message)
+            );
+            Ok(false)
+        }
+        Err(error) => Err(error),
     }
 }
 
@@ -103,7 +132,14 @@ impl Survey {
 impl Work {
     async fn carry_out(&self, access: &Access) -> Result<()> {
         match self {
-            Self::Entry(it, None) => access.eks.create_access_entry(&it.principal_arn, &it.kubernetes_group).await,
+            Self::Entry(it, None) => {
+                access.eks.create_access_entry(&it.principal_arn, vec![it.kubernetes_group.clone()]).await
+            }
+            Self::Orphan(it, groups) => {
+                let groups: BTreeSet<_> = groups.iter().chain([&it.kubernetes_group]).cloned().collect();
+                access.eks.delete_access_entry(&it.principal_arn).await?;
+                access.eks.create_access_entry(&it.principal_arn, groups.into_iter().collect()).await
+            }
             Self::Entry(it, Some(groups)) => {
                 access
                     .eks

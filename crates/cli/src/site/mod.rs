@@ -1,6 +1,7 @@
 //! A deployment, as a person reaches it with their own credentials.
 
 mod followed;
+mod resume;
 mod view;
 mod watch;
 
@@ -102,9 +103,13 @@ impl Site {
         Ok(Followed::new(self, cluster.clone(), holder))
     }
 
-    async fn running_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
+    async fn lock_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
         let lock = self.store().get::<Lock>(&format!("{}/lock.json", folder_of(cluster))).await;
-        let Some((Lock { holder, .. }, _)) = lock.map_err(Failure::Deployment)? else { return Ok(None) };
+        Ok(lock.map_err(Failure::Deployment)?.map(|(lock, _)| lock.holder))
+    }
+
+    async fn running_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
+        let Some(holder) = self.lock_holder(cluster).await? else { return Ok(None) };
         let execution = self.executions().describe(&holder).await.map_err(Failure::Deployment)?;
         Ok(execution.filter(|it| it.end.is_none()).map(|_| holder))
     }

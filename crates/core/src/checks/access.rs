@@ -59,21 +59,30 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
         }
         all
     };
-    plan.ahead(leg).changes().flat_map(of_change).collect()
+    plan.ahead(leg).changes().flat_map(of_change).chain(plan.stack_reads.iter().cloned()).collect()
 }
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
     let finding = |(Permission { action, resource }, decision): &(Permission, Decision)| {
-        let parameter = match action.split(':').next() {
-            Some("cloudformation") => "StackNames",
-            Some("autoscaling") => "ScalingGroupNames",
+        let parameter = match action.split_once(':') {
+            Some(("cloudformation", _)) => "StackNames",
+            Some(("autoscaling", _)) => "ScalingGroupNames",
+            Some(("s3", _)) => "TemplateBuckets",
+            Some((_, call)) if ["Describe", "Get", "List"].iter().any(|verb| call.starts_with(verb)) => {
+                "StackPolicyArn"
+            }
             _ => "ClusterNames",
         };
         let is_certain = *decision == Decision::Denied;
         let verb = if is_certain { "may not" } else { "may be unable to" };
         let message = format!("By IAM's policy simulator, the operator role {verb} call {action} on {resource}.");
-        let remedy =
-            format!("Check the deployment's {parameter}, and any permissions boundary or service control policy.");
+        let remedy = match parameter {
+            "TemplateBuckets" | "StackPolicyArn" => format!(
+                "CloudFormation reads that as the operator role whenever it updates a stack without a service role. Allow it \
+                 in the deployment's {parameter}, or give the stack a role."
+            ),
+            _ => format!("Check the deployment's {parameter}, and any permissions boundary or service control policy."),
+        };
         (*decision != Decision::Allowed)
             .then(|| Code::PermissionMissing.finding(Severity::blocker_if(is_certain), action, message, remedy))
     };

@@ -8,8 +8,9 @@ use crate::{
     control::Alarm,
     custom::TemplateVersion,
     error::Error,
-    names::GroupName,
+    names::{AddonName, GroupName},
     quota::{Quota, QuotaCode},
+    version::AddonVersion,
 };
 
 /// A part is empty if the plan has no use for it, or if it is among `unread`.
@@ -26,6 +27,8 @@ pub struct Inspection {
     /// Those that fail closed and call a Service.
     pub webhooks: Vec<Webhook>,
     pub corefile: Option<String>,
+    /// The JSON Schema of each new version of an add-on that has a configuration.
+    pub addon_schemas: BTreeMap<(AddonName, AddonVersion), String>,
     /// ClusterRoles by name, with `None` for one that does not exist.
     pub roles: BTreeMap<&'static str, Option<Vec<Rule>>>,
     /// What IAM says of the calls that the operator role will make.
@@ -47,6 +50,7 @@ pub enum Source {
     Corefile,
     ClusterRoles,
     OperatorPolicy,
+    AddonSchemas,
 }
 
 impl Source {
@@ -59,6 +63,7 @@ impl Source {
             Self::LaunchTemplates => "the groups' launch templates",
             Self::Pods => "the pods and their disruption budgets",
             Self::Webhooks => "the admission webhooks and their endpoints",
+            Self::AddonSchemas => "the add-ons' configuration schemas",
             Self::Corefile => "CoreDNS's Corefile",
             Self::ClusterRoles => "the add-ons' ClusterRoles",
             Self::OperatorPolicy => "what IAM lets the operator role do",

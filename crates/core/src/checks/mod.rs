@@ -3,6 +3,7 @@
 //! A blocker is what would break the upgrade or a workload. Whatever only makes it rougher is a warning.
 
 mod access;
+mod addon_configuration;
 mod addons;
 mod budgets;
 mod capacity;
@@ -24,6 +25,7 @@ use jiff::Timestamp;
 
 pub use self::{
     access::{Decision, Permission, permissions},
+    addon_configuration::schemas_to_read,
     addons::{Rule, directives, needs_corefile, roles_to_read},
     capacity::quotas_to_read,
     insights::{Caller, Deprecation, Insight, InsightStatus},
@@ -33,7 +35,7 @@ pub use self::{
     webhooks::{ApiResource, Backend, Webhook},
 };
 use crate::{
-    finding::{Code, Finding},
+    finding::{Code, Finding, Severity},
     live::Snapshot,
     offers::ClusterVersion,
     plan::{Ahead, Direction, Plan},
@@ -69,6 +71,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             subnets::check,
             access::check,
             addons::check,
+            addon_configuration::check,
             nodes::check,
             owners::check,
             owners::unsupported,
@@ -102,7 +105,9 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
         matches!(it.code, Code::UpgradeInsight | Code::RollbackInsight)
             && !facts.request.waives(it.code, &it.resource, facts.now)
     };
-    plan.findings.retain(|finding| finding.resource != OTHERS && !is_outdated(finding));
+    // If it has not been cured, it is among the new findings.
+    let has_lapsed = |it: &Finding| !it.code.is_the_planners() && facts.request.has_outlived_its_waiver(it, facts.now);
+    plan.findings.retain(|finding| finding.resource != OTHERS && !is_outdated(finding) && !has_lapsed(finding));
     if findings.iter().any(|it| it.code == Code::RollbackImpossible) {
         // If the control plane cannot go, nobody should be told to take the rest back by hand.
         plan.findings.retain(|it| it.code != Code::RollbackImpossible);
@@ -121,7 +126,8 @@ fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding>
     let finding = |(source, error): &(Source, _)| {
         let message = format!("A check could not read {}: {error}", source.description());
         let remedy = "Grant what is missing, as docs/deploying.md describes. Or look yourself, and waive this.";
-        Code::CheckUnreadable.blocker(source, message, remedy)
+        // Cluster roles from the first release cannot read schemas, and must go on working.
+        Code::CheckUnreadable.finding(Severity::blocker_if(*source != Source::AddonSchemas), source, message, remedy)
     };
     inspection.unread.iter().map(finding).collect()
 }

@@ -6,7 +6,7 @@ use super::Facts;
 use crate::{
     change::Resource,
     finding::{Code, Finding, NOTHING_TO_DO},
-    live::{Node, Snapshot},
+    live::{Node, Nodegroup, Snapshot},
     plan::Ahead,
     pools::Pool,
     text::{counted, listed},
@@ -69,5 +69,5 @@ fn unowned(snapshot: &Snapshot, Ahead { target, .. }: Ahead<'_>) -> Option<Findi
 
 pub(super) fn unsupported(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let rolling = snapshot.groups.iter().filter(|group| ahead.roll_of(&group.name).is_some());
-    rolling.filter_map(|group| group.self_managed.as_ref()?.group.obstacle()).collect()
+    rolling.filter_map(Nodegroup::obstacle).collect()
 }

@@ -77,6 +77,16 @@ impl Controls {
         self.approval.is_some()
     }
 
+    /// Whether it has windows or freezes.
+    pub fn has_calendar(&self) -> bool {
+        self.calendar != Calendar::default()
+    }
+
+    /// Whether `now` is inside a window and outside every freeze.
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        self.calendar.opening(now, SignedDuration::from_secs(1)) == Some(now)
+    }
+
     pub(crate) fn are_none(&self) -> bool {
         *self == Self::default()
     }

@@ -14,9 +14,11 @@ pub(crate) fn soak_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestam
     let version = plan.version_of(run.leg).ok()?;
     let is_the_hop =
         |entry: &Entry| matches!(entry.change, Change::ControlPlane { from, to } if to == version && from < to);
-    let made = journal.entries().iter().filter(|entry| entry.has_succeeded());
+    let made: Vec<_> = journal.entries().iter().filter(|entry| entry.has_succeeded()).collect();
+    // A hop that was rolled back and made again is in the journal twice.
+    let hop = made.iter().rposition(|entry| is_the_hop(entry))?;
     // Add-ons that are patched once the nodes have rolled start no second soak.
-    let before_nodes = made.skip_while(|entry| !is_the_hop(entry)).take_while(|entry| entry.change.group().is_none());
+    let before_nodes = made.iter().skip(hop).take_while(|entry| entry.change.group().is_none());
     let began = before_nodes.map(|entry| entry.updated_at).max()?;
     Some(plan.controls.soak - now.duration_since(began)).filter(SignedDuration::is_positive)
 }

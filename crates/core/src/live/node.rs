@@ -41,6 +41,10 @@ pub enum Mark {
     Guarded,
     /// By a run.
     Cordoned,
+    /// Load balancers send it no traffic.
+    Excluded,
+    /// A run has made it so.
+    ExcludedByRun,
 }
 
 /// What a node says about its hardware and its operating system.

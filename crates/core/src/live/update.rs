@@ -19,6 +19,8 @@ pub struct Update {
     pub version: Option<Minor>,
     pub release: Option<Release>,
     pub addon_version: Option<AddonVersion>,
+    /// All that the update of a group with a custom AMI says of its target.
+    pub template_version: Option<u64>,
     pub errors: Vec<Fault>,
     pub created: Timestamp,
 }

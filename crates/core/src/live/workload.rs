@@ -78,6 +78,8 @@ pub struct Workload {
     pub policy_agent: Option<Image>,
     /// The tool that would put an edited image back.
     pub keeper: Option<Keeper>,
+    /// Whether someone has set a field of it with kubectl.
+    pub is_edited: bool,
     pub controller: Controller,
     pub desired: usize,
     /// How many pods may be down before a rollout stops taking more.

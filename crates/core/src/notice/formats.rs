@@ -7,7 +7,7 @@ use super::Notice;
 use crate::{
     names::StackName,
     result::{Outcome, RunResult},
-    text::clipped,
+    text::{clipped, is_control},
 };
 
 impl Notice {
@@ -18,12 +18,14 @@ impl Notice {
 
     pub fn text(&self) -> String {
         let actions: String = self.actions.iter().map(|(label, command)| format!("\n\n{label}:\n{command}")).collect();
-        format!("{}\n\n{}{actions}\n", self.headline, self.body)
+        format!("{}\n\n{}{actions}\n", self.headline, self.body).replace(|c| c != '\n' && is_control(c), " ")
     }
 
     /// A custom notification of Amazon Q Developer in chat applications, which posts to Slack and Teams.
     pub fn chat(&self) -> Value {
-        let steps = self.actions.iter().map(|(label, command)| format!("{label}: `{}`", inert(command)));
+        // A command that had to be altered would do something else.
+        let exact = self.actions.iter().filter(|(_, command)| inert(command) == *command);
+        let steps = exact.map(|(label, command)| format!("{label}: `{command}`"));
         json!({
             "version": "1.0",
             "source": "custom",
@@ -40,6 +42,7 @@ impl Notice {
 
 /// Text that cannot leave its code block, make a link or call a channel.
 fn inert(text: &str) -> String {
+    let text = text.replace(|c| c != '\n' && is_control(c), " ");
     text.replace('`', "'").replace('<', "‹").replace('>', "›").replace('@', "@\u{200b}")
 }
 
@@ -47,12 +50,14 @@ fn inert(text: &str) -> String {
 pub fn metrics(deployment: &StackName, result: &RunResult, now: Timestamp) -> Value {
     let count = |outcomes: &[Outcome]| u8::from(outcomes.contains(&result.outcome));
     let names = ["Runs", "FailedRuns", "BlockedRuns", "Changes"].map(|name| json!({"Name": name, "Unit": "Count"}));
-    let definition =
-        json!({"Namespace": "eks-stepup", "Dimensions": [["Deployment"], ["Deployment", "Cluster"]], "Metrics": names});
+    let dimensions = json!([["Deployment"], ["Deployment", "Cluster"], ["Deployment", "Account", "Region", "Cluster"]]);
+    let definition = json!({"Namespace": "eks-stepup", "Dimensions": dimensions, "Metrics": names});
     json!({
         "_aws": {"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [definition]},
         "Deployment": deployment,
         "Cluster": result.cluster.as_deref().unwrap_or("unknown"),
+        "Account": result.account.as_deref().unwrap_or("unknown"),
+        "Region": result.region.as_deref().unwrap_or("unknown"),
         "Outcome": result.outcome,
         "Runs": 1,
         "FailedRuns": count(&[Outcome::Failed, Outcome::Incomplete]),

@@ -21,7 +21,7 @@ use crate::{
     plan::{Direction, Plan},
     result::{Outcome, RunResult},
     run::{Root, Run},
-    text::{counted, spoken},
+    text::{counted, is_control, shell_word, spoken},
 };
 
 /// A message has room for this many changes or findings. The report has the rest.
@@ -61,8 +61,20 @@ impl<'a> Subject<'a> {
         Self { root: &run.root, cluster: run.cluster.as_ref(), stack }
     }
 
-    fn name(&self) -> &str {
-        self.cluster.map_or("a cluster", |cluster| &cluster.name)
+    /// With its account and region, unless those are the deployment's.
+    fn name(&self) -> String {
+        match self.cluster {
+            Some(ClusterArn { name, location }) if Some(location) != self.root.execution.location().as_ref() => {
+                format!("{name} ({}, {})", location.account, location.region)
+            }
+            Some(cluster) => cluster.name.clone(),
+            None => "a cluster".to_owned(),
+        }
+    }
+
+    /// A command about this very run.
+    pub(crate) fn run_command(&self, verb: &str) -> Option<String> {
+        self.command(verb, &format!(" --run {}", shell_word(self.root.execution.name())))
     }
 
     /// `None` without a cluster to name.
@@ -79,13 +91,25 @@ impl<'a> Subject<'a> {
         actions: [(&'static str, Option<String>); N],
         mut detail: Value,
     ) -> Notice {
-        let about = [("cluster", json!(self.cluster)), ("execution", json!(self.root.execution))];
-        detail
-            .as_object_mut()
-            .into_iter()
-            .for_each(|it| it.extend(about.clone().map(|(key, it)| (key.to_owned(), it))));
+        let location = self.cluster.map(|cluster| &cluster.location);
+        let about = [
+            ("cluster", json!(self.cluster)),
+            ("account", json!(location.map(|it| &it.account))),
+            ("region", json!(location.map(|it| &it.region))),
+            ("execution", json!(self.root.execution)),
+        ];
+        if let Some(members) = detail.as_object_mut() {
+            members.extend(about.map(|(key, value)| (key.to_owned(), value)));
+        }
         let actions = actions.into_iter().filter_map(|(label, command)| Some((label, command?))).collect();
-        Notice { kind, headline, body: format!("{body}\n\nExecution: {}", self.root.execution), actions, detail }
+        let cluster = self.cluster.map(|arn| format!("Cluster: {arn}\n")).unwrap_or_default();
+        Notice {
+            kind,
+            headline,
+            body: format!("{body}\n\n{cluster}Execution: {}", self.root.execution),
+            actions,
+            detail,
+        }
     }
 
     pub fn started(&self, run: &Run, plan: &Plan, now: Timestamp) -> Notice {
@@ -122,9 +146,12 @@ impl<'a> Subject<'a> {
         let told = result.findings.iter().filter(|it| it.severity != Severity::Info && !it.code.is_about_a_workload());
         let told = told.filter(|it| !summary.contains(&it.message));
         let findings = bulleted(told.map(|it| format!("{} [{}] {} {}", it.severity, it.code, it.message, it.remedy)));
-        let resume = result.resume_command().map(str::to_owned);
-        let run = format!(" --run '{}'", self.root.execution.name().replace('\'', r"'\''"));
-        let report = result.report_uri.as_ref().and_then(|_| self.command("report", &run));
+        let mut commands = result.resume_commands().into_iter().map(str::to_owned);
+        let report = result.report_uri.as_ref().and_then(|_| self.run_command("report"));
+        let summary = summary.replace(is_control, " ");
+        let made = result.source_updates.iter().filter(|_| result.outcome != Outcome::Planned);
+        let values =
+            bulleted(made.map(|it| format!("In {}, for {}, set {} to {}", it.source, it.resource, it.key, it.value)));
         let headline = match result.outcome {
             Outcome::Upgraded => format!("Upgraded {}", self.name()),
             Outcome::RolledBack => format!("Rolled back {}", self.name()),
@@ -134,8 +161,8 @@ impl<'a> Subject<'a> {
         };
         self.notice(
             Kind::Ended,
-            (headline, format!("{summary}{findings}")),
-            [("Read the report", report), ("Resume it", resume)],
+            (headline, format!("{summary}{findings}{values}")),
+            [("Read the report", report), ("Resume it", commands.next()), ("Or with the AWS CLI", commands.next())],
             json!({"outcome": result.outcome, "result": result}),
         )
     }
@@ -158,7 +185,7 @@ fn outline(run: &Run, plan: &Plan, more: &str) -> String {
 
 fn bulleted(mut lines: impl Iterator<Item = String>) -> String {
     let shown: String =
-        lines.by_ref().take(LINES_MAX).map(|line| format!("\n- {}", line.replace(char::is_control, " "))).collect();
+        lines.by_ref().take(LINES_MAX).map(|line| format!("\n- {}", line.replace(is_control, " "))).collect();
     match lines.count() {
         _ if shown.is_empty() => shown,
         0 => format!("\n{shown}"),

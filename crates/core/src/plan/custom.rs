@@ -50,7 +50,8 @@ impl Planner<'_> {
                 (Ok(candidates), _) if !candidates.is_empty() => candidates,
                 (_, Some(ami)) if self.may_be_of(ami, version) => vec![self.candidate(ami, version)],
                 (Ok(none), _) => none,
-                (Err(finding), _) => return draft.note(*finding),
+                // Naming an image would not help a group that cannot be rolled.
+                (Err(finding), _) => return draft.note(self.group.obstacle().unwrap_or(*finding)),
             };
             let Some(Candidate { image, .. }) = candidates.first() else { continue };
             let to = GroupRelease { version, release: Some(image.as_str().into()), ami: Some(image.clone()) };
@@ -79,20 +80,21 @@ impl Planner<'_> {
         let vetting = Vetting::new(self.inputs, &self.group.ami_type);
         let is_pinned = matches!(choice, Some(ImageChoice::Image(_)));
         let allowed = || {
-            offered.iter().copied().filter(|it| {
-                !vetting.is_denied(Some(&it.id), None) && (is_pinned || !vetting.has_failed(Some(&it.id), None))
-            })
+            offered
+                .iter()
+                .copied()
+                .filter(|it| !vetting.denies_custom(it) && (is_pinned || !vetting.has_failed(Some(&it.id), None)))
         };
         let mut usable: Vec<_> = allowed().filter(|ami| is_pinned || !vetting.is_young(ami.created)).collect();
         if usable.is_empty() && must_move {
             usable.extend(allowed());
         }
         if let Some(newest) = offered.first().filter(|newest| usable.first() != Some(newest)) {
-            let message = format!(
-                "{} {}, so it is passed over.",
-                newest.id,
-                vetting.objection(Some(&newest.id), None, newest.created)
-            );
+            let why = match vetting.denies_custom(newest) {
+                true => "is in `denyImages`".to_owned(),
+                false => vetting.objection(Some(&newest.id), None, newest.created),
+            };
+            let message = format!("{} {why}, so it is passed over.", newest.id);
             draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
         }
         if usable.is_empty() && must_move {
@@ -105,7 +107,7 @@ impl Planner<'_> {
     }
 
     fn may_be_of(&self, ami: &Ami, version: Minor) -> bool {
-        Vetting::new(self.inputs, &self.group.ami_type).allows(&ami.id)
+        Vetting::new(self.inputs, &self.group.ami_type).allows(ami)
             && Lineage::of(&ami.name).is_none_or(|it| it.version == version)
     }
 

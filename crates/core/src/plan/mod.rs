@@ -9,6 +9,7 @@ mod ownership;
 mod pools;
 mod route;
 mod sources;
+mod stack_updates;
 mod vetting;
 pub mod workloads;
 
@@ -18,17 +19,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
-pub(crate) use self::{addons::minors_between, sources::stale as stale_sources};
+pub(crate) use self::{addons::minors_between, sources::StaleSources};
 pub use self::{
     addons::reconfirm as reconfirm_addon,
     ahead::Ahead,
-    ownership::{Ownership, Part, Stacks, Way},
+    ownership::{Ownership, Part, Way},
     route::{Route, may_name_empty_pool, unknown_cluster},
+    sources::SourceUpdate,
+    stack_updates::Stacks,
     vetting::Vetting,
 };
 use crate::{
     agreement,
     change::{Change, Resource},
+    checks::Permission,
     control::Controls,
     error::{Class, Error},
     finding::{Code, Finding, NOTHING_TO_DO},
@@ -57,6 +61,9 @@ pub struct Plan {
     pub baseline: Baseline,
     /// What stacks own, of all that the plan changes.
     pub owners: Vec<Ownership>,
+    /// What those stacks read as the operator role. It is checked once, as the plan is made.
+    #[serde(skip)]
+    pub(crate) stack_reads: BTreeSet<Permission>,
     pub(crate) max_concurrent_groups: usize,
     pub(crate) first_group_alone: bool,
     /// Sets of groups whose pods share a disruption budget, and which therefore roll one after another.
@@ -159,6 +166,7 @@ impl Plan {
             findings: Vec::new(),
             baseline: Baseline::of(snapshot, now),
             owners: Vec::new(),
+            stack_reads: BTreeSet::new(),
             max_concurrent_groups: request.max_concurrent_groups,
             first_group_alone: request.first_group_alone,
             rivals: BTreeSet::new(),
@@ -191,6 +199,7 @@ impl Plan {
         self.legs.extend(rest.legs);
         self.owners.retain(|old| rest.owners.iter().all(|new| (&new.resource, new.part) != (&old.resource, old.part)));
         self.owners.extend(rest.owners);
+        self.stack_reads = rest.stack_reads;
         self.merge_findings(rest.findings);
         self
     }

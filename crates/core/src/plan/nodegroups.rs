@@ -88,7 +88,7 @@ impl Planner<'_> {
         } else if is_comparable && self.is_older(Some(pin), self.group.release.as_ref()) {
             let message = format!("{} is on {}, and going down to {pin} is not an upgrade.", name, self.group.runs());
             (message, "Name a newer release, or skip the group.".to_owned())
-        } else if self.inputs.request.deny_images.iter().any(|denied| denied == pin.as_str()) {
+        } else if self.inputs.request.deny_images.has_build(pin.as_str()) {
             (format!("{pin} is both pinned and in `denyImages`."), "Remove it from one of them.".to_owned())
         } else {
             return None;
@@ -170,7 +170,11 @@ impl Planner<'_> {
             return self.left_to_eks(version, format!("this release does not know the AMI type {ami_type}"), draft);
         };
         let image = self.best(version, |image| self.vetting().is_usable(image));
-        let Some(image) = image.or_else(|| self.best(version, |image| self.vetting().is_allowed(image))) else {
+        let image = image.or_else(|| self.best(version, |image| self.vetting().is_allowed(image)));
+        // The group must move, and whatever kept the only image from joining may have been mended since.
+        let is_not_denied = |it: &StockImage| !self.vetting().is_denied(it.ami.as_ref(), it.release.as_ref());
+        let is_stranded = version == self.inputs.route.from;
+        let Some(image) = image.or_else(|| self.best(version, |image| is_stranded && is_not_denied(image))) else {
             draft.note(self.unavailable(version));
             return None;
         };
@@ -179,14 +183,14 @@ impl Planner<'_> {
             Some(release) if !family.fits(release, version) => {
                 self.left_to_eks(version, format!("SSM gives {release}, which is no {ami_type} release for it"), draft)
             }
-            None if request.deny_images.iter().any(|denied| family.fits(&denied.into(), version)) => {
+            None if request.deny_images.has_windows_build(version) => {
                 let message =
                     format!("EKS chooses the release of {}, and might choose one in `denyImages`.", self.resource());
                 draft.note(Code::ImageUnavailable.blocker(self.resource(), message, "Pin its `releaseVersion`."));
                 None
             }
             Some(release) if is_comparable && self.is_older(Some(release), current.release.as_ref()) => {
-                if request.deny_images.iter().any(|denied| current.release == Some(denied.into())) {
+                if self.vetting().is_denied(None, current.release.as_ref()) {
                     let message = format!("{} is on a denied release, and every other is older.", self.resource());
                     draft.note(Code::ImageUnavailable.blocker(self.resource(), message, "Wait for a newer one."));
                     return None;

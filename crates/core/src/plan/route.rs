@@ -119,7 +119,9 @@ fn group_names(snapshot: &Snapshot) -> BTreeSet<GroupName> {
 fn unknown_names(request: &Request, snapshot: &Snapshot, node_pools: &[NodePool]) -> Vec<Finding> {
     let unknown = |code: Code, key: &str, noun: &str, name: &str, known: &[&str]| {
         let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
-        (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(name, known)))
+        // The CNI's DaemonSet is better known than its add-on.
+        let meant = if key == "addons" && name.eq_ignore_ascii_case("aws-node") { "vpc-cni" } else { name };
+        (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(meant, known)))
     };
     let mut groups = group_names(snapshot);
     groups.extend(node_pools.iter().map(|pool| pool.name.clone()));

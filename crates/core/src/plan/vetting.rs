@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     ami::AmiType,
+    custom::Ami,
     debts::FAILURE_MEMORY,
     journal::Journal,
     names::{AmiId, Release},
@@ -33,8 +34,12 @@ impl<'a> Vetting<'a> {
         !self.is_denied(ami.as_ref(), release.as_ref()) && !self.has_failed(ami.as_ref(), release.as_ref())
     }
 
-    pub(super) fn allows(&self, ami: &AmiId) -> bool {
-        !self.is_denied(Some(ami), None) && !self.has_failed(Some(ami), None)
+    pub(super) fn allows(&self, ami: &Ami) -> bool {
+        !self.denies_custom(ami) && !self.has_failed(Some(&ami.id), None)
+    }
+
+    pub(super) fn denies_custom(&self, ami: &Ami) -> bool {
+        self.request.deny_images.has_id(&ami.id) || self.request.deny_images.has_build(&ami.name)
     }
 
     pub(super) fn is_young(&self, published: Timestamp) -> bool {
@@ -43,8 +48,8 @@ impl<'a> Vetting<'a> {
     }
 
     pub(super) fn is_denied(&self, ami: Option<&AmiId>, release: Option<&Release>) -> bool {
-        let names = [release.map(Release::as_str), ami.map(AmiId::as_str)];
-        self.request.deny_images.iter().any(|denied| names.contains(&Some(denied)))
+        let denied = &self.request.deny_images;
+        ami.is_some_and(|id| denied.has_id(id)) || release.is_some_and(|it| denied.has_build(it.as_str()))
     }
 
     pub(super) fn has_failed(&self, ami: Option<&AmiId>, release: Option<&Release>) -> bool {

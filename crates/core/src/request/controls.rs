@@ -7,7 +7,6 @@ use jiff::{
     civil::{Date, Time},
     tz::TimeZone,
 };
-use serde_json::Value;
 
 use super::{
     Target,
@@ -32,8 +31,10 @@ pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
     let invalid = |cause: &str, fix: &str| {
         Code::PolicyInvalid.blocker(name, format!("The cluster's policy in {name} cannot be used: {cause}"), fix)
     };
-    let value: Value = serde_json::from_str(text)
-        .map_err(|error| vec![invalid(&format!("it is not JSON ({error})."), "Store JSON, as a plain String.")])?;
+    let value = super::json::read(text).map_err(|error| match error.is_data() {
+        true => vec![invalid(&format!("{error}."), "Give each key once.")],
+        false => vec![invalid(&format!("it is not JSON ({error})."), "Store JSON, as a plain String.")],
+    })?;
     let (root, mut problems) = (Field::root("policy", &value), Problems::default());
     let keys = ["window", "freezes", "approval", "soakMinutes", "alarms", "highestVersion"];
     problems.allow_only(&root, &keys, r#"{"approval": true}"#);
@@ -118,8 +119,13 @@ fn hours(field: &Field) -> Parsed<(Time, Time)> {
         text => Time::strptime("%H:%M", text).ok(),
     };
     let text = field.text()?;
-    let ends = text.split_once(['-', '–']).filter(|(opens, closes)| opens.trim() != closes.trim());
-    let hours = ends.and_then(|(opens, closes)| time(opens).zip(time(closes)));
+    if text.starts_with("24:") {
+        return Err(
+            field.problem("which could open on either of two days", "Write 00:00, with the day that begins then.")
+        );
+    }
+    let ends = text.split_once(['-', '–']).and_then(|(opens, closes)| time(opens).zip(time(closes)));
+    let hours = ends.filter(|(opens, closes)| opens != closes || text.ends_with("24:00"));
     hours.ok_or_else(|| field.problem("not a span of hours", r#"Write two times of the 24-hour clock: "22:00-04:00"."#))
 }
 

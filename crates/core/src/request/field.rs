@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     finding::{Code, Finding},
-    text::{clipped, quoted, suggestion},
+    text::{clipped, closest, quoted, suggestion},
 };
 
 pub(super) type Parsed<T> = Result<T, Box<Finding>>;
@@ -58,7 +58,9 @@ impl<'a> Field<'a> {
 
     pub(super) fn unknown_key(&self, key: &str, known: &[&str]) -> Box<Finding> {
         let message = format!("{} is not a key that eks-stepup knows here.", quoted(key));
-        Code::UnknownKey.blocker(&self.path, message, suggestion(key, known)).into()
+        let guess =
+            closest(key, known.iter().copied()).map(|it| format!("Did you mean \"{it}\"? ")).unwrap_or_default();
+        Code::UnknownKey.blocker(&self.path, message, format!("{guess}Use one of: {}.", known.join(", "))).into()
     }
 
     /// A list's items. A lone value is a list of one.
@@ -94,7 +96,16 @@ impl<'a> Field<'a> {
     /// A time with its offset, or a date, of which `of_day` says which moment is meant.
     pub(super) fn moment(&self, of_day: impl Fn(Date) -> Option<Timestamp>) -> Parsed<Timestamp> {
         let text = self.text()?;
-        let moment = text.parse().ok().or_else(|| of_day(Date::strptime("%Y-%m-%d", &text).ok()?));
+        if text.split(['-', '/', '.']).next().is_some_and(|year| year.len() < 4) && text.contains(['-', '/', '.']) {
+            let fix = r#"Begin with all four digits of the year, as in "2027-01-31"."#;
+            return Err(self.problem("which can be read as several dates", fix));
+        }
+        let end_of_day = || {
+            let (day, rest) = text.split_once("T24:00")?;
+            let offset = rest.strip_prefix(":00").unwrap_or(rest);
+            format!("{}T00:00{offset}", day.parse::<Date>().ok()?.tomorrow().ok()?).parse().ok()
+        };
+        let moment = text.parse().ok().or_else(end_of_day).or_else(|| of_day(Date::strptime("%Y-%m-%d", &text).ok()?));
         let fix = r#"Write a date such as "2027-01-31", or a time with its offset such as "2027-01-31T18:00:00Z"."#;
         moment.ok_or_else(|| self.problem("not a date", fix))
     }

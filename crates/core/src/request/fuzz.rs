@@ -72,7 +72,7 @@ fn control_characters_are_shown_escaped() {
 fn a_request_past_the_limits_gets_one_finding() {
     let with = |images: Value| parse(&json!({"cluster": "a", "targetVersion": "next", "denyImages": images}), &home());
     let refusal = |images| Vec::from_iter(with(images).unwrap_err().into_iter().map(|finding| finding.message));
-    assert!(with("x".repeat(65_000).into()).is_ok());
+    assert!(with("ami-0123abcd,".repeat(5_000).into()).is_ok());
     assert_eq!(refusal("x".repeat(65_536).into()), ["The request is larger than 64 KiB."]);
     assert_eq!(
         refusal((0..16).fold(json!(0), |it, _| json!([it]))),

@@ -1,7 +1,9 @@
 //! The request: what a user asks for, read as people type it.
 
 mod controls;
+mod deny;
 mod field;
+mod json;
 mod limits;
 mod parse;
 mod schema;
@@ -11,7 +13,8 @@ mod waiver;
 use std::collections::BTreeMap;
 
 pub use controls::parse_policy;
-pub use parse::{parse, parse_again};
+pub use json::{UniqueKeys, check_text};
+pub use parse::{parse, parse_again, resumed};
 pub use schema::schema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,8 +42,7 @@ pub struct Request {
     pub(crate) max_concurrent_groups: usize,
     pub(crate) first_group_alone: bool,
     pub(crate) min_image_age_days: u16,
-    /// AMI ids and releases.
-    pub(crate) deny_images: Vec<String>,
+    pub(crate) deny_images: deny::DeniedImages,
     pub(crate) stacks: StackPolicy,
     pub node_rolls: NodeRolls,
     pub controls: Controls,

@@ -1,9 +1,12 @@
 //! From JSON to a [`Request`], or to everything that is wrong with it.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
     AddonOptions, GroupOptions, Mode, NodeRolls, PerName, Request, StackPolicy, Target, VersionChoice, Waiver,
+    deny::DeniedImages,
     field::{Field, Parsed, Problems},
 };
 use crate::{
@@ -12,6 +15,7 @@ use crate::{
     finding::Finding,
     names::{AmiId, ClusterArn, Location, is_account, is_cluster_name, is_region},
     plan::Direction,
+    version::Minor,
 };
 
 const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
@@ -58,6 +62,16 @@ pub fn parse_again(value: &Value, home: &Location) -> Result<Request, Error> {
     parse(value, home).map_err(|_| Class::Unexpected.error("the request was valid once"))
 }
 
+/// The request that finishes what `input` began. It names the `target` that was planned, since `next` or `latest` may move on.
+pub fn resumed(input: &Value, target: Option<Minor>) -> Value {
+    let mut input = input.clone();
+    if let Some(members) = input.as_object_mut() {
+        members.shift_remove(PARENT);
+        members.extend(target.map(|target| ("targetVersion".to_owned(), target.to_string().into())));
+    }
+    input
+}
+
 fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Request> {
     problems.allow_only(root, KEYS, r#"{"cluster": "shop", "targetVersion": "1.35"}"#)?;
     let cluster = problems.keep(cluster(root, home));
@@ -69,7 +83,7 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
     let concurrency = problems.optional(root, "maxConcurrentGroups", |field| field.whole_number(1, 100));
     let first_group_alone = problems.optional(root, "firstGroupAlone", |field| field.flag());
     let min_age = problems.optional(root, "minImageAgeDays", |field| field.whole_number(0, 365));
-    let denied = problems.optional(root, "denyImages", |field| field.items().iter().map(Field::text).collect());
+    let denied = problems.optional(root, "denyImages", DeniedImages::read);
     let policies = [("update", StackPolicy::Update), ("bypass", StackPolicy::Bypass)];
     let stacks = problems.optional(root, "stacks", |field| field.word(&policies));
     let rolls = [("everyHop", NodeRolls::EveryHop), ("fewest", NodeRolls::Fewest)];
@@ -150,14 +164,16 @@ fn per_name<K: Ord + for<'a> From<&'a str>, V: Default>(
 ) -> PerName<K, V> {
     let mut options = PerName { any: V::default(), named: [].into() };
     let members = field.as_ref().and_then(|field| problems.keep(field.members(r#"{"NAME": {…}} or {"*": {…}}"#)));
+    let mut seen = BTreeSet::new();
     for (name, member) in members.into_iter().flatten() {
-        match (name.trim(), read(&member, problems)) {
+        if !seen.insert(name.trim()) {
+            problems.0.push(*member.problem("but that name is given twice", "Merge the two."));
+        }
+        // The name is kept even so, since it may be misspelt.
+        let value = if member.value.is_null() { Some(V::default()) } else { read(&member, problems) };
+        match (name.trim(), value) {
             ("*", Some(value)) => options.any = value,
-            (name, Some(value)) => {
-                if options.named.insert(name.into(), value).is_some() {
-                    problems.0.push(*member.problem("but that name is given twice", "Merge the two."));
-                }
-            }
+            (name, Some(value)) => drop(options.named.insert(name.into(), value)),
             (_, None) => {}
         }
     }

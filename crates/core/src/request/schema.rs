@@ -38,7 +38,7 @@ struct Request {
     first_group_alone: Option<bool>,
     #[schemars(range(max = 365))]
     min_image_age_days: Option<u16>,
-    /// AMI ids or releases.
+    /// AMI ids, public AMIs' names, releases, or dates such as v20261101.
     deny_images: Option<Vec<String>>,
     stacks: Option<StackPolicy>,
     node_rolls: Option<NodeRolls>,

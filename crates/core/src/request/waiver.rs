@@ -36,7 +36,7 @@ impl Waiver {
 
     /// The resource's kind may be left out: `shop/db` names `poddisruptionbudget/shop/db`.
     fn names(&self, code: Code, resource: &str) -> bool {
-        let glob = WildMatch::new(&self.resource);
+        let glob = WildMatch::new_case_insensitive(&self.resource);
         self.code == code
             && (glob.matches(resource) || resource.split_once('/').is_some_and(|(_, it)| glob.matches(it)))
     }
@@ -70,10 +70,15 @@ impl Request {
         self.waived_until(code, resource).is_some_and(|until| now <= until)
     }
 
+    /// Whether the finding stood only under a waiver that has run out.
+    pub fn has_outlived_its_waiver(&self, finding: &Finding, now: Timestamp) -> bool {
+        self.waived_until(finding.code, &finding.resource).is_some_and(|until| until < now)
+    }
+
     /// Turns a waived blocker into a warning that says so, and tells of a waiver that has expired.
     pub(crate) fn waive(&self, finding: Finding, now: Timestamp) -> Finding {
         let Finding { code, resource, message, remedy, .. } = &finding;
-        // The planner's blockers are not found afresh before each hop, so what was waived then is judged again.
+        // What was waived before an earlier hop is judged again.
         let waived = message.rsplit_once(" Waived until ").map(|(original, _)| original);
         let message = waived.unwrap_or(message);
         let (severity, note) =
@@ -132,7 +137,8 @@ mod tests {
             (json!("version-skew"), "cannot be waived"),
             (json!({"code": "upgrade-insights"}), r#"Did you mean "upgrade-insight"?"#),
             (json!({"resource": "*"}), r#"has no "code""#),
-            (json!({"code": "subnet-full", "until": "31/01/2027"}), "not a date"),
+            (json!({"code": "subnet-full", "until": "31/01/2027"}), "four digits of the year"),
+            (json!({"code": "subnet-full", "until": "soon"}), "not a date"),
             (json!({"code": "subnet-full", "until": "2027-01-31T10:00:00"}), "with its offset"),
         ] {
             let problems = parse(&fixtures::request_json(json!({"waive": [waiver]})), &fixtures::home()).unwrap_err();

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{ChangeRecord, ChangeStatus, Outcome, RunResult, SCHEMA_VERSION, leftovers::leftovers};
 use crate::{
+    agreement,
     change::{Change, Resource},
     error::Error,
     finding::{Code, Finding, Severity},
@@ -15,12 +16,12 @@ use crate::{
     live::Snapshot,
     names::StackName,
     notice::Subject,
-    plan::{Direction, Plan},
+    plan::{Direction, Plan, StaleSources},
     pools::Pool,
     request::{Mode, Request},
     rollback::LastHop,
     run::{Ending, Run},
-    text::{clipped, counted, listed, spoken},
+    text::{counted, listed, spoken},
     version::Minor,
 };
 
@@ -46,9 +47,15 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     let (outcome, verdict) = judge(evidence, &entries);
 
     let mut findings = Vec::from_iter(run.ending.iter().flat_map(|ending| ending.findings.clone()));
+    if let (Some(version), Some(live)) = (run.sent_back_to, evidence.live) {
+        agreement::add_skew(&mut findings, version, live);
+    }
     findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
+    findings.extend(run.warnings.clone());
     findings.extend(verdict);
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
+    let stale = plan.map(|plan| stale_sources(plan, &entries, outcome)).unwrap_or_default();
+    findings.extend(stale.findings());
     let way_back = way_back(evidence).filter(|_| outcome != Outcome::Planned);
     findings.extend(way_back.clone());
     findings.sort_by_key(|finding| finding.severity);
@@ -62,6 +69,10 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         schema_version: SCHEMA_VERSION,
         outcome,
         cluster: request.map(|request| request.cluster.name.clone()),
+        account: request.map(|request| request.cluster.location.account.clone()),
+        region: request.map(|request| request.cluster.location.region.clone()),
+        source_updates: stale.updates(),
+        resume_command: None,
         from_version: run.from_version,
         to_version: evidence.control_plane,
         changes,
@@ -76,9 +87,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         result.summary = format!("{} To roll back: {}", result.summary, way_back.remedy);
     }
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
-        let resume = resume(evidence);
-        result.summary = format!("{} To resume: {}", result.summary, clipped(&resume.remedy, 2_000));
-        result.findings.push(resume);
+        super::resume::add_commands(&mut result, evidence);
     }
     result
 }
@@ -128,23 +137,30 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     }
 }
 
-/// The plan's findings, with stale sources told by what was really changed.
+/// By what was really changed or, in a dry run, by what would be.
+fn stale_sources(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> StaleSources {
+    if outcome == Outcome::Planned {
+        return StaleSources::planned(plan);
+    }
+    let own = entries.iter().copied().filter(|entry| entry.slot.is_some());
+    let made = own.clone().filter(|entry| record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed));
+    StaleSources::of(plan, made.map(|entry| &entry.change), own.flat_map(Entry::template_edits))
+}
+
+/// The plan's findings that still hold.
 fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Finding> {
     let mut findings = plan.findings.clone();
+    findings.retain(|it| !matches!(it.code, Code::SourceStale | Code::StackDrift));
     if outcome != Outcome::Planned {
         // The plan's guess at held nodes gives way to what the run met.
         let has_met = |it: &Finding| {
             entries.iter().any(|entry| !entry.is_open() && entry.change.resource().to_string() == it.resource)
         };
         findings.retain(|it| match it.code {
-            Code::SourceStale | Code::StackDrift | Code::RollbackAvailable => false,
+            Code::RollbackAvailable => false,
             Code::NodeHeld => !has_met(it),
             _ => true,
         });
-        let made = entries.iter().filter(|entry| {
-            entry.slot.is_some() && record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed)
-        });
-        findings.extend(crate::plan::stale_sources(plan, made.map(|entry| &entry.change)));
     }
     findings
 }
@@ -271,24 +287,4 @@ fn account_of(result: &RunResult) -> String {
 fn distinct<'a>(resources: &[&'a String]) -> impl Iterator<Item = &'a String> {
     let mut seen = BTreeSet::new();
     resources.iter().copied().filter(move |resource| seen.insert(*resource))
-}
-
-/// The command that picks up where this run stopped. Its target is pinned, since `next` or `latest` may move on.
-fn resume(evidence: &Evidence<'_>) -> Finding {
-    let mut input = evidence.input.clone();
-    if let Some(members) = input.as_object_mut() {
-        members.shift_remove("AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID");
-        members.extend(evidence.plan.map(|plan| ("targetVersion".to_owned(), plan.target.to_string().into())));
-    }
-    let root = &evidence.run.root;
-    let region = root.execution.location().map(|home| format!(" --region {}", home.region)).unwrap_or_default();
-    // A command that was cut short would be worse than none, so a long request is referred to instead.
-    let input = Some(input.to_string()).filter(|json| json.len() < 1_000);
-    let input = input.map(|json| format!("'{}'", json.replace('\'', r"'\''"))).unwrap_or_else(|| {
-        let arn = &root.execution;
-        format!("\"$(aws stepfunctions describe-execution{region} --execution-arn {arn} --query input --output text)\"")
-    });
-    let command =
-        format!("aws stepfunctions start-execution{region} --state-machine-arn {} --input {input}", root.state_machine);
-    Code::Resume.info("run", "A new execution reads the live cluster and does what is left.", command)
 }

@@ -3,6 +3,7 @@
 mod conclude;
 mod leftovers;
 mod preview;
+mod resume;
 mod standing;
 
 use jiff::{SignedDuration, Timestamp};
@@ -17,6 +18,7 @@ pub use self::{
 use crate::{
     control::Approval,
     finding::{Code, Finding},
+    plan::SourceUpdate,
     text::counted,
     version::Minor,
 };
@@ -68,6 +70,11 @@ pub struct RunResult {
     pub schema_version: u32,
     pub outcome: Outcome,
     pub cluster: Option<String>,
+    /// The cluster's account, which with its region tells it from others of the same name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
     pub from_version: Option<Minor>,
     /// Where the control plane really is. Null if that could not be read.
     pub to_version: Option<Minor>,
@@ -80,6 +87,12 @@ pub struct RunResult {
     pub ended_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
+    /// The values to copy into the cluster's source, so that deploying it does not put the old ones back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub source_updates: Vec<SourceUpdate>,
+    /// The `stepup resume` command that does what is left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_command: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -128,10 +141,17 @@ impl RunResult {
         self.findings.iter().find(|finding| finding.code == Code::Resume).map(|finding| finding.remedy.as_str())
     }
 
-    /// Drops the least important findings, then the earliest changes, until the result fits in a failure's cause.
+    /// The commands that resume the run: `stepup`'s, then the AWS CLI's if there is an exact one.
+    pub fn resume_commands(&self) -> Vec<&str> {
+        let mut commands: Vec<_> = self.resume_command.as_deref().into_iter().chain(self.resume_command()).collect();
+        commands.dedup();
+        commands
+    }
+
+    /// Drops the least important findings, then the earliest changes, then source updates, until the result fits in a failure's cause.
     #[must_use]
     pub fn bounded(mut self) -> Self {
-        let (findings, changes) = (self.findings.len(), self.changes.len());
+        let (findings, changes, updates) = (self.findings.len(), self.changes.len(), self.source_updates.len());
         let size = |result: &Self| serde_json::to_string(result).map_or(usize::MAX, |json| json.len());
         if size(&self) <= BYTES_MAX {
             return self;
@@ -139,6 +159,7 @@ impl RunResult {
         let notice_bytes = 500;
         // No more can fit, and each turn of the loop measures them all.
         let mut room = BYTES_MAX / 100;
+        self.source_updates.truncate(room);
         self.findings.retain(|finding| {
             room = room.saturating_sub(1);
             room > 0 || finding.code == Code::Resume
@@ -146,16 +167,20 @@ impl RunResult {
         while size(&self) > BYTES_MAX - notice_bytes {
             let spare = self.findings.iter().rposition(|finding| finding.code != Code::Resume);
             let is_minor = |index: usize| self.findings.get(index).is_some_and(|finding| !finding.is_blocker());
+            let has_rest = !self.changes.is_empty() || !self.source_updates.is_empty();
             match spare {
-                Some(index) if is_minor(index) || index >= 5 || self.changes.is_empty() => {
-                    drop(self.findings.remove(index))
-                }
+                Some(index) if is_minor(index) || index >= 5 || !has_rest => drop(self.findings.remove(index)),
                 _ if !self.changes.is_empty() => drop(self.changes.remove(0)),
+                _ if has_rest => drop(self.source_updates.pop()),
                 _ => break,
             }
         }
         let findings = counted(findings - self.findings.len(), "finding");
-        let message = format!("{findings} and {} did not fit here.", counted(changes - self.changes.len(), "change"));
+        let changes = counted(changes - self.changes.len(), "change");
+        let message = match updates - self.source_updates.len() {
+            0 => format!("{findings} and {changes} did not fit here."),
+            updates => format!("{findings}, {changes} and {} did not fit here.", counted(updates, "source update")),
+        };
         self.findings.push(Code::FindingsOmitted.info("result", message, "Read them all at `reportUri`."));
         self
     }
@@ -173,6 +198,10 @@ mod tests {
         findings.extend(vec![Code::Skipped.info("a", "é".repeat(5_000), "b"); 40]);
         findings.push(Code::Resume.info("run", "a", "the command"));
         let result = RunResult {
+            account: None,
+            region: None,
+            resume_command: None,
+            source_updates: Vec::new(),
             summary: "Failed.".into(),
             schema_version: SCHEMA_VERSION,
             outcome: Outcome::Failed,

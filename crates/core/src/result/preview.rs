@@ -11,7 +11,7 @@ use crate::{
     estimate,
     finding::Finding,
     live::Snapshot,
-    plan::Plan,
+    plan::{Plan, StaleSources},
     request::Request,
     text::{counted, spoken},
     version::Minor,
@@ -39,6 +39,9 @@ impl Preview {
         let Self { mut result, .. } = Self::ended(Some(cluster), outcome, [plan.findings.clone(), old].concat());
         result.changes = plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect();
         (result.from_version, result.to_version) = (Some(*from), Some(*from));
+        let location = request.cluster.location.clone();
+        (result.account, result.region) = (Some(location.account), Some(location.region));
+        result.source_updates = StaleSources::planned(plan).updates();
 
         let (changes, duration) = (counted(result.changes.len(), "change"), estimate::duration(plan));
         let work = format!("{changes} would take {cluster} from {from} to {target} in about {}.", spoken(duration));
@@ -58,6 +61,10 @@ impl Preview {
             schema_version: SCHEMA_VERSION,
             outcome,
             cluster: cluster.map(str::to_owned),
+            account: None,
+            region: None,
+            source_updates: Vec::new(),
+            resume_command: None,
             from_version: None,
             to_version: None,
             changes: Vec::new(),

@@ -68,6 +68,7 @@ impl Case {
             version: Some(NEW),
             release: None,
             addon_version: None,
+            template_version: None,
             errors: Vec::new(),
             created: at(0),
         };

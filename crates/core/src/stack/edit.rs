@@ -1,13 +1,25 @@
 //! Edits to a template's text. Each changes one value and leaves every other byte as it was.
 
+use std::ops::Range;
+
 use granit_parser::{ScalarStyle, StructureStyle};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Obstacle,
+    evaluate::Template,
     syntax::{Kind, Node, is_json},
 };
-use crate::names::LogicalId;
+use crate::names::{LogicalId, StackName};
+
+/// A value that is written for good, and that the stack's source must get too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    pub stack: StackName,
+    /// A parameter's name, or a path such as `Group.LaunchTemplate.Version`.
+    pub key: String,
+    pub value: String,
+}
 
 /// A resource's property, or a member of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +57,7 @@ pub(super) struct Splice {
 }
 
 impl Splice {
-    fn of(text: &str, range: std::ops::Range<usize>, new: String) -> Result<Self, Obstacle> {
+    fn of(text: &str, range: Range<usize>, new: String) -> Result<Self, Obstacle> {
         let old = text.get(range.clone()).ok_or_else(|| Obstacle::Unreadable("a value lies outside it".into()))?;
         Ok(Self { at: range.start, old: old.to_owned(), new })
     }
@@ -74,11 +86,21 @@ pub(super) fn replace_scalar(text: &str, node: &Node, value: &str) -> Result<Spl
     Splice::of(text, node.range.clone(), new)
 }
 
+/// Puts `source`, which is JSON, in the place of a whole node and its tag.
+pub(super) fn replace_node(text: &str, node: &Node, source: &str) -> Result<Splice, Obstacle> {
+    let Range { start, end } = node.range.clone();
+    let tag = node.tag.as_ref().and_then(|tag| text.get(..start)?.rfind(&format!("!{tag}")));
+    if text.get(start..end).is_some_and(|it| it.ends_with(char::is_whitespace)) {
+        return Err(Obstacle::Computed("an image is written as a block of text".into()));
+    }
+    Splice::of(text, tag.unwrap_or(start)..end, source.to_owned())
+}
+
 /// Makes `source`, which is JSON, the whole value at `place`, adding the key if it is absent.
-pub(super) fn set(text: &str, root: &Node, place: &Place, source: &str) -> Result<Splice, Obstacle> {
-    let keys = place.keys();
-    let parent =
-        keys.split_last().and_then(|(key, parent)| Some((key, root.get(parent).filter(|it| it.call().is_none())?)));
+pub(super) fn set(template: &Template<'_>, place: &Place, source: &str) -> Result<Splice, Obstacle> {
+    let (text, keys) = (template.stack.body.as_str(), place.keys());
+    let parent = keys.split_last().and_then(|(key, parent)| Some((key, template.taken(template.follow(parent)?))));
+    let parent = parent.filter(|(_, node)| node.call().is_none());
     let unwritten = || Obstacle::Computed(format!("what holds {place} is not written out in the template"));
     let Some((key, parent @ Node { kind: Kind::Map(members, style), .. })) = parent else { return Err(unwritten()) };
     if let Some(member) = parent.member(key) {
@@ -109,7 +131,14 @@ pub(super) fn set(text: &str, root: &Node, place: &Place, source: &str) -> Resul
 pub(super) fn unset(text: &str, root: &Node, place: &Place, old: &str, new: &str) -> Option<Splice> {
     let keys = place.keys();
     let (key, parent) = keys.split_last()?;
-    let key_range = &root.get(parent)?.member(key)?.key_range;
-    let at = if old.is_empty() { key_range.start } else { key_range.end };
-    text.get(at..)?.starts_with(new).then(|| Splice { at, old: new.to_owned(), new: old.to_owned() })
+    // Its conditions may have turned since, so every branch is searched.
+    let mut parents = vec![root];
+    for key in parent {
+        parents = parents.iter().filter_map(|it| it.member(key)).flat_map(|it| it.value.branches()).collect();
+    }
+    parents.iter().find_map(|parent| {
+        let key_range = &parent.member(key)?.key_range;
+        let at = if old.is_empty() { key_range.start } else { key_range.end };
+        text.get(at..)?.starts_with(new).then(|| Splice { at, old: new.to_owned(), new: old.to_owned() })
+    })
 }

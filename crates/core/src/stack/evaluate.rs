@@ -1,6 +1,6 @@
-//! What a template's values come to, and where they come from.
+//! What a template's values come to.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::cell::Cell;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use super::{
     Obstacle, Stack,
     edit::Place,
-    syntax::{self, Kind, Node},
+    syntax::{self, Kind, Member, Node},
 };
-use crate::names::LogicalId;
 
 /// Conditions can refer to each other, and in a broken template to themselves.
-const CONDITION_DEPTH_MAX: usize = 20;
+pub(super) const CONDITION_DEPTH_MAX: usize = 20;
 /// Functions that feed each other can grow a few lines into gigabytes, so each evaluation has this many bytes to spend.
 const BUDGET: usize = 16 << 20;
 const BYTES_PER_VALUE: usize = 32;
@@ -23,13 +22,6 @@ pub(super) struct Template<'a> {
     pub(super) root: Node,
     /// `None` once it is overspent.
     budget: Cell<Option<usize>>,
-}
-
-pub(super) enum Origin<'a> {
-    Unset,
-    Literal(&'a Node),
-    Parameter(&'a str),
-    Computed(String),
 }
 
 impl<'a> Template<'a> {
@@ -47,13 +39,41 @@ impl<'a> Template<'a> {
     }
 
     pub(super) fn node(&self, place: &Place) -> Option<&Node> {
-        self.root.get(&place.keys())
+        self.follow(&place.keys())
+    }
+
+    /// The node that `keys` lead to, through the branch that each `Fn::If` on the way takes.
+    pub(super) fn follow(&self, keys: &[&str]) -> Option<&Node> {
+        keys.iter().try_fold(&self.root, |node, key| Some(&self.taken(node).member(key)?.value))
+    }
+
+    /// The branch that an `Fn::If` takes. Any other node, and one whose condition is not known, stands for itself.
+    pub(super) fn taken<'n>(&'n self, node: &'n Node) -> &'n Node {
+        match node.call() {
+            Some(("If", argument)) => self.chosen("If", argument).map_or(node, |branch| self.taken(branch)),
+            _ => node,
+        }
+    }
+
+    /// The node that a call merely picks out.
+    pub(super) fn chosen<'n>(&'n self, function: &str, argument: &'n Node) -> Option<&'n Node> {
+        self.budget.set(Some(BUDGET));
+        self.choice(function, argument, CONDITION_DEPTH_MAX)
+    }
+
+    /// The entries of `Resources` or `Outputs` that exist. One whose condition is not known is taken to.
+    pub(super) fn existing(&self, section: &str) -> impl Iterator<Item = &Member> {
+        self.root.get(&[section]).map_or(&[][..], Node::members).iter().filter(|entry| {
+            self.budget.set(Some(BUDGET));
+            let name = entry.value.get(&["Condition"]).and_then(Node::text);
+            name.and_then(|name| self.condition(name, CONDITION_DEPTH_MAX)) != Some(false)
+        })
     }
 
     /// `Null` where it is unset.
     pub(super) fn at(&self, place: &Place) -> Value {
         let Some((property, members)) = place.path.split_first() else { return Value::Null };
-        let node = self.root.get(&["Resources", place.resource.as_str(), "Properties", property]);
+        let node = self.follow(&["Resources", place.resource.as_str(), "Properties", property]);
         let value = node.map_or(Value::Null, |node| self.value(node));
         members.iter().try_fold(&value, |value, key| value.get(key)).cloned().unwrap_or(Value::Null)
     }
@@ -90,7 +110,6 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// The node that a call merely picks out.
     fn choice<'n>(&'n self, function: &str, argument: &'n Node, depth: usize) -> Option<&'n Node> {
         let depth = depth.checked_sub(1)?;
         match (function, argument.items()) {
@@ -171,78 +190,5 @@ impl<'a> Template<'a> {
             self.spend(value.as_str()?.len())?;
             Some(done + value.as_str()? + rest)
         })
-    }
-
-    pub(super) fn origin(&self, place: &Place) -> Origin<'_> {
-        let Some(mut node) = self.node(place) else { return Origin::Unset };
-        for depth in (0..CONDITION_DEPTH_MAX).rev() {
-            let Some((function, argument)) = node.call() else {
-                let is_dynamic = node.text().is_none_or(|text| text.contains("{{resolve:"));
-                return if is_dynamic { Origin::Computed("a dynamic reference".into()) } else { Origin::Literal(node) };
-            };
-            let name = match function {
-                "Ref" => argument.text(),
-                "Sub" => argument.text().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')),
-                _ => None,
-            };
-            self.budget.set(Some(BUDGET));
-            match (name, self.choice(function, argument, depth)) {
-                (Some("AWS::NoValue"), _) => return Origin::Unset,
-                (Some(name), _) if self.stack.parameters.contains_key(name) => return Origin::Parameter(name),
-                // An optional value is given by giving its parameter.
-                (_, Some(chosen)) if function == "If" && self.value(chosen).is_null() => {
-                    let other = argument.items().iter().skip(1).find(|branch| !self.value(branch).is_null());
-                    node =
-                        other.filter(|it| it.call().is_some_and(|(function, _)| function == "Ref")).unwrap_or(chosen);
-                }
-                (_, Some(chosen)) => node = chosen,
-                _ => return Origin::Computed(self.value(node).to_string()),
-            }
-        }
-        Origin::Computed("mappings that lead nowhere".into())
-    }
-
-    /// The keys that lead to each use of a parameter, or of a resource's attribute such as `Name.Arn`.
-    pub(super) fn uses(&self, name: &str) -> Vec<Vec<&str>> {
-        let mut uses = Vec::new();
-        self.root.walk(&mut Vec::new(), &mut |path, node| {
-            let first = |argument: &'_ Node| argument.items().first().unwrap_or(argument).text().map(str::to_owned);
-            let is_use = match node.call() {
-                Some(("Ref" | "GetAtt", argument)) => {
-                    let parts: Vec<_> = argument.items().iter().filter_map(Node::text).collect();
-                    argument.text() == Some(name) || parts.join(".") == name
-                }
-                Some(("Sub", argument)) => first(argument).is_some_and(|text| text.contains(&format!("${{{name}}}"))),
-                _ => false,
-            };
-            if is_use && path.first() == Some(&"Resources") {
-                uses.push(path.to_vec());
-            }
-        });
-        uses
-    }
-
-    /// Each resource's property, or other attribute, that comes to something else in `other`.
-    pub(super) fn differences(&self, other: &Self) -> BTreeSet<(LogicalId, String)> {
-        let flatten = |template: &Self| {
-            let mut values = std::collections::BTreeMap::new();
-            for resource in template.root.get(&["Resources"]).map_or(&[][..], Node::members) {
-                let properties = resource.value.get(&["Properties"]).map_or(&[][..], Node::members);
-                for member in resource.value.members().iter().filter(|it| it.key != "Properties").chain(properties) {
-                    let value = match member.key.as_str() {
-                        "Condition" => {
-                            let condition = member.value.text().and_then(|it| template.root.get(&["Conditions", it]));
-                            json!([condition.and_then(|it| template.value(it).as_bool())])
-                        }
-                        _ => template.value(&member.value),
-                    };
-                    values.insert((LogicalId::from(&resource.key), member.key.clone()), value);
-                }
-            }
-            values.retain(|_, value| !value.is_null());
-            values
-        };
-        let (ours, theirs) = (flatten(self), flatten(other));
-        ours.keys().chain(theirs.keys()).filter(|key| ours.get(*key) != theirs.get(*key)).cloned().collect()
     }
 }

@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Obstacle, Stack,
     edit::{self, Place, Splice},
-    evaluate::{Origin, Template},
     syntax,
 };
-use crate::{names::StackId, text::listed};
+use crate::{
+    change::ResolveConflicts,
+    names::{LogicalId, StackId},
+};
 
 /// A value that is in a template for a while, with the text that it displaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +25,12 @@ pub struct Loan {
 impl Loan {
     /// Whether it can be taken back at any time. A lent version must wait for the rest of what its parameter feeds.
     pub fn is_switch(&self) -> bool {
-        matches!(self.wanted, Wanted::Switch(_))
+        self.wanted.is_switch()
+    }
+
+    /// Whether it is the `ResolveConflicts` of this add-on.
+    pub(crate) fn is_mode_of(&self, stack: &StackId, addon: &LogicalId) -> bool {
+        matches!(self.wanted, Wanted::Mode(_)) && self.stack == *stack && self.place.resource == *addon
     }
 
     pub fn is_in(&self, stack: &Stack) -> Result<bool, Obstacle> {
@@ -52,14 +59,23 @@ pub(super) enum Wanted {
     Frozen(String),
     /// A flag that is only ever lent.
     Switch(bool),
+    /// An add-on's `ResolveConflicts`, which is only ever lent too.
+    Mode(ResolveConflicts),
+    /// Nothing, even in the place of a parameter.
+    Dropped,
 }
 
 impl Wanted {
-    fn text(&self) -> Option<&str> {
+    pub(super) fn is_switch(&self) -> bool {
+        matches!(self, Self::Switch(_) | Self::Mode(_))
+    }
+
+    fn text(&self) -> Option<String> {
         match self {
-            Self::Text(text) | Self::Image(text, _) | Self::Frozen(text) => Some(text),
-            Self::Switch(on) => Some(if *on { "true" } else { "false" }),
-            Self::Nothing => None,
+            Self::Text(text) | Self::Image(text, _) | Self::Frozen(text) => Some(text.clone()),
+            Self::Switch(on) => Some(on.to_string()),
+            Self::Mode(mode) => Some(mode.to_string()),
+            Self::Nothing | Self::Dropped => None,
         }
     }
 
@@ -67,34 +83,27 @@ impl Wanted {
         match self {
             Self::Text(text) | Self::Image(text, _) | Self::Frozen(text) => edit::quoted(text),
             Self::Switch(on) => on.to_string(),
-            Self::Nothing => r#"{"Ref": "AWS::NoValue"}"#.to_owned(),
+            Self::Mode(mode) => edit::quoted(&mode.to_string()),
+            Self::Nothing | Self::Dropped => r#"{"Ref": "AWS::NoValue"}"#.to_owned(),
         }
     }
 
     pub(super) fn is(&self, value: &serde_json::Value) -> bool {
         match (self, value.as_str()) {
-            (Self::Switch(false) | Self::Nothing, None) => value.is_null(),
-            (_, actual) => actual.zip(self.text()).is_some_and(|(actual, wanted)| actual.eq_ignore_ascii_case(wanted)),
+            (Self::Switch(false) | Self::Mode(ResolveConflicts::None) | Self::Nothing | Self::Dropped, None) => {
+                value.is_null()
+            }
+            (Self::Image(_, Some(path)), _) if ssm_path(value) == Some(path) => true,
+            (_, actual) => actual.zip(self.text()).is_some_and(|(actual, wanted)| actual.eq_ignore_ascii_case(&wanted)),
         }
     }
 }
 
-/// Why a lent version could not be given back: what else its parameter feeds.
-pub(crate) fn entanglement(stack: &Stack, loans: &[Loan]) -> Result<Option<Obstacle>, Obstacle> {
-    let Some(loan) = loans.iter().find(|loan| loan.stack == stack.id && !loan.is_switch()) else { return Ok(None) };
-    if matches!(loan.wanted, Wanted::Frozen(_)) {
-        let message =
-            format!("{} comes from an SSM parameter that has a new value, and this run does not move it", loan.place);
-        return Ok(Some(Obstacle::Entangled(message)));
-    }
-    let mut home = stack.clone();
-    home.body = loan.repayment(&stack.body)?.map_or(home.body, |splice| splice.apply(&stack.body));
-    let template = Template::of(&home)?;
-    let Origin::Parameter(name) = template.origin(&loan.place) else { return Ok(None) };
-    let others = template.uses(name).into_iter().filter(|keys| !keys.starts_with(&loan.place.keys()));
-    let others = others
-        .map(|keys| keys.iter().skip(1).filter(|key| **key != "Properties").copied().collect::<Vec<_>>().join("."));
-    let message =
-        format!("its parameter {name} also feeds what this run does not move to that value ({})", listed(others));
-    Ok(Some(Obstacle::Entangled(message)))
+/// The SSM parameter that `value` is a dynamic reference to.
+pub(super) fn ssm_path(value: &serde_json::Value) -> Option<&str> {
+    value.as_str()?.strip_prefix("{{resolve:ssm:")?.strip_suffix("}}")
+}
+
+pub(super) fn ssm_reference(path: &str) -> String {
+    ["{{resolve:ssm:", path, "}}"].concat()
 }

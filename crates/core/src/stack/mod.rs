@@ -4,27 +4,34 @@ mod drift;
 mod edit;
 mod evaluate;
 mod loan;
+mod nested;
+mod parameters;
+mod reads;
 mod redact;
 mod review;
 mod revise;
 mod syntax;
 mod tasks;
+mod trace;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-pub(crate) use self::loan::entanglement;
+pub(crate) use self::parameters::entanglement;
 pub use self::{
     drift::Live,
+    edit::Edit,
     loan::Loan,
+    nested::TemplateObject,
     redact::redact,
     review::{ChangeSet, ChangeSetState, Detail, Event, Expectation, ResourceChange, root_cause},
     revise::StackUpdate,
     tasks::Task,
 };
 use crate::{
+    change::ResolveConflicts,
     finding::{Code, Finding},
     names::{Location, LogicalId, StackId, StackName},
 };
@@ -35,6 +42,7 @@ pub struct Stack {
     pub name: StackName,
     pub status: StackStatus,
     pub description: Option<String>,
+    pub author: Author,
     /// The ARN of the role that CloudFormation acts with, whoever updates the stack.
     pub service_role: Option<String>,
     /// The template as its author wrote it, before any transform.
@@ -105,7 +113,30 @@ impl StackStatus {
 pub enum Author {
     Eksctl,
     Cdk,
+    /// The resource is a custom one, or of a registry type, whose properties are its provider's own.
+    Provider,
     Other,
+}
+
+impl Author {
+    /// Whose stack it is, by `marks`: its template, its role, and the names of its parameters and resource types.
+    pub fn of<'a>(marks: impl IntoIterator<Item = &'a str>, tags: &[&str]) -> Self {
+        const CDKS: [&str; 6] = [
+            "AWS::CDK::Metadata",
+            "Custom::AWSCDK",
+            "/cdk-bootstrap/",
+            "aws:cdk:path",
+            "aws:asset:path",
+            "-cfn-exec-role-",
+        ];
+        if marks.into_iter().any(|text| text == "BootstrapVersion" || CDKS.iter().any(|mark| text.contains(mark))) {
+            Self::Cdk
+        } else if tags.contains(&"alpha.eksctl.io/cluster-name") {
+            Self::Eksctl
+        } else {
+            Self::Other
+        }
+    }
 }
 
 /// Where in CloudFormation a resource is defined.
@@ -126,6 +157,8 @@ pub struct Nest {
     pub stack: Stack,
     /// From its parent outwards.
     pub ancestors: Vec<Stack>,
+    /// The rest of what is nested in the root, all of which is updated with it.
+    pub others: Vec<Stack>,
 }
 
 impl Nest {
@@ -133,8 +166,21 @@ impl Nest {
         self.ancestors.last().unwrap_or(&self.stack)
     }
 
-    fn stacks(&self) -> impl Iterator<Item = &Stack> {
+    pub(crate) fn stacks(&self) -> impl Iterator<Item = &Stack> {
         std::iter::once(&self.stack).chain(&self.ancestors)
+    }
+
+    fn family(&self) -> impl Iterator<Item = &Stack> {
+        self.stacks().chain(&self.others)
+    }
+
+    /// Takes over those of its stacks that `update` revises.
+    pub(crate) fn apply(&mut self, update: &StackUpdate) {
+        for stack in std::iter::once(&mut self.stack).chain(&mut self.ancestors).chain(&mut self.others) {
+            if let Some(revision) = update.after.stacks().find(|it| it.id == stack.id) {
+                stack.clone_from(revision);
+            }
+        }
     }
 
     pub fn busy(&self) -> Option<&Stack> {
@@ -157,6 +203,8 @@ pub enum Obstacle {
     Entangled(String),
     #[error("{0}, and an update would put the template's value back")]
     Drifted(String),
+    #[error("{value} is not among the AllowedValues of its parameter {parameter}")]
+    NotAllowed { value: String, parameter: String },
     #[error("CloudFormation returns its template with characters replaced by question marks")]
     Mangled,
     #[error("its template already has the new values, so an update would change nothing")]
@@ -165,6 +213,12 @@ pub enum Obstacle {
     RollsUndrained(String),
     #[error("a rollback does not go through a stack, since CloudFormation accepts only the cluster's present version")]
     GoingBack,
+    #[error(
+        "its template gives EKS {0} for ResolveConflicts, the request says {1}, and a nested template cannot be edited"
+    )]
+    ConflictMode(String, ResolveConflicts),
+    #[error("its launch template makes the root volume from a snapshot, which would boot in the new image's place")]
+    RootSnapshot,
 }
 
 impl Obstacle {
@@ -185,6 +239,11 @@ impl Obstacle {
                 (Code::StackRollsUndrained, "Remove that policy from the template and deploy it")
             }
             Self::GoingBack => (Code::StackUnchangeable, "Take it back yourself"),
+            Self::ConflictMode(..) => {
+                (Code::StackUnchangeable, "Make the template and the add-on's `resolveConflicts` agree")
+            }
+            Self::NotAllowed { .. } => (Code::StackUnchangeable, "Add that value to them and deploy the template"),
+            Self::RootSnapshot => (Code::StackUnchangeable, "Remove that SnapshotId from the template and deploy it"),
             Self::AlreadySet => (Code::StackUnchangeable, "Update the resource itself"),
             _ => (Code::StackUnchangeable, "Make the value a plain parameter of the root stack"),
         };

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Stack, edit::Place};
-use crate::names::{LogicalId, StackId};
+use crate::{
+    names::{LogicalId, StackId},
+    text::listed,
+};
 
 /// What a change set may do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,7 +16,16 @@ pub struct Expectation {
     properties: BTreeSet<(StackId, LogicalId, String)>,
     /// What the root's SSM parameters must resolve to.
     resolved: BTreeMap<String, String>,
+    /// For each nested stack, what is listed only because it depends on another stack's output.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unknowable: BTreeMap<StackId, BTreeSet<String>>,
+    /// Whether the nested stacks are left out, and their templates have been compared instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_root_only: bool,
 }
+
+/// A change set calls a change of these `Conditional`. Only an UpdatePolicy, which is checked, replaces the group.
+const UPDATED_IN_PLACE: [&str; 2] = ["LaunchTemplate", "MixedInstancesPolicy"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangeSet {
@@ -55,6 +67,8 @@ pub struct Detail {
     pub target: String,
     /// `Resource` or `Resource.Attribute`, if the target is listed only because it reads that and that might change.
     pub reads: Option<String>,
+    /// Whether it is listed only because a nested stack's template might have changed.
+    pub is_automatic: bool,
 }
 
 impl Expectation {
@@ -75,30 +89,54 @@ impl Expectation {
         moved.chain(set.changes.iter().filter_map(|change| self.objection(change, set))).collect()
     }
 
-    fn objection(&self, change: &ResourceChange, set: &ChangeSet) -> Option<String> {
-        let ResourceChange { stack, resource, action, .. } = change;
-        // Whatever reads a changing resource is listed, and whatever reads that in turn. Of all that is read,
-        // only the version number of a launch template that itself changes will have a new value.
+    fn is_planned(&self, change: &ResourceChange, detail: &Detail) -> bool {
+        self.properties.contains(&(change.stack.clone(), change.resource.clone(), detail.target.clone()))
+    }
+
+    fn is_unknowable(&self, change: &ResourceChange, name: &str) -> bool {
+        self.unknowable.get(&change.stack).is_some_and(|all| all.contains(name))
+    }
+
+    fn is_spurious(&self, change: &ResourceChange, detail: &Detail) -> bool {
+        let is_unknowable = self.is_unknowable(change, &format!("{}.{}", change.resource, detail.target));
+        (detail.is_automatic && self.is_root_only) || (is_unknowable && !self.is_planned(change, detail))
+    }
+
+    /// Whatever reads a changing resource is listed, and whatever reads that in turn. Of all that is read,
+    /// only the version number of a launch template that itself changes will have a new value.
+    fn is_real(&self, change: &ResourceChange, detail: &Detail, set: &ChangeSet) -> bool {
         let changes_itself = |name: &str| {
-            set.changes
-                .iter()
-                .any(|it| it.resource.as_str() == name && it.details.iter().any(|detail| detail.reads.is_none()))
+            let mut named = set.changes.iter().filter(|it| it.stack == change.stack && it.resource.as_str() == name);
+            named.any(|it| it.details.iter().any(|detail| detail.reads.is_none() && !self.is_spurious(it, detail)))
         };
-        let is_new = |read: &String| {
-            read.split_once('.').is_some_and(|(name, it)| it.ends_with("VersionNumber") && changes_itself(name))
-        };
-        let real: Vec<_> = change.details.iter().filter(|it| it.reads.as_ref().is_none_or(is_new)).collect();
-        let is_planned =
-            |it: &&&Detail| self.properties.contains(&(stack.clone(), resource.clone(), it.target.clone()));
-        let unplanned: BTreeSet<_> = real.iter().filter(|it| !is_planned(it)).map(|it| it.target.as_str()).collect();
+        match &detail.reads {
+            Some(read) => {
+                read.split_once('.').is_some_and(|(name, it)| it.ends_with("VersionNumber") && changes_itself(name))
+            }
+            None => !self.is_spurious(change, detail),
+        }
+    }
+
+    fn objection(&self, change: &ResourceChange, set: &ChangeSet) -> Option<String> {
+        let ResourceChange { resource, action, details, .. } = change;
+        if action != "Modify" {
+            let is_real = !self.is_unknowable(change, resource.as_str());
+            return is_real.then(|| format!("it would {} {resource}", action.to_lowercase()));
+        }
+        let real: Vec<_> = details.iter().filter(|it| self.is_real(change, it, set)).collect();
+        let unplanned: BTreeSet<_> =
+            real.iter().filter(|it| !self.is_planned(change, it)).map(|it| it.target.as_str()).collect();
+        // Nothing that is planned replaces a resource, so a replacement that is no guess has another cause.
+        let is_guess = unplanned.is_empty() && real.len() < details.len();
+        let is_in_place = unplanned.is_empty() && real.iter().any(|it| UPDATED_IN_PLACE.contains(&it.target.as_str()));
         match change.replacement.as_deref() {
-            _ if action != "Modify" => Some(format!("it would {} {resource}", action.to_lowercase())),
-            Some("True") => Some(format!("it would replace {resource}")),
-            Some("Conditional") if !real.is_empty() => Some(format!("it might replace {resource}")),
+            Some("True") if !(is_guess && self.unknowable.contains_key(&change.stack)) => {
+                Some(format!("it would replace {resource}"))
+            }
+            Some("Conditional") if !is_guess && !is_in_place => Some(format!("it might replace {resource}")),
             _ if change.has_own_change_set => None,
-            _ if change.details.is_empty() => Some(format!("it would change {resource}, and does not say how")),
-            _ => (!unplanned.is_empty())
-                .then(|| format!("it would change {} of {resource}", crate::text::listed(unplanned))),
+            _ if details.is_empty() => Some(format!("it would change {resource}, and does not say how")),
+            _ => (!unplanned.is_empty()).then(|| format!("it would change {} of {resource}", listed(unplanned))),
         }
     }
 }
@@ -111,8 +149,7 @@ pub struct Event {
 }
 
 /// The first failure of an update's `failures`, which are newest first. The later ones follow from it.
-pub fn root_cause(failures: &[Event]) -> String {
+pub fn root_cause(failures: &[Event]) -> Option<&Event> {
     let is_cause = |event: &&Event| !event.reason.contains("cancelled") && !event.reason.starts_with("Embedded stack");
-    let cause = failures.iter().rfind(is_cause).or(failures.last());
-    cause.map_or_else(|| "its events give no cause".to_owned(), |it| format!("{}: {}", it.resource, it.reason))
+    failures.iter().rfind(is_cause).or(failures.last())
 }

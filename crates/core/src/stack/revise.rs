@@ -7,13 +7,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Expectation, Nest, Obstacle, Parameter, Stack,
+    Edit, Expectation, Nest, Obstacle, Stack,
     edit::{self, Place, Splice},
-    evaluate::{Origin, Template},
-    loan::{Loan, Wanted},
+    evaluate::Template,
+    loan::{Loan, Wanted, ssm_path, ssm_reference},
+    nested,
+    parameters::{self, Assignment},
     syntax,
+    trace::Origin,
 };
-use crate::{names::LogicalId, text::listed};
+use crate::{change::ResolveConflicts, names::LogicalId, text::listed};
 
 /// One update of a root stack.
 #[derive(Clone, Debug)]
@@ -24,12 +27,17 @@ pub struct StackUpdate {
     pub parameters: BTreeMap<String, String>,
     /// What is on loan afterwards.
     pub loans: Vec<Loan>,
+    pub edits: Vec<Edit>,
     pub expectation: Expectation,
     /// The stacks as they will be.
     pub(crate) after: Nest,
 }
 
 impl StackUpdate {
+    pub fn nest(&self) -> &Nest {
+        &self.after
+    }
+
     /// Whether the template then leaves the group's release to EKS.
     pub fn leaves_release_open(&self, group: &LogicalId) -> bool {
         Template::of(&self.after.stack)
@@ -47,6 +55,7 @@ struct Revision {
     after: Stack,
     parameters: BTreeMap<String, String>,
     loans: Vec<Loan>,
+    edits: Vec<Edit>,
     /// What is set, lent or given back.
     places: BTreeSet<Place>,
 }
@@ -70,9 +79,9 @@ pub(super) fn update(
                 listed(&revision.places)
             )));
         }
-        let holder =
-            parent.physical_ids.iter().find(|(_, id)| *id == stack.id.as_str()).map(|(logical_id, _)| logical_id);
+        let holder = parent.holder_of(stack);
         let holder = holder.ok_or_else(|| Obstacle::Nested(format!("{} no longer lists it", parent.name)))?;
+        nested::check_outputs(stack, &revision.after, &revision.places, (parent, holder))?;
         let lift = |(name, value): (&String, &String)| {
             (Place::new(holder, &["Parameters", name]), Wanted::Text(value.clone()))
         };
@@ -82,7 +91,7 @@ pub(super) fn update(
         stack = parent;
     }
 
-    let Revision { after: root, parameters, loans, places } = revise(stack, &settings, loans, switches)?;
+    let Revision { after: root, parameters, loans, edits, places } = revise(stack, &settings, loans, switches)?;
     if root.body == stack.body && parameters.is_empty() {
         return Ok(None);
     }
@@ -99,8 +108,9 @@ pub(super) fn update(
     expectation.allow(&root.id, &places);
     expectation.pin_resolved_values(&root);
     after.push(root);
-    let after = Nest { stack: after.remove(0), ancestors: after };
-    Ok(Some(StackUpdate { body, parameters, loans, expectation, after }))
+    let after = Nest { stack: after.remove(0), ancestors: after, others: nest.others.clone() };
+    expectation.unknowable = nested::unknowable(nest)?;
+    Ok(Some(StackUpdate { body, parameters, loans, edits, expectation, after }))
 }
 
 fn revise(
@@ -118,18 +128,27 @@ fn revise(
         }
     }
     let (earlier, home) = (held.clone(), after.body.clone());
-    held.retain(|_, wanted| switches == Switches::Keep || !matches!(wanted, Wanted::Switch(_)));
+    if switches == Switches::TakeBack {
+        take_back(&Template::of(&after)?, &mut held);
+    }
+    let mut edits = Vec::new();
     for (place, wanted) in settings {
         held.remove(place);
         let write = write(&Template::of(&after)?, place, wanted)?;
         match write {
             Write::Done => {}
-            Write::Text(splice) => after.body = splice.apply(&after.body),
-            Write::Hold => drop(held.insert(place.clone(), wanted.clone())),
+            Write::Text(splice, edit) => {
+                after.body = splice.apply(&after.body);
+                edits.push(edit);
+            }
+            Write::Hold(edit) => {
+                held.insert(place.clone(), wanted.clone());
+                edits.extend(edit);
+            }
         }
     }
 
-    let changed = hand_to_parameters(&Template::of(&after)?, &mut held)?;
+    let changed = parameters::hand_over(&Template::of(&after)?, &mut held)?;
     let parameters = changed.iter().map(|(name, parameter)| (name.clone(), parameter.value.clone())).collect();
     after.parameters.extend(changed);
     let mut places: BTreeSet<_> = settings.iter().map(|(place, _)| place.clone()).collect();
@@ -139,7 +158,7 @@ fn revise(
 
     let is_unchanged = after.parameters == stack.parameters && held == earlier && after.body == home;
     if is_unchanged {
-        return Ok(Revision { after: stack.clone(), parameters, loans: Vec::new(), places });
+        return Ok(Revision { after: stack.clone(), parameters, loans: Vec::new(), edits, places });
     }
 
     // Every update resolves SSM parameters anew.
@@ -153,12 +172,34 @@ fn revise(
 
     let mut loans = Vec::new();
     for (place, wanted) in held {
-        let splice = edit::set(&after.body, &syntax::parse(&after.body)?, &place, &wanted.source())?;
+        let template = Template::of(&after)?;
+        let source = match &wanted {
+            // Lent as the text that it will come to, a dynamic reference does not change when it is given back.
+            Wanted::Image(_, Some(path)) if ssm_path(&template.at(&place)).is_some() => {
+                edit::quoted(&ssm_reference(path))
+            }
+            _ => wanted.source(),
+        };
+        let splice = edit::set(&template, &place, &source)?;
         after.body = splice.apply(&after.body);
         loans.push(Loan { stack: stack.id.clone(), place, wanted, old: splice.old, new: splice.new });
     }
     check_effect(stack, &after, settings, &places)?;
-    Ok(Revision { after, parameters, loans, places })
+    Ok(Revision { after, parameters, loans, edits, places })
+}
+
+/// Lets go of every switch. The way from PRESERVE back to OVERWRITE leads through NONE: if CloudFormation
+/// sends a changed mode to EKS, that update fails on the edits that OVERWRITE would reset.
+fn take_back(own: &Template<'_>, held: &mut BTreeMap<Place, Wanted>) {
+    held.retain(|place, wanted| {
+        if *wanted == Wanted::Mode(ResolveConflicts::Preserve)
+            && Wanted::Mode(ResolveConflicts::Overwrite).is(&own.at(place))
+        {
+            *wanted = Wanted::Mode(ResolveConflicts::None);
+            return true;
+        }
+        !wanted.is_switch()
+    });
 }
 
 /// Each launch template image that comes from an SSM parameter which has a new value, with the old one.
@@ -178,27 +219,50 @@ fn moved_images(template: &Template<'_>) -> Vec<(Place, String)> {
 
 enum Write {
     Done,
-    Text(Splice),
-    Hold,
+    Text(Splice, Edit),
+    /// With the parameter's value, if one is to take it over.
+    Hold(Option<Edit>),
 }
 
 fn write(template: &Template<'_>, place: &Place, wanted: &Wanted) -> Result<Write, Obstacle> {
-    let body = &template.stack.body;
     check_no_macro(template, &place.resource)?;
-    if wanted.is(&template.at(place)) {
+    let present = template.at(place);
+    if wanted.is(&present) {
         return Ok(Write::Done);
     }
-    Ok(match (template.origin(place), wanted) {
-        (_, Wanted::Switch(_)) | (Origin::Parameter(_), Wanted::Text(_) | Wanted::Image(..)) => Write::Hold,
-        (Origin::Parameter(name), _) => {
-            return Err(Obstacle::Computed(format!("{place} must be left to EKS, and {name} sets it")));
-        }
-        (Origin::Computed(how), _) => return Err(Obstacle::Computed(format!("{place} is computed, by {how}"))),
+    if wanted.is_switch() {
+        return Ok(Write::Hold(None));
+    }
+    let edit = |key: String, value: &str| Edit { stack: template.stack.name.clone(), key, value: value.to_owned() };
+    if let Some(Assignment { name, parameter }) = parameters::assignment(template, place, wanted)? {
+        return Ok(Write::Hold(Some(edit(name, &parameter.value))));
+    }
+    let whole = |source: &str, value: &str| {
+        Ok(Write::Text(edit::set(template, place, source)?, edit(place.to_string(), value)))
+    };
+    match (template.origin(place), wanted) {
         (Origin::Literal(node), Wanted::Text(text) | Wanted::Image(text, _)) => {
-            Write::Text(edit::replace_scalar(body, node, text)?)
+            let splice = edit::replace_scalar(&template.stack.body, node, text)?;
+            Ok(Write::Text(splice, edit(template.key_of(node, place), text)))
         }
-        _ => Write::Text(edit::set(body, &template.root, place, &wanted.source())?),
-    })
+        (Origin::Computed(_), Wanted::Image(image, path)) if ssm_path(&present).is_some() => {
+            let value = path.as_deref().map_or_else(|| image.clone(), ssm_reference);
+            // The other branches of a condition stay, for whoever turns it later.
+            match template.node(place).map(|node| (node, template.taken(node))) {
+                Some((node, branch)) if !std::ptr::eq(node, branch) => {
+                    let splice = edit::replace_node(&template.stack.body, branch, &edit::quoted(&value))?;
+                    Ok(Write::Text(splice, edit(place.to_string(), &value)))
+                }
+                _ => whole(&edit::quoted(&value), &value),
+            }
+        }
+        (Origin::Computed(how), _) => Err(Obstacle::Computed(format!("{place} is computed, by {how}"))),
+        (Origin::Parameter(name), Wanted::Nothing) => {
+            Err(Obstacle::Computed(format!("{place} must be left to EKS, and {name} sets it")))
+        }
+        (_, Wanted::Text(text) | Wanted::Image(text, _)) => whole(&wanted.source(), text),
+        _ => whole(&wanted.source(), "AWS::NoValue"),
+    }
 }
 
 fn check_no_macro(template: &Template<'_>, resource: &LogicalId) -> Result<(), Obstacle> {
@@ -216,42 +280,6 @@ fn check_no_macro(template: &Template<'_>, resource: &LogicalId) -> Result<(), O
         true => Err(Obstacle::Computed(format!("a macro generates or may rewrite {resource}"))),
         false => Ok(()),
     }
-}
-
-/// Gives each parameter the value that all its uses hold, and lets go of those uses.
-fn hand_to_parameters(
-    template: &Template<'_>,
-    held: &mut BTreeMap<Place, Wanted>,
-) -> Result<BTreeMap<String, Parameter>, Obstacle> {
-    let mut changed = BTreeMap::new();
-    for (place, wanted) in held.clone() {
-        let (Origin::Parameter(name), Wanted::Text(text) | Wanted::Image(text, _)) = (template.origin(&place), &wanted)
-        else {
-            continue;
-        };
-        let holder =
-            |keys: &Vec<&str>| held.iter().find(|(place, it)| keys.starts_with(&place.keys()) && **it == wanted);
-        let holders: Option<Vec<_>> = template.uses(name).iter().map(|keys| Some(holder(keys)?.0.clone())).collect();
-        let allowed = template.root.get(&["Parameters", name, "AllowedValues"]).map(syntax::Node::items);
-        if allowed.is_some_and(|allowed| allowed.iter().all(|it| it.text() != Some(text))) {
-            return Err(Obstacle::Entangled(format!("{text} is not among the AllowedValues of its parameter {name}")));
-        }
-        let is_ssm = template.declared(name, "Type").is_some_and(|kind| kind.starts_with("AWS::SSM::Parameter::Value"));
-        let parameter = match (is_ssm, &wanted) {
-            (false, _) => Parameter { value: text.clone(), ..Parameter::default() },
-            (true, Wanted::Image(_, Some(path))) => {
-                Parameter { value: path.clone(), resolved: Some(text.clone()), resolves_now: Some(text.clone()) }
-            }
-            (true, _) => {
-                return Err(Obstacle::Computed(format!("{name} names an SSM parameter, and none is known for {text}")));
-            }
-        };
-        if let Some(holders) = holders.filter(|holders| !holders.is_empty()) {
-            held.retain(|place, _| !holders.contains(place));
-            changed.insert(name.to_owned(), parameter);
-        }
-    }
-    Ok(changed)
 }
 
 /// An anchor, a mapping, a condition or an SSM parameter can carry an edit further than it was meant to go, or less far.

@@ -67,6 +67,31 @@ impl Node {
         }
     }
 
+    /// The parameters, resources and attributes that this very node's call names.
+    pub(super) fn references(&self) -> Vec<String> {
+        match self.call() {
+            Some(("Ref" | "GetAtt", argument)) => {
+                let parts = argument.text().into_iter().chain(argument.items().iter().filter_map(Self::text));
+                vec![parts.collect::<Vec<_>>().join(".")]
+            }
+            Some(("Sub", argument)) => {
+                let text = argument.items().first().unwrap_or(argument).text().unwrap_or("");
+                let is_bound = |name: &str| argument.items().get(1).is_some_and(|it| it.member(name).is_some());
+                let names = text.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0));
+                names.filter(|name| !is_bound(name)).map(str::to_owned).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every node that it can stand for, whichever way its conditions go.
+    pub(super) fn branches(&self) -> Vec<&Self> {
+        match self.call() {
+            Some(("If", argument)) => argument.items().iter().skip(1).flat_map(Self::branches).collect(),
+            _ => vec![self],
+        }
+    }
+
     /// This node and all below it, each with the keys that lead there.
     pub(super) fn walk<'a>(&'a self, path: &mut Vec<&'a str>, visit: &mut impl FnMut(&[&'a str], &'a Self)) {
         visit(path, self);

@@ -28,6 +28,8 @@ pub const REBALANCING: &str = "AZRebalance";
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 /// Auto Scaling shows a change only eventually, and lowering a size on an old view of it would cost a node.
 pub const LAG: SignedDuration = SignedDuration::from_mins(2);
+/// What EKS gives load balancers to stop sending traffic to a node.
+const DEREGISTRATION: SignedDuration = SignedDuration::from_mins(1);
 const CLAIMS_PER_STEP: usize = 50;
 
 /// What a roll has borrowed from a group, and how far it has come.
@@ -57,6 +59,9 @@ pub struct Surge {
     terminated: BTreeSet<InstanceId>,
     /// When the wait that is under way began.
     since: Timestamp,
+    /// When the batch's nodes were first seen to be out of their load balancers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excluded_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +103,8 @@ pub enum Claim {
     Cordon,
     /// Keeps Cluster Autoscaler from removing it.
     Guard,
+    /// Takes it out of load balancers.
+    Exclude,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,7 +177,19 @@ impl Surge {
             returned: BTreeSet::new(),
             terminated: BTreeSet::new(),
             since: now,
+            excluded_since: None,
         }
+    }
+
+    /// For a group that had `before` nodes until a stack update gave it its template's size. The difference is given back.
+    pub fn after_reset(group: &ScalingGroup, before: usize, now: Timestamp) -> Self {
+        let fresh = Self::of(Sight { group, nodes: &[], outdated: &BTreeSet::new(), now });
+        Self { desired: before, extra: group.desired.saturating_sub(before), growth: Growth::Seen, ..fresh }
+    }
+
+    /// Whether load balancers have had their time to let go of the batch.
+    pub fn is_deregistered(&self, now: Timestamp) -> bool {
+        self.excluded_since.is_some_and(|since| now.duration_since(since) >= DEREGISTRATION)
     }
 
     /// For whoever takes the group over: the drains under way are called off, and the clock starts anew.
@@ -222,6 +241,10 @@ impl Surge {
         if let Some(spared) = nodes_where(&seats, is_spared) {
             return Move::Unclaim(Claim::Cordon, spared);
         }
+        let is_spared = |it: &Member, node: &Node| node.has(Mark::ExcludedByRun) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&seats, is_spared) {
+            return Move::Unclaim(Claim::Exclude, spared);
+        }
         if !old.is_empty() && !group.suspended.contains(REBALANCING) {
             return Move::SuspendRebalancing;
         }
@@ -232,9 +255,15 @@ impl Surge {
         if self.draining.is_empty() {
             match self.next_batch(group, &old, &new, now) {
                 Err(step) => return step,
-                Ok(victims) => (self.draining, self.since) = (victims, now),
+                Ok(victims) => (self.draining, self.since, self.excluded_since) = (victims, now, None),
             }
         }
+        if let Some(serving) =
+            nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.has(Mark::Excluded))
+        {
+            return Move::Claim(Claim::Exclude, serving);
+        }
+        self.excluded_since.get_or_insert(now);
         match nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
             Some(open) => Move::Claim(Claim::Cordon, open),
             None => Move::Drain(
@@ -284,7 +313,11 @@ impl Surge {
             };
         }
         (self.awaits_successor, self.is_inherited) = (false, false);
-        if old.is_empty() { self.wind_down(group, new, now) } else { Ok(choose(self.owed(group), old, new)) }
+        if old.is_empty() {
+            self.wind_down(group, new, now)
+        } else {
+            Ok(choose(self.owed(group).min(group.batch()), old, new))
+        }
     }
 
     /// The instances that take the extra capacity back.
@@ -306,7 +339,7 @@ impl Surge {
             return Err(Move::Lower { desired: seats.len().max(group.desired - owed) });
         }
         if owed > 0 {
-            return Ok(choose(owed, seats, &[]));
+            return Ok(choose(owed.min(group.batch()), seats, &[]));
         }
         // Someone else's scaling in can leave the zones uneven. New instances go to the emptiest.
         let misplaced = misplaced(&group.zones, seats);

@@ -67,7 +67,10 @@ fn nothing_is_drained_until_the_new_node_is_ready() {
     assert_eq!(surge.next(grown.at(899)), Move::Wait);
     assert_eq!(surge.next(grown.at(900)), Move::NotJoining(vec!["b-new".into()]));
     grown.nodes[3].state = NodeState::Ready;
-    assert_eq!(surge.next(grown.at(920)), Move::Claim(Claim::Cordon, vec!["b-old".into()]));
+    assert_eq!(surge.next(grown.at(920)), Move::Claim(Claim::Exclude, vec!["b-old".into()]));
+    grown.nodes[1].marks.insert(Mark::Excluded);
+    assert_eq!(surge.next(grown.at(930)), Move::Claim(Claim::Cordon, vec!["b-old".into()]));
+    assert_eq!([989, 990].map(|second| surge.is_deregistered(at(second))), [false, true]);
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn the_extra_capacity_leaves_from_the_fullest_zone() {
     }
     assert_eq!(
         raised().next(Case::of("a-new b-new b2-new c-new", 4).at(0)),
-        Move::Claim(Claim::Cordon, vec!["b2-new".into()])
+        Move::Claim(Claim::Exclude, vec!["b2-new".into()])
     );
 }
 
@@ -141,7 +144,7 @@ fn zones_that_someone_left_uneven_are_evened_out_once_before_rebalancing_resumes
     grown.nodes[3].state = NodeState::NotReady;
     assert_eq!(surge.next(grown.at(140)), Move::Wait);
     grown.nodes[3].state = NodeState::Ready;
-    assert_eq!(surge.next(grown.at(160)), Move::Claim(Claim::Cordon, vec!["a2-new".into()]));
+    assert_eq!(surge.next(grown.at(160)), Move::Claim(Claim::Exclude, vec!["a2-new".into()]));
     let still_uneven = Case::of("a-new b-new b2-new", 4);
     assert_eq!(surge.next(still_uneven.at(300)), Move::Restore { max: Some(3), resume_rebalancing: true });
 }

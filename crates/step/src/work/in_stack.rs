@@ -12,6 +12,7 @@ use stepup_core::{
     result::Outcome,
     stack::{Owner, Task},
     stacking::{self, LOOK_INTERVAL, Purpose, Ticket},
+    surge::Surge,
 };
 
 use super::Work;
@@ -21,7 +22,7 @@ use crate::{Found, Intent, Operator, Stacker, Turn};
 const ATTEMPTS_MAX: u32 = 20;
 
 impl Work {
-    fn stacker<'a>(&'a mut self, operator: &'a Operator) -> Stacker<'a> {
+    pub(super) fn stacker<'a>(&'a mut self, operator: &'a Operator) -> Stacker<'a> {
         Stacker { operator, records: &self.records, ledger: &mut self.ledger }
     }
 
@@ -34,7 +35,7 @@ impl Work {
         task: Task<'_>,
     ) -> Result<ControlFlow<()>> {
         let (resource, now) = (entry.change.resource(), self.now);
-        let nest = operator.account.nest(&owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
+        let nest = operator.account.nest(&owner.root, &owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
         let Some(nest) = nest else {
             let message =
                 format!("The stack {} has been deleted, or keeps being updated by someone else.", owner.stack);
@@ -55,16 +56,16 @@ impl Work {
         };
 
         self.ledger.journal.record(entry.clone());
-        let purpose = if matches!(task, Task::Evict(_)) { Purpose::Switch } else { Purpose::Move };
+        let purpose = if matches!(task, Task::Evict(_) | Task::Protect(_)) { Purpose::Switch } else { Purpose::Move };
         match self.stacker(operator).submit(&owner.root, &update, entry.token(), purpose).await {
             Ok(ticket) => {
                 if let (Task::Move(_), Change::Nodegroup(group)) = (task, &mut entry.change) {
                     group.to.release.take_if(|_| update.leaves_release_open(&owner.logical_id));
                 }
-                let what = if purpose == Purpose::Switch {
-                    format!("the ForceUpdateEnabled of {resource}")
-                } else {
-                    entry.change.to_string()
+                let what = match task {
+                    Task::Evict(_) => format!("the ForceUpdateEnabled of {resource}"),
+                    Task::Protect(_) => format!("the ResolveConflicts of {resource}"),
+                    _ => entry.change.to_string(),
                 };
                 self.run.say(format!("Made a change set in the stack {} for {what}.", owner.root.name()));
                 entry.launch(Progress::InStack { ticket }, now);
@@ -96,20 +97,25 @@ impl Work {
                 entry.look_again(if is_long { entry.usual_wait(now) } else { LOOK_INTERVAL }, now);
                 entry.progress = Progress::InStack { ticket };
             }
-            Turn::StartOver => entry.next_attempt(Progress::Planned, now),
+            Turn::StartOver | Turn::Withdrawn => entry.next_attempt(Progress::Planned, now),
             Turn::Refused(finding) => self.abandon(entry, finding),
-            Turn::Failed(finding) => {
+            Turn::Failed(finding, cause) => {
+                if let Some(note) = cause.and_then(|cause| stacking::fall_back(entry, &cause, now)) {
+                    self.run.say(note);
+                    return Ok(());
+                }
                 self.run.say(&finding.message);
                 let updates =
-                    if entry.change.is_an_update() { operator.eks.updates(&resource).await? } else { Vec::new() };
+                    if entry.change.is_an_update() { self.updates(operator, &resource).await? } else { Vec::new() };
                 stacking::fail(entry, finding, &updates, now);
             }
             Turn::Succeeded => {
                 // The stack's success is not the resource's: live state says whether more is needed.
                 self.run.say(format!("The stack {} has been updated.", ticket.stack.name()));
+                entry.edits.extend(ticket.edits);
                 if !entry.change.is_an_update() {
                     entry.next_attempt(Progress::Planned, now);
-                    return Ok(());
+                    return self.keep_size(operator, entry).await;
                 }
                 let size_before = if let Change::Nodegroup(group) = &entry.change { group.nodes } else { 0 };
                 entry.next_attempt(Progress::Intended, now);
@@ -123,17 +129,32 @@ impl Work {
         Ok(())
     }
 
+    /// The size that the resource's template gives it.
+    async fn size_in_template(&self, operator: &Operator, entry: &Entry) -> Result<Option<usize>> {
+        let Some(owner) = self.plan.stack_of(&entry.change.resource(), Part::Itself) else { return Ok(None) };
+        let Some(nest) = operator.account.nest(&owner.root, &owner.id).await? else { return Ok(None) };
+        nest.desired_size(&owner.logical_id).map_err(|obstacle| Class::Unexpected.error(obstacle))
+    }
+
     async fn check_size(&mut self, operator: &Operator, entry: &Entry, before: usize, found: &Found) -> Result<()> {
-        if let (Found::Nodegroup(live, _), Some(owner)) =
-            (found, self.plan.stack_of(&entry.change.resource(), Part::Itself))
-            && live.desired_size < before
-            && let Some(nest) = operator.account.nest(&owner.id).await?
+        if let Found::Nodegroup(live, _) = found
+            && live.desired_size != before
+            && let Some(finding) = stacking::size_reset(before, live, self.size_in_template(operator, entry).await?)
         {
-            let in_template =
-                nest.desired_size(&owner.logical_id).map_err(|obstacle| Class::Unexpected.error(obstacle))?;
-            stacking::size_reset(before, live, in_template)
-                .into_iter()
-                .for_each(|it| self.run.stop(Outcome::Failed, [it]));
+            if finding.is_blocker() { self.run.stop(Outcome::Failed, [finding]) } else { self.run.warn(finding) }
+        }
+        Ok(())
+    }
+
+    /// A stack update gives a self-managed group its template's size. What that adds is given back like a roll's extra nodes.
+    async fn keep_size(&mut self, operator: &Operator, entry: &Entry) -> Result<()> {
+        if let Change::Nodegroup(change) = &entry.change
+            && let Some(live) = operator.account.auto_scaling().group(&change.name).await?
+            && live.desired > change.nodes
+            && self.size_in_template(operator, entry).await? == Some(live.desired)
+        {
+            let surge = Surge::after_reset(&live, change.nodes, self.now);
+            self.ledger.journal.debts.surges.entry(change.name.clone()).or_insert(surge);
         }
         Ok(())
     }

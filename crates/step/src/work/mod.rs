@@ -1,16 +1,19 @@
 //! A step's view of a planned run, and the one way in which it makes a change.
 
 mod in_stack;
+mod preview;
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use stepup_core::{
-    change::Change,
+    change::{Change, Manager, Resource},
     control,
     error::{Class, Result},
     finding::Finding,
     follow,
     journal::{Entry, Progress},
-    live::Answer,
+    live::{Answer, Update},
     plan::{Part, Plan, Slot},
     run::{Run, Stage},
     schedule::{self, Board},
@@ -44,9 +47,36 @@ impl Work {
         }
         if self.run.stage != Stage::ControlPlane {
             let planned = self.version()?;
-            access.heed_control_plane(&mut self.run, planned).await?;
+            access.heed_control_plane(&mut self.run, planned, &self.ledger.journal).await?;
         }
+        self.measure_groups(access).await?;
         self.heed_alarms(access).await
+    }
+
+    /// Reads the size of each group that is about to start. If one no longer fits the window, the next may.
+    async fn measure_groups(&mut self, access: &Access) -> Result<()> {
+        let mut measured = BTreeSet::new();
+        while self.plan.controls.has_calendar()
+            && let Some((_, Change::Nodegroup(group))) = self.board().startable()
+            && measured.insert(group.name.clone())
+        {
+            let name = group.name.clone();
+            let batches = match group.manager {
+                Manager::Eks => access.eks.nodegroup(&name).await?.map(|live| live.batches()),
+                Manager::Run => access.account.auto_scaling().group(&name).await?.map(|live| live.batches()),
+            };
+            if let Some(batches) = batches {
+                schedule::note_size(&mut self.run, &self.plan, &name, batches);
+            }
+        }
+        Ok(())
+    }
+
+    /// The resource's updates that can still matter. The others are remembered, and not described again.
+    pub async fn updates(&mut self, access: &Access, resource: &Resource) -> Result<Vec<Update>> {
+        let updates = access.eks.updates(resource, &self.ledger.journal.past_updates).await?;
+        self.ledger.journal.note_past_updates(resource, &updates, self.run.root.started_at);
+        Ok(updates)
     }
 
     pub async fn heed_alarms(&mut self, access: &Access) -> Result<()> {
@@ -99,7 +129,16 @@ impl Work {
             return Ok(());
         };
         let change = entry.change.clone();
-        let switch = if let Change::Nodegroup(group) = &change { Some(Task::Evict(group.eviction)) } else { None };
+        let switch = match &change {
+            Change::Nodegroup(group) => Some(Task::Evict(group.eviction)),
+            // That update may reach EKS with the present version, which EKS takes only while it still offers it.
+            Change::Addon(addon)
+                if operator.eks.catalogue(&addon.name, self.version()?).await?.versions.contains(&addon.from) =>
+            {
+                Some(Task::Protect(addon.resolve_conflicts))
+            }
+            _ => None,
+        };
         for task in switch.into_iter().chain([Task::Move(&change)]) {
             if self.through_stack(operator, entry, &owner, task).await?.is_break() {
                 return Ok(());
@@ -122,7 +161,7 @@ impl Work {
     async fn observe(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Found> {
         let resource = entry.change.resource();
         // Updates first: one that ends between the two reads then shows in at least one of them.
-        let updates = operator.eks.updates(&resource).await?;
+        let updates = self.updates(operator, &resource).await?;
         let found = operator.find(&resource).await?;
         follow::prepare(entry, found.subject(), &updates, self.plan.direction, self.now)
             .into_iter()
@@ -138,7 +177,10 @@ impl Work {
 
     /// Saves the journal, with `entry` in it, and points the run at its next step.
     pub async fn finish(mut self, entry: Option<Entry>) -> Result<Run> {
-        entry.into_iter().for_each(|entry| self.ledger.journal.record(entry));
+        if let Some(mut entry) = entry {
+            schedule::stop_repeating(&mut entry, self.now);
+            self.ledger.journal.record(entry);
+        }
         self.records.save(&mut self.ledger).await?;
         Ok(schedule::steer(self.run, &self.plan, &self.ledger.journal, self.now))
     }

@@ -39,6 +39,8 @@ pub(crate) enum Command {
     Enrol(Enrol),
     /// Start a run, and follow it to its end
     Start(Start),
+    /// Start the last run's request again, with the target that it had planned, and follow it to its end
+    Resume(Resume),
     /// Take nodes, add-ons and the control plane back one minor, within seven days of an upgrade
     Rollback(Launch),
     /// Follow a run to its end. Ctrl-C leaves it running
@@ -167,6 +169,18 @@ pub(crate) struct Start {
     /// A version such as 1.35, or current, next, default, latest, latest-1 or latest-2
     #[arg(long, value_name = "VERSION")]
     pub(crate) to: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Resume {
+    #[command(flatten)]
+    pub(crate) of: Deployed,
+    /// The execution's name [default: the latest that was no dry run, and neither invalid nor turned away as busy]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) run: Option<String>,
+    /// Return as soon as it has started
+    #[arg(long)]
+    pub(crate) no_wait: bool,
 }
 
 #[derive(Args)]

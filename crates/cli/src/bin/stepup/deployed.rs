@@ -9,7 +9,7 @@ use stepup_page::Origin;
 
 use crate::{
     DONE,
-    arguments::{Answer, Aws, Deployed, Enrol, Goal, Launch, Start, Which},
+    arguments::{Answer, Aws, Deployed, Enrol, Goal, Launch, Resume, Start, Which},
     streams::{Output, write},
 };
 
@@ -69,7 +69,17 @@ async fn launch_run(
 ) -> Result<Outcome, Failure> {
     input.extend(dry_run.then(|| ("dryRun".to_owned(), true.into())));
     let (site, _) = of.open().await?;
-    let run = site.start(&input.into()).await?;
+    start_and_follow(&site, &input.into(), no_wait, output).await
+}
+
+pub(crate) async fn resume(Resume { of, run, no_wait }: Resume, output: Output) -> Result<Outcome, Failure> {
+    let (site, cluster) = of.open().await?;
+    let input = site.request_to_resume(&cluster, run.as_deref()).await?;
+    start_and_follow(&site, &input, no_wait, output).await
+}
+
+async fn start_and_follow(site: &Site, input: &Value, no_wait: bool, output: Output) -> Result<Outcome, Failure> {
+    let run = site.start(input).await?;
     if no_wait || output == Output::Text {
         output.print(&json!({"execution": run.execution()}), format!("Started {}", run.execution()))?;
     }

@@ -48,6 +48,7 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
         }
         Command::Enrol(enrol) => deployed::enrol(enrol, output).await,
         Command::Start(start) => deployed::start(start, output).await,
+        Command::Resume(resume) => deployed::resume(resume, output).await,
         Command::Rollback(launch) => deployed::rollback(launch, output).await,
         Command::Watch(which) => deployed::watch(which, output).await,
         Command::Status(which) => deployed::status(which, output).await,

@@ -126,6 +126,7 @@ fn fewer_groups_roll_at_once_where_that_fits_the_quota() {
 
 fn with_template(options: &[BootOption], newest: u64) -> Case {
     let version = |number| TemplateVersion {
+        snapshots: [].into(),
         number,
         is_default: false,
         image: None,

@@ -11,6 +11,7 @@ fn ubuntu(id: &str, minor: u16, age_days: i64) -> Ami {
         owner: "099720109477".into(),
         architecture: "x86_64".into(),
         is_available: true,
+        root_device: None,
         created: at(-age_days * 86_400),
     }
 }

@@ -48,10 +48,12 @@ fn a_hop_without_an_image_blocks() {
 fn young_and_denied_images_are_passed_over() {
     let mut case = Case::at(34);
     case.images(AL2023, 35, &[("1.35.3-20261130", 1), ("1.35.1-20260901", 90), ("1.35.2-20261101", 30)]);
+    let mut images = case.offers.images.values_mut().flatten();
+    images.find(|it| it.release == Some("1.35.2-20261101".into())).unwrap().ami = Some("ami-0123abcd".into());
     let target = |overrides| case.plan(overrides).targets("general").concat();
     assert_eq!(target(json!({})), "1.35 (1.35.2-20261101)");
     assert_eq!(target(json!({"minImageAgeDays": 0})), "1.35 (1.35.3-20261130)");
-    assert_eq!(target(json!({"denyImages": "ami-1.35.2-20261101"})), "1.35 (1.35.1-20260901)");
+    assert_eq!(target(json!({"denyImages": "ami-0123abcd"})), "1.35 (1.35.1-20260901)");
     assert_eq!(target(json!({"denyImages": ["1.35.2-20261101", "1.35.1-20260901"]})), "1.35 (1.35.3-20261130)");
 }
 

@@ -58,6 +58,7 @@ fn stack(id: &str, body: &str, parameters: &[(&str, &str)], physical_ids: &[(&st
         status: StackStatus("CREATE_COMPLETE".into()),
         service_role: None,
         description: None,
+        author: crate::stack::Author::Other,
         body: body.into(),
         parameters: parameters.iter().map(parameter).collect(),
         physical_ids: physical_ids.iter().map(|&(logical, physical)| (logical.into(), physical.into())).collect(),

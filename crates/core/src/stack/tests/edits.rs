@@ -85,7 +85,10 @@ proptest! {
 
     #[test]
     fn inserting_adds_only_the_one_key(layout in layouts()) {
-        let update = group_update(&nest(&layout.render(&[], &OLD[1..]), &[])).unwrap().unwrap();
+        let group = group_move(OnRefusal::LetEksChoose).group().unwrap().clone();
+        let change = Change::Nodegroup(GroupChange { fallback: Some(crate::change::VersionFallback::AddVersion), ..group });
+        let before = nest(&layout.render(&[], &OLD[1..]), &[]);
+        let update = before.update(&"Group".into(), Task::Move(&change), &[]).unwrap().unwrap();
         prop_assert_eq!(update.body, Some(layout.render(&[("Version", "\"1.35\"")], &NEW[1..])));
     }
 

@@ -18,13 +18,14 @@ pub(crate) fn nest(body: &str, parameters: &[(&str, &str)]) -> Nest {
         status: StackStatus("UPDATE_ROLLBACK_COMPLETE".into()),
         service_role: None,
         description: None,
+        author: Author::Other,
         body: body.to_owned(),
         parameters: parameters.iter().map(parameter).collect(),
         physical_ids: [].into(),
         exports: [].into(),
         location: fixtures::home(),
     };
-    Nest { stack, ancestors: Vec::new() }
+    Nest { stack, ancestors: Vec::new(), others: Vec::new() }
 }
 
 const CLUSTER: Change = Change::ControlPlane { from: Minor::v1(34), to: Minor::v1(35) };
@@ -89,7 +90,7 @@ fn version_and_release_end_consistent() {
         group_with("      Version: \"1.35\"\n      ReleaseVersion: 1.35.1-20260610\n")
     );
     assert_eq!(after("      Version: '1.34'\n"), group_with("      Version: '1.35'\n"));
-    assert!(after("      ReleaseVersion: 1.34.1-20260610\n").contains("      Version: \"1.35\"\n      ClusterName"));
+    assert_eq!(after("      ReleaseVersion: 1.34.1-20260610\n"), group_with("      ReleaseVersion: 1.35.1-20260610\n"));
 
     let pinned = nest(&group_with(""), &[]).update(&"Group".into(), Task::Move(&group_move(OnRefusal::Stop)), &[]);
     assert!(pinned.unwrap().unwrap().body.unwrap().contains("ReleaseVersion: \"1.35.1-20260610\""));
@@ -162,7 +163,7 @@ fn a_change_set_may_do_what_was_planned_and_no_more() {
         has_own_change_set: false,
         action: "Modify".into(),
         replacement: Some(replacement.into()),
-        details: vec![Detail { target: target.into(), reads: reads.map(Into::into) }],
+        details: vec![Detail { target: target.into(), reads: reads.map(Into::into), is_automatic: false }],
     };
     let objections =
         |changes| expectation.objections(&ChangeSet { state: ChangeSetState::Ready, changes, resolved: [].into() });
@@ -176,6 +177,7 @@ fn a_change_set_may_do_what_was_planned_and_no_more() {
     ];
     assert_eq!(objections(readers), [""; 0]);
     assert_eq!(objections(vec![change("Lt", "False", "LaunchTemplateData", None), follower]).len(), 2);
+    assert_eq!(objections(vec![change("Group", "Conditional", "Version", None)]), ["it might replace Group"]);
     assert_eq!(objections(vec![change("Group", "False", "Tags", None)]), ["it would change Tags of Group"]);
     assert_eq!(objections(vec![change("Group", "True", "Version", None)]), ["it would replace Group"]);
     assert_eq!(objections(vec![change("Nested", "False", "Properties", None)]).len(), 1);
@@ -198,5 +200,5 @@ fn the_root_cause_is_the_first_real_failure() {
     let event = |resource: &str, reason: &str| Event { resource: resource.into(), reason: reason.into() };
     let failures =
         [event("Cluster", "rollback failed"), event("Group", "the cause"), event("Other", "Resource update cancelled")];
-    assert_eq!(root_cause(&failures), "Group: the cause");
+    assert_eq!(root_cause(&failures), Some(&event("Group", "the cause")));
 }

@@ -1,0 +1,54 @@
+//! Finding the request that finishes a run's work.
+
+use serde_json::Value;
+use stepup_aws::Execution;
+use stepup_core::{
+    names::{ClusterArn, ExecutionArn},
+    request::{self, Mode},
+    result::Outcome,
+};
+
+use super::Site;
+use crate::Failure;
+
+impl Site {
+    /// The request of the run of this name, or else of the cluster's last, with its target pinned.
+    pub async fn request_to_resume(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<Value, Failure> {
+        let Execution { root, input, input_text, .. } = match name {
+            Some(name) => self.describe(&self.machine.execution(name)).await?,
+            None => self.last_attempt(cluster).await?,
+        };
+        if let Some(mistake) = request::check_text(&input_text) {
+            return Err(vec![mistake].into());
+        }
+        let theirs = request::parse(&input, &self.caller.home)?.cluster;
+        if theirs != *cluster {
+            return Err(Failure::Request(format!("the run {} was for {theirs}", root.execution.name())));
+        }
+        let plan = self.records(cluster, &root).plan().await.map_err(Failure::Deployment)?;
+        Ok(request::resumed(&input, plan.map(|plan| plan.target)))
+    }
+
+    async fn describe(&self, execution: &ExecutionArn) -> Result<Execution, Failure> {
+        let found = self.executions().describe(execution).await.map_err(Failure::Deployment)?;
+        found.ok_or_else(|| Failure::UnknownRun(execution.name().to_owned()))
+    }
+
+    /// The latest run that could have changed the cluster. One that was aborted still has the lock, and may have no report.
+    async fn last_attempt(&self, cluster: &ClusterArn) -> Result<Execution, Failure> {
+        if let Some(holder) = self.lock_holder(cluster).await? {
+            return self.describe(&holder).await;
+        }
+        for root in self.reported(cluster).await?.iter().rev() {
+            let report = self.records(cluster, root).report().await.map_err(Failure::Deployment)?;
+            if report.is_some_and(|it| matches!(it.outcome, Outcome::Planned | Outcome::Busy | Outcome::Invalid)) {
+                continue;
+            }
+            let execution = self.describe(&root.execution).await?;
+            if request::parse(&execution.input, &self.caller.home)?.mode == Mode::Upgrade {
+                return Ok(execution);
+            }
+        }
+        Err(Failure::NothingToResume(cluster.name.clone()))
+    }
+}
