@@ -94,7 +94,9 @@ async fn every_branch_of_both_definitions_is_taken() {
 async fn change_set_deleted() -> Value {
     let document = document("stack-shared-parameter");
     let record = rehearse(&document).await.record;
-    let made = record.accepted()[0];
+    // The one before it is only a trial.
+    let made =
+        record.accepted().into_iter().filter(|write| write.action == "cloudformation:CreateChangeSet").nth(1).unwrap();
     let input = json!({"StackName": made.input["StackName"], "ChangeSetName": made.input["ChangeSetName"]});
     with_fault(
         document,
@@ -127,6 +129,9 @@ async fn choices() -> Vec<Value> {
     ]);
     let built = [
         stopped(120),
+        quick(
+            json!({"faults": [failing("Upgrade, one version at a time", &json!("StepFunctions.ExecutionAlreadyExistsException"))]}),
+        ),
         asking(stopped(60), json!({"window": {"hours": "20:00-23:00"}})),
         asked(json!({"approval": true})),
         edited(

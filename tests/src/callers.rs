@@ -74,7 +74,9 @@ async fn a_notice_suits_email_chat_and_programs() {
     let record = rehearse(&document("budget-blocks-the-run")).await.record;
     let [notice] = &record.notices[..] else { panic!("{:?}", record.notices) };
     assert!(
-        notice.email.contains("Add a replica") && notice.email.contains("Resume it:\naws stepfunctions"),
+        notice.email.contains("Add a replica")
+            && notice.email.contains("Resume it:\nstepup resume shop")
+            && notice.email.contains("Or with the AWS CLI:\naws stepfunctions"),
         "{}",
         notice.email
     );

@@ -114,10 +114,12 @@ async fn enrol_makes_anew_an_entry_that_belongs_to_a_deleted_role() {
 
 #[tokio::test]
 async fn resume_finishes_the_last_run_and_goes_no_further() {
-    let fails = json!({"updateFails": {"of": "general", "code": "Unknown", "message": "Simulated fault"}});
-    let served = Served::at_speed(&with_fault(quick(json!({})), fails), "120").await;
+    let fails = json!({"updateFails": {"of": "coredns", "code": "Unknown", "message": "Simulated fault"}});
+    let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
+    let served =
+        Served::at_speed(&with_fault(quick(json!({"addons": [coredns], "nodegroups": []})), fails), "120").await;
     served.expect("resume shop", 2, "shop").await;
     served.expect("start shop --to next", 1, "stepup resume").await;
     served.expect("start shop --to next --dry-run", 0, "1.36").await;
-    assert!(!served.expect("resume shop", 0, "done nodegroup/general").await.contains("1.36"));
+    assert!(!served.expect("resume shop", 0, "done addon/coredns").await.contains("1.36"));
 }

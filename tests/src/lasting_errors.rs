@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use stepup_cli::Rehearsal;
 
-use crate::harness::{Stage, document, scenario, with_fault};
+use crate::harness::{Inspect, Stage, document, scenario, with_fault};
 
 /// How often an undisturbed run calls each action, and its transitions.
 async fn calls(document: &Value) -> (BTreeMap<String, usize>, u64) {
@@ -26,13 +26,16 @@ async fn deny_each_action(name: &str, services: &[&str]) {
     assert!(counts.len() > 5, "{counts:?}");
     for (action, count) in counts {
         for after in std::collections::BTreeSet::from([0, count / 2, count - 1]) {
-            let denial = json!({"error": {"action": action, "code": "AccessDeniedException", "after": after, "times": 1_000_000}});
+            let code = if action.starts_with("kubernetes:") { "Forbidden" } else { "AccessDeniedException" };
+            let denial = json!({"error": {"action": action, "code": code, "after": after, "times": 1_000_000}});
             let rehearsal = Rehearsal::of(scenario(&with_fault(document.clone(), denial))).await.unwrap();
             let (record, case) = (rehearsal.record, format!("{action} after {after} calls"));
-            assert!(record.transitions < transitions + 250, "{case}: {} transitions", record.transitions);
+            // API servers that do not answer are asked for an hour, in 360 rounds of three transitions.
+            let sampling = if record.codes().contains(&"api-servers-disagree") { 3 * 360 } else { 0 };
+            assert!(record.transitions < transitions + 250 + sampling, "{case}: {} transitions", record.transitions);
             assert_eq!(record.violations, [], "{case}");
-            let says_why = record.result.to_string().contains("AccessDenied")
-                || record.result.to_string().contains("permission-missing");
+            let says_why =
+                ["Simulated fault", "permission-missing"].iter().any(|sign| record.result.to_string().contains(sign));
             assert!(says_why || record.result["outcome"] == "Upgraded", "{case}: {}", record.result);
         }
     }

@@ -32,7 +32,8 @@ async fn every_permission_is_used_or_explained() {
     stack["stacks"][0]["TemplateBody"] = body.into();
     documents.push(stack);
     documents.push(crate::published_templates::inquisitive());
-    documents.push(document("custom-configuration"));
+    let configured = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19", "configurationValues": "{\"replicaCount\": 3}"});
+    documents.push(quick(json!({"addons": [configured]})));
 
     let mut usage = stopped_while_falling_asleep().await.simulator.permissions();
     for document in documents {
