@@ -18,6 +18,7 @@ mod deployment;
 mod harness;
 mod hops;
 mod lasting_errors;
+mod layers;
 mod live_clusters;
 mod meanwhile;
 mod naive;

@@ -3,12 +3,10 @@
 use serde_json::{Value, json};
 use stepup_cli::InProcess;
 use stepup_core::{
+    base::{Class, IdempotencyToken, Minor},
     change::{Eviction, GroupChange},
-    error::Class,
-    image::Images,
-    live::{Answer, PodState, SystemWorkload},
-    names::IdempotencyToken,
-    version::Minor,
+    cluster::{Answer, PodState, Resource, SystemWorkload},
+    images::Images,
 };
 use stepup_sim::{FunctionError, Functions, Simulator};
 use stepup_step::Operator;
@@ -80,7 +78,7 @@ async fn a_tag_made_from_the_api_servers_version_stops_kube_proxy_and_new_nodes(
     let operator = tool.operator().await;
     let pods = operator.kube().await.unwrap().workload(SystemWorkload::KubeProxy).await.unwrap().unwrap().pods;
     assert!(pods.iter().any(|pod| pod.state == PodState::CannotPull));
-    let update = operator.eks.update(&stepup_core::change::Resource::Nodegroup("general".into()), &id).await.unwrap();
+    let update = operator.eks.update(&Resource::Nodegroup("general".into()), &id).await.unwrap();
     assert_eq!(update.unwrap().errors[0].code, "NodeCreationFailure");
 }
 

@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, fs};
 use serde_json::Value;
 use stepup_cli::FUNCTIONS;
 use stepup_core::{
+    base::{Class, Code, Outcome},
     checks::Source,
-    error::Class,
-    finding::Code,
-    lock::QUIET_PERIOD,
-    result::{Outcome, RunResult},
+    report::{result, result::RunResult},
+    request,
+    state::QUIET_PERIOD,
 };
 use stepup_statemachine::{LEG, UPGRADE};
 use strum::IntoEnumIterator;
@@ -82,7 +82,7 @@ fn no_partition_is_written_out() {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for (name, schema) in [("request", stepup_core::request::schema()), ("result", stepup_core::result::schema())] {
+    for (name, schema) in [("request", request::schema()), ("result", result::schema())] {
         let published: Value = serde_json::from_str(&read(&format!("docs/{name}.schema.json"))).unwrap();
         assert_eq!(published, schema.to_value(), "run `stepup schema {name} > docs/{name}.schema.json`");
     }

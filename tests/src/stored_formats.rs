@@ -3,12 +3,9 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stepup_core::{
-    control::{Controls, Parked, Ruling, Signal},
-    journal::Journal,
-    lock::Lock,
-    notice::Announced,
-    plan::Plan,
-    result::RunResult,
+    report::{notice::Announced, result::RunResult},
+    request::Controls,
+    state::{Journal, Lock, Parked, Plan, Ruling, Signal},
 };
 
 use crate::harness::project;

@@ -11,10 +11,7 @@ use aws_sigv4::{
 use aws_types::{SdkConfig, region::Region};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use secrecy::SecretString;
-use stepup_core::{
-    error::{Class, Result},
-    names::{ClusterArn, ExecutionArn},
-};
+use stepup_core::base::{Class, ClusterArn, ExecutionArn, Result};
 
 use crate::error::{Reply, required};
 

@@ -7,9 +7,8 @@ use aws_sdk_cloudwatch::{
     types::{AlarmType, StateValue},
 };
 use stepup_core::{
-    control::{Alarm, AlarmState},
-    error::{Class, Result},
-    names::AlarmName,
+    base::{AlarmName, Class, Result},
+    cluster::{Alarm, AlarmState},
 };
 
 use crate::{

@@ -4,8 +4,8 @@ use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use aws_types::SdkConfig;
 use serde_json::json;
 use stepup_core::{
-    error::{Class, Result},
-    notice::Notice,
+    base::{Class, Result},
+    report::notice::Notice,
 };
 
 use crate::error::Reply;

@@ -16,10 +16,7 @@ use aws_smithy_runtime_api::{
 use aws_smithy_types::config_bag::ConfigBag;
 use aws_types::{SdkConfig, region::Region};
 use jiff::Timestamp;
-use stepup_core::{
-    error::{Class, Result},
-    names::{ClusterArn, Location},
-};
+use stepup_core::base::{Class, ClusterArn, Location, Result};
 
 use crate::{
     Account,

@@ -5,10 +5,8 @@ use aws_sdk_cloudformation::{
     types::{self as sdk, ChangeSetStatus, ChangeSource, ExecutionStatus},
 };
 use stepup_core::{
-    error::{Class, Result},
-    names::{ChangeSetName, StackId},
-    stack::{ChangeSet, ChangeSetState, Detail, Event, ResourceChange, StackStatus, StackUpdate},
-    stacking::Ticket,
+    base::{ChangeSetName, Class, Result, StackId},
+    cloudformation::{ChangeSet, ChangeSetState, Detail, Event, ResourceChange, StackStatus, StackUpdate, Ticket},
 };
 
 use crate::{

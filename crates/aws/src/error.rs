@@ -2,7 +2,7 @@
 
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use stepup_core::error::{Class, Error, Result};
+use stepup_core::base::{Class, Error, Result};
 
 pub(crate) type Failure<E> = SdkError<E, HttpResponse>;
 

@@ -5,12 +5,9 @@ use aws_types::SdkConfig;
 use jiff::Timestamp;
 use serde_json::Value;
 use stepup_core::{
-    control::TaskToken,
-    error::Result,
-    lock::ExecutionState,
-    names::{ExecutionArn, StateMachineArn},
-    result::RunResult,
-    run::Root,
+    base::{ExecutionArn, Result, StateMachineArn},
+    report::result::RunResult,
+    state::{ExecutionState, Root, TaskToken},
 };
 
 use crate::{

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use aws_sdk_ssm::{Client, types::Parameter};
 use serde::Deserialize;
 use stepup_core::{
-    ami::Channel,
-    error::Result,
-    names::{AmiId, Release},
-    offers::StockImage,
+    base::{AmiId, Release, Result},
+    cluster::StockImage,
+    images::Channel,
 };
 
 use crate::{

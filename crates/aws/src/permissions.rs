@@ -7,8 +7,8 @@ use aws_sdk_iam::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use stepup_core::{
-    checks::{Decision, Permission},
-    error::Result,
+    base::{Permission, Result},
+    checks::Decision,
 };
 
 use crate::{

@@ -1,7 +1,7 @@
 //! Service Quotas.
 
 use aws_sdk_servicequotas::Client;
-use stepup_core::{error::Result, quota::QuotaCode};
+use stepup_core::{base::Result, cluster::QuotaCode};
 
 use crate::{
     Account,

@@ -6,10 +6,9 @@ use aws_sdk_ecr::{
 };
 use aws_types::region::Region;
 use stepup_core::{
-    error::{Class, Result},
-    image::{EcrRepository, Image},
-    offers::{KnownTags, TagSurvey},
-    version::AddonVersion,
+    base::{AddonVersion, Class, Result},
+    cluster::{KnownTags, TagSurvey},
+    images::{EcrRepository, Image},
 };
 
 use crate::{Account, error::Reply};

@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::{Client, types as sdk};
 use stepup_core::{
-    custom::TemplateRef,
-    error::{Class, Result},
-    live::{Market, Tags},
-    names::{GroupName, InstanceId},
-    scaling::{Launch, Member, Pointer, Quirk, ScalingGroup},
-    surge::{Capacity, REBALANCING},
+    base::{Class, GroupName, InstanceId, Result},
+    cluster::{Launch, Market, Member, Pointer, Quirk, ScalingGroup, Tags},
+    images::TemplateRef,
+    rollout::rolling_update::{Capacity, REBALANCING},
 };
 
 use crate::{

@@ -7,12 +7,9 @@ use aws_sdk_cloudformation::{
     types::{self as sdk, ResourceStatus, StackResourceSummary, TemplateStage},
 };
 use stepup_core::{
-    change::Resource,
-    error::{Class, Result},
-    live::Tags,
-    names::{StackId, TemplateId},
-    scaling::ScalingGroup,
-    stack::{Author, Nest, Owner, Parameter, Stack, StackStatus},
+    base::{Class, Result, StackId, TemplateId},
+    cloudformation::{Author, Nest, Owner, Parameter, Stack, StackStatus},
+    cluster::{Resource, ScalingGroup, Tags},
 };
 
 use crate::{

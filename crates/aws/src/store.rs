@@ -4,8 +4,8 @@ use aws_sdk_s3::{Client, config::Builder};
 use aws_types::{SdkConfig, region::Region};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use stepup_core::{
-    error::{Class, Result},
-    stack::TemplateObject,
+    base::{Class, Result, text::fingerprint},
+    cloudformation::TemplateObject,
 };
 
 use crate::{
@@ -90,7 +90,7 @@ impl Store {
 
     /// Stores a template that is too large to send inline, and returns the URL that CloudFormation reads it from.
     pub async fn put_template(&self, body: &str) -> Result<String> {
-        let key = format!("templates/{}", stepup_core::text::fingerprint(body));
+        let key = format!("templates/{}", fingerprint(body));
         let call = self.client.put_object().bucket(&self.bucket).key(&key).body(body.as_bytes().to_vec().into());
         call.send().await.of("s3:PutObject")?;
         let region = required(self.client.config().region(), "region")?;
@@ -147,7 +147,7 @@ fn open<T: DeserializeOwned>(bytes: &[u8], uri: &str) -> Result<T> {
 
 #[cfg(test)]
 mod tests {
-    use stepup_core::journal::Journal;
+    use stepup_core::state::Journal;
 
     use super::*;
 

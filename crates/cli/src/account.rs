@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use stepup_core::{
-    plan::SourceUpdate,
-    result::{ChangeRecord, RunResult},
-    text::spoken,
+    base::text::spoken,
+    planner::SourceUpdate,
+    report::result::{ChangeRecord, RunResult},
 };
 
 use crate::layout::{DIM, findings, heading, of_outcome, printable, row};

@@ -2,12 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use stepup_core::{
-    error::{Class, Error},
-    finding::Finding,
-    names::PlanHash,
-    result::Outcome,
-};
+use stepup_core::base::{Class, Error, Finding, Outcome, PlanHash};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use aws_smithy_async::rt::sleep::{AsyncSleep, Sleep};
 use aws_types::{SdkConfig, region::Region, sdk_config::StalledStreamProtectionConfig};
 use serde_json::{Value, json};
-use stepup_core::error::Class;
+use stepup_core::base::Class;
 use stepup_sim::{Error, FunctionError, Functions, Runner, Simulator};
 use stepup_step::{Deployment, Settings, invoke};
 

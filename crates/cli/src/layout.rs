@@ -6,10 +6,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use stepup_core::{
-    finding::{Code, Finding, NOTHING_TO_DO, Severity},
-    result::Outcome,
-};
+use stepup_core::base::{Code, Finding, NOTHING_TO_DO, Outcome, Severity};
 
 const WIDTH: usize = 100;
 const BOLD: Style = Style::new().bold();

@@ -3,10 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use stepup_core::{
-    finding::Code,
-    result::{ChangeRecord, Preview},
-    run::Ending,
-    stack_preview,
+    base::Code,
+    execute::trial_change_sets,
+    report::result::{ChangeRecord, Preview},
+    state::Ending,
 };
 
 use crate::{
@@ -27,7 +27,7 @@ pub async fn preview(session: &Session) -> Result<Preview, Failure> {
         let message = "EKS's insights were read as they are, and may be a day old.";
         draft.plan.findings.push(Code::InsightsNotRefreshed.info("insights", message, "A run refreshes them first."));
     }
-    draft.plan.findings.extend(stack_preview::not_tried(&draft.plan));
+    draft.plan.findings.extend(trial_change_sets::not_tried(&draft.plan));
     Ok(Preview::of(&draft.plan, &session.request, &survey.snapshot))
 }
 

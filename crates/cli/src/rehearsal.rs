@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Deserialize;
 use serde_json::Value;
-use stepup_core::{control::Decision, result::RunResult};
+use stepup_core::{report::result::RunResult, state::Decision};
 use stepup_page::Origin;
 use stepup_sim::{Deed, Functions, Person, Record, Runner, Scenario, Simulator, Step};
 

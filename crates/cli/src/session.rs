@@ -12,15 +12,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use stepup_aws::Caller;
 use stepup_core::{
+    base::{ClusterArn, Code, Finding, Outcome, Result},
     checks::Inspection,
-    error::Result,
-    finding::{Code, Finding},
-    follow,
-    journal::Journal,
-    names::ClusterArn,
-    request::{self, Request},
-    result::Outcome,
-    run::Ending,
+    execute::tracking,
+    request,
+    request::Request,
+    state::{Ending, Journal},
 };
 use stepup_step::Access;
 use stepup_survey::{Draft, Survey};
@@ -108,7 +105,7 @@ impl Session {
             Err(mistakes) => return invalid(mistakes),
         };
         let under_way = survey.updates_under_way(&journal).await?;
-        draft.plan.findings.extend(under_way.iter().map(|(change, _)| follow::not_awaited(change)).chain(limit));
+        draft.plan.findings.extend(under_way.iter().map(|(change, _)| tracking::not_awaited(change)).chain(limit));
         let inspection = survey.inspect(&draft.plan, 0, None).await?;
         survey.check(&mut draft.plan, 0, &inspection);
         Ok(Ok(Reading { survey, draft, inspection }))

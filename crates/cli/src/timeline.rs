@@ -6,9 +6,9 @@ use anstyle::{AnsiColor, Style};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use stepup_core::{
-    plan::Plan,
-    result::RunResult,
-    text::{counted, spoken},
+    base::text::{counted, spoken},
+    report::result::RunResult,
+    state::Plan,
 };
 use stepup_sim::Step;
 

@@ -4,19 +4,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    health::Baseline,
-    image::Image,
-    live::{
-        Addon, Cluster, Controller, Machine, Market, Node, NodeState, Nodegroup, Pod, PodState, Snapshot, Status,
-        Strategy, SystemWorkload, Workload,
+    base::{Location, Minor, SubnetId},
+    cluster::{
+        Addon, Baseline, Cluster, ClusterVersion, Controller, Machine, Market, Node, NodeState, Nodegroup, Phase, Pod,
+        PodState, Snapshot, Status, Strategy, Support, SystemWorkload, Workload, WorkloadPod,
     },
-    names::{Location, SubnetId},
-    offers::ClusterVersion,
-    plan::Plan,
-    pods::{Phase, WorkloadPod},
-    request::{self, Request},
-    run::{Run, Stage},
-    version::Minor,
+    images::Image,
+    request::Request,
+    state::{Plan, Run, Stage},
 };
 
 pub(crate) const AL2023: &str = "AL2023_x86_64_STANDARD";
@@ -36,7 +31,7 @@ pub(crate) fn request_json(overrides: Value) -> Value {
 }
 
 pub(crate) fn request(overrides: Value) -> Request {
-    request::parse(&request_json(overrides), &home()).unwrap()
+    crate::request::parse(&request_json(overrides), &home()).unwrap()
 }
 
 pub(crate) fn offered() -> Vec<ClusterVersion> {
@@ -177,7 +172,7 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
             status: Status::Active,
             issues: Vec::new(),
             endpoint: None,
-            support: crate::live::Support::Extended,
+            support: Support::Extended,
             subnets: subnets(),
             tags: [].into(),
         },

@@ -1,51 +1,36 @@
 //! Every decision that eks-stepup makes, as pure functions: no I/O, no async, no SDK and no clock.
 //!
-//! A step reads live state into the types of [`live`], asks a function here what to do, and does it.
+//! A step reads live state into the types of [`cluster`], asks a function here what to do, and does it.
+//!
+//! A folder imports only from the rows below its own, which a test checks:
+//!
+//! | Folders | What they hold |
+//! |---|---|
+//! | [`report`] | Results, notices and estimates |
+//! | [`execute`], [`checks`] | What a run does next, and what must hold before it starts |
+//! | [`planner`] | The making of a plan |
+//! | [`state`] | Everything that is stored, or passed between steps |
+//! | [`request`], [`cloudformation`], [`rollout`] | What users ask for, stack templates, and the rollouts that need no journal |
+//! | [`change`] | One resource going from one version to another |
+//! | [`cluster`] | A cluster as AWS and Kubernetes describe it |
+//! | [`images`] | AMIs, launch templates and container images |
+//! | [`base`] | Names, versions, errors and findings |
 
-pub mod agreement;
-pub mod ami;
-pub mod boot;
-pub mod canary;
-pub mod census;
+pub mod base;
 pub mod change;
 pub mod checks;
-pub mod console;
-pub mod control;
-pub mod custom;
-pub mod debts;
-pub mod diagnosis;
-pub mod error;
-pub mod estimate;
-pub mod finding;
-pub mod follow;
-pub mod health;
-pub mod image;
-pub mod journal;
-pub mod keeper;
-pub mod live;
-pub mod lock;
-pub mod names;
-pub mod notice;
-pub mod offers;
-pub mod pace;
-pub mod plan;
-pub mod pods;
-pub mod pools;
-pub mod quota;
-pub mod request;
-pub mod result;
-pub mod rollback;
-pub mod rollout;
-pub mod run;
-pub mod scaling;
-pub mod schedule;
-pub mod stack;
-pub mod stack_preview;
-pub mod stacking;
-pub mod surge;
-pub mod text;
-pub mod trigger;
-pub mod version;
-
+pub mod cloudformation;
+pub mod cluster;
+mod compat;
+pub mod execute;
 #[cfg(test)]
 mod fixtures;
+pub mod images;
+pub mod planner;
+pub mod report;
+pub mod request;
+pub mod rollout;
+pub mod state;
+
+#[doc(hidden)]
+pub use crate::compat::*;

@@ -9,10 +9,9 @@ use aws_sdk_ec2::types::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_aws::error::{Reply, required, unexpected};
 use stepup_core::{
-    canary::InstanceState,
-    console,
-    error::{Class, Result},
-    names::{AmiId, IdempotencyToken, InstanceId},
+    base::{AmiId, Class, IdempotencyToken, InstanceId, Result},
+    images::console,
+    rollout::canary::InstanceState,
 };
 
 use crate::{Ec2, filter};

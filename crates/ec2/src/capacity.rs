@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{self as sdk, Filter, InstanceLifecycleType};
 use stepup_aws::error::{Reply, required, unexpected};
-use stepup_core::{checks::Subnet, error::Result, live::Market, names::SubnetId, quota::QuotaCode};
+use stepup_core::{
+    base::{Result, SubnetId},
+    cluster::{Market, QuotaCode, Subnet},
+};
 
 use crate::Ec2;
 

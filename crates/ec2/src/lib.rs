@@ -15,11 +15,8 @@ use stepup_aws::{
     error::{Reply, required, unexpected},
 };
 use stepup_core::{
-    boot::BootOption,
-    custom::{Ami, TemplateRef, TemplateVersion},
-    error::{Class, Result},
-    names::{AmiId, IdempotencyToken, TemplateId},
-    text::fingerprint,
+    base::{AmiId, Class, IdempotencyToken, Result, TemplateId, text::fingerprint},
+    images::{Ami, BootOption, TemplateRef, TemplateVersion},
 };
 
 pub struct Ec2 {

@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{
     BlockDeviceMapping, EbsBlockDevice, LaunchTemplateBlockDeviceMapping, LaunchTemplateBlockDeviceMappingRequest,
     LaunchTemplateEbsBlockDeviceRequest, ResponseLaunchTemplateData,
 };
-use stepup_core::custom::Ami;
+use stepup_core::images::Ami;
 
 /// All the volumes, without the root's snapshot. `None` if no volume has a snapshot, so that they can be inherited.
 fn beside(image: &Ami, data: &ResponseLaunchTemplateData) -> Option<Vec<LaunchTemplateBlockDeviceMapping>> {

@@ -3,8 +3,8 @@
 use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::params::ListParams;
 use stepup_core::{
-    error::Result,
-    pods::{Budget, Count, Term, UnhealthyPods},
+    base::Result,
+    cluster::{Budget, Count, Term, UnhealthyPods},
 };
 
 use crate::{Kube, name_of};

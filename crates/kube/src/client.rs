@@ -8,8 +8,8 @@ use kube::{
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
 use stepup_core::{
-    error::{Class, Error, Result},
-    live::{Endpoint, Exposure},
+    base::{Class, Error, Result},
+    cluster::{Endpoint, Exposure},
 };
 
 use crate::{class_of, transport, unexpected, unreachable};

@@ -7,10 +7,9 @@ use kube::core::{
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use stepup_core::{
-    error::{Class, Result},
-    names::NodeName,
-    pods::WorkloadPod,
-    surge::Claim,
+    base::{Class, NodeName, Result},
+    cluster::WorkloadPod,
+    rollout::rolling_update::Claim,
 };
 
 use crate::{

@@ -20,8 +20,8 @@ use rustls::{
     pki_types::{CertificateDer, pem::PemObject},
 };
 use stepup_core::{
-    error::{Class, Error, Result},
-    live::{Endpoint, Exposure},
+    base::{Class, Error, Result},
+    cluster::{Endpoint, Exposure},
 };
 
 pub use self::{client::Kube, probe::sample_version, settings::Write};

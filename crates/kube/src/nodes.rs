@@ -7,10 +7,8 @@ use k8s_openapi::{
 use kube::core::{Request, params::ListParams};
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
-    error::{Class, Result},
-    live::{Machine, Mark, Node, NodeState},
-    pools::Pool,
-    version::Minor,
+    base::{Class, Minor, Result},
+    cluster::{Machine, Mark, Node, NodeState, Pool},
 };
 
 use crate::{Kube, unexpected};

@@ -4,11 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::params::ListParams;
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
-    error::Result,
-    live::Tags,
-    names::NodeName,
-    pods::{Phase, Weakness, WorkloadPod},
-    surge::Tenants,
+    base::{NodeName, Result},
+    cluster::{Phase, Tags, Weakness, WorkloadPod},
+    rollout::Tenants,
 };
 
 use crate::Kube;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use kube::{api::ListParams, core::Request};
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
-    error::Result,
-    pools::{Alias, DriftBudget, ImageSource, NodePool},
+    base::Result,
+    cluster::{Alias, DriftBudget, ImageSource, NodePool},
 };
 
 use crate::Kube;

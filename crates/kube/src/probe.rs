@@ -20,10 +20,9 @@ use rustls::{client::Resumption, pki_types::ServerName};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use stepup_core::{
-    agreement::{ANSWERS_PER_ROUND, Round},
-    error::{Class, Result},
-    live::{Endpoint, Exposure},
-    version::Minor,
+    base::{Class, Minor, Result},
+    cluster::{Endpoint, Exposure},
+    rollout::agreement::{ANSWERS_PER_ROUND, Round},
 };
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;

@@ -6,7 +6,7 @@ use kube::core::{
 };
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use stepup_core::error::{Class, Result};
+use stepup_core::base::{Class, Result};
 
 use crate::Kube;
 

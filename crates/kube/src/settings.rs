@@ -7,7 +7,7 @@ use kube::core::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use stepup_core::{checks::Rule, error::Result, live::SystemWorkload};
+use stepup_core::{base::Result, checks::Rule, cluster::SystemWorkload};
 
 use crate::{
     Kube,

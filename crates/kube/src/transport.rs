@@ -13,7 +13,7 @@ use hyper_util::{
 };
 use kube::{Client, Config, client::ConfigExt};
 use secrecy::SecretString;
-use stepup_core::{error::Result, live::Endpoint};
+use stepup_core::{base::Result, cluster::Endpoint};
 use tower::{BoxError, ServiceBuilder};
 
 use crate::{trusting, unexpected, url};

@@ -10,8 +10,8 @@ use kube::core::{
 };
 use serde::Deserialize;
 use stepup_core::{
-    checks::{ApiResource, Backend, Webhook},
-    error::Result,
+    base::Result,
+    cluster::{ApiResource, Backend, Webhook},
 };
 
 use crate::Kube;

@@ -14,10 +14,9 @@ use kube::core::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use stepup_core::{
-    error::{Class, Result},
-    image::{Image, Images},
-    keeper::Keeper,
-    live::{self, Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+    base::{Class, Result},
+    cluster::{Container, Controller, Keeper, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+    images::{Image, Images},
 };
 
 use crate::{Kube, pods::Condition, unexpected};
@@ -174,10 +173,10 @@ impl Kube {
 }
 
 /// It is known by its usual name or, where that was changed, by its image.
-fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<live::Container>> {
+fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<Container>> {
     let Some(repository) = id.init_repository() else { return Ok(None) };
     let found = spec.init_containers.iter().find(|it| it.name == "aws-vpc-cni-init" || it.image.contains(repository));
-    found.map(|it| Ok(live::Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
+    found.map(|it| Ok(Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
 }
 
 fn keeper(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<Keeper> {

@@ -1,7 +1,7 @@
 //! The timeline: a bar for each change. Long waits are cut out, or one night's work would be a hairline in a week.
 
 use jiff::{SignedDuration, Timestamp};
-use stepup_core::{result::ChangeRecord, text::spoken};
+use stepup_core::{base::text::spoken, report::result::ChangeRecord};
 
 /// A longer time in which nothing ran is drawn this long.
 const GAP_MAX: SignedDuration = SignedDuration::from_mins(10);
@@ -60,7 +60,7 @@ impl<'a> Chart<'a> {
 
 #[cfg(test)]
 mod tests {
-    use stepup_core::result::ChangeStatus;
+    use stepup_core::report::result::ChangeStatus;
 
     use super::*;
 

@@ -5,10 +5,8 @@ mod chart;
 use askama::Template;
 use jiff::Timestamp;
 use stepup_core::{
-    error::{Class, Result},
-    finding::{Code, Finding, NOTHING_TO_DO},
-    result::{ChangeRecord, ChangeStatus, RunResult},
-    text::spoken,
+    base::{Class, Code, Finding, NOTHING_TO_DO, Result, text::spoken},
+    report::result::{ChangeRecord, ChangeStatus, RunResult},
 };
 
 use self::chart::Chart;
@@ -81,7 +79,7 @@ fn remedy(finding: &Finding) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use stepup_core::result::{Outcome, Preview};
+    use stepup_core::{base::Outcome, report::result::Preview};
 
     use super::*;
 

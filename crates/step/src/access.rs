@@ -6,19 +6,16 @@ use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    agreement::{self, Round},
-    change::Resource,
-    control::{Controls, policy_parameter},
-    error::{Class, Result},
-    finding::Finding,
-    follow::Subject,
-    journal::Journal,
-    live::{Addon, Cluster, Endpoint, Node, Nodegroup, Snapshot, SystemWorkload, Update, UpdateStatus, Workload},
-    offers::{Catalogue, WorkloadTags},
-    plan::{Direction, workloads::candidate_tags},
-    request::{Request, parse_policy},
-    run::Run,
-    version::Minor,
+    base::{Class, Direction, Finding, Minor, Result},
+    cluster::{
+        Addon, Catalogue, Cluster, Endpoint, Node, Nodegroup, Resource, Snapshot, SystemWorkload, Update, UpdateStatus,
+        Workload, WorkloadTags,
+    },
+    execute::{control_plane, tracking::Subject},
+    planner::workloads::candidate_tags,
+    request::{Controls, Request, parse_policy, policy_parameter},
+    rollout::agreement::Round,
+    state::{Journal, Run},
 };
 use stepup_kube::Kube;
 
@@ -84,14 +81,14 @@ impl Access {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let running = self.running_updates(&Resource::ControlPlane, journal).await?;
         let cluster = self.cluster().await?;
-        agreement::heed_control_plane(run, planned, cluster.version, &running);
+        control_plane::heed_control_plane(run, planned, cluster.version, &running);
         Ok(cluster)
     }
 
     /// Stops an upgrade if someone else has rolled the control plane back, or is doing so.
     pub async fn stop_if_rolled_back(&self, run: &mut Run, direction: Direction, journal: &Journal) -> Result<()> {
         let updates = self.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
-        agreement::stop_if_rolled_back(run, direction, &updates);
+        control_plane::stop_if_rolled_back(run, direction, &updates);
         Ok(())
     }
 

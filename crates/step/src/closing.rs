@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use stepup_core::{
-    error::{Error, Result},
-    journal::Journal,
-    live::Snapshot,
-    names::StackName,
-    plan::Plan,
-    request::{self, Request},
-    result::{self, Evidence, RunResult},
-    run::Run,
-    version::Minor,
+    base::{Error, Minor, Result, StackName},
+    cluster::Snapshot,
+    report::{
+        result,
+        result::{Evidence, RunResult},
+    },
+    request,
+    request::Request,
+    state::{Journal, Plan, Run},
 };
 
 use crate::{Deployment, Records};

@@ -7,10 +7,9 @@ use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_types::SdkConfig;
 use stepup_aws::{Executions, Store};
 use stepup_core::{
-    error::{Class, Result},
-    names::{StackName, StateMachineArn},
-    notice::Notice,
-    run::Run,
+    base::{Class, Result, StackName, StateMachineArn},
+    report::notice::Notice,
+    state::Run,
 };
 
 use crate::{Access, Operator, Records};

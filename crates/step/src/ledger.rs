@@ -3,12 +3,9 @@
 use aws_types::SdkConfig;
 use stepup_aws::{Condition, Executions, Store};
 use stepup_core::{
-    error::{Class, Result},
-    journal::Journal,
-    names::ClusterArn,
-    plan::Plan,
-    result::RunResult,
-    run::Root,
+    base::{Class, ClusterArn, Result},
+    report::result::RunResult,
+    state::{Journal, Plan, Root},
 };
 use stepup_page::Origin;
 

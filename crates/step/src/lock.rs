@@ -3,9 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use stepup_aws::{Condition, ETag};
 use stepup_core::{
-    error::{Class, Result},
-    lock::{Claim, ExecutionState, Lock},
-    names::ExecutionArn,
+    base::{Class, ExecutionArn, Result},
+    state::{Claim, ExecutionState, Lock},
 };
 
 use crate::Records;

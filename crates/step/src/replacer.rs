@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use stepup_core::{
+    base::{InstanceId, NodeName, Result, text::counted},
     change::Eviction,
-    error::Result,
-    live::Node,
-    names::{InstanceId, NodeName},
-    pods::WorkloadPod,
-    scaling::ScalingGroup,
-    surge::{Drain, Move, Sight, Surge},
-    text::counted,
+    cluster::{Node, ScalingGroup, WorkloadPod},
+    rollout::{
+        Drain,
+        rolling_update::{Move, Sight, Surge},
+    },
 };
 use stepup_kube::Kube;
 

@@ -7,10 +7,9 @@ use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stepup_core::{
-    control::TaskToken,
-    error::{Class, Error, Result},
+    base::{Class, Error, Result},
     request::UniqueKeys,
-    run::Run,
+    state::{Run, TaskToken},
 };
 use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};

@@ -2,9 +2,8 @@
 
 use stepup_aws::Condition;
 use stepup_core::{
-    control::{Parked, Ruling, Signal, Signals},
-    error::Result,
-    run::Run,
+    base::Result,
+    state::{Parked, Ruling, Run, Signal, Signals},
 };
 
 use crate::Records;

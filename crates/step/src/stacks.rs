@@ -2,11 +2,8 @@
 
 use stepup_aws::TemplateSource;
 use stepup_core::{
-    error::{Class, Result},
-    finding::Finding,
-    names::{IdempotencyToken, StackId},
-    stack::{self, StackUpdate},
-    stacking::{Purpose, Step, Ticket},
+    base::{Class, Finding, IdempotencyToken, Result, StackId},
+    cloudformation::{Event, Purpose, StackUpdate, Step, Ticket, root_cause},
 };
 
 use crate::{Ledger, Operator, Records};
@@ -29,7 +26,7 @@ pub enum Turn {
     /// Nothing was executed.
     Refused(Finding),
     /// With the failure that caused the others.
-    Failed(Finding, Option<stack::Event>),
+    Failed(Finding, Option<Event>),
 }
 
 /// What to do with a change set that is ready and has not been executed.
@@ -106,7 +103,7 @@ impl Stacker<'_> {
             }
             Step::Succeeded => Turn::Succeeded,
             Step::Failed => {
-                let cause = stack::root_cause(&sets.failures(&ticket.stack).await?).cloned();
+                let cause = root_cause(&sets.failures(&ticket.stack).await?).cloned();
                 Turn::Failed(ticket.failure(resource, &status, cause.as_ref()), cause)
             }
             Step::StartOver => Turn::StartOver,

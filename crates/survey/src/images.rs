@@ -1,13 +1,10 @@
 //! Looking up node images.
 
 use stepup_core::{
-    ami::Channel,
-    custom::Lineage,
-    error::Result,
-    live::Nodegroup,
-    names::{AmiId, Release},
-    offers::{CustomImages, Named, StockImage},
-    plan::{Route, Vetting},
+    base::{AmiId, Release, Result},
+    cluster::{CustomImages, Named, Nodegroup, StockImage},
+    images::{Channel, Lineage},
+    planner::{Route, Vetting},
     request::{ImageChoice, Request},
 };
 use stepup_ec2::Ec2;

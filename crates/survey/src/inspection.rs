@@ -3,16 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stepup_core::{
-    census::Census,
-    checks::{self, Inspection, Source, Subnet},
-    custom::TemplateVersion,
-    error::{Error, Result},
-    finding::Code,
-    live::Nodegroup,
-    names::{AddonName, GroupName},
-    plan::{Ahead, Plan},
-    quota::{Quota, QuotaCode},
-    version::AddonVersion,
+    base::{AddonName, AddonVersion, Code, Error, GroupName, Result},
+    checks,
+    checks::{Census, Inspection, Source},
+    cluster::{Nodegroup, Quota, QuotaCode, Subnet},
+    images::TemplateVersion,
+    state::{Ahead, Plan},
 };
 use stepup_ec2::Ec2;
 

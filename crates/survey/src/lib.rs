@@ -11,22 +11,16 @@ mod stacks;
 use futures_util::try_join;
 use jiff::Timestamp;
 use stepup_core::{
-    change::{Change, Resource},
-    checks::{self, Inspection},
-    control::Controls,
-    error::Result,
-    finding::Finding,
-    journal::Journal,
-    live::{Snapshot, Status, Update, UpdateStatus},
-    offers::{ClusterVersion, Offers},
-    plan::{self, Direction, Inputs, Part, Plan, Route},
-    pools::NodePool,
-    request::{NodeRolls, Request},
-    result::Outcome,
-    rollback::LastHop,
-    run::Ending,
-    stack::{Nest, Stack},
-    version::Minor,
+    base::{Direction, Finding, Minor, Outcome, Result},
+    change::Change,
+    checks,
+    checks::Inspection,
+    cloudformation::{Nest, Stack},
+    cluster::{ClusterVersion, LastHop, NodePool, Offers, Resource, Snapshot, Status, Update, UpdateStatus},
+    planner,
+    planner::{Inputs, Route},
+    request::{Controls, NodeRolls, Request},
+    state::{Ending, Journal, Part, Plan},
 };
 use stepup_ec2::Ec2;
 use stepup_step::Access;
@@ -69,7 +63,7 @@ impl<'a> Survey<'a> {
         let Some(cluster) = reader.eks.cluster().await? else {
             // The list only improves the hint, so the request is invalid with or without it.
             let neighbours = reader.eks.cluster_names().await.ok();
-            let findings = vec![plan::unknown_cluster(&request.cluster, neighbours.as_deref())];
+            let findings = vec![planner::unknown_cluster(&request.cluster, neighbours.as_deref())];
             return Ok(Err(Ending { outcome: Outcome::Invalid, findings }));
         };
         let controls = match reader.controls(request).await? {
@@ -83,7 +77,7 @@ impl<'a> Survey<'a> {
                 group.learn_template(&Ec2::new(&reader.account).template_versions(&launch.id).await?);
             }
         }
-        let node_pools = match plan::may_name_empty_pool(request, &snapshot) {
+        let node_pools = match planner::may_name_empty_pool(request, &snapshot) {
             true => reader.kube_of(&snapshot.cluster).await?.node_pools().await?,
             false => Vec::new(),
         };
@@ -94,7 +88,7 @@ impl<'a> Survey<'a> {
     pub fn route(&self, first_seen: Minor) -> Result<(Route, Option<Finding>), Ending> {
         let cluster = (&self.snapshot, self.node_pools.as_slice());
         let route = Route::choose(self.request, cluster, &self.versions, (first_seen, self.last_hop()))?;
-        Ok(self.controls.cap(route, self.request.target))
+        Ok(route.capped(&self.controls, self.request.target))
     }
 
     pub fn last_hop(&self) -> Option<LastHop> {
@@ -142,13 +136,13 @@ impl<'a> Survey<'a> {
         };
         let inputs =
             Inputs { request, route, node_rolls, snapshot, offers: &offers, journal, cluster_updates, now: *now };
-        let mut plan = match plan::plan(inputs) {
+        let mut plan = match planner::plan(inputs) {
             Ok(plan) => plan,
             Err(mistakes) => return Ok(Err(mistakes)),
         };
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
         let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
-        plan.choose_ways(&mut stacks);
+        stacks.choose_ways(&mut plan);
         if (node_rolls, request.direction) == (NodeRolls::Fewest, Direction::Up)
             && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
         {
@@ -161,7 +155,7 @@ impl<'a> Survey<'a> {
 
         let busy_stack = stacks.nests.values().find_map(Nest::busy).cloned();
         let roots = stacks.by_root().values().map(|nest| nest.root().clone()).collect();
-        plan.go_through(stacks);
+        stacks.try_updates(&mut plan);
         Ok(Ok(Draft { plan, offers, busy_stack, roots }))
     }
 

@@ -4,14 +4,10 @@ use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
 use stepup_core::{
-    error::Result,
-    journal::Journal,
-    live::SystemWorkload,
-    offers::{Catalogue, Named, Offers},
-    plan::{Route, Vetting, workloads},
-    pools::{Alias, ImageSource, NodePool, Pool},
-    rollback,
-    version::Minor,
+    base::{Minor, Result},
+    cluster::{Alias, Catalogue, ImageSource, LastHop, Named, NodePool, Offers, Pool, SystemWorkload},
+    planner::{Route, Vetting, rollback, workloads},
+    state::Journal,
 };
 use stepup_ec2::Ec2;
 
@@ -70,7 +66,7 @@ async fn missing_aliases(survey: &Survey<'_>, pools: &[NodePool], route: Route) 
 
 /// For a rollback: whether what the journal remembers is still to be had.
 pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Journal) -> Result<Offers> {
-    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, rollback::LastHop::up(&survey.cluster_updates));
+    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, LastHop::up(&survey.cluster_updates));
     let mut offers = Offers::default();
     for (addon, version) in snapshot.addons.iter().flat_map(|addon| [(addon, route.from), (addon, route.target)]) {
         offers.addons.insert((addon.name.clone(), version), reader.eks.catalogue(&addon.name, version).await?);

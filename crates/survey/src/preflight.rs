@@ -2,13 +2,12 @@
 
 use jiff::SignedDuration;
 use stepup_core::{
-    checks::{self, Freshness, Source, Verdict},
-    error::{Error, Result},
-    finding::Finding,
-    journal::Journal,
-    plan::{Plan, Route},
+    base::{Error, Finding, Result},
+    checks,
+    checks::{Freshness, Source, Verdict},
+    planner::Route,
     request::NodeRolls,
-    run::Run,
+    state::{Journal, Plan, Run},
 };
 
 use crate::Survey;

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use stepup_core::{
-    change::Resource,
-    error::{Class, Result},
-    journal::Journal,
-    live::{Nodegroup, Snapshot},
-    plan::{Ownership, Part, Plan, Stacks, Way},
+    base::{Class, Result},
+    cloudformation::Nest,
+    cluster::{Nodegroup, Resource, Snapshot},
+    planner::Stacks,
     request::Request,
-    stack::Nest,
+    state::{Journal, Ownership, Part, Plan, Way},
 };
 use stepup_ec2::Ec2;
 use stepup_step::Access;

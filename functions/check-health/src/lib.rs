@@ -1,6 +1,10 @@
 //! Judges the alarms, the control plane, pods and kubelets after a change and through a soak.
 
-use stepup_core::{error::Result, health, run::Run, schedule};
+use stepup_core::{
+    base::Result,
+    execute::{health, schedule},
+    state::Run,
+};
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {

@@ -1,13 +1,12 @@
 //! Runs the checks again before each further hop and after each long wait. The plan was made hours or days ago.
 
 use stepup_core::{
-    agreement,
+    base::{Outcome, Result},
+    checks,
     checks::Verdict,
-    control,
-    error::Result,
+    execute::{control, control_plane},
     request,
-    result::Outcome,
-    run::{Next, Run, Stage},
+    state::{Next, Run, Stage},
 };
 use stepup_step::{Deployment, Event, Work};
 use stepup_survey::{Refreshed, Survey};
@@ -25,13 +24,13 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         Err(ending) => return Ok(run.end(Outcome::Blocked, ending.findings)),
     };
 
-    agreement::stop_if_rolled_back(&mut run, plan.direction, &survey.cluster_updates);
+    control_plane::stop_if_rolled_back(&mut run, plan.direction, &survey.cluster_updates);
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
     }
     survey.forget_cured(&mut plan, run.node_rolls.unwrap_or(request.node_rolls), &ledger.journal).await?;
     // What speaks against the next hop is no reason to leave this one half made.
-    let mut rest = plan.rest_of_leg(&run, &ledger.journal);
+    let mut rest = checks::rest_of_leg(&plan, &run, &ledger.journal);
     let refreshed = if rest.is_none() { survey.refresh_insights(&mut run).await? } else { Ok(Refreshed::default()) };
     let insights = match refreshed {
         Ok(insights) => insights,

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use stepup_core::{
-    control::{self, Parked, TaskToken},
-    error::{Class, Result},
-    request::{self, Request},
-    result::Outcome,
-    run::Run,
+    base::{Class, Outcome, Result},
+    execute::control,
+    request,
+    request::Request,
+    state::{Parked, Run, TaskToken},
 };
 use stepup_step::{Deployment, Event, Records};
 

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stepup_aws::{Condition, End, Execution};
 use stepup_core::{
-    error::{Class, Result},
-    finding::Code,
-    names::ExecutionArn,
-    notice::{self, Audience, Notice, Subject},
+    base::{Class, Code, ExecutionArn, Outcome, Result},
+    report::{
+        notice,
+        notice::{Audience, Notice, Subject},
+        result::RunResult,
+    },
     request,
-    result::{Outcome, RunResult},
-    run::{Root, Run},
+    state::{Root, Run},
 };
 use stepup_step::{Deployment, Payload, Seen};
 

@@ -2,20 +2,14 @@
 
 use jiff::Timestamp;
 use stepup_core::{
-    change::Resource,
+    base::{Code, Finding, Outcome, Result, text::counted},
     checks::Verdict,
-    control,
-    error::Result,
-    finding::{Code, Finding},
-    follow,
-    journal::Journal,
-    plan::{Plan, Route},
-    request::{self, Mode, Request},
-    result::Outcome,
-    rollback,
-    run::{Ending, Next, Run, Stage},
-    stack_preview, stacking,
-    text::counted,
+    cluster::Resource,
+    execute::{control, stack_update, tracking, trial_change_sets},
+    planner::{Route, rollback},
+    request,
+    request::{Mode, Request},
+    state::{Ending, Journal, Next, Plan, Run, Stage},
 };
 use stepup_step::{Access, Acquisition, Deployment, Event, Records, Settings};
 use stepup_survey::{Draft, Refreshed, Survey};
@@ -100,7 +94,7 @@ impl Planning<'_> {
             rollback::lift_bar(&mut ledger.journal, request, &run.root.execution, from);
             ledger.journal.debts.restart_surges(*now);
             ledger.journal.note_past_updates(&Resource::ControlPlane, &survey.cluster_updates, run.root.started_at);
-            follow::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
+            tracking::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
             records.save(&mut ledger).await?;
             let adopted = ledger.journal.of(&run.root.execution).find(|entry| entry.is_under_way()).cloned();
             if let Some(adopted) = adopted {
@@ -108,7 +102,7 @@ impl Planning<'_> {
                 return Ok(run.hand_over(Stage::Adopting));
             }
         }
-        let notes = under_way.iter().map(|(change, _)| follow::not_awaited(change)).chain(limit).chain(bar).collect();
+        let notes = under_way.iter().map(|(change, _)| tracking::not_awaited(change)).chain(limit).chain(bar).collect();
         self.plan(run, &survey, route, &ledger.journal, Preamble { earlier, notes }).await
     }
 
@@ -131,12 +125,12 @@ impl Planning<'_> {
         };
         let mut plan = match survey.draft(route, run.node_rolls.unwrap_or(self.request.node_rolls), journal).await? {
             Ok(Draft { busy_stack: Some(stack), .. }) if self.request.mode == Mode::Upgrade => {
-                return Ok(stacking::wait_for(run, &stack, self.now));
+                return Ok(stack_update::wait_for(run, &stack, self.now));
             }
             Ok(Draft { mut plan, roots, .. }) => {
                 plan.findings.extend(roots.iter().filter_map(|it| it.check_service_role(&self.settings.stack_roles)));
                 if self.request.mode == Mode::DryRun {
-                    plan.findings.extend(stack_preview::not_tried(&plan));
+                    plan.findings.extend(trial_change_sets::not_tried(&plan));
                 }
                 preamble.lead(plan, run.leg)
             }

@@ -2,15 +2,11 @@
 
 use jiff::Timestamp;
 use stepup_core::{
+    base::{Class, Finding, Result},
     change::{Change, GroupChange},
-    diagnosis,
-    error::{Class, Result},
-    finding::Finding,
-    follow,
-    journal::{Journal, Progress},
-    live::{Update, UpdateStatus},
-    run::{Run, Stage},
-    schedule,
+    cluster::{Update, UpdateStatus},
+    execute::{diagnosis, schedule, tracking},
+    state::{Journal, Progress, Run, Stage},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Access, Deployment, Event, Work};
@@ -46,8 +42,8 @@ async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timest
         let update = reader.eks.update(&resource, id).await?;
         let note = match &update {
             Some(update) if update.status == UpdateStatus::InProgress => None,
-            Some(update) => follow::observe(entry, update, reader.find(&resource).await?.subject(), now),
-            None => follow::observe_missing(entry, reader.find(&resource).await?.subject(), now),
+            Some(update) => tracking::observe(entry, update, reader.find(&resource).await?.subject(), now),
+            None => tracking::observe_missing(entry, reader.find(&resource).await?.subject(), now),
         };
         note.into_iter().for_each(|note| run.say(note));
         if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {

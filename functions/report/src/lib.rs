@@ -2,10 +2,8 @@
 
 use serde::Serialize;
 use stepup_core::{
-    error::{Class, Result},
-    finding::Code,
-    notice::Audience,
-    result::RunResult,
+    base::{Class, Code, Result},
+    report::{notice::Audience, result::RunResult},
 };
 use stepup_step::{Deployment, Event, Records, Seen};
 

@@ -3,13 +3,12 @@
 //! The plan pinned it, but that may have been hours ago.
 
 use stepup_core::{
+    base::{Direction, Finding, Outcome, Result},
     change::Change,
-    error::Result,
-    finding::Finding,
-    live::SystemWorkload,
-    plan::{self, Direction, workloads},
-    result::Outcome,
-    run::{Next, Run, Stage},
+    cluster::SystemWorkload,
+    planner,
+    planner::workloads,
+    state::{Next, Run, Stage},
 };
 use stepup_step::{Deployment, Event, Work};
 
@@ -41,7 +40,7 @@ async fn confirm(
     let (reader, version) = (deployment.reader(&work.run).await?, work.version()?);
     let catalogue = reader.eks.catalogue(&SystemWorkload::KubeProxy.addon(), version).await?;
     Ok(match planned {
-        Change::Addon(change) => plan::reconfirm_addon(change, &catalogue, version).map(|()| Some(planned.clone())),
+        Change::Addon(change) => planner::reconfirm_addon(change, &catalogue, version).map(|()| Some(planned.clone())),
         // A rollback has no other image to choose.
         Change::Workload(_) if work.plan.direction == Direction::Back => Ok(Some(planned.clone())),
         Change::Workload(change) => {

@@ -4,9 +4,8 @@ use aws_lambda_events::eventbridge::EventBridgeEvent;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stepup_core::{
-    error::{Class, Result},
-    names::ExecutionArn,
-    trigger::Trigger,
+    base::{Class, ExecutionArn, Result},
+    request::Trigger,
 };
 use stepup_step::{Deployment, Payload};
 

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use stepup_core::{
-    canary::{self, InstanceState},
-    change::{Eviction, Resource},
-    error::Result,
-    names::InstanceId,
-    run::Run,
-    surge::{Clock, Drain},
+    base::{InstanceId, Result},
+    change::Eviction,
+    cluster::Resource,
+    execute::canary,
+    rollout::{Clock, Drain, canary::InstanceState},
+    state::Run,
 };
 use stepup_ec2::Ec2;
 use stepup_step::Stacker;

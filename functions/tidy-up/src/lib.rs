@@ -8,15 +8,12 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use stepup_core::{
-    agreement,
-    change::{Eviction, Resource},
-    debts::Debts,
-    error::Result,
-    journal::Journal,
-    result::Outcome,
-    run::{Next, Run},
-    stack::{ChangeSetState, Task},
-    stacking::{self, Purpose},
+    base::{Outcome, Result},
+    change::Eviction,
+    cloudformation::{ChangeSetState, Purpose, Task},
+    cluster::Resource,
+    execute::{control_plane, stack_update},
+    state::{Debts, Journal, Next, Run},
 };
 use stepup_step::{Access, Deployment, Event, Intent, Replacer, Stacker, Stride, Turn};
 
@@ -82,7 +79,7 @@ async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<
 
 async fn is_settled(access: &Access, run: &Run, journal: &Journal, now: Timestamp) -> Result<bool> {
     let updates = access.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
-    Ok(agreement::is_settled(run, access.cluster().await?.version, &updates, now))
+    Ok(control_plane::is_settled(run, access.cluster().await?.version, &updates, now))
 }
 
 /// Gives self-managed groups their sizes and settings back. Extra nodes go only by a drain within their budgets.
@@ -148,7 +145,7 @@ async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -
             Some(nest) => {
                 debts.reconcile(&nest.stack);
                 if let Ok(Some(update)) = nest.update(&"".into(), Task::Tidy, &debts.loans) {
-                    let token = stacking::tidy_token(&run.root.execution, &id, now);
+                    let token = stack_update::tidy_token(&run.root.execution, &id, now);
                     run.ticket = Some(stacker.submit(&id, &update, token, Purpose::Switch).await?);
                     return Ok(State::UnderWay);
                 }

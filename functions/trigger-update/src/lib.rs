@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
+    base::{Code, Finding, Outcome, Result},
     change::Change,
-    error::Result,
-    finding::{Code, Finding},
-    journal::Entry,
-    pools::Pool,
-    result::Outcome,
-    run::{Next, Run},
-    schedule,
-    stacking::LOOK_INTERVAL,
+    cluster::Pool,
+    execute::{schedule, stack_update::LOOK_INTERVAL},
+    state::{Entry, Next, Run},
 };
 use stepup_kube::Write;
 use stepup_step::{Deployment, Event, Operator, Work};

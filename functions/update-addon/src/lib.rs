@@ -2,13 +2,11 @@
 //! whose rollout it then watches and, if the pods do not become ready, undoes.
 
 use stepup_core::{
+    base::Result,
     change::{Change, WorkloadChange},
-    error::Result,
-    follow,
-    health::Excuses,
-    journal::{Entry, Progress},
-    rollout,
-    run::Run,
+    cluster::Excuses,
+    execute::{tracking, workload},
+    state::{Entry, Progress, Run},
 };
 use stepup_step::{Deployment, Event, Found, Operator, Work};
 
@@ -49,9 +47,9 @@ async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, chang
     let kube = operator.kube().await?;
     let live = kube.workload(change.workload).await?;
     let excuses = Excuses::new(&kube.nodes().await?, &work.plan.baseline, &[], work.now);
-    follow::supersede(&mut work.ledger.journal, entry);
+    tracking::supersede(&mut work.ledger.journal, entry);
 
-    let images = rollout::advance(entry, change, live.as_ref(), &excuses, work.now);
+    let images = workload::advance(entry, change, live.as_ref(), &excuses, work.now);
     if let Some((live, images)) = live.zip(images) {
         work.declare(entry).await?;
         let refusal = match kube.set_images(&live, &images).await {
@@ -59,9 +57,9 @@ async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, chang
             Err(error) if error.is_refusal() => Some(error),
             Err(error) => return Err(error),
         };
-        rollout::patched(entry, refusal.as_ref(), work.now);
+        workload::patched(entry, refusal.as_ref(), work.now);
     }
-    work.run.say(rollout::describe(entry));
+    work.run.say(workload::describe(entry));
     entry.look_again(entry.usual_wait(work.now), work.now);
     Ok(())
 }

@@ -1,13 +1,12 @@
 //! Launching a canary, keeping pods off it, and acting on how it does.
 
 use stepup_core::{
-    canary::{self, Boot, LOOK_INTERVAL, Trial},
-    change::{Change, GroupChange, Resource},
-    error::{Class, Result},
-    finding::Code,
-    journal::{Entry, Progress},
-    live::Node,
-    names::AmiId,
+    base::{AmiId, Class, Code, Result},
+    change::{Change, GroupChange},
+    cluster::{Node, Resource},
+    execute::canary,
+    rollout::canary::{Boot, LOOK_INTERVAL, Trial},
+    state::{Entry, Progress},
 };
 use stepup_ec2::Ec2;
 use stepup_kube::Kube;

@@ -3,14 +3,13 @@
 //! The launch template and the group may each belong to a stack, to the same one, or to none.
 
 use stepup_core::{
+    base::{Class, Result},
     change::{Change, GroupChange, Manager},
-    custom::{self, Candidate, TemplateRef},
-    error::{Class, Result},
-    follow,
-    journal::{Entry, Progress},
-    plan::Part,
-    scaling::Pointer,
-    stack::{Obstacle, Task},
+    cloudformation::{Obstacle, Task},
+    cluster::Pointer,
+    execute::tracking,
+    images::{Candidate, TemplateRef, version_with},
+    state::{Entry, Part, Progress},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Found, Operator, Work};
@@ -65,7 +64,7 @@ impl Roll<'_> {
         let image = ec2.required_image(&candidate.image).await?;
         let versions = ec2.template_versions(&in_use.id).await?;
         // An earlier version is of no use to a group that launches the latest.
-        let made = custom::version_with(&versions, in_use.version, &image)
+        let made = version_with(&versions, in_use.version, &image)
             .filter(|it| pointer != Pointer::Latest || it.number >= in_use.version);
         let candidate = &if template.is_some() { as_named_now(operator, candidate).await? } else { candidate.clone() };
         let set_image = Task::SetImage { candidate, group: neighbour, is_made: made.is_some() };
@@ -113,7 +112,7 @@ impl Roll<'_> {
             return Ok(());
         }
         let answer = operator.updates.update_custom_group(change, &wanted, &entry.token()).await?;
-        work.run.say(follow::answered(entry, answer, work.now));
+        work.run.say(tracking::answered(entry, answer, work.now));
         Ok(())
     }
 }

@@ -6,9 +6,9 @@ mod pool;
 mod self_managed;
 
 use stepup_core::{
+    base::Result,
     change::{Change, Manager},
-    error::Result,
-    run::Run,
+    state::Run,
 };
 use stepup_step::{Deployment, Event, Work};
 

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
-    error::Result,
-    journal::{Entry, Progress},
-    live::Node,
-    pods::WorkloadPod,
-    pools::{self, Pool, PoolChange, Renewal, Turn},
-    text::counted,
+    base::{Result, text::counted},
+    change::PoolChange,
+    cluster::{Node, Pool, WorkloadPod},
+    rollout::{
+        pool,
+        pool::{Renewal, Turn},
+    },
+    state::{Entry, Progress},
 };
 use stepup_kube::Kube;
 use stepup_step::{Operator, Work};
@@ -46,7 +48,7 @@ pub(crate) async fn advance(
         Turn::Go(evictions) => {
             let awaited = if old.is_empty() { "the restarted pods".to_owned() } else { counted(old.len(), "old node") };
             work.run.say(format!("Waiting for {awaited} of {}.", change.pool));
-            entry.go_on(Progress::Renewing { renewal }, pools::LOOK_INTERVAL, now);
+            entry.go_on(Progress::Renewing { renewal }, pool::LOOK_INTERVAL, now);
             for pod in evictions {
                 work.declare(entry).await?;
                 kube.evict(pod).await?;
@@ -54,7 +56,7 @@ pub(crate) async fn advance(
         }
         Turn::Lapse => {
             let finding =
-                pools::held(change, &old, &pods_of(&kube, &nodes, &change.pool).await?, &kube.budgets().await?);
+                pool::held(change, &old, &pods_of(&kube, &nodes, &change.pool).await?, &kube.budgets().await?);
             work.run.say(&finding.message);
             entry.close(if entry.is_pending() { Progress::Unneeded } else { Progress::Lapsed }, finding, now);
         }

@@ -3,16 +3,13 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
+    base::{AmiId, Code, Finding, InstanceId, Result},
     change::{Change, GroupChange},
-    custom::{TemplateRef, TemplateVersion},
-    diagnosis,
-    error::Result,
-    finding::{Code, Finding},
-    follow,
-    journal::{Entry, Progress},
-    names::{AmiId, InstanceId},
-    scaling::ScalingGroup,
-    surge::{LAG, LOOK_INTERVAL},
+    cluster::ScalingGroup,
+    execute::{diagnosis, tracking},
+    images::{TemplateRef, TemplateVersion},
+    rollout::rolling_update::{LAG, LOOK_INTERVAL},
+    state::{Entry, Progress},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Operator, Replacer, Stride, Work};
@@ -56,7 +53,7 @@ pub(crate) async fn advance(
         }
         // A stack update would put the template's size back, and with it terminate what an earlier roll has added.
         (false, _) if work.ledger.journal.debts.surges.contains_key(&group.name) => {
-            work.run.say(follow::defer(entry, "it is giving back the nodes that an earlier roll added", work.now));
+            work.run.say(tracking::defer(entry, "it is giving back the nodes that an earlier roll added", work.now));
             stride(work, operator, entry, change, (&group, &BTreeSet::new())).await.map(drop)
         }
         (false, _) => {
@@ -86,7 +83,7 @@ fn look_again_or_fail(work: &mut Work, entry: &mut Entry, what: &str) -> Result<
         );
     }
     match entry.is_pending() {
-        true => work.run.say(follow::defer(entry, &format!("it {what}"), work.now)),
+        true => work.run.say(tracking::defer(entry, &format!("it {what}"), work.now)),
         false => entry.look_again(LOOK_INTERVAL, work.now),
     }
     Ok(())

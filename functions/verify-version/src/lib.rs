@@ -1,11 +1,13 @@
 //! Samples the API servers, one round an invocation, until all of them report the leg's version.
 
 use stepup_core::{
-    agreement::{self, ROUND_INTERVAL, Round, Verdict},
-    control,
-    error::Result,
-    result::Outcome,
-    run::{Next, Run},
+    base::{Outcome, Result},
+    execute::control,
+    rollout::{
+        agreement,
+        agreement::{ROUND_INTERVAL, Round, Verdict},
+    },
+    state::{Next, Run},
 };
 use stepup_step::{Deployment, Event};
 

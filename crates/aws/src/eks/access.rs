@@ -2,7 +2,7 @@
 
 use aws_sdk_eks::types::AuthenticationMode;
 use jiff::Timestamp;
-use stepup_core::error::Result;
+use stepup_core::base::Result;
 
 use super::{Eks, NOT_FOUND};
 use crate::{

@@ -5,15 +5,12 @@ use std::{collections::HashMap, fmt::Display};
 use aws_sdk_eks::types::{self as sdk, UpdateParamType};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_core::{
-    custom::TemplateRef,
-    error::{Class, Result},
-    live::{
-        Addon, Cluster, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup, Status, Strategy, Support, Tags,
-        Update, UpdateStatus,
+    base::{AddonVersion, Class, Direction, Minor, Result},
+    cluster::{
+        Addon, Catalogue, Cluster, ClusterVersion, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup,
+        Publisher, Status, Strategy, Support, Tags, Update, UpdateStatus,
     },
-    offers::{Catalogue, ClusterVersion, Publisher},
-    plan::Direction,
-    version::{AddonVersion, Minor},
+    images::TemplateRef,
 };
 
 use crate::{

@@ -2,9 +2,8 @@
 
 use aws_sdk_eks::types::{self as sdk, Category, InsightStatusValue, InsightsFilter, InsightsRefreshStatus};
 use stepup_core::{
+    base::{Direction, Result},
     checks::{Caller, Deprecation, Insight, InsightStatus, Refresh, RefreshStatus},
-    error::Result,
-    plan::Direction,
 };
 
 use super::{Eks, NOT_FOUND, convert::minor, describe_each};

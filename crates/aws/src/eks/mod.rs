@@ -10,12 +10,8 @@ use std::collections::BTreeSet;
 use aws_sdk_eks::{Client, types::VersionStatus};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use stepup_core::{
-    change::Resource,
-    error::Result,
-    live::{Addon, Cluster, Nodegroup, Update},
-    names::{AddonName, GroupName, UpdateId},
-    offers::{Catalogue, ClusterVersion},
-    version::{AddonVersion, Minor},
+    base::{AddonName, AddonVersion, GroupName, Minor, Result, UpdateId},
+    cluster::{Addon, Catalogue, Cluster, ClusterVersion, Nodegroup, Resource, Update},
 };
 
 pub use self::{

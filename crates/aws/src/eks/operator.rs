@@ -3,12 +3,10 @@
 use aws_sdk_eks::{operation::update_nodegroup_version::builders::UpdateNodegroupVersionFluentBuilder, types as sdk};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use stepup_core::{
+    base::{IdempotencyToken, Minor, Result},
     change::{AddonChange, Eviction, GroupChange, ResolveConflicts},
-    custom::TemplateRef,
-    error::Result,
-    live::{Addon, Answer},
-    names::IdempotencyToken,
-    version::Minor,
+    cluster::{Addon, Answer},
+    images::TemplateRef,
 };
 
 use super::Eks;

@@ -4,13 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use stepup_core::{
-    control::{Alarm, AlarmState},
-    custom::Ami,
-    image::{EcrRepository, Image},
-    live::{Market, Snapshot},
-    offers::{Offers, TagSurvey},
-    pools::ImageSource,
-    quota::QuotaCode,
+    cluster::{Alarm, AlarmState, ImageSource, Market, Offers, QuotaCode, Snapshot, TagSurvey},
+    images::{Ami, EcrRepository, Image},
 };
 use stepup_survey::Draft;
 

@@ -5,8 +5,10 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 use stepup_core::{
     checks::{Caller, Deprecation, Insight},
-    live::{Addon, Cluster, Market, Nodegroup, Snapshot, Status, Strategy, SystemWorkload},
-    offers::{ClusterVersion, Offers, Publisher},
+    cluster::{
+        Addon, Cluster, ClusterVersion, Market, Nodegroup, Offers, Publisher, Snapshot, Status, Strategy,
+        SystemWorkload,
+    },
 };
 
 /// An update that is under way cannot be captured, so its resource is taken as it was before.

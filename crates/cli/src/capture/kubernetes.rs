@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use stepup_core::{
-    checks::{ApiResource, Backend, Rule, Source, Webhook},
-    error::Result,
-    keeper::Keeper,
-    live::{Controller, Mark, Node, NodeState, Snapshot, Workload, WorkloadKind},
-    pods::{Budget, Phase, Term, UnhealthyPods, Weakness, WorkloadPod},
-    pools::Pool,
+    base::Result,
+    checks,
+    checks::{Rule, Source},
+    cluster::{
+        ApiResource, Backend, Budget, Controller, Keeper, Mark, Node, NodeState, Phase, Pool, Snapshot, Term,
+        UnhealthyPods, Weakness, Webhook, Workload, WorkloadKind, WorkloadPod,
+    },
 };
 
 use crate::session::Reading;
@@ -211,7 +212,7 @@ fn webhooks(all: &[Webhook]) -> impl Iterator<Item = Value> {
 
 /// Its directives without their arguments, which can be credentials.
 fn corefile(text: &str) -> Value {
-    let lines: String = stepup_core::checks::directives(text).map(|directive| format!("{directive}\n")).collect();
+    let lines: String = checks::directives(text).map(|directive| format!("{directive}\n")).collect();
     json!({"kind": "ConfigMap", "metadata": {"name": "coredns", "namespace": SYSTEM}, "data": {"Corefile": lines}})
 }
 

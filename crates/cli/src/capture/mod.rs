@@ -10,7 +10,7 @@ mod nodes;
 mod stacks;
 
 use serde_json::{Value, json};
-use stepup_core::{checks::Source, control::policy_parameter, finding::Code, run::Ending};
+use stepup_core::{base::Code, checks::Source, request::policy_parameter, state::Ending};
 use stepup_sim::{Scenario, Simulator};
 
 use crate::{Failure, Session, session::Reading};

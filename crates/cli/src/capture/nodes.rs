@@ -1,11 +1,7 @@
 //! Self-managed groups, and Karpenter's and Auto Mode's pools.
 
 use serde_json::{Value, json};
-use stepup_core::{
-    live::Market,
-    pools::{DriftBudget, ImageSource, NodePool},
-    scaling::{Member, Pointer, Quirk, ScalingGroup},
-};
+use stepup_core::cluster::{DriftBudget, ImageSource, Market, Member, NodePool, Pointer, Quirk, ScalingGroup};
 
 pub(super) fn scaling_group(group: &ScalingGroup) -> Value {
     let has = |quirk| group.quirks.contains(&quirk);

@@ -5,14 +5,11 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value, json};
 use stepup_core::{
-    change::Resource,
-    custom::{TemplateRef, TemplateVersion},
-    error::Class,
-    finding::Code,
-    live::Nodegroup,
-    names::StackId,
-    plan::Part,
-    stack::{self, Stack},
+    base::{Class, Code, StackId},
+    cloudformation::{Stack, redact},
+    cluster::{Nodegroup, Resource},
+    images::{TemplateRef, TemplateVersion},
+    state::Part,
 };
 
 use crate::{Failure, session::Reading};
@@ -29,8 +26,7 @@ pub(super) async fn read(reading: &Reading<'_>, parameters: &mut Map<String, Val
         }
         stacks.extend(family);
     }
-    stack::redact(&mut stacks, |id| user_data_of(reading, id))
-        .map_err(|why| Failure::Capture(format!("a stack: {why}")))?;
+    redact(&mut stacks, |id| user_data_of(reading, id)).map_err(|why| Failure::Capture(format!("a stack: {why}")))?;
 
     let mut all = Vec::new();
     for Stack { id, name, status, service_role, body, parameters: given, physical_ids, .. } in stacks {

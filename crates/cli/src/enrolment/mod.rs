@@ -4,7 +4,7 @@ mod survey;
 
 use serde::Serialize;
 use serde_json::Value;
-use stepup_core::names::ClusterArn;
+use stepup_core::base::ClusterArn;
 
 use crate::Failure;
 

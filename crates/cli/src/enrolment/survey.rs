@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 use stepup_aws::{AccessEntry, AccessMode, Caller};
-use stepup_core::error::{Class, Result};
+use stepup_core::base::{Class, Result};
 use stepup_step::Access;
 
 use super::{Enrolment, Entry, title};

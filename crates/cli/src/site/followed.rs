@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use stepup_aws::{End, Execution};
 use stepup_core::{
-    control::{Ask, Decision, Hold, Ruling, Signal},
-    names::{ClusterArn, ExecutionArn},
-    result::Standing,
+    base::{ClusterArn, ExecutionArn},
+    report::result::Standing,
+    state::{Ask, Decision, Hold, Ruling, Signal},
 };
 use stepup_step::Records;
 

@@ -11,11 +11,10 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde_json::{Value, json};
 use stepup_aws::{Caller, Executions, Store};
 use stepup_core::{
-    lock::Lock,
-    names::{ClusterArn, ExecutionArn, Location, StateMachineArn},
+    base::{ClusterArn, ExecutionArn, Location, StateMachineArn},
+    report::result::RunResult,
     request,
-    result::RunResult,
-    run::Root,
+    state::{Lock, Root},
 };
 use stepup_step::{Records, folder_of};
 

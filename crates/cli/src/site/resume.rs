@@ -3,9 +3,9 @@
 use serde_json::Value;
 use stepup_aws::Execution;
 use stepup_core::{
-    names::{ClusterArn, ExecutionArn},
-    request::{self, Mode},
-    result::Outcome,
+    base::{ClusterArn, ExecutionArn, Outcome},
+    request,
+    request::Mode,
 };
 
 use super::Site;

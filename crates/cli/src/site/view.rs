@@ -5,10 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use jiff::Timestamp;
 use serde::Serialize;
 use stepup_core::{
-    control::Hold,
-    names::ExecutionArn,
-    result::{Outcome, RunResult, Standing},
-    run::Root,
+    base::{ExecutionArn, Outcome},
+    report::result::{RunResult, Standing},
+    state::{Hold, Root},
 };
 
 use crate::{

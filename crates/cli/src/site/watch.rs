@@ -7,7 +7,7 @@ use std::{
 };
 
 use indicatif::ProgressBar;
-use stepup_core::result::{ChangeStatus, Standing};
+use stepup_core::report::result::{ChangeStatus, Standing};
 
 use super::{Followed, View, view::State};
 use crate::{Failure, printable};

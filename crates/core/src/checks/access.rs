@@ -4,19 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    change::{Change, Manager, Resource},
-    finding::{Code, Finding, Severity},
-    live::Snapshot,
-    names::ClusterArn,
-    plan::{Ahead, Part, Plan},
+    base::{ClusterArn, Code, Finding, Permission, Severity},
+    change::{Change, Manager},
+    cluster::{Resource, Snapshot},
+    state::{Ahead, Part, Plan},
 };
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Permission {
-    pub action: &'static str,
-    /// An ARN, or `*`.
-    pub resource: String,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {

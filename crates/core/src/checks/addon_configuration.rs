@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use super::Facts;
 use crate::{
+    base::{Code, Finding, text::listed},
     change::{AddonChange, Change},
-    finding::{Code, Finding},
-    live::{Configuration, Snapshot},
-    plan::Ahead,
-    text::listed,
+    cluster::{Configuration, Snapshot},
+    state::Ahead,
 };
 
 /// The changes of add-ons that have a configuration.

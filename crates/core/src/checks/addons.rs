@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Facts, Source};
 use crate::{
+    base::{AddonVersion, Code, Finding, Severity},
     change::{Change, WorkloadChange},
-    finding::{Code, Finding, Severity},
-    live::{SystemWorkload, Workload},
-    plan::Ahead,
-    version::AddonVersion,
+    cluster::{SystemWorkload, Workload},
+    state::Ahead,
 };
 
 /// One rule of a ClusterRole.

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Facts;
+use super::{Census, Facts, pod_summary::Coverage};
 use crate::{
-    census::{Census, Coverage},
+    base::{Code, Finding, GroupName, NOTHING_TO_DO, text::listed},
     change::Eviction,
-    finding::{Code, Finding, NOTHING_TO_DO},
-    names::GroupName,
-    plan::Ahead,
-    pods::Count,
-    text::listed,
+    cluster::Count,
+    state::Ahead,
 };
 
 pub(super) fn check(facts @ Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {

@@ -5,14 +5,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Facts, Subnet};
+use super::Facts;
 use crate::{
-    finding::{Code, Finding, NOTHING_TO_DO},
-    live::{Nodegroup, Snapshot, Strategy},
-    names::{GroupName, SubnetId},
-    plan::Ahead,
-    quota::QuotaCode,
-    text::counted,
+    base::{Code, Finding, GroupName, NOTHING_TO_DO, SubnetId, text::counted},
+    cluster::{Nodegroup, QuotaCode, Snapshot, Strategy, Subnet},
+    state::Ahead,
 };
 
 /// Something that rolling groups draw on.

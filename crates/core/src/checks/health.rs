@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    change::{Change, Resource},
-    finding::{Code, Finding, Severity},
-    health,
-    live::{Addon, Node, NodeState, Nodegroup, PodState, Status, SystemWorkload, Workload, WorkloadKind},
-    names::{GroupName, NodeName},
-    plan::Ahead,
-    text::listed,
+    base::{Code, Finding, GroupName, NodeName, Severity, text::listed},
+    change::Change,
+    cluster::{
+        Addon, Node, NodeState, Nodegroup, PodState, Resource, Status, SystemWorkload, Workload, WorkloadKind, shortage,
+    },
+    state::Ahead,
 };
 
 pub(super) fn check(facts @ Facts { snapshot, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
@@ -116,6 +115,6 @@ fn of_workload(
         Some(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove those nodes."))
     } else {
         let remedy = "Look into it. Health checks during the run count only what gets worse.";
-        Some(Code::ResourceUnhealthy.warning(resource, health::shortage(live, &snapshot.nodes, now)?, remedy))
+        Some(Code::ResourceUnhealthy.warning(resource, shortage(live, &snapshot.nodes, now)?, remedy))
     }
 }

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 
 use super::Facts;
 use crate::{
+    base::{
+        Code, Finding, Minor, Severity,
+        text::{counted, listed},
+    },
     change::Change,
-    finding::{Code, Finding, Severity},
-    live::{Node, Snapshot},
-    plan::Ahead,
-    text::{counted, listed},
-    version::Minor,
+    cluster::{Node, Snapshot},
+    state::Ahead,
 };
 
 /// One that is not PASSING.

@@ -2,15 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Decision, Insight, Permission, Rule, Subnet, Webhook};
+use super::{Census, Decision, Insight, Rule};
 use crate::{
-    census::Census,
-    control::Alarm,
-    custom::TemplateVersion,
-    error::Error,
-    names::{AddonName, GroupName},
-    quota::{Quota, QuotaCode},
-    version::AddonVersion,
+    base::{AddonName, AddonVersion, Error, GroupName, Permission},
+    cluster::{Alarm, Quota, QuotaCode, Subnet, Webhook},
+    images::TemplateVersion,
 };
 
 /// A part is empty if the plan has no use for it, or if it is among `unread`.

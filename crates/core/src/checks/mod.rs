@@ -7,145 +7,35 @@ mod addon_configuration;
 mod addons;
 mod budgets;
 mod capacity;
+pub(crate) mod controls;
 mod health;
 mod insights;
 mod inspection;
 mod nodes;
 mod owners;
-mod patience;
+mod pod_summary;
+mod preflight;
+mod recheck;
+mod rest_of_leg;
 mod rollback;
 mod skew;
 mod subnets;
+#[cfg(test)]
+mod tests;
 mod webhooks;
 mod workloads;
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
-
 pub use self::{
-    access::{Decision, Permission, permissions},
+    access::{Decision, permissions},
     addon_configuration::schemas_to_read,
     addons::{Rule, directives, needs_corefile, roles_to_read},
     capacity::quotas_to_read,
     insights::{Caller, Deprecation, Insight, InsightStatus},
     inspection::{Inspection, Source},
-    patience::{Freshness, Refresh, RefreshStatus, Verdict, await_refresh, verdict},
-    subnets::{Cidr, Subnet},
-    webhooks::{ApiResource, Backend, Webhook},
+    pod_summary::Census,
+    preflight::{Facts, run},
+    recheck::{Freshness, Refresh, RefreshStatus, Verdict, await_refresh, verdict},
+    rest_of_leg::rest_of_leg,
 };
-use crate::{
-    finding::{Code, Finding, Severity},
-    live::Snapshot,
-    offers::ClusterVersion,
-    plan::{Ahead, Direction, Plan},
-    request::Request,
-    rollback::LastHop,
-    text::listed,
-};
-
-/// Of one code and severity. The plan that holds them is read by every step.
-const FINDINGS_MAX: usize = 100;
-/// The resource of the finding that stands for the rest.
-const OTHERS: &str = "others";
-
-/// Everything that the checks go by.
-#[derive(Clone, Copy)]
-pub struct Facts<'a> {
-    pub request: &'a Request,
-    pub snapshot: &'a Snapshot,
-    pub versions: &'a [ClusterVersion],
-    pub inspection: &'a Inspection,
-    pub last_hop: Option<LastHop>,
-    pub now: Timestamp,
-}
-
-/// Checks the plan from `leg` on. Adds the findings, applies the waivers and settles which groups may roll together.
-pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
-    type Check = fn(Facts<'_>, Ahead<'_>) -> Vec<Finding>;
-    let checks: &[Check] = match plan.direction {
-        Direction::Up => &[
-            skew::check,
-            health::check,
-            insights::check,
-            subnets::check,
-            access::check,
-            addons::check,
-            addon_configuration::check,
-            nodes::check,
-            owners::check,
-            owners::unsupported,
-            budgets::check,
-            webhooks::check,
-            workloads::check,
-            way_back,
-            unreadable,
-        ],
-        Direction::Back => &[
-            rollback::check,
-            health::check,
-            subnets::check,
-            access::check,
-            owners::unsupported,
-            budgets::check,
-            webhooks::check,
-            unreadable,
-        ],
-    };
-    let ahead = plan.ahead(leg);
-    let mut findings: Vec<_> = checks.iter().flat_map(|check| check(facts, ahead)).collect();
-    let (concurrency, shortages) = capacity::check(facts, ahead);
-    findings.extend(shortages);
-    findings.extend(rollback::too_late(plan, ahead, facts));
-    findings.extend(plan.controls.check(ahead, &facts.inspection.alarms, facts.now));
-
-    (plan.max_concurrent_groups, plan.rivals) = (concurrency, budgets::rivals(facts, ahead));
-    // An insight that no longer shows has been cured. One that was waived stays on record.
-    let is_outdated = |it: &Finding| {
-        matches!(it.code, Code::UpgradeInsight | Code::RollbackInsight)
-            && !facts.request.waives(it.code, &it.resource, facts.now)
-    };
-    // If it has not been cured, it is among the new findings.
-    let has_lapsed = |it: &Finding| !it.code.is_the_planners() && facts.request.has_outlived_its_waiver(it, facts.now);
-    plan.findings.retain(|finding| finding.resource != OTHERS && !is_outdated(finding) && !has_lapsed(finding));
-    if findings.iter().any(|it| it.code == Code::RollbackImpossible) {
-        // If the control plane cannot go, nobody should be told to take the rest back by hand.
-        plan.findings.retain(|it| it.code != Code::RollbackImpossible);
-    }
-    plan.overrides_insights = findings.iter().any(|it| it.code == Code::RollbackInsight && it.is_blocker());
-    plan.merge_findings(findings);
-    let findings = std::mem::take(&mut plan.findings).into_iter();
-    plan.findings = capped(findings.map(|finding| facts.request.waive(finding, facts.now)));
-}
-
-fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    crate::rollback::outlook(ahead, last_hop, now)
-}
-
-fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
-    let finding = |(source, error): &(Source, _)| {
-        let message = format!("A check could not read {}: {error}", source.description());
-        let remedy = "Grant what is missing, as docs/deploying.md describes. Or look yourself, and waive this.";
-        // Cluster roles from the first release cannot read schemas, and must go on working.
-        Code::CheckUnreadable.finding(Severity::blocker_if(*source != Source::AddonSchemas), source, message, remedy)
-    };
-    inspection.unread.iter().map(finding).collect()
-}
-
-/// Keeps the first findings of each kind, and names the others' resources in one more.
-fn capped(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
-    let (mut kept, mut kinds) = (Vec::new(), BTreeMap::<_, Vec<String>>::new());
-    for finding in findings {
-        let resources = kinds.entry((finding.code, finding.severity)).or_default();
-        resources.push(finding.resource.clone());
-        kept.extend((resources.len() <= FINDINGS_MAX).then_some(finding));
-    }
-    kept.extend(kinds.iter().filter_map(|(&(code, severity), resources)| {
-        let rest = resources.get(FINDINGS_MAX..).filter(|rest| !rest.is_empty())?;
-        Some(code.finding(severity, OTHERS, format!("The same goes for {}.", listed(rest)), "See the first of them."))
-    }));
-    kept
-}
-
-#[cfg(test)]
-mod tests;
+#[doc(hidden)]
+pub use crate::compat::checks::*;

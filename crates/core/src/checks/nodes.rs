@@ -4,17 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Facts;
 use crate::{
-    ami::Family,
-    boot::BootOption,
-    change::{GroupChange, Resource},
-    custom::TemplateVersion,
-    finding::{Code, Finding, Severity},
-    live::{Machine, Node, Nodegroup},
-    names::GroupName,
-    plan::Ahead,
-    pools::Pool,
-    text::listed,
-    version::Minor,
+    base::{Code, Finding, GroupName, Minor, Severity, text::listed},
+    change::GroupChange,
+    cluster::{Machine, Node, Nodegroup, Pool, Resource},
+    images::{BootOption, Family, TemplateVersion},
+    state::Ahead,
 };
 
 pub(super) fn check(facts @ Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::Facts;
 use crate::{
-    change::Resource,
-    finding::{Code, Finding, NOTHING_TO_DO},
-    live::{Node, Nodegroup, Snapshot},
-    plan::Ahead,
-    pools::Pool,
-    text::{counted, listed},
+    base::{
+        Code, Finding, NOTHING_TO_DO,
+        text::{counted, listed},
+    },
+    cluster::{Node, Nodegroup, Pool, Resource, Snapshot},
+    state::Ahead,
 };
 
 pub(super) fn check(facts @ Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {

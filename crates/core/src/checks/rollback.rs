@@ -2,14 +2,10 @@
 
 use super::{Facts, InsightStatus};
 use crate::{
-    change::{Change, Resource},
-    finding::{Code, Finding, Severity},
-    live::{Node, Status, Support},
-    pace,
-    plan::{Ahead, Direction, Plan},
-    pools::Pool,
-    rollback::LastHop,
-    text::listed,
+    base::{Code, Direction, Finding, Severity, text::listed},
+    change::{Change, pace},
+    cluster::{LastHop, Node, Pool, Resource, Status, Support},
+    state::{Ahead, Plan},
 };
 
 pub(super) fn check(facts: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {

@@ -6,14 +6,10 @@ use jiff::SignedDuration;
 
 use super::Facts;
 use crate::{
-    change::{Change, Resource},
-    finding::{Code, Finding},
-    live::{Node, SystemWorkload},
-    names::GroupName,
-    plan::Ahead,
-    pools::Pool,
-    text::listed,
-    version::Minor,
+    base::{Code, Finding, GroupName, Minor, text::listed},
+    change::Change,
+    cluster::{Node, Pool, Resource, SystemWorkload},
+    state::Ahead,
 };
 
 const SUPPORT_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);

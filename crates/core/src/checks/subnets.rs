@@ -1,59 +1,18 @@
 //! The subnets in which EKS puts a new control plane's network interfaces.
 
-use std::{collections::BTreeSet, fmt, net::Ipv4Addr, str::FromStr};
+use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    finding::{Code, Finding, Severity},
-    names::SubnetId,
-    plan::Ahead,
+    base::{Code, Finding, Severity},
+    cluster::Subnet,
+    state::Ahead,
 };
 
 /// EKS needs this many in a subnet, and uses subnets in two zones.
 const ADDRESSES_NEEDED: usize = 5;
+
 const ZONES_NEEDED: usize = 2;
-
-#[derive(Clone, Debug)]
-pub struct Subnet {
-    pub id: SubnetId,
-    pub zone: String,
-    /// An IPv6-only subnet has none.
-    pub cidr: Option<Cidr>,
-    pub free: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Cidr {
-    network: Ipv4Addr,
-    prefix: u32,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not an IPv4 CIDR block")]
-pub struct NotACidr(String);
-
-impl FromStr for Cidr {
-    type Err = NotACidr;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(network, prefix): (&str, &str)| {
-            Some(Self { network: network.parse().ok()?, prefix: prefix.parse().ok().filter(|bits| *bits <= 32)? })
-        };
-        text.split_once('/').and_then(parse).ok_or_else(|| NotACidr(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Cidr {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.network, self.prefix)
-    }
-}
-
-impl Subnet {
-    pub(crate) fn holds(&self, address: Ipv4Addr) -> bool {
-        self.cidr.is_some_and(|cidr| (cidr.network.to_bits() ^ address.to_bits()).leading_zeros() >= cidr.prefix)
-    }
-}
 
 pub(super) fn check(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let Some(known) = inspection.subnets.as_ref().filter(|_| ahead.moves_control_plane()) else { return Vec::new() };

@@ -1,11 +1,10 @@
 //! Workloads that an upgrade will be rough on. Each is told of once, however many pods it has.
 
-use super::Facts;
+use super::{Facts, pod_summary::Tally};
 use crate::{
-    census::Tally,
-    finding::{Code, Finding},
-    plan::Ahead,
-    pods::{ObjectId, Weakness},
+    base::{Code, Finding},
+    cluster::{ObjectId, Weakness},
+    state::Ahead,
 };
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {

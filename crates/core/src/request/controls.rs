@@ -1,172 +1,99 @@
-//! Reading windows, freezes, approvals, soaks and alarms, from a request or from a standing policy.
+//! Change control: when a run may act, who must agree first, and what stops it.
 
 use std::collections::BTreeSet;
 
-use jiff::{
-    SignedDuration, Timestamp,
-    civil::{Date, Time},
-    tz::TimeZone,
-};
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    Target,
-    field::{Field, Parsed, Problems},
-};
+use super::calendar::Calendar;
 use crate::{
-    control::{ApprovalRule, Calendar, Controls, Freeze, Frequency, Overrun, Window, Zone},
-    finding::{Code, Finding},
-    names::AlarmName,
+    base::{AlarmName, ClusterArn, Code, Direction, Finding, Minor},
+    cluster::Resource,
 };
 
-pub(super) const SOAK_MINUTES_MAX: u16 = 7 * 24 * 60;
-pub(super) const TIMEOUT_HOURS_MAX: u16 = 14 * 24;
-/// Long enough for a run that asks on a Friday evening.
-const TIMEOUT_HOURS: u16 = 72;
-/// Each is weighed on every step of a run.
-const ITEMS_MAX: usize = 100;
-const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-
-/// Reads the standing policy in the SSM parameter `name`.
-pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
-    let invalid = |cause: &str, fix: &str| {
-        Code::PolicyInvalid.blocker(name, format!("The cluster's policy in {name} cannot be used: {cause}"), fix)
-    };
-    let value = super::json::read(text).map_err(|error| match error.is_data() {
-        true => vec![invalid(&format!("{error}."), "Give each key once.")],
-        false => vec![invalid(&format!("it is not JSON ({error})."), "Store JSON, as a plain String.")],
-    })?;
-    let (root, mut problems) = (Field::root("policy", &value), Problems::default());
-    let keys = ["window", "freezes", "approval", "soakMinutes", "alarms", "highestVersion"];
-    problems.allow_only(&root, &keys, r#"{"approval": true}"#);
-    let highest_version = problems.optional(&root, "highestVersion", |field| match Target::read(field)? {
-        Target::Exact(version) => Ok(version),
-        _ => Err(field.problem("not a version", r#"Write one such as "1.35"."#)),
-    });
-    let controls = Controls { highest_version, ..read(&root, &mut problems) };
-    let problems: Vec<_> = problems.0.iter().map(|it| invalid(&it.message, &it.remedy)).collect();
-    if problems.is_empty() { Ok(controls) } else { Err(problems) }
+/// What a request asks for, what a cluster's policy demands, or the stricter of the two.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Controls {
+    pub(crate) calendar: Calendar,
+    pub(crate) approval: Option<ApprovalRule>,
+    pub(crate) soak: SignedDuration,
+    pub alarms: BTreeSet<AlarmName>,
+    pub(crate) highest_version: Option<Minor>,
 }
 
-pub(super) fn read(root: &Field, problems: &mut Problems) -> Controls {
-    let windows = root.get("window").map(|field| {
-        let windows = problems.keep(some_items(&field)).unwrap_or_default();
-        windows.iter().filter_map(|field| window(field, problems)).collect()
-    });
-    let freezes = problems.optional(root, "freezes", few_items).unwrap_or_default();
-    let freezes = freezes.iter().filter_map(|field| freeze(field, problems)).collect();
-    let soak = problems.optional(root, "soakMinutes", |field| field.whole_number(0, SOAK_MINUTES_MAX));
-    let alarms = problems.optional(root, "alarms", |field| few_items(field)?.iter().map(alarm).collect());
-    Controls {
-        calendar: Calendar { windows: Vec::from_iter(windows), freezes },
-        approval: root.get("approval").and_then(|field| approval(&field, problems)),
-        soak: SignedDuration::from_mins(soak.unwrap_or(0).into()),
-        alarms: alarms.unwrap_or_default(),
-        highest_version: None,
+/// The SSM parameter, in the cluster's account and region, that holds its standing policy.
+pub fn policy_parameter(cluster: &ClusterArn) -> String {
+    format!("/eks-stepup/policy/{}", cluster.name)
+}
+
+impl Controls {
+    /// What satisfies both, so that neither can loosen the other.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            calendar: self.calendar.and(other.calendar),
+            approval: [self.approval, other.approval].into_iter().flatten().reduce(ApprovalRule::and),
+            soak: self.soak.max(other.soak),
+            alarms: &self.alarms | &other.alarms,
+            highest_version: [self.highest_version, other.highest_version].into_iter().flatten().min(),
+        }
+    }
+
+    /// A rollback is often the answer to an alarm, so it heeds none, and has nothing to soak.
+    #[must_use]
+    pub fn going(self, direction: Direction) -> Self {
+        match direction {
+            Direction::Up => self,
+            Direction::Back => Self { calendar: self.calendar, approval: self.approval, ..Self::default() },
+        }
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        self.approval.is_some()
+    }
+
+    /// Whether it has windows or freezes.
+    pub fn has_calendar(&self) -> bool {
+        self.calendar != Calendar::default()
+    }
+
+    /// Whether `now` is inside a window and outside every freeze.
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        self.calendar.opening(now, SignedDuration::from_secs(1)) == Some(now)
+    }
+
+    pub(crate) fn are_none(&self) -> bool {
+        *self == Self::default()
     }
 }
 
-fn few_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {
-    let items = Some(field.items()).filter(|items| items.len() <= ITEMS_MAX);
-    items.ok_or_else(|| field.problem("which is too long", format!("List {ITEMS_MAX} at most.")))
+pub(crate) fn policy_limit(report: fn(Code, Resource, String, &'static str) -> Finding, wanted: Minor) -> Finding {
+    let message = format!("The cluster's policy does not allow {wanted}.");
+    report(
+        Code::PolicyLimit,
+        Resource::ControlPlane,
+        message,
+        "Raise its `highestVersion` when you are ready for that.",
+    )
 }
 
-fn some_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {
-    let items = Some(few_items(field)?).filter(|items| !items.is_empty());
-    items.ok_or_else(|| field.problem("so the window never opens", "Fill it in, or leave it out."))
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ApprovalRule {
+    pub(crate) when: Frequency,
+    pub(crate) timeout: SignedDuration,
 }
 
-fn window(field: &Field, problems: &mut Problems) -> Option<Window> {
-    let example = r#"{"days": "Sat-Sun", "hours": "01:00-05:00", "timeZone": "Europe/Berlin"}"#;
-    problems.allow_only(field, &["days", "hours", "timeZone", "allowOverrun"], example)?;
-    let (opens, closes) = problems.optional(field, "hours", hours).unwrap_or((Time::MIN, Time::MIN));
-    let may_overrun = problems.optional(field, "allowOverrun", |field| field.flag());
-    Some(Window {
-        days: problems.optional(field, "days", days).unwrap_or_else(|| (0..7).collect()),
-        opens,
-        closes,
-        zone: zone(field, problems),
-        overrun: if may_overrun == Some(true) { Overrun::Allowed } else { Overrun::Forbidden },
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Frequency {
+    Once,
+    EveryHop,
 }
 
-fn zone(of: &Field, problems: &mut Problems) -> Zone {
-    let read = |field: &Field| {
-        field.text()?.parse().map_err(|_| field.problem("not a time zone", "Write an IANA name such as Europe/Berlin."))
-    };
-    problems.optional(of, "timeZone", read).unwrap_or(Zone(TimeZone::UTC))
-}
-
-/// Names and ranges, in a list or between commas. A range may wrap round the weekend.
-fn days(field: &Field) -> Parsed<BTreeSet<i8>> {
-    let day = |word: &str| (0..).zip(DAYS).find(|(_, name)| word.trim().len() >= 3 && name.starts_with(word.trim()));
-    let range = |text: &str| {
-        let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
-        let (first, last): (i8, i8) = (day(first)?.0, day(last)?.0);
-        Some((first..=first + (last - first).rem_euclid(7)).map(|day| day % 7))
-    };
-    let mut all = BTreeSet::new();
-    for item in some_items(field)? {
-        for text in item.text()?.to_lowercase().split(',') {
-            all.extend(range(text).ok_or_else(|| item.problem("not a day", r#"Write "Sat" or "Mon-Fri"."#))?);
-        }
-    }
-    Ok(all)
-}
-
-fn hours(field: &Field) -> Parsed<(Time, Time)> {
-    let time = |text: &str| match text.trim() {
-        "24:00" => Some(Time::MIN),
-        text => Time::strptime("%H:%M", text).ok(),
-    };
-    let text = field.text()?;
-    if text.starts_with("24:") {
-        return Err(
-            field.problem("which could open on either of two days", "Write 00:00, with the day that begins then.")
-        );
-    }
-    let ends = text.split_once(['-', '–']).and_then(|(opens, closes)| time(opens).zip(time(closes)));
-    let hours = ends.filter(|(opens, closes)| opens != closes || text.ends_with("24:00"));
-    hours.ok_or_else(|| field.problem("not a span of hours", r#"Write two times of the 24-hour clock: "22:00-04:00"."#))
-}
-
-fn freeze(field: &Field, problems: &mut Problems) -> Option<Freeze> {
-    let example = r#"{"from": "2027-11-24", "until": "2027-11-29"}"#;
-    problems.allow_only(field, &["from", "until", "timeZone", "reason"], example)?;
-    let Zone(zone) = zone(field, problems);
-    let mut end = |key, day_ends: fn(Date) -> Option<Date>| -> Option<Timestamp> {
-        let midnight = |day| zone.to_timestamp(day_ends(day)?.into()).ok();
-        problems.keep(field.require(key, r#""2027-11-24""#).and_then(|field| field.moment(midnight)))
-    };
-    let (from, until) = (end("from", Some), end("until", |day| day.tomorrow().ok()));
-    let freeze = Some(Freeze { from: from?, until: until? }).filter(|it| it.from < it.until);
-    problems.keep(freeze.ok_or_else(|| field.problem("which ends before it begins", "Swap the two.")))
-}
-
-fn approval(field: &Field, problems: &mut Problems) -> Option<ApprovalRule> {
-    let frequency = |field: &Field| field.word(&[("once", Frequency::Once), ("everyHop", Frequency::EveryHop)]);
-    let (when, hours) = match field.flag() {
-        Ok(is_wanted) => (is_wanted.then_some(Frequency::Once)?, None),
-        Err(_) if field.value.is_string() => (problems.keep(frequency(field))?, None),
-        Err(_) => {
-            problems.allow_only(
-                field,
-                &["when", "timeoutHours"],
-                r#"true, or {"when": "everyHop", "timeoutHours": 24}"#,
-            )?;
-            let hours = problems.optional(field, "timeoutHours", |field| field.whole_number(1, TIMEOUT_HOURS_MAX));
-            (problems.optional(field, "when", frequency).unwrap_or(Frequency::Once), hours)
-        }
-    };
-    Some(ApprovalRule { when, timeout: SignedDuration::from_hours(hours.unwrap_or(TIMEOUT_HOURS).into()) })
-}
-
-fn alarm(field: &Field) -> Parsed<AlarmName> {
-    match field.text()? {
-        // It could name another account or region, where an alarm of the same name is not the same alarm.
-        arn if arn.starts_with("arn:") => {
-            Err(field.problem("an ARN", "Write the name of an alarm beside the cluster."))
-        }
-        name if name.chars().count() > 255 => Err(field.problem("too long for an alarm's name", "Write its name.")),
-        name => Ok(name.into()),
+impl ApprovalRule {
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self { when: self.when.max(other.when), timeout: self.timeout.min(other.timeout) }
     }
 }

@@ -2,10 +2,8 @@
 
 use super::field::{Field, Parsed};
 use crate::{
-    custom::Lineage,
-    names::AmiId,
-    text::quoted,
-    version::{Minor, dotted},
+    base::{AmiId, Minor, dotted, text::quoted},
+    images::Lineage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use jiff::{Timestamp, civil::Date};
 use serde_json::Value;
 
-use crate::{
-    finding::{Code, Finding},
+use crate::base::{
+    Code, Finding,
     text::{clipped, closest, quoted, suggestion},
 };
 

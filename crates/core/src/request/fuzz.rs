@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::{parse, parse_policy};
 use crate::{
-    finding::Finding,
+    base::Finding,
+    change::pace,
     fixtures::{at, home, mutations},
-    pace,
 };
 
 const SEEDS: &[&str] = &[

@@ -3,15 +3,12 @@
 use std::fmt;
 
 use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, SeqAccess, Visitor},
+    Deserialize, Deserializer, de,
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Value};
 
-use crate::{
-    finding::{Code, Finding},
-    text::quoted,
-};
+use crate::base::{Code, Finding, text::quoted};
 
 /// A value that cannot be read from JSON with a repeated key.
 pub struct UniqueKeys(pub Value);

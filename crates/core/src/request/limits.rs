@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use crate::finding::{Code, Finding};
+use crate::base::{Code, Finding};
 
 const BYTES_MAX: usize = 64 * 1024;
+
 /// The deepest key is at level 4.
 const LEVELS_MAX: usize = 16;
 

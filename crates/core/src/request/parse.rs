@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    AddonOptions, GroupOptions, Mode, NodeRolls, PerName, Request, StackPolicy, Target, VersionChoice, Waiver,
+    Mode, NodeRolls, Request, Target,
     deny::DeniedImages,
     field::{Field, Parsed, Problems},
+    limits,
+    options::{AddonOptions, GroupOptions, PerName, StackPolicy, VersionChoice},
+    policy,
+    waiver::Waiver,
 };
 use crate::{
+    base::{
+        AmiId, Class, ClusterArn, Direction, Error, Finding, Location, Minor, is_account, is_cluster_name, is_region,
+    },
     change::ResolveConflicts,
-    error::{Class, Error},
-    finding::Finding,
-    names::{AmiId, ClusterArn, Location, is_account, is_cluster_name, is_region},
-    plan::Direction,
-    version::Minor,
 };
 
 const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
@@ -47,7 +49,7 @@ pub(super) const KEYS: &[&str] = &[
 
 /// Reads a request. `home` is where a cluster that is given by name alone lives.
 pub fn parse(value: &Value, home: &Location) -> Result<Request, Vec<Finding>> {
-    if let Some(excess) = super::limits::excess(value) {
+    if let Some(excess) = limits::excess(value) {
         return Err(vec![excess]);
     }
     let mut problems = Problems::default();
@@ -90,7 +92,7 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
     let node_rolls = problems.optional(root, "nodeRolls", |field| field.word(&rolls));
     let waivers =
         root.get("waive").iter().flat_map(Field::items).filter_map(|it| Waiver::read(&it, problems)).collect();
-    let controls = super::controls::read(root, problems);
+    let controls = policy::read(root, problems);
     Some(Request {
         cluster: cluster?,
         target: target?,

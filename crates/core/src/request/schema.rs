@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, schema_for};
 
 use super::{
-    NodeRolls, StackPolicy,
-    controls::{SOAK_MINUTES_MAX, TIMEOUT_HOURS_MAX},
+    NodeRolls,
+    controls::Frequency,
+    options::StackPolicy,
+    policy::{SOAK_MINUTES_MAX, TIMEOUT_HOURS_MAX},
 };
-use crate::{change::ResolveConflicts, control::Frequency};
+use crate::change::ResolveConflicts;
 
 pub fn schema() -> Schema {
     schema_for!(Request)
@@ -139,19 +141,20 @@ enum Approval {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::{fixtures, request::parse};
+    use super::*;
+    use crate::{base::Code, fixtures, request::parse};
 
     fn assert_known(definition: &Value, wrap: impl Fn(Value) -> Value) {
         let keys = definition["properties"].as_object().unwrap().keys();
         let all: Value = keys.map(|key| (key.clone(), Value::Null)).collect();
         let problems = parse(&wrap(all), &fixtures::home()).err().unwrap_or_default();
-        assert!(problems.iter().all(|it| it.code != crate::finding::Code::UnknownKey), "{problems:?}");
+        assert!(problems.iter().all(|it| it.code != Code::UnknownKey), "{problems:?}");
     }
 
     #[test]
     fn the_parser_knows_every_key_of_the_schema_and_no_other_at_the_top() {
-        let schema = super::schema().to_value();
-        assert_eq!(Vec::from_iter(schema["properties"].as_object().unwrap().keys()), super::super::parse::KEYS);
+        let schema = schema().to_value();
+        assert_eq!(Vec::from_iter(schema["properties"].as_object().unwrap().keys()), parse::KEYS);
         assert_known(&schema["$defs"]["Addon"], |it| json!({"addons": {"*": it}}));
         assert_known(&schema["$defs"]["Nodegroup"], |it| json!({"nodegroups": {"*": it}}));
         assert_known(&schema["$defs"]["Waiver"], |it| json!({"waive": [it]}));

@@ -2,10 +2,11 @@
 
 use super::field::{Field, Parsed};
 use crate::{
-    finding::{Code, Finding},
-    offers::ClusterVersion,
-    text::{closest, listed},
-    version::Minor,
+    base::{
+        Code, Finding, Minor,
+        text::{closest, listed},
+    },
+    cluster::ClusterVersion,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,12 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
+use super::{Mode, Target, parse};
 use crate::{
-    finding::{Code, Finding},
+    base::{Code, Finding, Minor},
+    change::Eviction,
+    fixtures,
     fixtures::{home, offered, request},
-    version::Minor,
 };
 
 fn problems(value: &Value) -> Vec<Finding> {
@@ -64,7 +65,7 @@ fn each_mistake_gets_its_cause_and_its_fix() {
         (json!({"cluster": arn, "region": "us-east-1"}), "ARN says eu-west-1", "Remove it"),
         (json!({"cluster": arn.replace(":aws:", ":aws-cn:")}), "another partition", "Deploy"),
     ] {
-        let found = problems(&crate::fixtures::request_json(mistake.clone()));
+        let found = problems(&fixtures::request_json(mistake.clone()));
         assert_eq!(found.len(), 1, "{mistake}: {found:?}");
         assert!(found[0].message.contains(cause) && found[0].remedy.contains(fix), "{mistake}: {found:?}");
     }
@@ -99,7 +100,7 @@ fn each_target_resolves_against_what_eks_offers() {
 proptest! {
     #[test]
     fn any_text_is_a_request_or_a_finding(key in "cluster|targetVersion|region|addons|stacks|\\PC*", text in "\\PC*") {
-        let result = parse(&crate::fixtures::request_json(json!({key: text})), &home());
+        let result = parse(&fixtures::request_json(json!({key: text})), &home());
         prop_assert!(result.err().is_none_or(|found| !found.is_empty()));
     }
 }

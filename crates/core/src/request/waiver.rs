@@ -8,10 +8,7 @@ use super::{
     Request,
     field::{Field, Parsed, Problems},
 };
-use crate::{
-    finding::{Code, Finding, Severity},
-    text::suggestion,
-};
+use crate::base::{Code, Finding, Severity, text::suggestion};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Waiver {

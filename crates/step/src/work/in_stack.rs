@@ -3,16 +3,12 @@
 use std::ops::ControlFlow;
 
 use stepup_core::{
+    base::{Class, Code, Outcome, Result},
     change::Change,
-    error::{Class, Result},
-    finding::Code,
-    follow,
-    journal::{Entry, Progress},
-    plan::Part,
-    result::Outcome,
-    stack::{Owner, Task},
-    stacking::{self, LOOK_INTERVAL, Purpose, Ticket},
-    surge::Surge,
+    cloudformation::{Owner, Purpose, Task, Ticket},
+    execute::{stack_update, stack_update::LOOK_INTERVAL, tracking},
+    rollout::rolling_update::Surge,
+    state::{Entry, Part, Progress},
 };
 
 use super::Work;
@@ -43,7 +39,7 @@ impl Work {
             return Ok(ControlFlow::Break(()));
         };
         if let Some(busy) = nest.busy() {
-            self.run.say(follow::defer(entry, &format!("the stack {} is {}", busy.name, busy.status.0), now));
+            self.run.say(tracking::defer(entry, &format!("the stack {} is {}", busy.name, busy.status.0), now));
             return Ok(ControlFlow::Break(()));
         }
         let update = match nest.update(&owner.logical_id, task, &self.ledger.journal.debts.loans) {
@@ -100,14 +96,14 @@ impl Work {
             Turn::StartOver | Turn::Withdrawn => entry.next_attempt(Progress::Planned, now),
             Turn::Refused(finding) => self.abandon(entry, finding),
             Turn::Failed(finding, cause) => {
-                if let Some(note) = cause.and_then(|cause| stacking::fall_back(entry, &cause, now)) {
+                if let Some(note) = cause.and_then(|cause| stack_update::fall_back(entry, &cause, now)) {
                     self.run.say(note);
                     return Ok(());
                 }
                 self.run.say(&finding.message);
                 let updates =
                     if entry.change.is_an_update() { self.updates(operator, &resource).await? } else { Vec::new() };
-                stacking::fail(entry, finding, &updates, now);
+                stack_update::fail(entry, finding, &updates, now);
             }
             Turn::Succeeded => {
                 // The stack's success is not the resource's: live state says whether more is needed.
@@ -139,7 +135,7 @@ impl Work {
     async fn check_size(&mut self, operator: &Operator, entry: &Entry, before: usize, found: &Found) -> Result<()> {
         if let Found::Nodegroup(live, _) = found
             && live.desired_size != before
-            && let Some(finding) = stacking::size_reset(before, live, self.size_in_template(operator, entry).await?)
+            && let Some(finding) = stack_update::size_reset(before, live, self.size_in_template(operator, entry).await?)
         {
             if finding.is_blocker() { self.run.stop(Outcome::Failed, [finding]) } else { self.run.warn(finding) }
         }

@@ -7,18 +7,12 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use stepup_core::{
-    change::{Change, Manager, Resource},
-    control,
-    error::{Class, Result},
-    finding::Finding,
-    follow,
-    journal::{Entry, Progress},
-    live::{Answer, Update},
-    plan::{Part, Plan, Slot},
-    run::{Run, Stage},
-    schedule::{self, Board},
-    stack::{Obstacle, Task},
-    version::Minor,
+    base::{Class, Finding, Minor, Result},
+    change::{Change, Manager},
+    cloudformation::{Obstacle, Task},
+    cluster::{Answer, Resource, Update},
+    execute::{control, schedule, schedule::Board, tracking},
+    state::{Entry, Part, Plan, Progress, Run, Slot, Stage},
 };
 
 use crate::{Access, Deployment, Event, Found, Ledger, Operator, Records};
@@ -125,7 +119,7 @@ impl Work {
             self.declare(entry).await?;
             let misrouted = || Class::Unexpected.error(format!("this step cannot make the change {}", entry.change));
             let answer = ask(entry, &found).await.ok_or_else(misrouted)??;
-            self.run.say(follow::answered(entry, answer, self.now));
+            self.run.say(tracking::answered(entry, answer, self.now));
             return Ok(());
         };
         let change = entry.change.clone();
@@ -163,7 +157,7 @@ impl Work {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let updates = self.updates(operator, &resource).await?;
         let found = operator.find(&resource).await?;
-        follow::prepare(entry, found.subject(), &updates, self.plan.direction, self.now)
+        tracking::prepare(entry, found.subject(), &updates, self.plan.direction, self.now)
             .into_iter()
             .for_each(|note| self.run.say(note));
         Ok(found)

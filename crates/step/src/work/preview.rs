@@ -3,11 +3,9 @@
 use std::ops::ControlFlow;
 
 use stepup_core::{
-    error::Result,
-    finding::Code,
-    result::Outcome,
-    stack_preview::{self, Preview},
-    stacking::Purpose,
+    base::{Code, Outcome, Result},
+    cloudformation::Purpose,
+    execute::{trial_change_sets, trial_change_sets::Preview},
 };
 
 use super::Work;
@@ -17,7 +15,7 @@ impl Work {
     /// Breaks while CloudFormation is still making some. One that it objects to ends the run.
     pub async fn preview_stacks(&mut self, operator: &Operator) -> Result<ControlFlow<()>> {
         let plan = self.plan.clone();
-        let wanted = stack_preview::wanted(&plan, self.run.leg);
+        let wanted = trial_change_sets::wanted(&plan, self.run.leg);
         if wanted.is_empty()
             || self.run.previews.is_over()
             || self.run.ending.is_some()
@@ -67,7 +65,7 @@ impl Work {
         match self.stacker(operator).submit(&owner.root, &update, token, Purpose::Preview).await {
             Ok(ticket) => {
                 self.run.say(format!("Made a trial change set in the stack {}.", owner.stack));
-                self.run.previews.begin(preview, ticket, self.now);
+                self.run.previews.begin(&owner.id, resource, ticket, self.now);
             }
             Err(error) if error.is_refusal() => {
                 let message =

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 use stepup_cli::{Account, Enrolment, Failure, Followed, History, Reach, Site, View, cluster_named, printable};
-use stepup_core::{control::Decision, names::ClusterArn, result::Outcome};
+use stepup_core::{
+    base::{ClusterArn, Outcome},
+    state::Decision,
+};
 use stepup_page::Origin;
 
 use crate::{

@@ -9,11 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use stepup_cli::{Banner, Failure, Outlook, Rehearsal, Session, Timeline, printable};
 use stepup_core::{
-    control::Decision,
-    finding::Finding,
-    names::ClusterArn,
+    base::{ClusterArn, Finding, Outcome},
+    report::{result, result::Preview},
     request,
-    result::{self, Outcome, Preview},
+    state::Decision,
 };
 use stepup_sim::{Scenario, Simulator};
 

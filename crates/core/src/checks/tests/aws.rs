@@ -1,9 +1,16 @@
-use super::*;
+use serde_json::json;
+
+use super::Case;
 use crate::{
-    boot::BootOption,
-    custom::{TemplateRef, TemplateVersion},
-    live::{Market, Strategy},
-    quota::{Quota, QuotaCode},
+    base::{
+        Class, Code, Minor, Permission,
+        Severity::{Blocker, Info, Warning},
+    },
+    checks::{Caller, Decision, Deprecation, Freshness, Insight, InsightStatus, Refresh, RefreshStatus, await_refresh},
+    cluster::{Market, Quota, QuotaCode, Strategy, WorkloadPod},
+    fixtures,
+    fixtures::{AL2023, at},
+    images::{BootOption, TemplateRef, TemplateVersion},
 };
 
 fn insight(name: &str, minor: u16, status: InsightStatus) -> Insight {

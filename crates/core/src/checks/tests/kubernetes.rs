@@ -1,9 +1,18 @@
-use super::*;
+use serde_json::json;
+
+use super::{Case, addon_change};
 use crate::{
-    change::{Undo, WorkloadChange},
+    base::{
+        Code,
+        Severity::{Blocker, Info, Warning},
+    },
+    change::{Change, Undo, WorkloadChange},
+    checks::Rule,
+    cluster::{
+        ApiResource, Backend, Budget, Count, Phase, SystemWorkload, Term, UnhealthyPods, Weakness, Webhook, WorkloadPod,
+    },
     fixtures::pod,
-    live::SystemWorkload,
-    pods::{Count, Phase, Term, UnhealthyPods, Weakness},
+    images::Image,
 };
 
 fn budget(name: &str, healthy: i32, required: i32) -> Budget {
@@ -123,8 +132,7 @@ fn what_a_drain_would_interrupt_is_told_unless_no_drain_reaches_it() {
 #[test]
 fn cluster_autoscaler_must_be_of_the_targets_minor() {
     let with_tag = |tag: &str| {
-        let image =
-            format!("registry.k8s.io/autoscaling/cluster-autoscaler:{tag}").parse::<crate::image::Image>().unwrap();
+        let image = format!("registry.k8s.io/autoscaling/cluster-autoscaler:{tag}").parse::<Image>().unwrap();
         each_pod(web(&[budget("web", 2, 1)]), |pod| pod.images = vec![image.clone()]).findings()
     };
     assert_eq!((with_tag("v1.34.2"), with_tag("v1.35.0")), (vec![(Code::AutoscalerMismatch, Warning)], vec![]));

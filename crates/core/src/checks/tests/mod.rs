@@ -5,18 +5,17 @@ mod kubernetes;
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::{Census, Facts, Inspection, Source, Verdict, preflight::FINDINGS_MAX, run, verdict};
 use crate::{
-    census::Census,
-    change::{Change, GroupChange},
-    error::Class,
-    finding::Severity::{self, Blocker, Info, Warning},
-    fixtures::{self, AL2023, at},
-    live::{NodeState, Status},
-    plan::Leg,
-    pods::{Budget, WorkloadPod},
-    run::Stage,
-    version::Minor,
+    base::{
+        Class, Code, Minor, Severity,
+        Severity::{Blocker, Warning},
+    },
+    change::{AddonChange, Change, GroupChange},
+    cluster::{Addon, Budget, ClusterVersion, Node, NodeState, Pool, Snapshot, Status, Subnet, WorkloadPod},
+    fixtures,
+    fixtures::{AL2023, at},
+    state::{Leg, Plan, Stage},
 };
 
 /// A healthy 1.34 cluster with roomy subnets, whose every group rolls on each hop to the target.
@@ -58,7 +57,7 @@ impl Case {
     /// With one node, which has the group's name.
     fn add_group(&mut self, name: &str) {
         self.snapshot.groups.push(fixtures::group(name, AL2023, 34, 1));
-        let node = crate::live::Node { name: name.into(), group: Some(name.into()), ..self.snapshot.nodes[0].clone() };
+        let node = Node { name: name.into(), group: Some(name.into()), ..self.snapshot.nodes[0].clone() };
         self.snapshot.nodes.push(node);
     }
 
@@ -154,7 +153,7 @@ fn a_cordoned_node_that_has_long_been_silent_is_not_leaving() {
 fn fargate_pods_that_would_lag_before_a_hop_are_told_of() {
     let with_target = |target| {
         let mut case = Case { target, ..Case::new() };
-        (case.snapshot.nodes[0].pool, case.snapshot.nodes[0].group) = (Some(crate::pools::Pool::Fargate), None);
+        (case.snapshot.nodes[0].pool, case.snapshot.nodes[0].group) = (Some(Pool::Fargate), None);
         case.findings().contains(&(Code::VersionSkew, Warning))
     };
     assert_eq!([35, 36].map(with_target), [false, true]);
@@ -176,7 +175,7 @@ fn ill_health_blocks_the_update_that_it_would_fail() {
         [(Status::Degraded, true, Blocker), (Status::Degraded, false, Warning), (Status::UpdateFailed, true, Warning)]
     {
         let mut case = Case::new();
-        case.snapshot.addons.push(crate::live::Addon { status, ..fixtures::addon("agent", "v1.0.0") });
+        case.snapshot.addons.push(Addon { status, ..fixtures::addon("agent", "v1.0.0") });
         case.first.extend(is_updated.then(|| addon_change("agent", "v1.0.0", "v1.1.0")));
         assert_eq!(case.findings(), unhealthy(severity));
     }
@@ -210,5 +209,5 @@ fn a_flood_of_one_kind_is_cut_short_and_still_blocks() {
 
 fn addon_change(name: &str, from: &str, to: &str) -> Change {
     let (name, from, to) = (name.into(), from.into(), to.into());
-    Change::Addon(crate::change::AddonChange { name, from, to, resolve_conflicts: Default::default() })
+    Change::Addon(AddonChange { name, from, to, resolve_conflicts: Default::default() })
 }

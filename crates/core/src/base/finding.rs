@@ -1,0 +1,271 @@
+//! Findings: what a run tells its user, each with a stable code and a remedy.
+
+use std::fmt::Display;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::text::clipped;
+
+/// Room for a list of names or an AWS error, and little enough that several fit in a payload.
+const TEXT_CHARS_MAX: usize = 1_500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// Stable, and listed in docs/findings.md. Later releases add more.
+    #[schemars(with = "String")]
+    pub code: Code,
+    pub severity: Severity,
+    pub resource: String,
+    pub message: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Blocker,
+    Warning,
+    Info,
+}
+
+impl Severity {
+    pub(crate) fn blocker_if(would_break: bool) -> Self {
+        if would_break { Self::Blocker } else { Self::Warning }
+    }
+}
+
+/// Programs branch on these, so a released code is never renamed. `docs/findings.md` explains each.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Code {
+    // The request
+    InvalidRequest,
+    UnknownKey,
+    UnknownCluster,
+    UnknownNodegroup,
+    UnknownAddon,
+    VersionNotOffered,
+    TargetBelowCluster,
+    // Planning
+    AddonIncompatible,
+    AddonLeftAlone,
+    AliasMissing,
+    ChangeSetsNotTried,
+    DriftBegins,
+    GroupUnsupported,
+    ImagePassedOver,
+    ImageUnavailable,
+    NodesLevelled,
+    NodeHeld,
+    NodesOwned,
+    NodesUnmanaged,
+    PoolHeld,
+    RegistrySilent,
+    ReleaseLeftToEks,
+    ResourceUnhealthy,
+    RolloutManual,
+    Skipped,
+    SourceStale,
+    StackBusy,
+    StackDrift,
+    StackDrifted,
+    StackRoleRefused,
+    StackRollsUndrained,
+    StackUnchangeable,
+    StackUnchecked,
+    StackWedged,
+    TagMissing,
+    TagPassedOver,
+    TagUnavailable,
+    Untested,
+    UpdateUnderWay,
+    VersionSkew,
+    // Checks
+    AddonConfigurationInvalid,
+    AddonNeedsRule,
+    BudgetBlocksDrain,
+    BudgetExhausted,
+    BudgetShared,
+    BudgetsOverlap,
+    CheckUnreadable,
+    ConcurrencyLowered,
+    CorefileIncompatible,
+    InsightsNotRefreshed,
+    LaunchTemplatePending,
+    NodeBreaker,
+    NodeNotReady,
+    PermissionMissing,
+    SidecarTooOld,
+    SubnetFull,
+    SubnetMissing,
+    SupportEnding,
+    SurgeExceedsAddresses,
+    SurgeExceedsQuota,
+    UpgradeInsight,
+    WebhookDown,
+    // Workloads
+    AutoscalerMismatch,
+    BarePod,
+    DockerSocket,
+    GitRepoVolume,
+    NoBudget,
+    NoGracePeriod,
+    NoReadinessProbe,
+    NoSpread,
+    SingleReplica,
+    // Change control
+    AlarmFiring,
+    AlarmMissing,
+    AlarmWithoutData,
+    ApprovalExpired,
+    ApprovalRefused,
+    NoWindow,
+    PolicyInvalid,
+    PolicyLimit,
+    Stopped,
+    // Rollback
+    HopRolledBack,
+    RollbackAvailable,
+    RollbackForfeited,
+    RollbackImpossible,
+    RollbackInsight,
+    // Running
+    Aborted,
+    AccessDenied,
+    ApiServersDisagree,
+    CanaryControlFailed,
+    CanaryFailed,
+    ChangeSetRefused,
+    ChangedMeanwhile,
+    ClusterBusy,
+    ClusterUnreachable,
+    EksBusy,
+    EvictionBlocked,
+    HealthWorse,
+    NoImageJoins,
+    NodesDidNotJoin,
+    PodsDidNotReturn,
+    RollHalted,
+    RolloutFailed,
+    SizeReset,
+    StackFailed,
+    StepFailed,
+    StillRunning,
+    UpdateFailed,
+    UpdateLandedLate,
+    UpdateRefused,
+    // The result
+    FindingsOmitted,
+    LeftBehind,
+    NotAtTarget,
+    ReportNotStored,
+    Resume,
+    StateUnknown,
+}
+
+impl Code {
+    /// Whether a request may let this blocker pass. The others guard a safety rule, or tell of what has happened.
+    pub fn is_waivable(self) -> bool {
+        self.may_pass()
+            || self.is_the_planners()
+            || matches!(
+                self,
+                Self::AddonConfigurationInvalid
+                    | Self::AddonNeedsRule
+                    | Self::BudgetBlocksDrain
+                    | Self::BudgetsOverlap
+                    | Self::CheckUnreadable
+                    | Self::CorefileIncompatible
+                    | Self::NodeBreaker
+                    | Self::PermissionMissing
+                    | Self::RollbackInsight
+                    | Self::SidecarTooOld
+                    | Self::SubnetFull
+                    | Self::SubnetMissing
+                    | Self::SurgeExceedsAddresses
+                    | Self::SurgeExceedsQuota
+                    | Self::UpgradeInsight
+            )
+    }
+
+    /// Whether it is a waivable blocker that only planning finds, and the checks do not.
+    pub fn is_the_planners(self) -> bool {
+        matches!(
+            self,
+            Self::AddonIncompatible
+                | Self::AddonLeftAlone
+                | Self::AliasMissing
+                | Self::ImageUnavailable
+                | Self::TagUnavailable
+        )
+    }
+
+    pub fn is_about_a_workload(self) -> bool {
+        (Self::AutoscalerMismatch..=Self::SingleReplica).contains(&self)
+    }
+
+    /// Whether a healthy cluster shows this now and then, as during a deployment, so that it is worth a second look.
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::BudgetExhausted | Self::NodeNotReady | Self::ResourceUnhealthy | Self::WebhookDown)
+    }
+
+    pub fn blocker(self, resource: impl Display, message: impl Display, remedy: impl Display) -> Finding {
+        self.finding(Severity::Blocker, resource, message, remedy)
+    }
+
+    pub fn warning(self, resource: impl Display, message: impl Display, remedy: impl Display) -> Finding {
+        self.finding(Severity::Warning, resource, message, remedy)
+    }
+
+    pub fn info(self, resource: impl Display, message: impl Display, remedy: impl Display) -> Finding {
+        self.finding(Severity::Info, resource, message, remedy)
+    }
+
+    pub(crate) fn finding(
+        self,
+        severity: Severity,
+        resource: impl Display,
+        message: impl Display,
+        remedy: impl Display,
+    ) -> Finding {
+        let bounded = |text: &dyn Display| clipped(&text.to_string(), TEXT_CHARS_MAX);
+        Finding {
+            code: self,
+            severity,
+            resource: bounded(&resource),
+            message: sentence(bounded(&message)),
+            remedy: bounded(&remedy),
+        }
+    }
+}
+
+/// A message that ends in a service's own words may lack the full stop that sets it apart from its remedy.
+pub(crate) fn sentence(text: String) -> String {
+    if text.ends_with(['.', '?', '…']) { text } else { format!("{text}.") }
+}
+
+impl Finding {
+    pub fn is_blocker(&self) -> bool {
+        self.severity == Severity::Blocker
+    }
+}
+
+/// The remedy of a finding that only informs.
+pub const NOTHING_TO_DO: &str = "Nothing to do.";

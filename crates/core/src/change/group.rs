@@ -1,0 +1,116 @@
+//! The roll of a node group.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{AmiId, GroupName, NodeName, Release},
+    cluster::{GroupRelease, Node, Nodegroup},
+    images::{AmiType, Candidate},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupChange {
+    pub name: GroupName,
+    #[serde(default)]
+    pub manager: Manager,
+    pub ami_type: AmiType,
+    pub from: GroupRelease,
+    pub to: GroupRelease,
+    /// For a custom AMI, the images to try on a canary, in order. `to` has the first until one has passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
+    pub on_refusal: OnRefusal,
+    pub eviction: Eviction,
+    pub nodes: usize,
+    pub batches: usize,
+    /// For a custom AMI, the launch template version that the group has been asked to use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template_version: Option<u64>,
+    /// What the group's stack has turned out to need, if writing the release alone or with its version was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<VersionFallback>,
+}
+
+/// Other ways to move a group's `Version` and `ReleaseVersion`, of which CloudFormation's documents settle neither.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VersionFallback {
+    /// Write `Version` too, although the template has none.
+    AddVersion,
+    /// Leave the release to EKS in one update, and change `Version` in the next.
+    OneAtATime,
+}
+
+/// Who replaces a group's nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Manager {
+    #[default]
+    Eks,
+    /// The run itself, in a self-managed Auto Scaling group.
+    Run,
+}
+
+/// What happens when EKS does not accept the release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OnRefusal {
+    LetEksChoose,
+    /// The user pinned the release, or ruled out one that EKS might choose.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Eviction {
+    WithinBudgets,
+    Forced,
+}
+
+impl GroupChange {
+    pub(crate) fn new(group: &Nodegroup, to: GroupRelease) -> Self {
+        Self {
+            name: group.name.clone(),
+            manager: if group.self_managed.is_some() { Manager::Run } else { Manager::Eks },
+            ami_type: group.ami_type.clone(),
+            from: group.runs(),
+            to,
+            candidates: Vec::new(),
+            on_refusal: OnRefusal::Stop,
+            eviction: Eviction::WithinBudgets,
+            nodes: group.desired_size,
+            batches: group.batches(),
+            template_version: None,
+            fallback: None,
+        }
+    }
+
+    pub fn aim_at(&mut self, image: &AmiId) {
+        (self.to.release, self.to.ami) = (Some(image.as_str().into()), Some(image.clone()));
+    }
+
+    /// Whether success on one group is evidence for the other.
+    pub(crate) fn shares_image_with(&self, other: &Self) -> bool {
+        self.ami_type == other.ami_type && self.to == other.to
+    }
+
+    /// Whether `live` is beyond this change's target, so that making it would be a downgrade.
+    pub(crate) fn is_overtaken_by(&self, live: &Nodegroup) -> bool {
+        let family = self.ami_type.channel(self.to.version).map(|channel| channel.family);
+        let rank = |release: &Option<Release>| family?.rank(release.as_ref()?);
+        let has_newer_release = rank(&self.to.release).is_some_and(|wanted| rank(&live.release) > Some(wanted));
+        live.version > self.to.version || (live.version == self.to.version && has_newer_release)
+    }
+
+    /// Where to look when EKS does not name the nodes that it could not drain.
+    pub fn old_nodes(&self, nodes: &[Node]) -> Vec<NodeName> {
+        let is_old = |node: &&Node| node.kubelet < self.to.version || node.ami != self.to.ami;
+        nodes
+            .iter()
+            .filter(|node| node.group.as_ref() == Some(&self.name))
+            .filter(is_old)
+            .map(|node| node.name.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! The kinds of change, and what all of them have in common.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AddonChange, GroupChange, Manager, PoolChange, ResolveConflicts, WorkloadChange};
+use crate::{
+    base::{AddonVersion, Minor},
+    cluster::{Addon, GroupRelease, Nodegroup, Resource, SystemWorkload, Update},
+};
+
+/// `from` is the prior value, and so also the undo.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Change {
+    ControlPlane { from: Minor, to: Minor },
+    Addon(AddonChange),
+    Workload(WorkloadChange),
+    Nodegroup(GroupChange),
+    Pool(PoolChange),
+}
+
+impl Change {
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::ControlPlane { .. } => Resource::ControlPlane,
+            Self::Addon(change) => Resource::Addon(change.name.clone()),
+            Self::Workload(change) => Resource::Workload(change.workload),
+            Self::Nodegroup(change) => Resource::Nodegroup(change.name.clone()),
+            Self::Pool(change) => Resource::Pool(change.pool.clone()),
+        }
+    }
+
+    pub fn before(&self) -> String {
+        match self {
+            Self::ControlPlane { from, .. } | Self::Pool(PoolChange { from, .. }) => from.to_string(),
+            Self::Addon(change) => change.from.to_string(),
+            Self::Workload(change) => change.from.label().to_owned(),
+            Self::Nodegroup(change) => change.from.to_string(),
+        }
+    }
+
+    pub fn after(&self) -> String {
+        match self {
+            Self::ControlPlane { to, .. } | Self::Pool(PoolChange { to, .. }) => to.to_string(),
+            Self::Addon(change) => change.to.to_string(),
+            Self::Workload(change) => change.to.label().to_owned(),
+            Self::Nodegroup(change) => change.to.to_string(),
+        }
+    }
+
+    pub fn is_kube_proxy(&self) -> bool {
+        self.moves(SystemWorkload::KubeProxy)
+    }
+
+    /// Whether it gives the workload another image, directly or through its add-on.
+    pub(crate) fn moves(&self, id: SystemWorkload) -> bool {
+        match self {
+            Self::Addon(change) => change.name == id.addon(),
+            Self::Workload(change) => change.workload == id,
+            _ => false,
+        }
+    }
+
+    /// The version that an add-on or a workload goes to.
+    pub(crate) fn addon_version(&self) -> Option<&AddonVersion> {
+        match self {
+            Self::Addon(change) => Some(&change.to),
+            Self::Workload(change) => change.to.tag.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn group(&self) -> Option<&GroupChange> {
+        if let Self::Nodegroup(group) = self { Some(group) } else { None }
+    }
+
+    /// Whether EKS makes it, as an update.
+    pub fn is_an_update(&self) -> bool {
+        !matches!(self, Self::Workload(_) | Self::Pool(_) | Self::Nodegroup(GroupChange { manager: Manager::Run, .. }))
+    }
+
+    /// Whether a running update of the same resource makes this very change, and can be followed instead.
+    pub fn is_made_by(&self, update: &Update) -> bool {
+        match self {
+            Self::ControlPlane { to, .. } => update.version == Some(*to),
+            Self::Addon(change) => update.addon_version.as_ref() == Some(&change.to),
+            Self::Nodegroup(GroupChange { ami_type, template_version, .. }) if ami_type.is_custom() => {
+                template_version.is_some() && update.template_version == *template_version
+            }
+            Self::Nodegroup(GroupChange { to, .. }) => {
+                update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
+            }
+            Self::Workload(_) | Self::Pool(_) => false,
+        }
+    }
+
+    /// What someone else's update does to the control plane. It may be no version change at all.
+    pub fn of_cluster_update(live: Minor, update: &Update) -> Self {
+        Self::ControlPlane { from: live, to: update.version.unwrap_or(live) }
+    }
+
+    pub fn of_addon_update(live: &Addon, update: &Update) -> Self {
+        Self::Addon(AddonChange {
+            name: live.name.clone(),
+            from: live.version.clone(),
+            to: update.addon_version.as_ref().unwrap_or(&live.version).clone(),
+            resolve_conflicts: ResolveConflicts::default(),
+        })
+    }
+
+    pub fn of_group_update(live: &Nodegroup, update: &Update) -> Self {
+        let to = match update.version {
+            Some(version) => GroupRelease { version, release: update.release.clone(), ami: None },
+            None => live.runs(),
+        };
+        Self::Nodegroup(GroupChange::new(live, to))
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} → {}", self.resource(), self.before(), self.after())
+    }
+}

@@ -1,0 +1,77 @@
+//! The two waits before a verdict: for fresh insights, and for trouble to pass.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    base::{Class, Error, Finding, text::spoken},
+    state::{Plan, Run},
+};
+
+const REFRESH_MAX: SignedDuration = SignedDuration::from_mins(20);
+
+const REFRESH_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+
+/// A refresh that ended this shortly before one was asked for will do, so runs in quick succession need no second.
+const STILL_FRESH: SignedDuration = SignedDuration::from_mins(5);
+
+const DOUBT_MAX: SignedDuration = SignedDuration::from_mins(5);
+
+const DOUBT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+
+/// The cluster's latest insights refresh.
+#[derive(Clone, Debug)]
+pub struct Refresh {
+    pub status: RefreshStatus,
+    pub message: Option<String>,
+    pub ended: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefreshStatus {
+    InProgress,
+    Completed,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Fresh,
+    After(SignedDuration),
+    Unobtainable(Error),
+}
+
+/// Judges the `latest` refresh, given that one was `asked` for and that EKS may have answered with a `refusal`.
+pub fn await_refresh(asked: Timestamp, refusal: Option<Error>, latest: Option<&Refresh>, now: Timestamp) -> Freshness {
+    let is_news = |refresh: &&Refresh| refresh.ended.is_none_or(|ended| asked.duration_since(ended) <= STILL_FRESH);
+    let give_up = |why: &str| Freshness::Unobtainable(Class::Refused.error(why));
+    match (latest.filter(is_news), refusal) {
+        (Some(Refresh { status: RefreshStatus::Completed, .. }), _) => Freshness::Fresh,
+        (Some(Refresh { status: RefreshStatus::Failed, message, .. }), _) => {
+            give_up(&format!("EKS's refresh failed: {}", message.as_deref().unwrap_or("it gave no reason")))
+        }
+        (None, Some(refusal)) => Freshness::Unobtainable(refusal),
+        _ if now.duration_since(asked) < REFRESH_MAX => Freshness::After(REFRESH_INTERVAL),
+        _ => give_up(&format!("EKS's refresh did not end within {}", spoken(REFRESH_MAX))),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Clear,
+    LookAgain(SignedDuration),
+    Blocked,
+}
+
+/// A lasting blocker blocks at once. Those that may pass get a few more looks first.
+pub fn verdict(run: &mut Run, plan: &Plan, now: Timestamp) -> Verdict {
+    let blockers = || plan.findings.iter().filter(|finding| finding.is_blocker());
+    let passing: Option<&Finding> = blockers().next().filter(|_| blockers().all(|it| it.code.may_pass()));
+    if let Some(first) = passing
+        && now.duration_since(*run.doubting_since.get_or_insert(now)) < DOUBT_MAX
+    {
+        run.say(format!("{} That may pass, so the run looks again.", first.message));
+        return Verdict::LookAgain(DOUBT_INTERVAL);
+    }
+    (run.doubting_since, run.refreshing_since) = (None, None);
+    if plan.is_blocked() { Verdict::Blocked } else { Verdict::Clear }
+}

@@ -1,0 +1,113 @@
+//! What AWS has on offer: Kubernetes versions, add-on versions, node images and image tags.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Alias, NodePool, SystemWorkload};
+use crate::{
+    base::{AddonName, AddonVersion, AmiId, Digest, GroupName, Minor, Release},
+    images::{Ami, AmiType},
+};
+
+/// A Kubernetes version that EKS supports.
+#[derive(Clone, Copy, Debug)]
+pub struct ClusterVersion {
+    pub version: Minor,
+    pub is_default: bool,
+    pub standard_support_ends: Option<Timestamp>,
+}
+
+/// Everything that the planner may choose from, for each version on the way.
+#[derive(Clone, Debug, Default)]
+pub struct Offers {
+    pub addons: BTreeMap<(AddonName, Minor), Catalogue>,
+    /// The recommended image first, then older ones if it will not do.
+    pub images: BTreeMap<(AmiType, Minor), Vec<StockImage>>,
+    pub custom: BTreeMap<GroupName, CustomImages>,
+    /// For each self-managed workload that a run may move.
+    pub tags: BTreeMap<SystemWorkload, WorkloadTags>,
+    /// Read only if some node is Karpenter's or Auto Mode's.
+    pub pools: Vec<NodePool>,
+    pub missing_aliases: BTreeSet<(Alias, Minor)>,
+}
+
+impl Offers {
+    /// `None` when EKS lists nothing for that version.
+    pub(crate) fn catalogue(&self, addon: &AddonName, version: Minor) -> Option<&Catalogue> {
+        self.addons.get(&(addon.clone(), version)).filter(|catalogue| !catalogue.versions.is_empty())
+    }
+}
+
+/// One add-on's versions for one Kubernetes version, in no order.
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    pub versions: Vec<AddonVersion>,
+    pub default: Option<AddonVersion>,
+    pub publisher: Publisher,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Publisher {
+    #[default]
+    Aws,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StockImage {
+    /// Windows publishes none.
+    pub release: Option<Release>,
+    pub ami: Option<AmiId>,
+    pub published: Timestamp,
+}
+
+/// What EC2 and SSM say about the images of a group with a custom AMI.
+#[derive(Clone, Debug, Default)]
+pub struct CustomImages {
+    /// `None` once it has been deregistered.
+    pub current: Option<Ami>,
+    /// The current image's owner's, with names like its own.
+    pub related: Vec<Ami>,
+    /// The image that the request names or, if it names none, that the publisher recommends.
+    pub named: BTreeMap<Minor, Named>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    pub parameter: Option<String>,
+    pub id: Option<AmiId>,
+    pub ami: Option<Ami>,
+}
+
+/// Which of the tags that were asked about exist.
+pub type KnownTags = BTreeMap<AddonVersion, Option<Digest>>;
+
+#[derive(Clone, Debug)]
+pub struct WorkloadTags {
+    pub main: TagSurvey,
+    pub init: Option<TagSurvey>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TagSurvey {
+    /// The workload's own registry answered, so a tag that is not here does not exist.
+    Confirmed(KnownTags),
+    /// It could not answer. `upstream` is what EKS's registry, which mirrors copy, said instead.
+    Silent { reason: String, upstream: Option<KnownTags> },
+}
+
+impl TagSurvey {
+    /// The best word there is on which tags exist.
+    pub(crate) fn evidence(&self) -> Option<&KnownTags> {
+        match self {
+            Self::Confirmed(tags) => Some(tags),
+            Self::Silent { upstream, .. } => upstream.as_ref(),
+        }
+    }
+
+    /// The word of the workload's own registry, if it gave one.
+    pub(crate) fn confirms(&self, tag: &AddonVersion) -> Option<bool> {
+        if let Self::Confirmed(tags) = self { Some(tags.contains_key(tag)) } else { None }
+    }
+}

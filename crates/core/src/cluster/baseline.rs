@@ -1,0 +1,92 @@
+//! What was already wrong with the cluster before a run changed anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Node, NodeState, Pod, PodState, Resource, Snapshot, Status, SystemWorkload, Workload};
+use crate::base::{
+    AddonName, Code, Finding, GroupName, NodeName,
+    text::{counted, listed},
+};
+
+pub(crate) const MEND_AND_RUN_AGAIN: &str = "Find the cause with `kubectl describe`, mend it, then run again.";
+
+/// What was already wrong before the run changed anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Baseline {
+    pub(crate) cluster_issues: Vec<String>,
+    pub(crate) degraded_addons: BTreeSet<AddonName>,
+    pub(crate) unready_nodes: BTreeSet<NodeName>,
+    pub(crate) ready_nodes: BTreeMap<GroupName, usize>,
+    missing_pods: BTreeMap<SystemWorkload, usize>,
+}
+
+impl Baseline {
+    pub(crate) fn of(snapshot: &Snapshot, now: Timestamp) -> Self {
+        let unready = snapshot.nodes.iter().filter(|node| node.state == NodeState::NotReady);
+        let ready = |group| snapshot.nodes_of(group).filter(|node| node.state == NodeState::Ready).count();
+        let degraded = snapshot.addons.iter().filter(|addon| addon.status == Status::Degraded);
+        let mut baseline = Self {
+            cluster_issues: snapshot.cluster.issues.clone(),
+            degraded_addons: degraded.map(|addon| addon.name.clone()).collect(),
+            unready_nodes: unready.map(|node| node.name.clone()).collect(),
+            ready_nodes: snapshot.groups.iter().map(|group| (group.name.clone(), ready(&group.name))).collect(),
+            missing_pods: BTreeMap::new(),
+        };
+        let excuses = Excuses::new(&snapshot.nodes, &baseline, &[], now);
+        baseline.missing_pods = snapshot.workloads.iter().map(|each| (each.id, missing_pods(each, &excuses))).collect();
+        baseline
+    }
+}
+
+/// Nodes whose state says nothing about a change: down before it, joining, leaving or being replaced.
+#[derive(Debug, Default)]
+pub struct Excuses(BTreeSet<NodeName>);
+
+impl Excuses {
+    pub fn new(nodes: &[Node], baseline: &Baseline, rolling: &[&GroupName], now: Timestamp) -> Self {
+        let is_excused = |node: &&Node| {
+            node.state == NodeState::Leaving
+                || node.is_joining(now)
+                || (node.state == NodeState::NotReady && baseline.unready_nodes.contains(&node.name))
+                || node.group.as_ref().is_some_and(|group| rolling.contains(&group))
+        };
+        Self(nodes.iter().filter(is_excused).map(|node| node.name.clone()).collect())
+    }
+
+    pub(crate) fn cover_node(&self, node: &NodeName) -> bool {
+        self.0.contains(node)
+    }
+
+    pub(crate) fn cover(&self, pod: &Pod) -> bool {
+        pod.node.as_ref().is_some_and(|node| self.0.contains(node))
+    }
+}
+
+fn missing_pods(workload: &Workload, excuses: &Excuses) -> usize {
+    let ready = workload.pods.iter().filter(|pod| pod.state == PodState::Ready).count();
+    let excused = workload.pods.iter().filter(|pod| pod.state != PodState::Ready && excuses.cover(pod)).count();
+    // No excuse covers a workload that has no ready pod at all.
+    workload.desired.saturating_sub(if ready == 0 { 0 } else { ready + excused })
+}
+
+pub(crate) fn short_of_pods(workload: &Workload, baseline: &Baseline, excuses: &Excuses) -> Option<Finding> {
+    let missing = missing_pods(workload, excuses);
+    if missing <= baseline.missing_pods.get(&workload.id).copied().unwrap_or(0) {
+        return None;
+    }
+    let resource = Resource::Workload(workload.id);
+    let unready = workload.pods.iter().filter(|pod| pod.state != PodState::Ready);
+    let reasons = listed(unready.map(|pod| format!("{} {}", pod.name, pod.state)));
+    let message = format!("{resource} lacks {missing} of {} ({reasons}).", counted(workload.desired, "ready pod"));
+    Some(Code::HealthWorse.blocker(resource, message, MEND_AND_RUN_AGAIN))
+}
+
+/// Says which of the workload's pods are missing, if any are.
+pub(crate) fn shortage(workload: &Workload, nodes: &[Node], now: Timestamp) -> Option<String> {
+    let flawless = Baseline::default();
+    short_of_pods(workload, &flawless, &Excuses::new(nodes, &flawless, &[], now)).map(|finding| finding.message)
+}

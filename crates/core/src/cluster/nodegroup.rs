@@ -1,0 +1,106 @@
+//! A node group, managed or self-managed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Quirk, SelfManaged, Status, Tags};
+use crate::{
+    base::{AmiId, Finding, GroupName, Minor, Release, SubnetId},
+    images::{AmiType, TemplateRef, TemplateVersion},
+};
+
+/// A group is its Kubernetes version *and* its release: Bottlerocket has one release for several versions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupRelease {
+    pub version: Minor,
+    /// In a target, `None` leaves the choice to EKS.
+    pub release: Option<Release>,
+    pub ami: Option<AmiId>,
+}
+
+impl fmt::Display for GroupRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.version)?;
+        self.release.iter().try_for_each(|release| write!(f, " ({release})"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Nodegroup {
+    pub name: GroupName,
+    pub arn: String,
+    pub ami_type: AmiType,
+    pub version: Minor,
+    pub release: Option<Release>,
+    pub status: Status,
+    pub issues: Vec<String>,
+    pub desired_size: usize,
+    /// How many nodes EKS replaces at once.
+    pub max_unavailable: usize,
+    pub strategy: Strategy,
+    pub market: Market,
+    pub subnets: Vec<SubnetId>,
+    pub launch_template: Option<TemplateRef>,
+    pub auto_scaling_group: Option<String>,
+    /// Absent for a group of EKS's.
+    pub self_managed: Option<Box<SelfManaged>>,
+    pub tags: Tags,
+}
+
+/// The order in which EKS replaces a group's nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    LaunchFirst,
+    TerminateFirst,
+}
+
+/// How instances are bought.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Market {
+    OnDemand,
+    Spot,
+    /// Capacity Blocks and the like, which no vCPU quota limits.
+    Reserved,
+}
+
+impl Nodegroup {
+    pub fn runs(&self) -> GroupRelease {
+        GroupRelease { version: self.version, release: self.release.clone(), ami: None }
+    }
+
+    /// EKS does not look inside a custom image, so for such a group only its kubelets can say.
+    pub(crate) fn is_behind(&self, version: Minor) -> bool {
+        !self.ami_type.is_custom() && self.version < version
+    }
+
+    pub fn batches(&self) -> usize {
+        self.desired_size.div_ceil(self.max_unavailable.max(1))
+    }
+
+    /// Fills in what only EC2 can say of a self-managed group.
+    pub fn learn_template(&mut self, versions: &[TemplateVersion]) {
+        let Some(SelfManaged { group, has_stragglers }) = self.self_managed.as_deref_mut() else { return };
+        let Some((launch, in_use)) = group.template.as_ref().and_then(|it| Some((it, it.resolve(versions)?))) else {
+            return;
+        };
+        self.launch_template = Some(TemplateRef { id: launch.id.clone(), version: in_use.number });
+        if in_use.members.contains_key("InstanceType") {
+            group.quirks.remove(&Quirk::NoInstanceType);
+        }
+        if in_use.members.contains_key("InstanceRequirements") {
+            group.quirks.insert(Quirk::RequirementsInTemplate);
+        }
+        self.release = in_use.image.as_ref().map(|image| image.as_str().into());
+        *has_stragglers = in_use.image.as_ref().is_some_and(|image| !group.outdated(versions, image).is_empty());
+    }
+
+    /// Why the run cannot roll it, if it is self-managed.
+    pub(crate) fn obstacle(&self) -> Option<Finding> {
+        self.self_managed.as_ref()?.group.obstacle()
+    }
+
+    pub(crate) fn has_stragglers(&self) -> bool {
+        self.self_managed.as_ref().is_some_and(|it| it.has_stragglers)
+    }
+}

@@ -1,0 +1,164 @@
+//! Any pod and any disruption budget, as far as draining a node goes.
+
+use std::{collections::BTreeSet, fmt, net::Ipv4Addr};
+
+use super::Tags;
+use crate::{base::NodeName, images::Image};
+
+/// A namespaced object. Displays as `kind/namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub namespace: String,
+    pub name: String,
+    pub kind: String,
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.kind.to_lowercase(), self.namespace, self.name)
+    }
+}
+
+/// A pod that has a node, and has neither ended nor been deleted.
+#[derive(Clone, Debug)]
+pub struct WorkloadPod {
+    pub namespace: String,
+    pub name: String,
+    pub node: NodeName,
+    pub labels: Tags,
+    /// The kind and name of its controller.
+    pub controller: Option<(String, String)>,
+    pub phase: Phase,
+    /// Its own address, unless it shares its node's.
+    pub address: Option<Ipv4Addr>,
+    pub images: Vec<Image>,
+    pub weaknesses: BTreeSet<Weakness>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    NotReady,
+    Ready,
+}
+
+/// Something in a pod's spec that makes an upgrade rougher for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weakness {
+    NoReadinessProbe,
+    NoSpread,
+    NoGracePeriod,
+    DockerSocket,
+    GitRepoVolume,
+    /// Karpenter's annotation.
+    DoNotDisrupt,
+}
+
+impl WorkloadPod {
+    /// What people would call its workload: a Deployment and not its ReplicaSet, or the pod if it is bare.
+    pub(crate) fn workload(&self) -> ObjectId {
+        let deployment = |set: &str| {
+            let hash = self.labels.get("pod-template-hash")?;
+            Some(set.strip_suffix(hash.as_str())?.strip_suffix('-')?.to_owned())
+        };
+        let (kind, name) = match &self.controller {
+            Some((kind, name)) => match deployment(name).filter(|_| kind == "ReplicaSet") {
+                Some(name) => ("Deployment", name),
+                None => (kind.as_str(), name.clone()),
+            },
+            None => ("Pod", self.name.clone()),
+        };
+        ObjectId { namespace: self.namespace.clone(), name, kind: kind.to_owned() }
+    }
+
+    /// A drain leaves a DaemonSet's pods and static pods.
+    pub fn is_evictable(&self) -> bool {
+        self.controller.as_ref().is_none_or(|(kind, _)| kind != "DaemonSet" && kind != "Node")
+    }
+
+    /// The Eviction API lets a pod that has not started go without looking at any budget.
+    pub(crate) fn heeds_budgets(&self) -> bool {
+        self.is_evictable() && self.phase != Phase::Pending
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub namespace: String,
+    pub name: String,
+    /// Without one it covers no pod, and with an empty one all in its namespace.
+    pub selector: Option<Vec<Term>>,
+    pub count: Count,
+    pub unhealthy_pods: UnhealthyPods,
+    /// Its label keys and its owners' API versions, which tell whose it is.
+    pub marks: Vec<String>,
+}
+
+/// A budget's status. Until its controller has counted, it is all zero and allows nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Count {
+    pub expected: i32,
+    pub healthy: i32,
+    pub required: i32,
+    pub disruptions_allowed: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnhealthyPods {
+    EvictedIfBudgetIsMet,
+    AlwaysEvicted,
+}
+
+/// A label that a pod must have, or must lack: with one of `values` or, for `None`, with any.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub key: String,
+    pub values: Option<Vec<String>>,
+    pub must_have: bool,
+}
+
+/// Operators whose budgets allow nothing by design, and which move the pod themselves once its node is cordoned.
+const FAILOVER_OPERATORS: [(&str, &str); 9] = [
+    ("cnpg.io", "CloudNativePG"),
+    ("k8s.enterprisedb.io", "EDB's operator"),
+    ("acid.zalan.do", "Zalando's Postgres operator"),
+    ("spilo-role", "Zalando's Postgres operator"),
+    ("crunchydata.com", "Crunchy's Postgres operator"),
+    ("percona.com", "Percona's operator"),
+    ("strimzi.io", "Strimzi"),
+    ("ceph.rook.io", "Rook"),
+    ("longhorn.io", "Longhorn"),
+];
+
+impl Budget {
+    pub(crate) fn id(&self) -> ObjectId {
+        ObjectId { namespace: self.namespace.clone(), name: self.name.clone(), kind: "PodDisruptionBudget".into() }
+    }
+
+    pub(crate) fn covers(&self, pod: &WorkloadPod) -> bool {
+        let holds = |term: &Term| {
+            let has = |value| term.values.as_ref().is_none_or(|values| values.contains(value));
+            pod.labels.get(&term.key).is_some_and(has) == term.must_have
+        };
+        self.namespace == pod.namespace && self.selector.as_ref().is_some_and(|terms| terms.iter().all(holds))
+    }
+
+    /// Whether the Eviction API would refuse a covered pod now.
+    pub(crate) fn holds_back(&self, pod: &WorkloadPod) -> bool {
+        let Count { healthy, required, disruptions_allowed, .. } = self.count;
+        let may_drop_unready =
+            self.unhealthy_pods == UnhealthyPods::AlwaysEvicted || (healthy >= required && required > 0);
+        disruptions_allowed <= 0 && !(pod.phase == Phase::NotReady && may_drop_unready)
+    }
+
+    /// Whether it would allow nothing even with every pod healthy.
+    pub(crate) fn is_absolute(&self) -> bool {
+        self.count.required >= self.count.expected && self.count.expected > 0
+    }
+
+    pub(crate) fn failover_operator(&self) -> Option<&'static str> {
+        let marks = || self.marks.iter().chain(self.selector.iter().flatten().map(|term| &term.key));
+        FAILOVER_OPERATORS.iter().find(|(sign, _)| marks().any(|mark| mark.contains(sign))).map(|&(_, name)| name)
+    }
+}

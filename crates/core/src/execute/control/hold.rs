@@ -1,0 +1,115 @@
+//! Long waits, for an approval or a window. The parent execution sleeps through them, and a person can wake it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::heed_stop;
+use crate::{
+    base::{Code, Outcome, later},
+    change::Change,
+    request::{Controls, Frequency, HORIZON, HORIZON_DAYS},
+    state::{Ask, Decision, Hold, Journal, Next, Plan, Ruling, Run, Signals, Stage},
+};
+
+/// A run wakes this long before its window, so that looking at the cluster again uses none of it.
+const LEAD: SignedDuration = SignedDuration::from_mins(30);
+
+/// Within this of its window a leg waits by itself.
+const NEARLY_OPEN: SignedDuration = SignedDuration::from_mins(35);
+
+const NEARLY_OPEN_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+
+/// How often a sleeping run rereads the policy, whose freeze may have been lifted.
+const SLEEP_MAX: SignedDuration = SignedDuration::from_hours(6);
+
+/// Sends a run whose checks have passed to its next leg, or first to ask for approval.
+pub fn set_off(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
+    if let Some(ask) = lacking(&run, plan, now) {
+        if run.approvals.last().is_some_and(|approval| approval.plan != ask.plan) {
+            run.say("The plan has changed since it was approved.");
+        }
+        (run.hold, run.stage, run.asked_at) = (Some(Hold::Approval(ask)), Stage::Holding, Some(now));
+        return run.then(Next::Ask);
+    }
+    let next = if run.set_off_at.is_some() { Next::Continue } else { Next::Begin };
+    run.set_off_at.get_or_insert(now);
+    run.hand_over(Stage::ControlPlane).then(next)
+}
+
+/// For a leg whose next step needs `room`, and may not begin before `opening`.
+pub(crate) fn await_window(mut run: Run, room: SignedDuration, opening: Option<Timestamp>, now: Timestamp) -> Run {
+    let hold = Hold::Window { room, opening };
+    match opening.filter(|opening| opening.duration_since(now) <= NEARLY_OPEN) {
+        Some(opening) => {
+            run.say(hold.to_string());
+            run.after(opening.duration_since(now).min(NEARLY_OPEN_INTERVAL), Next::Wait)
+        }
+        None => {
+            (run.hold, run.stage) = (Some(hold), Stage::Holding);
+            run.then(Next::Hold)
+        }
+    }
+}
+
+/// Whether a held run sleeps on, ends, or looks at the cluster again.
+pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Journal, now: Timestamp) -> Run {
+    heed_stop(&mut run, signals.stop.as_ref());
+    let sleep = match run.hold.clone().filter(|_| run.ending.is_none()) {
+        Some(Hold::Approval(ask)) => for_approval(&mut run, &ask, signals, now).map(|wait| (wait, Next::Approval)),
+        Some(Hold::Window { room, .. }) => for_window(&mut run, controls, room, now).map(|wait| (wait, Next::Window)),
+        None => None,
+    };
+    if let Some(((wait, next), hold)) = sleep.zip(run.hold.clone()) {
+        run.say(hold.to_string());
+        return run.after(wait, next);
+    }
+    run.hold = None;
+    // Once anything has begun the plan stands, or a new image would send the run back to groups that are done.
+    let has_begun = run.leg > 0 || journal.of(&run.root.execution).any(|entry| entry.slot.is_some());
+    match (run.ending.is_some(), has_begun) {
+        (true, _) => run.then(Next::Report),
+        (false, true) => run.then(Next::Gate),
+        (false, false) => run.then(Next::Plan),
+    }
+}
+
+fn for_approval(run: &mut Run, ask: &Ask, signals: &Signals, now: Timestamp) -> Option<SignedDuration> {
+    let Ask { plan, through, expires } = ask;
+    let (code, message) = match signals.ruling_for(run) {
+        Some(ruling @ Ruling { decision: Decision::Approved, signal, .. }) => {
+            run.say(signal.told(&format!("approved plan {plan} as far as {through}")));
+            run.approvals.push(ruling.approval());
+            return None;
+        }
+        Some(Ruling { signal, .. }) => (Code::ApprovalRefused, signal.told(&format!("rejected plan {plan}"))),
+        None if now >= *expires => (Code::ApprovalExpired, format!("Nobody approved plan {plan} by {expires:.0}.")),
+        None => return Some(expires.duration_since(now)),
+    };
+    run.stop(Outcome::Blocked, [code.blocker("run", message, "Run again, to ask again.")]);
+    None
+}
+
+fn for_window(run: &mut Run, controls: &Controls, room: SignedDuration, now: Timestamp) -> Option<SignedDuration> {
+    let is_in_sight = |opening: &Timestamp| opening.duration_since(run.root.started_at) <= HORIZON;
+    let Some(opening) = controls.calendar.opening(now, room).filter(is_in_sight) else {
+        let message =
+            format!("The next step fits no window outside a freeze within {HORIZON_DAYS} days of the run's start.");
+        run.stop(Outcome::Blocked, [Code::NoWindow.blocker("run", message, "Run again nearer to the next window.")]);
+        return None;
+    };
+    run.hold = Some(Hold::Window { room, opening: Some(opening) });
+    Some((opening.duration_since(now) - LEAD).min(SLEEP_MAX)).filter(SignedDuration::is_positive)
+}
+
+/// The approval that the run lacks for its next leg, if it lacks one.
+pub(crate) fn lacking(run: &Run, plan: &Plan, now: Timestamp) -> Option<Ask> {
+    let rule = plan.controls.approval?;
+    let next_hop = plan.ahead(run.leg).changes().find_map(|change| match change {
+        Change::ControlPlane { to, .. } => Some(*to),
+        _ => None,
+    });
+    let through = next_hop.filter(|_| rule.when == Frequency::EveryHop).unwrap_or(plan.target);
+    let hash = plan.hash();
+    let is_granted = run.approvals.iter().any(|approval| approval.plan == hash && approval.through >= through);
+    let expires = later(now, rule.timeout);
+    (!is_granted).then_some(Ask { plan: hash, through, expires })
+}

@@ -1,0 +1,289 @@
+//! What to do next within a stage: start a change, poll, wait, check health or finish.
+
+#[cfg(test)]
+mod tests;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::control;
+use crate::{
+    base::{Code, Finding, GroupName, Outcome},
+    change::{Change, GroupChange, pace},
+    request::NodeRolls,
+    state::{Entry, Journal, Next, Plan, Progress, Run, Slot, Stage},
+};
+
+/// A stage's planned changes beside what the journal says has become of them.
+pub struct Board<'a> {
+    plan: &'a Plan,
+    run: &'a Run,
+    rows: Vec<Row<'a>>,
+    now: Timestamp,
+}
+
+struct Row<'a> {
+    slot: Slot,
+    change: &'a Change,
+    entry: Option<&'a Entry>,
+    /// If they are no longer as many as planned.
+    live_batches: Option<usize>,
+}
+
+impl Row<'_> {
+    fn is(&self, test: impl Fn(&Entry) -> bool) -> bool {
+        self.entry.is_some_and(test)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.entry.is_none_or(Entry::is_pending)
+    }
+
+    /// Canaries and preparatory stack updates may use up a change's margin, and no more.
+    fn room(&self) -> SignedDuration {
+        let mut change = self.change.clone();
+        if let (Change::Nodegroup(group), Some(batches)) = (&mut change, self.live_batches) {
+            group.batches = batches;
+        }
+        if self.is(|entry| entry.progress == Progress::Planned) { pace::expected(&change) } else { pace::room(&change) }
+    }
+
+    fn group(&self) -> Option<&GroupChange> {
+        self.change.group()
+    }
+}
+
+impl<'a> Board<'a> {
+    pub fn new(plan: &'a Plan, journal: &'a Journal, run: &'a Run, now: Timestamp) -> Self {
+        let row = |(slot, change): (Slot, &'a Change)| Row {
+            slot,
+            change,
+            entry: journal.at(&run.root.execution, slot),
+            live_batches: change.group().and_then(|group| run.live_batches.get(&group.name).copied()),
+        };
+        Self { plan, run, rows: plan.stage(run.leg, run.stage).map(row).collect(), now }
+    }
+
+    /// The change to make now, if there is one.
+    pub fn startable(&self) -> Option<(Slot, &'a Change)> {
+        self.ready().find(|row| self.opening(row) == Some(self.now)).map(|row| (row.slot, row.change))
+    }
+
+    /// The changes whose turn it is, if the calendar allows.
+    fn ready(&self) -> impl Iterator<Item = &Row<'a>> {
+        let is_due = |row: &&Row| {
+            !row.is(|entry| {
+                entry.progress == Progress::Deferred && self.now.duration_since(entry.updated_at) < pace::BUSY_INTERVAL
+            })
+        };
+        let candidates = self.rows.iter().filter(|row| !self.is_stopping() && row.is_waiting()).filter(is_due);
+        candidates.filter(|row| self.may_start(row))
+    }
+
+    /// A call that may have been made already is seen through, whatever the time.
+    fn opening(&self, row: &Row) -> Option<Timestamp> {
+        let is_in_doubt = row.is(|entry| entry.progress == Progress::Intended);
+        if is_in_doubt { Some(self.now) } else { self.plan.controls.calendar.opening(self.now, row.room()) }
+    }
+
+    /// The wait for the first window that a change fits.
+    fn held(&self) -> Option<Decision> {
+        let all = self.ready().map(|row| (self.opening(row), row.room()));
+        let (opening, room) = all.min_by_key(|(opening, _)| opening.unwrap_or(Timestamp::MAX))?;
+        Some(Decision::Hold(room, opening))
+    }
+
+    /// The rollout, canary or stack update to look at now, if there is one.
+    pub fn watched(&self) -> Option<&'a Entry> {
+        self.followed().find(|entry| entry.is_watched() && entry.next_look <= self.now)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &'a Entry> {
+        self.rows.iter().filter_map(|row| row.entry)
+    }
+
+    fn followed(&self) -> impl Iterator<Item = &'a Entry> {
+        let is_in_sight = |entry: &&Entry| !(entry.is_watched() && self.run.keeps_failing());
+        self.entries().filter(|entry| entry.is_under_way() && !entry.is_overdue(self.now)).filter(is_in_sight)
+    }
+
+    /// Once anything has gone wrong nothing new starts, and what is under way is followed to its end.
+    fn is_stopping(&self) -> bool {
+        self.run.ending.is_some() || self.entries().any(|entry| entry.has_failed() || entry.is_overdue(self.now))
+    }
+
+    fn may_start(&self, row: &Row) -> bool {
+        let resource = row.change.resource();
+        let is_in_the_way =
+            |other: &Row| other.is(Entry::is_under_way) && self.plan.share_a_stack(&resource, &other.change.resource());
+        match row.group() {
+            _ if self.rows.iter().any(is_in_the_way) => false,
+            Some(group) => self.has_room_for(group) && (!self.plan.first_group_alone || self.is_cleared(group)),
+            None => self
+                .rows
+                .iter()
+                .filter(|other| other.slot < row.slot)
+                .filter(|other| other.change.is_kube_proxy() || other.change.resource() == resource)
+                .all(|other| other.is(Entry::has_succeeded)),
+        }
+    }
+
+    fn has_room_for(&self, group: &GroupChange) -> bool {
+        let open = self.rows.iter().filter(|row| row.is(Entry::is_open)).filter_map(Row::group);
+        let others: Vec<_> = open.filter(|other| other.name != group.name).collect();
+        others.len() < self.plan.max_concurrent_groups
+            && !others.iter().any(|other| self.plan.share_a_budget(&group.name, &other.name))
+    }
+
+    /// The smallest group goes alone. After it, each image is tried on its own smallest group first.
+    /// An empty group proves nothing, so it is never the one that goes first.
+    fn is_cleared(&self, group: &GroupChange) -> bool {
+        let has_waited_for_smallest = |among: &dyn Fn(&GroupChange) -> bool| {
+            let trials = self.rows.iter().filter(|row| !row.is(|entry| entry.progress == Progress::Unneeded));
+            let trials =
+                trials.filter_map(|row| Some((row, row.group().filter(|each| each.nodes > 0 && among(each))?)));
+            trials.min_by_key(|(_, trial)| trial.nodes).is_none_or(|(row, trial)| {
+                trial.name == group.name || row.is(|entry| entry.progress == Progress::Confirmed)
+            })
+        };
+        has_waited_for_smallest(&|_| true) && has_waited_for_smallest(&|other| other.shares_image_with(group))
+    }
+
+    fn decide(&self) -> Decision {
+        let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
+        if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
+            Decision::Now(Next::Check)
+        } else if self.run.has_just_failed && self.watched().is_some() {
+            Decision::After(pace::BUSY_INTERVAL, Next::Watch)
+        } else if self.startable().is_some() || self.watched().is_some() {
+            Decision::Now(Next::Start)
+        } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
+            Decision::After(wait, if self.followed().all(Entry::is_watched) { Next::Watch } else { Next::Poll })
+        } else if self.is_stopping() {
+            Decision::Stop
+        } else if let Some(hold) = self.held() {
+            hold
+        } else if self.rows.iter().any(Row::is_waiting) {
+            Decision::After(pace::BUSY_INTERVAL, Next::Wait)
+        } else {
+            Decision::StageDone
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Decision {
+    Now(Next),
+    After(SignedDuration, Next),
+    /// The room that the next change needs, and when it will have it.
+    Hold(SignedDuration, Option<Timestamp>),
+    StageDone,
+    Stop,
+}
+
+fn soonest_poll<'a>(entries: impl Iterator<Item = &'a Entry>, now: Timestamp) -> Option<SignedDuration> {
+    entries
+        .map(|entry| if entry.is_watched() { entry.next_look.duration_since(now) } else { entry.usual_wait(now) })
+        .min()
+}
+
+/// Points `run` at its next step.
+pub fn steer(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Run {
+    match (Board::new(plan, journal, &run, now).decide(), run.stage) {
+        (Decision::Now(next), _) => run.then(next),
+        (Decision::After(wait, next), _) => run.after(wait, next),
+        (Decision::Hold(room, opening), _) => control::await_window(run, room, opening, now),
+        (Decision::Stop, _) => run.end(Outcome::Failed, []),
+        (Decision::StageDone, Stage::Addons) => run.then(Next::Check),
+        (Decision::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
+            (run.leg, run.stage) = (run.leg + 1, Stage::Gating);
+            run.then(Next::Gate)
+        }
+        (Decision::StageDone, Stage::Nodes) => run.then(Next::Report),
+        (Decision::StageDone, _) => run.then(Next::Done),
+    }
+}
+
+/// Notes how many batches the roll of `group` takes now. A window must have room for those.
+pub fn note_size(run: &mut Run, plan: &Plan, group: &GroupName, batches: usize) {
+    if plan.ahead(run.leg).roll_of(group).is_some_and(|roll| roll.batches != batches) {
+        run.live_batches.insert(group.clone(), batches);
+    } else {
+        run.live_batches.remove(group);
+    }
+}
+
+/// Ends a change that keeps starting over, as when what it makes is never found afterwards.
+pub fn stop_repeating(entry: &mut Entry, now: Timestamp) {
+    const ATTEMPTS_MAX: u32 = 30;
+    if entry.is_pending() && entry.attempt > ATTEMPTS_MAX {
+        let message = format!("{} took {ATTEMPTS_MAX} steps and came no nearer.", entry.change);
+        let finding =
+            Code::StepFailed.blocker(entry.change.resource(), message, "Read the step's log, then run again.");
+        entry.close(Progress::Dropped, finding, now);
+    }
+}
+
+/// Sends a run back to planning if EKS has refused its hop while `nodeRolls: fewest` left groups behind.
+///
+/// Whether EKS minds that is documented both ways, and its message is not to be relied on. The new plan leaves
+/// no group behind, so a refusal for any other reason comes again and stands.
+pub fn level_if_refused(run: &mut Run, plan: &Plan, journal: &mut Journal, entry: &Entry) -> bool {
+    let is_refused = entry.findings.iter().any(|finding| finding.code == Code::UpdateRefused);
+    let must_level = is_refused && run.node_rolls.is_none() && plan.ahead(run.leg).leaves_groups_behind();
+    if must_level {
+        journal.retain(|old| old.run != entry.run || old.slot != entry.slot);
+        run.say("Groups are behind the control plane, so they are levelled first.");
+        run.node_rolls = Some(NodeRolls::EveryHop);
+    }
+    must_level
+}
+
+/// Points a run that is following adopted updates at its next step. Whatever their end, planning comes next.
+pub fn steer_adoption(run: Run, journal: &Journal, now: Timestamp) -> Run {
+    let under_way = || journal.of(&run.root.execution).filter(|entry| entry.is_under_way());
+    if under_way().any(|entry| entry.is_overdue(now)) {
+        return run.end(Outcome::Failed, []);
+    }
+    match soonest_poll(under_way(), now) {
+        Some(wait) => run.after(wait, Next::Poll),
+        None => run.then(Next::Plan),
+    }
+}
+
+/// Acts on a health check: confirms what was applied, looks again later, or stops the run.
+pub fn steer_by_health(
+    mut run: Run,
+    problems: Vec<Finding>,
+    plan: &Plan,
+    journal: &mut Journal,
+    now: Timestamp,
+) -> Run {
+    if let Some(first) = problems.first() {
+        run.say(&first.message);
+        if run.ending.is_none() && now.duration_since(*run.waiting_since.get_or_insert(now)) < pace::SETTLE_MAX {
+            return run.after(pace::SETTLE_INTERVAL, Next::Settle);
+        }
+        run.stop(Outcome::Failed, problems);
+    } else {
+        let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
+        journal.entries_mut().iter_mut().filter(applied).for_each(|entry| entry.progress = Progress::Confirmed);
+        let may_soak = run.stage == Stage::Addons && run.ending.is_none();
+        if let Some(left) = control::soak_left(&run, plan, journal, now).filter(|_| may_soak) {
+            run.say(format!("The cluster is healthy, and soaks until {:.0}.", now.checked_add(left).unwrap_or(now)));
+            run.waiting_since = None;
+            run.soaking_since.get_or_insert(now);
+            return run.after(left.min(pace::SOAK_INTERVAL), Next::Soak);
+        }
+        if run.ending.is_none() {
+            run.say("The cluster is healthy.");
+        }
+        run.stage = Stage::Nodes;
+        // A soak can last for days, in which the cluster and its policy move on.
+        if run.soaking_since.take().is_some() && may_soak && plan.stage(run.leg, Stage::Nodes).next().is_some() {
+            run.waiting_since = None;
+            return run.then(Next::Gate);
+        }
+    }
+    run.waiting_since = None;
+    steer(run, plan, journal, now)
+}

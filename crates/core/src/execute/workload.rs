@@ -1,0 +1,103 @@
+//! The life of a self-managed workload's rollout in the journal.
+
+use jiff::Timestamp;
+
+use crate::{
+    base::{Code, Error},
+    change::{Undo, WorkloadChange},
+    cluster::{Excuses, Workload},
+    images::Images,
+    rollout::workload::{Rollout, Watch, assess},
+    state::{Entry, Progress},
+};
+
+/// Moves a workload's entry on by what `live` shows. Returns the images to set, if any must be set.
+///
+/// The entry must be saved before the image is set. Asking again after a crash gives the same answer.
+pub fn advance(
+    entry: &mut Entry,
+    change: &WorkloadChange,
+    live: Option<&Workload>,
+    excuses: &Excuses,
+    now: Timestamp,
+) -> Option<Images> {
+    let resource = entry.change.resource();
+    let Some(live) = live else {
+        entry.set(Progress::Unneeded, now);
+        return None;
+    };
+    let (on_prior, on_new) = (live.image == change.from, live.image == change.to);
+    match entry.progress {
+        Progress::Planned | Progress::Intended if on_new => {
+            entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now)
+        }
+        Progress::Planned | Progress::Intended if on_prior => {
+            entry.set(Progress::Intended, now);
+            return Some(change.goal());
+        }
+        Progress::Undoing { .. } if on_new => return Some(change.prior()),
+        Progress::RollingOut { watch } if on_new => match assess(live, excuses, watch, now) {
+            Rollout::Complete => entry.set(Progress::Applied, now),
+            Rollout::Advancing(watch) => entry.progress = Progress::RollingOut { watch },
+            Rollout::Stuck(why) => return give_up(entry, change, &why, now),
+        },
+        Progress::Undoing { watch } if on_prior => match assess(live, excuses, watch, now) {
+            Rollout::Complete => entry.set(Progress::Undone, now),
+            Rollout::Advancing(watch) => entry.progress = Progress::Undoing { watch },
+            Rollout::Stuck(why) => {
+                let message = format!("{} is back, but its pods did not recover: {why}.", change.from);
+                let remedy = "Look at the pods now: the fault is not the new image's alone.";
+                entry.close(Progress::Failed, Code::RolloutFailed.blocker(resource, message, remedy), now);
+            }
+        },
+        _ => {
+            let message = format!("Something else set the image of {resource} to {} during the run.", live.image);
+            let remedy = "If another tool owns this workload, set its add-on's `version` to `keep`. Then run again.";
+            entry.close(Progress::Failed, Code::ChangedMeanwhile.blocker(resource, message, remedy), now);
+        }
+    }
+    None
+}
+
+/// Records that the image which [`advance`] asked for has been set, or that the cluster refused it.
+pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
+    let is_undo = matches!(entry.progress, Progress::Undoing { .. });
+    match refusal {
+        None if is_undo => {}
+        None => entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now),
+        Some(error) => {
+            let (progress, what) = if is_undo { (Progress::Failed, "the undo of ") } else { (Progress::Dropped, "") };
+            let message = format!("Kubernetes refused {what}{}: {error}", entry.change);
+            let remedy = "Let the operator role make this change, then run again.";
+            entry.close(progress, Code::UpdateRefused.blocker(entry.change.resource(), message, remedy), now);
+        }
+    }
+}
+
+/// What a rollout's entry amounts to, for people.
+pub fn describe(entry: &Entry) -> String {
+    let change = &entry.change;
+    match (&entry.progress, entry.findings.last()) {
+        (Progress::RollingOut { .. }, _) => format!("Rolling out {change}."),
+        (Progress::Applied, _) => format!("Every pod is ready after {change}."),
+        (Progress::Undone, _) => format!("{} is ready again on {}.", change.resource(), change.before()),
+        (_, Some(finding)) => finding.message.clone(),
+        (_, None) => format!("{} needs no update any more.", change.resource()),
+    }
+}
+
+fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp) -> Option<Images> {
+    let (progress, restore, sequel) = match change.undo {
+        Undo::RestorePrior => {
+            (Progress::Undoing { watch: Watch::starting(now) }, Some(change.prior()), "The old image was put back")
+        }
+        Undo::Impossible => (Progress::Failed, None, "The old image does not exist, so the new one stays"),
+    };
+    let finding = Code::RolloutFailed.blocker(
+        entry.change.resource(),
+        format!("The rollout of {} failed: {why}. {sequel}.", change.to),
+        "Check that nodes can pull this image and that it starts, or name another under `addons`. Then run again.",
+    );
+    entry.close(progress, finding, now);
+    restore
+}

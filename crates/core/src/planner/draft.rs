@@ -1,0 +1,76 @@
+//! A plan while it is being made.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::Route;
+use crate::{
+    base::{AddonVersion, Finding, Minor},
+    change::Change,
+    cluster::Resource,
+    state::Leg,
+};
+
+pub(super) struct Draft {
+    legs: BTreeMap<Minor, Vec<Change>>,
+    findings: Vec<Finding>,
+    mistakes: Vec<Finding>,
+}
+
+impl Draft {
+    pub(super) fn new(route: Route) -> Self {
+        let hop = |(from, to)| (to, vec![Change::ControlPlane { from, to }]);
+        let legs = route.versions().zip(route.versions().skip(1)).map(hop).collect();
+        Self { legs, findings: Vec::new(), mistakes: Vec::new() }
+    }
+
+    /// Gives `version` a leg, which verifies the API servers even if it changes nothing.
+    pub(super) fn visit(&mut self, version: Minor) -> &mut Vec<Change> {
+        self.legs.entry(version).or_default()
+    }
+
+    pub(super) fn add(&mut self, version: Minor, change: Change) {
+        self.visit(version).push(change);
+    }
+
+    pub(super) fn note(&mut self, finding: Finding) {
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(super) fn blockers(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.is_blocker())
+    }
+
+    /// Records a mistake in the request, which makes it invalid.
+    pub(super) fn reject(&mut self, finding: Finding) {
+        self.mistakes.push(finding);
+    }
+
+    pub(super) fn changes(&self, resource: &Resource) -> bool {
+        self.legs.values().flatten().any(|change| change.resource() == *resource)
+    }
+
+    /// Where the changes before the leg at `version` leave an add-on or a workload, if any moves it.
+    pub(super) fn version_before(&self, resource: &Resource, version: Minor) -> Option<&AddonVersion> {
+        let earlier = self.legs.range(..version).flat_map(|(_, changes)| changes);
+        earlier.rev().find(|change| change.resource() == *resource)?.addon_version()
+    }
+
+    pub(super) fn finish(self) -> Result<(Vec<Leg>, Vec<Finding>), Vec<Finding>> {
+        if !self.mistakes.is_empty() {
+            return Err(self.mistakes);
+        }
+        let leg = |(version, mut changes): (Minor, Vec<Change>)| {
+            // The longest roll starts first, so that short ones fill in beside it.
+            changes.sort_by_key(|change| match change {
+                Change::ControlPlane { .. } => (0, Reverse(0)),
+                Change::Nodegroup(group) => (3, Reverse(group.batches)),
+                Change::Pool(_) => (4, Reverse(0)),
+                _ => (if change.is_kube_proxy() { 1 } else { 2 }, Reverse(0)),
+            });
+            Leg { version, changes }
+        };
+        Ok((self.legs.into_iter().map(leg).collect(), self.findings))
+    }
+}

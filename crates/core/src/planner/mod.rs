@@ -1,0 +1,100 @@
+//! The planner: from a snapshot, a request and what AWS offers, to every change with its version pinned.
+
+mod addons;
+mod custom;
+mod draft;
+mod nodegroups;
+mod pools;
+pub mod rollback;
+mod route;
+mod sources;
+mod stack_updates;
+#[cfg(test)]
+mod tests;
+mod vetting;
+pub mod workloads;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use self::draft::Draft;
+pub(crate) use self::sources::StaleSources;
+pub use self::{
+    addons::reconfirm_addon,
+    route::{Route, may_name_empty_pool, unknown_cluster},
+    sources::SourceUpdate,
+    stack_updates::Stacks,
+    vetting::Vetting,
+};
+use crate::{
+    base::{Direction, Finding, Minor},
+    cluster::{Baseline, Offers, Snapshot, Update},
+    request::{NodeRolls, Request},
+    rollout::agreement,
+    state::{Journal, Plan},
+};
+
+/// Everything that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub request: &'a Request,
+    pub route: Route,
+    /// The request's, unless EKS or a stack needs more.
+    pub node_rolls: NodeRolls,
+    pub snapshot: &'a Snapshot,
+    pub offers: &'a Offers,
+    pub journal: &'a Journal,
+    /// The control plane's updates, whoever started them.
+    pub cluster_updates: &'a [Update],
+    pub now: Timestamp,
+}
+
+impl Inputs<'_> {
+    /// Whether nodes whose oldest kubelet is `kubelet` sit out the leg at `version`.
+    fn nodes_may_wait(&self, kubelet: Minor, version: Minor) -> bool {
+        self.node_rolls == NodeRolls::Fewest && version < self.route.target && kubelet.may_serve(version.next())
+    }
+
+    pub(crate) fn empty_plan(self) -> Plan {
+        let Self { request, route, snapshot, now, .. } = self;
+        Plan {
+            from: route.from,
+            target: route.target,
+            direction: Direction::Up,
+            overrides_insights: false,
+            legs: Vec::new(),
+            findings: Vec::new(),
+            baseline: Baseline::of(snapshot, now),
+            owners: Vec::new(),
+            stack_reads: BTreeSet::new(),
+            max_concurrent_groups: request.max_concurrent_groups,
+            first_group_alone: request.first_group_alone,
+            rivals: BTreeSet::new(),
+            controls: request.controls.clone(),
+        }
+    }
+}
+
+/// Makes the plan, which is still to be [checked](crate::checks). `Err` means that the request asks for something that cannot be.
+pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
+    let Inputs { request, route, now, .. } = inputs;
+    if request.direction == Direction::Back {
+        return Ok(rollback::plan(inputs));
+    }
+    let mut draft = Draft::new(route);
+    // Neither the next hop nor putting a lent flag back may start before the API servers agree.
+    let has_work = route.target > route.from || !inputs.journal.debts.loans.is_empty();
+    if has_work && agreement::is_in_doubt(inputs.cluster_updates, now) {
+        draft.visit(route.from);
+    }
+    workloads::plan(inputs, &mut draft);
+    addons::plan(inputs, &mut draft);
+    nodegroups::plan(inputs, &mut draft);
+    pools::plan(inputs, &mut draft);
+    if inputs.node_rolls == NodeRolls::Fewest {
+        nodegroups::check_fallback(inputs, &mut draft);
+    }
+    let (legs, findings) = draft.finish()?;
+    Ok(Plan { legs, findings, ..inputs.empty_plan() })
+}

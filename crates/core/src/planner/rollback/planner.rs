@@ -1,0 +1,182 @@
+//! Planning a rollback in three legs: nodes, then add-ons, then the control plane.
+
+use std::collections::BTreeMap;
+
+use super::{addons, impossible};
+use crate::{
+    base::{AddonVersion, AmiId, Direction, Finding, GroupName, text::listed},
+    change::{Change, GroupChange, InitChange, Undo, WorkloadChange},
+    cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Workload, WorkloadKind},
+    images::Candidate,
+    planner::Inputs,
+    state::{Journal, Leg, Plan, Progress},
+};
+
+/// The changes that runs have made, or may have, to `resource` since the last hop began. Oldest first.
+pub(super) fn since(journal: &Journal, hop: Option<LastHop>, resource: Resource) -> impl Iterator<Item = &Change> {
+    let entries = journal.entries().iter().filter(move |it| hop.is_some_and(|hop| it.began_at >= hop.began));
+    let tried = entries.filter(|it| !matches!(it.progress, Progress::Unneeded | Progress::Undone));
+    tried.map(|entry| &entry.change).filter(move |change| change.resource() == resource)
+}
+
+fn earlier_release<'a>(journal: &'a Journal, hop: Option<LastHop>, group: &GroupName) -> Option<&'a GroupRelease> {
+    since(journal, hop, Resource::Nodegroup(group.clone())).find_map(Change::group).map(|change| &change.from)
+}
+
+fn earlier_workload(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) -> Option<&WorkloadChange> {
+    since(journal, hop, Resource::Workload(id)).find_map(|change| match change {
+        Change::Workload(change) if change.undo == Undo::RestorePrior => Some(change),
+        _ => None,
+    })
+}
+
+/// The AMI that a custom group would go back to, for EC2 to confirm.
+pub fn earlier_image(journal: &Journal, hop: Option<LastHop>, group: &GroupName) -> Option<AmiId> {
+    AmiId::parse(earlier_release(journal, hop, group)?.release.as_ref()?.as_str())
+}
+
+/// The tag that a workload would go back to, for its registry to confirm.
+pub fn earlier_tag(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) -> Option<AddonVersion> {
+    earlier_workload(journal, hop, id)?.from.tag.clone()
+}
+
+pub fn plan(inputs: Inputs<'_>) -> Plan {
+    let (Inputs { route, snapshot, cluster_updates, now, .. }, hop) = (inputs, LastHop::up(inputs.cluster_updates));
+    let mut plan = Plan { direction: Direction::Back, ..inputs.empty_plan() };
+    let is_finishing =
+        LastHop::of(cluster_updates).is_some_and(|it| it.direction == Direction::Back && now < it.deadline());
+    if route.target == route.from && !is_finishing {
+        return plan;
+    }
+    let mut keep =
+        |planned: Result<Option<Change>, Box<Finding>>| planned.map_err(|it| plan.findings.push(*it)).ok()?;
+    let groups: Vec<_> = snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, hop, group))).collect();
+    let workloads = SystemWorkload::ALL.into_iter().filter_map(|id| snapshot.self_managed(id));
+    let mut before: Vec<_> = workloads.filter_map(|live| keep(workload_change(inputs, hop, live))).collect();
+    let mut after = Vec::from_iter(
+        (route.target < route.from).then_some(Change::ControlPlane { from: route.from, to: route.target }),
+    );
+    for addon in &snapshot.addons {
+        let steps = addons::steps(inputs, hop, addon);
+        before.extend(steps.before);
+        after.extend(steps.after);
+        plan.findings.extend(steps.finding);
+    }
+    plan.findings.extend(stranded_nodes(inputs));
+    for changes in [&mut before, &mut after] {
+        changes.sort_by_key(|change| (change.resource() != Resource::ControlPlane, !change.is_kube_proxy()));
+    }
+    // Without a working CNI and kube-proxy no new node would become Ready.
+    let is_crippled = snapshot.workloads.iter().any(|it| it.id.kind() == WorkloadKind::DaemonSet && it.is_dead());
+    let (first, second) = if is_crippled { (before, groups) } else { (groups, before) };
+    let legs = [(route.from, first), (route.from, second), (route.target, after)].into_iter();
+    plan.legs =
+        legs.filter(|(_, changes)| !changes.is_empty()).map(|(version, changes)| Leg { version, changes }).collect();
+    if plan.legs.is_empty() {
+        // An earlier run may have ended before the API servers agreed.
+        plan.legs.push(Leg { version: route.target, changes: Vec::new() });
+    }
+    plan
+}
+
+fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> Result<Option<Change>, Box<Finding>> {
+    let (Inputs { request, route, snapshot, offers, journal, .. }, name) = (inputs, &group.name);
+    let newest = snapshot
+        .nodes_of(name)
+        .map(|node| node.kubelet)
+        .chain((!group.ami_type.is_custom()).then_some(group.version))
+        .max();
+    let stuck = |why: &str| {
+        let message = format!("nodegroup/{name} cannot go back to {}: {why}.", route.target);
+        Box::new(impossible(
+            Resource::Nodegroup(name.clone()),
+            message,
+            "Take it back or remove it yourself, then run again.",
+        ))
+    };
+    let earlier = earlier_release(journal, hop, name).filter(|it| it.version <= route.target && !request.skips(name));
+    let Some(earlier) = earlier else {
+        let why = if request.skips(name) { "the request skips it" } else { "the journal has no earlier image of it" };
+        return if newest > Some(route.target) { Err(stuck(why)) } else { Ok(None) };
+    };
+    if newest <= Some(earlier.version) && group.release == earlier.release && !group.has_stragglers() {
+        return Ok(None);
+    }
+    let to = GroupRelease { ami: None, ..earlier.clone() };
+    let mut change = GroupChange { eviction: request.eviction(name), ..GroupChange::new(group, to) };
+    change.from.version = newest.unwrap_or(route.from);
+    if group.ami_type.is_custom() {
+        let found = offers.custom.get(name).and_then(|images| images.named.get(&route.target)?.ami.as_ref());
+        let ami = found.filter(|ami| ami.is_available).ok_or_else(|| stuck("EC2 no longer has its earlier image"))?;
+        change.aim_at(&ami.id);
+        change.candidates = vec![Candidate { image: ami.id.clone(), parameter: None }];
+    }
+    Ok(Some(Change::Nodegroup(change)))
+}
+
+fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) -> Result<Option<Change>, Box<Finding>> {
+    let (Inputs { route, offers, journal, .. }, resource) = (inputs, Resource::Workload(live.id));
+    let stuck = |why: String| {
+        let message = format!("{resource} cannot go back: {why}.");
+        Box::new(impossible(
+            &resource,
+            message,
+            format!("Give it an image for {} yourself, then run again.", route.target),
+        ))
+    };
+    let tags = offers.tags.get(&live.id);
+    let fits = |it: &&WorkloadChange| {
+        live.id != SystemWorkload::KubeProxy || it.from.tag.as_ref().and_then(AddonVersion::minor) <= Some(route.target)
+    };
+    let Some(earlier) =
+        earlier_workload(journal, hop, live.id).filter(|_| tags.is_some()).filter(fits).map(WorkloadChange::prior)
+    else {
+        let is_ahead = live.id == SystemWorkload::KubeProxy && inputs.snapshot.kube_proxy_minor() > Some(route.target);
+        return if is_ahead {
+            Err(stuck("it is kept, or the journal has no earlier image of it".to_owned()))
+        } else {
+            Ok(None)
+        };
+    };
+    let tag = earlier.main.tag.as_ref().filter(|_| earlier.main.digest.is_none());
+    if tags.zip(tag).is_some_and(|(tags, tag)| tags.main.confirms(tag) == Some(false)) {
+        return Err(stuck(format!("{} no longer exists", earlier.main)));
+    }
+    // An earlier rollback may have set the image, and not seen its rollout to the end.
+    let unfinished = journal.history(resource).find(|entry| entry.is_open()).map(|entry| entry.change.clone());
+    if live.images() == earlier {
+        return Ok(unfinished);
+    }
+    let init = live.images().init.zip(earlier.init).map(|(from, to)| InitChange { from, to });
+    Ok(Some(Change::Workload(WorkloadChange {
+        workload: live.id,
+        from: live.image.clone(),
+        to: earlier.main,
+        init,
+        undo: Undo::RestorePrior,
+    })))
+}
+
+/// EKS takes Auto Mode's nodes back itself. The others would be newer than their control plane.
+fn stranded_nodes(Inputs { route, snapshot, .. }: Inputs<'_>) -> impl Iterator<Item = Finding> {
+    let mut owners: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
+    let is_ours = |node: &Node| node.group.as_ref().is_some_and(|name| snapshot.group(name).is_some());
+    for node in snapshot.lasting_nodes().filter(|node| node.kubelet > route.target && !is_ours(node)) {
+        owners.entry((node.owner(), &node.pool)).or_default().push(node);
+    }
+    owners.into_iter().filter_map(move |((owner, pool), nodes)| {
+        let remedy = match pool {
+            Some(Pool::AutoMode(_)) => return None,
+            Some(Pool::Karpenter(_)) => {
+                format!("Pin its EC2NodeClass to an AMI of {}, and let its nodes drift.", route.target)
+            }
+            Some(Pool::Fargate) => "Scale those pods to zero, and up again after the rollback.".to_owned(),
+            None => format!("Take them back to {} yourself.", route.target),
+        };
+        let message = format!(
+            "The run cannot take these nodes of {owner} back: {}.",
+            listed(nodes.iter().map(|it| it.name_and_kind()))
+        );
+        Some(impossible(owner, message, remedy))
+    })
+}

@@ -1,0 +1,301 @@
+//! From everything known at the end of a run to its outcome, summary and findings.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{ChangeRecord, ChangeStatus, RunResult, SCHEMA_VERSION, leftovers::leftovers, resume};
+use crate::{
+    base::{
+        Code, Direction, Error, Finding, Minor, Outcome, Severity, StackName,
+        text::{counted, listed, spoken},
+    },
+    change::Change,
+    cluster::{Pool, Resource, Snapshot},
+    execute::health,
+    planner::StaleSources,
+    report::notice::Subject,
+    request::{Mode, Request},
+    state::{Ending, Entry, Journal, Plan, Progress, Run},
+};
+
+pub struct Evidence<'a> {
+    pub run: &'a Run,
+    /// The execution's input, as it was written.
+    pub input: &'a Value,
+    /// The deployment's, for commands.
+    pub stack: &'a StackName,
+    pub request: Option<&'a Request>,
+    pub plan: Option<&'a Plan>,
+    pub journal: &'a Journal,
+    pub control_plane: Option<Minor>,
+    pub live: Option<&'a Snapshot>,
+    /// Why some of the above is missing.
+    pub unreadable: &'a [Error],
+    pub now: Timestamp,
+}
+
+pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
+    let Evidence { run, request, plan, .. } = *evidence;
+    let entries: Vec<_> = evidence.journal.of(&run.root.execution).collect();
+    let (outcome, verdict) = judge(evidence, &entries);
+
+    let mut findings = Vec::from_iter(run.ending.iter().flat_map(|ending| ending.findings.clone()));
+    if let (Some(version), Some(live)) = (run.sent_back_to, evidence.live) {
+        add_skew(&mut findings, version, live);
+    }
+    findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
+    findings.extend(run.warnings.clone());
+    findings.extend(verdict);
+    findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
+    let stale = plan.map(|plan| stale_sources(plan, &entries, outcome)).unwrap_or_default();
+    findings.extend(stale.findings());
+    let way_back = way_back(evidence).filter(|_| outcome != Outcome::Planned);
+    findings.extend(way_back.clone());
+    findings.sort_by_key(|finding| finding.severity);
+
+    let changes = match (outcome, plan) {
+        (Outcome::Planned, Some(plan)) => plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect(),
+        _ => entries.iter().filter_map(|entry| record_of(entry)).collect(),
+    };
+    let mut result = RunResult {
+        summary: String::new(),
+        schema_version: SCHEMA_VERSION,
+        outcome,
+        cluster: request.map(|request| request.cluster.name.clone()),
+        account: request.map(|request| request.cluster.location.account.clone()),
+        region: request.map(|request| request.cluster.location.region.clone()),
+        source_updates: stale.updates(),
+        resume_command: None,
+        from_version: run.from_version,
+        to_version: evidence.control_plane,
+        changes,
+        findings,
+        report_uri: None,
+        started_at: Some(run.root.started_at),
+        ended_at: Some(evidence.now),
+        approvals: run.approvals.clone(),
+    };
+    result.summary = summary(&result, evidence);
+    if let Some(way_back) = way_back.filter(|_| result.findings.iter().any(|it| it.code == Code::AlarmFiring)) {
+        result.summary = format!("{} To roll back: {}", result.summary, way_back.remedy);
+    }
+    if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
+        resume::add_commands(&mut result, evidence);
+    }
+    result
+}
+
+/// How long the journal's last hop can still be taken back, if the control plane is where that left it.
+fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<'_>) -> Option<Finding> {
+    let hop = journal.entries().iter().filter_map(Entry::hop).max_by_key(|hop| hop.began)?;
+    hop.way_back(&Subject::of(run, stack).command("rollback", "")?, *now).filter(|_| Some(hop.to) == *control_plane)
+}
+
+/// The outcome, and the findings that only the final look at the cluster can give.
+fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>) {
+    let ended_as = evidence.run.ending.as_ref().map(|ending| ending.outcome);
+    let (Some(request), Some(plan), Some(live), []) =
+        (evidence.request, evidence.plan, evidence.live, evidence.unreadable)
+    else {
+        let report = if ended_as.is_some() { Code::warning } else { Code::blocker };
+        let unknown = evidence.unreadable.iter().map(|error| {
+            let message = format!("The final state could not be read: {error}");
+            report(Code::StateUnknown, "run", message, "Run again, which changes only what is still old.")
+        });
+        return (ended_as.unwrap_or(Outcome::Failed), unknown.collect());
+    };
+
+    let has_changed = entries.iter().any(|entry| record_of(entry).is_some());
+    let debts = if request.mode == Mode::Upgrade { evidence.journal.debts.findings() } else { Vec::new() };
+    let old = [debts.clone(), leftovers(request, plan, entries, live)].concat();
+    if let Some(outcome) = ended_as {
+        // Missing access that is found before the first change has blocked the run, not failed it.
+        let lacks_access = |ending: &Ending| {
+            ending.findings.iter().any(|it| matches!(it.code, Code::AccessDenied | Code::ClusterUnreachable))
+        };
+        let is_blocked = entries.is_empty() && evidence.run.ending.as_ref().is_some_and(lacks_access);
+        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { debts });
+    }
+    let ill =
+        health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
+    // A rollback goes round the stacks, so a value that was lent to one is drift like the rest.
+    let is_back = plan.direction == Direction::Back && !plan.legs.is_empty();
+    let excused = if is_back { evidence.journal.debts.loans.len() } else { 0 };
+    match (has_changed && !ill.is_empty(), old.len() <= excused) {
+        (true, _) => (Outcome::Failed, [ill, old].concat()),
+        (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
+        (_, false) => (Outcome::Incomplete, old),
+        (_, true) if is_back => (Outcome::RolledBack, old),
+        (_, true) => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
+    }
+}
+
+/// By what was really changed or, in a dry run, by what would be.
+fn stale_sources(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> StaleSources {
+    if outcome == Outcome::Planned {
+        return StaleSources::planned(plan);
+    }
+    let own = entries.iter().copied().filter(|entry| entry.slot.is_some());
+    let made = own.clone().filter(|entry| record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed));
+    StaleSources::of(plan, made.map(|entry| &entry.change), own.flat_map(Entry::template_edits))
+}
+
+/// The plan's findings that still hold.
+fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Finding> {
+    let mut findings = plan.findings.clone();
+    findings.retain(|it| !matches!(it.code, Code::SourceStale | Code::StackDrift));
+    if outcome != Outcome::Planned {
+        // The plan's guess at held nodes gives way to what the run met.
+        let has_met = |it: &Finding| {
+            entries.iter().any(|entry| !entry.is_open() && entry.change.resource().to_string() == it.resource)
+        };
+        findings.retain(|it| match it.code {
+            Code::RollbackAvailable => false,
+            Code::NodeHeld => !has_met(it),
+            _ => true,
+        });
+    }
+    findings
+}
+
+fn findings_of(entry: &Entry) -> Vec<Finding> {
+    let mut findings = entry.findings.clone();
+    if entry.slot.is_none() {
+        // The run planned afresh after an adopted update, so that update's failure is not this run's.
+        findings.iter_mut().for_each(|finding| finding.severity = finding.severity.max(Severity::Warning));
+    }
+    let state = match &entry.progress {
+        Progress::Running { update } => format!("is still running as update {update}"),
+        Progress::RollingOut { .. } | Progress::Replacing | Progress::Renewing { .. } => {
+            "is still rolling out".to_owned()
+        }
+        Progress::Undoing { .. } => "is still being undone".to_owned(),
+        Progress::InStack { ticket } => format!("is still under way in the stack {}", ticket.stack.name()),
+        Progress::Intended => "may have started: the call's answer never came".to_owned(),
+        _ => return findings,
+    };
+    let remedy = "Run again: the new run follows it to its end, then does the rest.";
+    findings.push(Code::StillRunning.blocker(entry.change.resource(), format!("{} {state}.", entry.change), remedy));
+    findings
+}
+
+pub(super) fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
+    let resource = change.resource().to_string();
+    ChangeRecord { resource, from: change.before(), to: change.after(), status, started_at: None, ended_at: None }
+}
+
+pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
+    let status = match entry.progress {
+        Progress::Planned
+        | Progress::Trying
+        | Progress::Intended
+        | Progress::Deferred
+        | Progress::Unneeded
+        | Progress::Dropped => {
+            return None;
+        }
+        // Someone else's update of a setting, which this run only waited for.
+        _ if entry.slot.is_none() && entry.change.before() == entry.change.after() => return None,
+        Progress::Running { .. }
+        | Progress::RollingOut { .. }
+        | Progress::Undoing { .. }
+        | Progress::InStack { .. }
+        | Progress::Replacing
+        | Progress::Renewing { .. } => ChangeStatus::Running,
+        // Karpenter and Auto Mode go on by themselves.
+        Progress::Lapsed if entry.change.resource() != Resource::Pool(Pool::Fargate) => ChangeStatus::Running,
+        Progress::Applied | Progress::Confirmed => ChangeStatus::Done,
+        Progress::Failed | Progress::Lapsed => ChangeStatus::Failed,
+        Progress::Undone => ChangeStatus::Undone,
+    };
+    let ended_at = (status != ChangeStatus::Running).then_some(entry.updated_at);
+    Some(ChangeRecord { started_at: Some(entry.began_at), ended_at, ..record(&entry.change, status) })
+}
+
+fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
+    let cluster = result.cluster.as_deref().unwrap_or("The cluster");
+    let version = |version: Option<Minor>| version.map_or_else(|| "an unknown version".to_owned(), |it| it.to_string());
+    let (from, to) = (version(result.from_version), version(result.to_version));
+    let changes = counted(result.changes.len(), "change");
+    let took = spoken(evidence.now.duration_since(evidence.run.root.started_at));
+    let target = version(evidence.plan.map(|plan| plan.target));
+    let (cause, work) = (cause(result), evidence.request.map_or(Direction::Up, |request| request.direction).noun());
+    match result.outcome {
+        Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
+        Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
+        Outcome::RolledBack if from == to => format!("{cluster} is back at {to}, and its API servers agree."),
+        Outcome::RolledBack => format!("Rolled {cluster} back from {from} to {to}: {changes} in {took}."),
+        Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
+        Outcome::UpToDate => format!("{cluster} is up to date at {to}. Nothing was changed."),
+        Outcome::Planned => {
+            format!("Planned {changes} to take {cluster} from {from} to {target}. Nothing was changed.")
+        }
+        Outcome::Invalid => format!("The request is invalid. {cause} {}", account_of(result)),
+        Outcome::Blocked if !result.changes.is_empty() => {
+            format!(
+                "The {work} of {cluster} cannot go on. {cause} The control plane is at {to}. {}",
+                account_of(result)
+            )
+        }
+        Outcome::Blocked | Outcome::Busy => {
+            format!("The {work} of {cluster} cannot go ahead. {cause} {}", account_of(result))
+        }
+        Outcome::Failed | Outcome::Incomplete => {
+            let ended = if result.outcome == Outcome::Failed { "failed" } else { "is incomplete" };
+            format!("The {work} of {cluster} {ended}. {cause} The control plane is at {to}. {}", account_of(result))
+        }
+    }
+}
+
+/// The most important finding with its remedy, and a count of its peers.
+pub(super) fn cause(result: &RunResult) -> String {
+    let Some(first) = result.findings.first() else { return "No cause was recorded.".to_owned() };
+    match result.findings.iter().skip(1).filter(|finding| finding.is_blocker()).count() {
+        0 => format!("{} {}", first.message, first.remedy),
+        more => format!("{} {} See `findings` for {}.", first.message, first.remedy, counted(more, "more blocker")),
+    }
+}
+
+/// What changed, what is still running and what is still old.
+fn account_of(result: &RunResult) -> String {
+    let with_status = |status| result.changes.iter().filter(move |it| it.status == status).map(|it| &it.resource);
+    let with_code = |code| result.findings.iter().filter(move |it| it.code == code).map(|it| &it.resource);
+    let parts: [(&str, Vec<_>); 5] = [
+        ("Changed", with_status(ChangeStatus::Done).collect()),
+        ("Failed", with_status(ChangeStatus::Failed).collect()),
+        ("Undone", with_status(ChangeStatus::Undone).collect()),
+        ("Still running", with_code(Code::StillRunning).collect()),
+        ("Still old", with_code(Code::NotAtTarget).collect()),
+    ];
+    let parts = parts.iter().filter(|(_, resources)| !resources.is_empty());
+    let parts: Vec<_> = parts.map(|(label, resources)| format!("{label}: {}.", listed(distinct(resources)))).collect();
+    match (parts.is_empty(), with_code(Code::StateUnknown).next()) {
+        (true, None) => "Nothing was changed.".to_owned(),
+        (true, Some(_)) => "No change is on record.".to_owned(),
+        (false, _) => parts.join(" "),
+    }
+}
+
+/// A resource changes once for each hop.
+fn distinct<'a>(resources: &[&'a String]) -> impl Iterator<Item = &'a String> {
+    let mut seen = BTreeSet::new();
+    resources.iter().copied().filter(move |resource| seen.insert(*resource))
+}
+
+/// Adds to the finding about someone else's rollback what is now ahead of a control plane at `version`.
+pub(crate) fn add_skew(findings: &mut [Finding], version: Minor, live: &Snapshot) {
+    let proxy = live.kube_proxy_minor().filter(|minor| *minor > version).map(|minor| format!("kube-proxy at {minor}"));
+    let nodes = live.lasting_nodes().filter(|node| node.kubelet > version);
+    let kubelets: BTreeSet<_> = nodes.map(|node| format!("kubelets of {} at {}", node.owner(), node.kubelet)).collect();
+    let ahead: Vec<_> = proxy.into_iter().chain(kubelets).collect();
+    let skew = match ahead.is_empty() {
+        true => " Neither kube-proxy nor a kubelet is newer than it.".to_owned(),
+        false => format!(" These are now newer than it, a skew that Kubernetes does not support: {}.", listed(ahead)),
+    };
+    let resource = Resource::ControlPlane.to_string();
+    if let Some(finding) = findings.iter_mut().find(|it| it.code == Code::ChangedMeanwhile && it.resource == resource) {
+        finding.message.push_str(&skew);
+    }
+}

@@ -1,0 +1,140 @@
+//! What is not at the target, judged by live state alone.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    base::{Code, Direction, Finding, Minor, text::listed},
+    change::Change,
+    cluster::{Node, Pool, Resource, Snapshot, SystemWorkload},
+    request::{Request, VersionChoice},
+    state::{Entry, Plan, Progress},
+};
+
+/// Each thing that the request covers and that is still old, with what it is at.
+pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live: &Snapshot) -> Vec<Finding> {
+    let target = plan.target;
+    // What was done may differ from what was planned, as when EKS chose the release.
+    let made = entries.iter().filter(|entry| entry.slot.is_some() && entry.has_succeeded());
+    let mut goals: BTreeMap<_, _> = plan.changes().map(|change| (change.resource(), Some(change))).collect();
+    for entry in made.filter(|entry| entry.slot.is_some_and(|slot| plan.is_last_for_its_resource(slot))) {
+        goals.insert(entry.change.resource(), (entry.progress != Progress::Unneeded).then_some(&entry.change));
+    }
+
+    if plan.direction == Direction::Back {
+        return not_back(plan, goals.into_values().flatten(), live);
+    }
+    let mut old: BTreeMap<Resource, String> =
+        goals.into_iter().filter_map(|(resource, goal)| Some((resource, short_of(goal?, live)?))).collect();
+    if live.cluster.version < target {
+        old.insert(Resource::ControlPlane, format!("is at {}, not {target}", live.cluster.version));
+    }
+    old.extend(old_kube_proxy(request, live, target));
+    for group in live.groups.iter().filter(|group| !request.skips(&group.name)) {
+        let nodes: Vec<_> =
+            live.nodes_of(&group.name).filter(|node| node.kubelet < target).map(|node| &node.name).collect();
+        let resource = Resource::Nodegroup(group.name.clone());
+        if !nodes.is_empty() {
+            old.insert(resource, format!("has kubelets older than {target}: {}", listed(nodes)));
+        } else if group.is_behind(target) {
+            old.insert(resource, format!("is at {}, not {target}", group.runs()));
+        }
+    }
+
+    let finding = |(resource, state): (Resource, String)| {
+        let is_edited = matches!(resource, Resource::Workload(id) if live.addon(&id.addon()).is_some());
+        let remedy = if is_edited {
+            "If its image was edited, run again with its `resolveConflicts` set to OVERWRITE."
+        } else {
+            "Run again."
+        };
+        Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), remedy)
+    };
+    old.into_iter()
+        .map(finding)
+        .chain(old_pools(request, plan, live))
+        .chain(old_unmanaged_nodes(live, target))
+        .collect()
+}
+
+fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
+    let actual = match goal {
+        Change::ControlPlane { .. } | Change::Pool(_) => None,
+        Change::Addon(change) => {
+            live.addon(&change.name).filter(|it| change.to.is_newer_than(&it.version)).map(|it| it.version.to_string())
+        }
+        Change::Workload(change) => {
+            let workload = live.workload(change.workload)?;
+            (workload.image != change.to).then(|| workload.image.label().to_owned())
+        }
+        Change::Nodegroup(change) => {
+            let group = live.group(&change.name)?;
+            // A self-managed group's roll ends only once it has seen every instance on the image.
+            let has_release =
+                change.to.release.is_none() || change.to.release == group.release || group.self_managed.is_some();
+            (!has_release && !change.is_overtaken_by(group)).then(|| group.runs().to_string())
+        }
+    };
+    actual.map(|actual| format!("is at {actual}, not {}", goal.after()))
+}
+
+/// Judged by its pods: a template or an add-on at the target counts for nothing while they are not.
+fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(Resource, String)> {
+    let workload = live.workload(SystemWorkload::KubeProxy)?;
+    let is_held = live.is_kept_by_tool(workload.id)
+        || matches!(request.addon_version(&workload.id.addon()), Some(VersionChoice::Keep | VersionChoice::Exact(_)));
+    let state = match workload.oldest_running().filter(|minor| *minor < target && !is_held) {
+        Some(minor) => format!("has pods of {minor}, older than {target}"),
+        None => workload.is_dead().then(|| format!("has no pod that can run {}", workload.image.label()))?,
+    };
+    Some((Resource::Workload(workload.id), state))
+}
+
+/// Without those that the request skips, or that their owner holds back on purpose.
+fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
+    let mut old: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for node in live.lasting_nodes().filter(|node| node.kubelet < plan.target) {
+        node.pool.iter().for_each(|pool| old.entry(pool).or_default().push(&node.name));
+    }
+    let is_held =
+        |pool: &Pool| plan.findings.iter().any(|it| it.code == Code::PoolHeld && it.resource == pool.to_string());
+    let finding = |(pool, names)| {
+        let message = format!("{pool} has kubelets older than {}: {}.", plan.target, listed(names));
+        Code::NotAtTarget.warning(pool, message, "Release or replace them, then run again.")
+    };
+    old.into_iter().filter(|(pool, _)| !request.skips(&pool.name()) && !is_held(pool)).map(finding).collect()
+}
+
+/// What a rollback has not taken back.
+fn not_back<'a>(plan: &Plan, goals: impl Iterator<Item = &'a Change>, live: &Snapshot) -> Vec<Finding> {
+    let is_back = |goal: &&Change| match goal {
+        Change::ControlPlane { to, .. } => live.cluster.version == *to,
+        Change::Addon(change) => live.addon(&change.name).is_none_or(|it| it.version == change.to),
+        Change::Nodegroup(change) => {
+            live.group(&change.name).is_none_or(|it| it.self_managed.is_some() || it.release == change.to.release)
+        }
+        other => short_of(other, live).is_none(),
+    };
+    let finding = |resource: String, state: String| {
+        Code::NotAtTarget.warning(&resource, format!("{resource} {state}."), "Run again.")
+    };
+    let behind = goals
+        .filter(|goal| !is_back(goal))
+        .map(|it| (it.resource().to_string(), format!("is not back at {}", it.after())));
+    let newer = live.lasting_nodes().filter(|node| node.kubelet > plan.target);
+    let newer = newer.map(|node| (node.owner(), format!("has kubelets newer than {}", plan.target)));
+    let proxy = live.kube_proxy_minor().filter(|minor| *minor > plan.target);
+    let proxy = proxy.map(|minor| ("kube-proxy".to_owned(), format!("is at {minor}")));
+    BTreeMap::from_iter(behind.chain(newer).chain(proxy))
+        .into_iter()
+        .map(|(resource, state)| finding(resource, state))
+        .collect()
+}
+
+fn old_unmanaged_nodes(live: &Snapshot, target: Minor) -> Option<Finding> {
+    let unmanaged = live
+        .staying_nodes()
+        .filter(|node| node.pool.is_none() && node.group.as_ref().is_none_or(|name| live.group(name).is_none()));
+    let names: Vec<_> = unmanaged.filter(|node| node.kubelet < target).map(Node::name_and_kind).collect();
+    let message = format!("Nodes in no group or pool have kubelets older than {target}: {}.", listed(&names));
+    (!names.is_empty()).then(|| Code::NotAtTarget.warning("nodes", message, "Replace them, then run again to confirm."))
+}

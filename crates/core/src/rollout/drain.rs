@@ -1,0 +1,44 @@
+//! What becomes of one node of the batch that is being drained.
+
+use crate::{
+    change::Eviction,
+    cluster::{Node, WorkloadPod},
+};
+
+/// The pods on a node that a drain removes.
+#[derive(Debug, Default)]
+pub struct Tenants {
+    pub staying: Vec<WorkloadPod>,
+    /// In their grace period.
+    pub leaving: Vec<WorkloadPod>,
+}
+
+#[derive(Debug)]
+pub enum Drain {
+    Terminate,
+    /// With none, those that were evicted are still leaving.
+    Evict(Vec<WorkloadPod>),
+    /// The drain has had its time, and these are still there.
+    GiveUp(Vec<WorkloadPod>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    InTime,
+    Late,
+}
+
+impl Tenants {
+    pub fn next(mut self, node: &Node, eviction: Eviction, clock: Clock) -> Drain {
+        // Only a kubelet that answers can say that a pod has gone.
+        if !node.answers() {
+            self.leaving.clear();
+        }
+        match (clock, eviction) {
+            _ if self.staying.is_empty() && self.leaving.is_empty() => Drain::Terminate,
+            (Clock::InTime, _) => Drain::Evict(self.staying),
+            (Clock::Late, Eviction::Forced) => Drain::Terminate,
+            (Clock::Late, Eviction::WithinBudgets) => Drain::GiveUp([self.staying, self.leaving].concat()),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! State machines that replace nodes or pods, or wait for them. None of them knows the journal.
+
+pub mod agreement;
+pub mod canary;
+mod drain;
+pub mod pool;
+pub mod rolling_update;
+pub mod workload;
+
+pub use self::drain::{Clock, Drain, Tenants};
+#[doc(hidden)]
+pub use crate::compat::rollout::*;

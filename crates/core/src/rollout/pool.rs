@@ -1,0 +1,137 @@
+//! Following a pool's nodes to their new version, and choosing the Fargate pods to restart next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        Code, Finding, NodeName,
+        text::{listed, spoken},
+    },
+    change::PoolChange,
+    cluster::{Budget, Node, Phase, Pool, WorkloadPod, node_hold, pod_hold},
+};
+
+pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
+
+/// Karpenter replaces a tenth of a pool at a time, and each node can take as long as its slowest pod.
+const DRIFT_STALL_MAX: SignedDuration = SignedDuration::from_mins(30);
+
+const RESTART_STALL_MAX: SignedDuration = SignedDuration::from_mins(15);
+
+const RESTARTS_MAX: usize = 10;
+
+/// The best that a pool has done so far.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Renewal {
+    old: usize,
+    since: Timestamp,
+    /// Each workload that had a ready pod evicted and has not recovered, with that pod's node.
+    restarting: BTreeMap<String, NodeName>,
+}
+
+#[derive(Debug)]
+pub enum Turn<'a> {
+    Done,
+    /// Evict these, which may be none, and look again.
+    Go(Vec<&'a WorkloadPod>),
+    /// The nodes that are left will not move.
+    Lapse,
+    Fail(Finding),
+}
+
+impl Renewal {
+    pub fn starting(old: usize, now: Timestamp) -> Self {
+        Self { old, since: now, restarting: BTreeMap::new() }
+    }
+
+    fn stall(&mut self, old: usize, now: Timestamp) -> SignedDuration {
+        if old < self.old {
+            (self.old, self.since) = (old, now);
+        }
+        now.duration_since(self.since)
+    }
+
+    pub fn await_drift(&mut self, old: &[&Node], now: Timestamp) -> Turn<'static> {
+        match self.stall(old.len(), now) {
+            _ if old.is_empty() => Turn::Done,
+            stall if stall >= DRIFT_STALL_MAX => Turn::Lapse,
+            _ => Turn::Go(Vec::new()),
+        }
+    }
+
+    /// One pod of a workload at a time, and only while its others are ready, whether or not it has a budget.
+    ///
+    /// `pods` are all on Fargate, and `waiting` those that have no node yet.
+    pub fn restart<'a>(
+        &mut self,
+        old: &[&Node],
+        (pods, waiting): (&'a [WorkloadPod], &[WorkloadPod]),
+        budgets: &[Budget],
+        now: Timestamp,
+    ) -> Turn<'a> {
+        let old: BTreeSet<_> = old.iter().map(|node| &node.name).collect();
+        let (due, renewed): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| old.contains(&pod.node));
+        let starting = renewed.into_iter().filter(|pod| pod.phase != Phase::Ready).chain(waiting);
+        let mut unsettled: BTreeSet<_> = starting.map(|pod| pod.workload().to_string()).collect();
+        // An evicted pod that is still there was refused, and is asked for again.
+        let is_leaving = |node: &NodeName| old.contains(node) && due.iter().all(|pod| pod.node != *node);
+        self.restarting.retain(|workload, node| is_leaving(node) || unsettled.contains(workload));
+        unsettled.extend(self.restarting.keys().cloned());
+
+        let may_go = |pod: &&WorkloadPod| {
+            let covering: Vec<_> = budgets.iter().filter(|budget| budget.covers(pod)).collect();
+            pod_hold(&Pool::Fargate, pod, &covering).is_none()
+        };
+        let (mut due, held): (Vec<_>, Vec<_>) = due.into_iter().partition(may_go);
+        // A ready pod goes only after its unready peers.
+        unsettled.extend(held.iter().filter(|pod| pod.phase != Phase::Ready).map(|pod| pod.workload().to_string()));
+        due.sort_by_key(|pod| pod.phase == Phase::Ready);
+        let is_late = self.stall(old.len(), now) >= RESTART_STALL_MAX;
+        if self.restarting.is_empty() && (due.is_empty() || is_late) {
+            return if old.is_empty() { Turn::Done } else { Turn::Lapse };
+        }
+        if is_late {
+            return Turn::Fail(self.failure());
+        }
+        let is_free = |pod: &&WorkloadPod| unsettled.insert(pod.workload().to_string());
+        let chosen: Vec<_> =
+            due.into_iter().filter(is_free).take(RESTARTS_MAX.saturating_sub(self.restarting.len())).collect();
+        let ready = chosen.iter().filter(|pod| pod.phase == Phase::Ready);
+        self.restarting.extend(ready.map(|pod| (pod.workload().to_string(), pod.node.clone())));
+        Turn::Go(chosen)
+    }
+
+    fn failure(&self) -> Finding {
+        let (names, patience) = (listed(self.restarting.keys()), spoken(RESTART_STALL_MAX));
+        let message = format!(
+            "Restarted Fargate pods of {names} were not ready after {patience}. Their other pods were left alone."
+        );
+        Code::PodsDidNotReturn.blocker(
+            Pool::Fargate,
+            message,
+            "Find the cause with `kubectl describe`, mend it, then run again.",
+        )
+    }
+}
+
+/// Names each of the `old` nodes with its reason, as far as `pods` and `budgets` show one.
+pub fn held(change: &PoolChange, old: &[&Node], pods: &[WorkloadPod], budgets: &[Budget]) -> Finding {
+    let PoolChange { pool, to, .. } = change;
+    let reason = |node: &&Node| {
+        let tenants = || pods.iter().filter(|pod| pod.node == node.name);
+        let by_pod = |pod| pod_hold(pool, pod, &Vec::from_iter(budgets.iter().filter(|it| it.covers(pod))));
+        let otherwise = match pool {
+            Pool::Fargate if tenants().next().is_none() => "its pod has ended, and has not been deleted",
+            Pool::Fargate => "its workload was not ready for a restart",
+            _ => "no pod holds it, so look at the NodePool's budgets and events",
+        };
+        let why = node_hold(pool, node).or_else(|| tenants().find_map(by_pod));
+        format!("{} ({})", node.name, why.as_deref().unwrap_or(otherwise))
+    };
+    let message = format!("Nodes of {pool} have not reached {to}: {}.", listed(old.iter().map(reason)));
+    Code::NodeHeld.warning(pool, message, "Release or replace them, then run again. Or `skip` them.")
+}

@@ -1,0 +1,384 @@
+//! Replacing a self-managed group's instances, and giving back the room that was borrowed to do it.
+//!
+//! The group grows by one batch. Each batch is then drained once every new node is Ready, and terminated, and the
+//! group launches its successors. The last batch takes the extra capacity with it, where that leaves the zones even.
+//! With nothing left to replace, the same steps wind a roll down from wherever it stopped.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::Clock;
+use crate::{
+    base::{Code, Finding, GroupName, InstanceId, NodeName},
+    cluster::{Mark, Member, Node, NodeState, ScalingGroup},
+};
+
+pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+
+/// The process that terminates instances, undrained, to even out the zones.
+pub const REBALANCING: &str = "AZRebalance";
+
+/// What EKS gives a managed group's nodes to join, and again to drain.
+pub const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
+
+/// Auto Scaling shows a change only eventually, and lowering a size on an old view of it would cost a node.
+pub const LAG: SignedDuration = SignedDuration::from_mins(2);
+
+/// What EKS gives load balancers to stop sending traffic to a node.
+const DEREGISTRATION: SignedDuration = SignedDuration::from_mins(1);
+
+const CLAIMS_PER_STEP: usize = 50;
+
+/// What a roll has borrowed from a group, and how far it has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surge {
+    /// The group's sizes before the roll.
+    desired: usize,
+    max: usize,
+    raised_max: usize,
+    extra: usize,
+    /// Whether rebalancing was on, and so must be resumed.
+    was_rebalancing: bool,
+    growth: Growth,
+    /// Whether an instance has gone whose successor is yet to be seen Ready.
+    awaits_successor: bool,
+    /// Whether another run began it, whose instances that never joined say nothing of this run's chances.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_inherited: bool,
+    /// Whether it has borrowed once more, to even out the zones. One that has no capacity stays short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_evening_out: bool,
+    draining: BTreeSet<InstanceId>,
+    /// Those that were asked to take a unit of the extra capacity with them.
+    returned: BTreeSet<InstanceId>,
+    /// Those whose termination was accepted, while the group still lists them.
+    terminated: BTreeSet<InstanceId>,
+    /// When the wait that is under way began.
+    since: Timestamp,
+    /// When the batch's nodes were first seen to be out of their load balancers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excluded_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Growth {
+    Unasked,
+    Asked,
+    Seen,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    SuspendRebalancing,
+    Raise {
+        desired: usize,
+        max: usize,
+    },
+    /// Withdraw capacity that could not be launched.
+    Lower {
+        desired: usize,
+    },
+    Claim(Claim, Vec<NodeName>),
+    Unclaim(Claim, Vec<NodeName>),
+    /// Evict the pods of these instances, and terminate each that has none.
+    Drain(Vec<(InstanceId, Option<NodeName>)>),
+    Wait,
+    /// These have had their time to become Ready. With none, the group cannot launch enough.
+    NotJoining(Vec<InstanceId>),
+    /// Put these settings back, which is the end.
+    Restore {
+        max: Option<usize>,
+        resume_rebalancing: bool,
+    },
+}
+
+/// What a roll does to a node for a while, with a note on the node that a run has done it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Cordon,
+    /// Keeps Cluster Autoscaler from removing it.
+    Guard,
+    /// Takes it out of load balancers.
+    Exclude,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capacity {
+    Replace,
+    Shrink,
+}
+
+/// A group as it is now.
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub group: &'a ScalingGroup,
+    pub nodes: &'a [Node],
+    /// The instances to replace. With none, the roll winds down.
+    pub outdated: &'a BTreeSet<InstanceId>,
+    pub now: Timestamp,
+}
+
+type Seat<'a> = (&'a Member, Option<&'a Node>);
+
+fn is_ready((_, node): &Seat<'_>) -> bool {
+    node.is_some_and(|node| node.state == NodeState::Ready)
+}
+
+fn nodes_where(seats: &[Seat<'_>], test: impl Fn(&Member, &Node) -> bool) -> Option<Vec<NodeName>> {
+    let found = seats.iter().filter_map(|(member, node)| node.filter(|node| test(member, node)));
+    Some(found.take(CLAIMS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
+}
+
+fn zone_sizes<'a>(members: impl Iterator<Item = &'a Member>) -> BTreeMap<&'a str, usize> {
+    let mut sizes = BTreeMap::new();
+    members.for_each(|it| *sizes.entry(it.zone.as_str()).or_default() += 1);
+    sizes
+}
+
+/// How many instances must change zones for none to have two more than another.
+fn misplaced(zones: &[String], seats: &[Seat<'_>]) -> usize {
+    let sizes = || zones.iter().map(|zone| seats.iter().filter(|(it, _)| it.zone == *zone).count());
+    let (total, count) = (sizes().sum::<usize>(), zones.len().max(1));
+    let missing: usize = sizes().map(|size| (total / count).saturating_sub(size)).sum();
+    missing.max(sizes().map(|size| size.saturating_sub(total.div_ceil(count))).sum())
+}
+
+/// Those that do not work, then the newest of the fullest zone. Rebalancing would mend uneven zones without a drain.
+fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<InstanceId> {
+    let (mut zones, mut chosen) = (zone_sizes(among.iter().chain(beside).map(|(it, _)| *it)), BTreeSet::new());
+    for _ in 0..count {
+        let rank =
+            |seat: &&Seat<'_>| (!is_ready(seat), zones.get(seat.0.zone.as_str()).copied(), seat.1.map(|it| it.created));
+        let Some((member, _)) = among.iter().filter(|(it, _)| !chosen.contains(&it.id)).max_by_key(rank) else { break };
+        zones.entry(&member.zone).and_modify(|size| *size -= 1);
+        chosen.insert(member.id.clone());
+    }
+    chosen
+}
+
+impl Surge {
+    pub fn of(Sight { group, now, .. }: Sight<'_>) -> Self {
+        Self {
+            desired: group.desired,
+            max: group.max,
+            raised_max: group.max,
+            extra: 0,
+            was_rebalancing: !group.suspended.contains(REBALANCING),
+            growth: Growth::Unasked,
+            awaits_successor: false,
+            is_inherited: false,
+            is_evening_out: false,
+            draining: BTreeSet::new(),
+            returned: BTreeSet::new(),
+            terminated: BTreeSet::new(),
+            since: now,
+            excluded_since: None,
+        }
+    }
+
+    /// For a group that had `before` nodes until a stack update gave it its template's size. The difference is given back.
+    pub fn after_reset(group: &ScalingGroup, before: usize, now: Timestamp) -> Self {
+        let fresh = Self::of(Sight { group, nodes: &[], outdated: &BTreeSet::new(), now });
+        Self { desired: before, extra: group.desired.saturating_sub(before), growth: Growth::Seen, ..fresh }
+    }
+
+    /// Whether load balancers have had their time to let go of the batch.
+    pub fn is_deregistered(&self, now: Timestamp) -> bool {
+        self.excluded_since.is_some_and(|since| now.duration_since(since) >= DEREGISTRATION)
+    }
+
+    /// For whoever takes the group over: the drains under way are called off, and the clock starts anew.
+    pub fn restart(&mut self, now: Timestamp) {
+        self.draining.clear();
+        (self.awaits_successor, self.is_inherited, self.since) = (false, true, now);
+    }
+
+    /// Leaves the extra nodes in the group, since they cannot be drained.
+    pub fn write_off(&mut self, group: &GroupName, now: Timestamp) -> Finding {
+        self.extra = 0;
+        self.restart(now);
+        let message =
+            format!("nodegroup/{group} keeps the nodes that its roll added, because they could not be drained.");
+        let remedy =
+            format!("Drain them, then set its desired size to {} and its maximum to {}.", self.desired, self.max);
+        Code::LeftBehind.warning(format!("nodegroup/{group}"), message, remedy)
+    }
+
+    pub fn clock(&self, now: Timestamp) -> Clock {
+        if self.is_late(now) { Clock::Late } else { Clock::InTime }
+    }
+
+    fn is_late(&self, now: Timestamp) -> bool {
+        now.duration_since(self.since) >= PATIENCE
+    }
+
+    fn staying<'a>(&self, group: &'a ScalingGroup) -> impl Iterator<Item = &'a Member> {
+        group.members.iter().filter(|it| !it.is_leaving && !self.terminated.contains(&it.id))
+    }
+
+    /// How much of the group's desired size is still the roll's. Whoever has scaled it in, or raised its minimum, has
+    /// taken that back.
+    pub(crate) fn owed(&self, group: &ScalingGroup) -> usize {
+        let returned = self.returned.iter().filter(|id| self.staying(group).all(|it| it.id != **id)).count();
+        self.extra.saturating_sub(returned).min(group.desired.saturating_sub(self.desired.max(group.min)))
+    }
+
+    pub fn next(&mut self, Sight { group, nodes, outdated, now }: Sight<'_>) -> Move {
+        let nodes: BTreeMap<_, _> = nodes.iter().filter_map(|node| Some((node.instance.as_ref()?, node))).collect();
+        let seats: Vec<Seat<'_>> = self.staying(group).map(|it| (it, nodes.get(&it.id).copied())).collect();
+        let (old, new): (Vec<Seat<'_>>, Vec<Seat<'_>>) = seats.iter().partition(|(it, _)| outdated.contains(&it.id));
+        self.draining.retain(|id| seats.iter().any(|(it, _)| it.id == *id));
+        if self.growth == Growth::Asked && group.desired >= self.desired + self.extra {
+            self.growth = Growth::Seen;
+        }
+
+        let is_spared = |it: &Member, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&seats, is_spared) {
+            return Move::Unclaim(Claim::Cordon, spared);
+        }
+        let is_spared = |it: &Member, node: &Node| node.has(Mark::ExcludedByRun) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&seats, is_spared) {
+            return Move::Unclaim(Claim::Exclude, spared);
+        }
+        if !old.is_empty() && !group.suspended.contains(REBALANCING) {
+            return Move::SuspendRebalancing;
+        }
+        // Cluster Autoscaler would take the spare nodes for waste.
+        if let Some(open) = nodes_where(&seats, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
+            return Move::Claim(Claim::Guard, open);
+        }
+        if self.draining.is_empty() {
+            match self.next_batch(group, &old, &new, now) {
+                Err(step) => return step,
+                Ok(victims) => (self.draining, self.since, self.excluded_since) = (victims, now, None),
+            }
+        }
+        if let Some(serving) =
+            nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.has(Mark::Excluded))
+        {
+            return Move::Claim(Claim::Exclude, serving);
+        }
+        self.excluded_since.get_or_insert(now);
+        match nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
+            Some(open) => Move::Claim(Claim::Cordon, open),
+            None => Move::Drain(
+                self.draining.iter().map(|id| (id.clone(), nodes.get(id).map(|it| it.name.clone()))).collect(),
+            ),
+        }
+    }
+
+    /// Asks for spare capacity on top of the sizes that the group has now, which someone may have changed.
+    fn borrow(&mut self, group: &ScalingGroup, wanted: usize, now: Timestamp) {
+        if self.growth != Growth::Asked {
+            self.max = if group.max == self.raised_max { self.max } else { group.max };
+            (self.growth, self.since) = (Growth::Asked, now);
+        }
+        (self.desired, self.extra) = (group.desired, group.batch().min(wanted));
+        self.raised_max = group.max.max(self.desired + self.extra);
+        self.returned.clear();
+    }
+
+    fn raise(&self, group: &ScalingGroup) -> Move {
+        Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) }
+    }
+
+    /// The next batch or, if its time has not come, what to do instead.
+    fn next_batch(
+        &mut self,
+        group: &ScalingGroup,
+        old: &[Seat<'_>],
+        new: &[Seat<'_>],
+        now: Timestamp,
+    ) -> Result<BTreeSet<InstanceId>, Move> {
+        if !old.is_empty() && self.owed(group) == 0 {
+            self.borrow(group, old.len(), now);
+        }
+        if !old.is_empty() && self.growth == Growth::Asked {
+            return Err(self.raise(group));
+        }
+        let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
+        let is_whole = unready.is_empty() && old.len() + new.len() >= group.desired;
+        if !is_whole && (!old.is_empty() || self.awaits_successor) {
+            let duds: BTreeSet<_> =
+                new.iter().filter(|(_, node)| node.is_none()).map(|(it, _)| it.id.clone()).collect();
+            return match self.clock(now) {
+                Clock::InTime => Err(Move::Wait),
+                Clock::Late if std::mem::take(&mut self.is_inherited) && !duds.is_empty() => Ok(duds),
+                Clock::Late => Err(Move::NotJoining(unready)),
+            };
+        }
+        (self.awaits_successor, self.is_inherited) = (false, false);
+        if old.is_empty() {
+            self.wind_down(group, new, now)
+        } else {
+            Ok(choose(self.owed(group).min(group.batch()), old, new))
+        }
+    }
+
+    /// The instances that take the extra capacity back.
+    fn wind_down(
+        &mut self,
+        group: &ScalingGroup,
+        seats: &[Seat<'_>],
+        now: Timestamp,
+    ) -> Result<BTreeSet<InstanceId>, Move> {
+        let (owed, is_settled) = (self.owed(group), now.duration_since(self.since) >= LAG);
+        let is_short = owed > 0 && seats.len() < group.desired;
+        let is_booting = self.is_evening_out && owed > 0 && !seats.iter().all(is_ready);
+        if (!is_settled && (is_short || self.growth == Growth::Asked))
+            || ((is_booting || seats.len() < group.members.len()) && !self.is_late(now))
+        {
+            return Err(Move::Wait);
+        }
+        if is_short {
+            return Err(Move::Lower { desired: seats.len().max(group.desired - owed) });
+        }
+        if owed > 0 {
+            return Ok(choose(owed.min(group.batch()), seats, &[]));
+        }
+        // Someone else's scaling in can leave the zones uneven. New instances go to the emptiest.
+        let misplaced = misplaced(&group.zones, seats);
+        if misplaced > 0 && self.was_rebalancing && (!self.is_evening_out || self.growth == Growth::Asked) {
+            self.is_evening_out = true;
+            self.borrow(group, misplaced, now);
+            return Err(self.raise(group));
+        }
+        // A maximum below the desired size would terminate nodes, and one that someone has changed is theirs.
+        let max =
+            Some(self.max).filter(|max| group.max > *max && group.max == self.raised_max && group.desired <= *max);
+        Err(match nodes_where(seats, |_, node| node.has(Mark::Guarded)) {
+            Some(guarded) => Move::Unclaim(Claim::Guard, guarded),
+            None => Move::Restore { max, resume_rebalancing: self.was_rebalancing },
+        })
+    }
+
+    /// Decides what becomes of a drained instance's place. It must be saved before the instance is terminated.
+    pub fn release(&mut self, instance: &InstanceId, Sight { group, outdated, .. }: Sight<'_>) -> Capacity {
+        let old = self.staying(group).filter(|it| outdated.contains(&it.id)).count();
+        let (owed, zones) = (self.owed(group), zone_sizes(self.staying(group)));
+        let own_zone = self.staying(group).find(|it| it.id == *instance).and_then(|it| zones.get(it.zone.as_str()));
+        if owed > 0 && (old == 0 || (old <= owed && own_zone == zones.values().max())) {
+            self.returned.insert(instance.clone());
+            return Capacity::Shrink;
+        }
+        self.returned.remove(instance);
+        self.awaits_successor = true;
+        Capacity::Replace
+    }
+
+    pub fn note_terminated(&mut self, instance: &InstanceId, Sight { group, now, .. }: Sight<'_>) {
+        self.terminated.retain(|id| group.members.iter().any(|it| it.id == *id));
+        self.terminated.insert(instance.clone());
+        self.draining.remove(instance);
+        if self.draining.is_empty() {
+            self.since = now;
+        }
+    }
+}

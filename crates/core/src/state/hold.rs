@@ -1,0 +1,72 @@
+//! A run that sleeps until an approval or a window, and what can wake it.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Ruling, Run, Signal};
+use crate::base::ExecutionArn;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hold {
+    Approval(Ask),
+    /// `room` is the time that the next step needs.
+    Window {
+        room: SignedDuration,
+        opening: Option<Timestamp>,
+    },
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Approval(Ask { plan, through, expires }) => {
+                write!(f, "Waiting until {expires:.0} for approval of plan {plan} as far as {through}.")
+            }
+            Self::Window { opening: Some(opening), .. } => {
+                write!(f, "Waiting until {opening:.0}, when the next step fits a window and meets no freeze.")
+            }
+            Self::Window { opening: None, .. } => f.write_str("Waiting for a window."),
+        }
+    }
+}
+
+/// A sleeping run, as it leaves word in the bucket.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parked {
+    pub run: ExecutionArn,
+    pub hold: Hold,
+    pub token: TaskToken,
+}
+
+/// It wakes a run and no more: what the run then does depends on the signals in the bucket.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TaskToken(pub String);
+
+impl fmt::Debug for TaskToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TaskToken(…)")
+    }
+}
+
+/// The cluster's latest, which may be another run's.
+#[derive(Clone, Debug, Default)]
+pub struct Signals {
+    pub stop: Option<Signal>,
+    pub ruling: Option<Ruling>,
+}
+
+impl Signals {
+    pub(crate) fn ruling_for(&self, run: &Run) -> Option<&Ruling> {
+        self.ruling
+            .as_ref()
+            .filter(|ruling| matches!(&run.hold, Some(Hold::Approval(ask)) if ruling.answers(ask, &run.root)))
+    }
+
+    pub fn would_wake(&self, run: &Run) -> bool {
+        self.ruling_for(run).is_some() || self.stop.as_ref().is_some_and(|stop| stop.is_for(&run.root))
+    }
+}

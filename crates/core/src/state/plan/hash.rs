@@ -1,0 +1,28 @@
+//! The fingerprint that binds an approval to one plan.
+
+use serde_json::json;
+
+use super::Plan;
+use crate::{
+    base::{PlanHash, text::fingerprint},
+    change::Change,
+};
+
+impl Plan {
+    /// Of what changes, to what, and how. Node counts and the order that follows from them move with every autoscaler.
+    pub(crate) fn hash(&self) -> PlanHash {
+        let material = |change: &Change| match change {
+            Change::Nodegroup(group) => {
+                let images: Vec<_> = group.candidates.iter().map(|candidate| &candidate.image).collect();
+                json!([group.name, group.from, group.to, images, group.eviction])
+            }
+            Change::Pool(change) => json!([change.pool, change.to]),
+            other => json!(other),
+        };
+        let ways = self.owners.iter().map(|it| json!([it.resource, it.part, it.way]));
+        let changes = self.legs.iter().flat_map(|leg| leg.changes.iter().map(|it| json!([leg.version, material(it)])));
+        let mut lines: Vec<_> = changes.chain(ways).map(|line| line.to_string()).collect();
+        lines.sort_unstable();
+        fingerprint(&lines.join("\n")).chars().take(16).collect::<String>().into()
+    }
+}

@@ -1,0 +1,137 @@
+//! A plan: every change of a run, with its version pinned.
+
+mod ahead;
+mod hash;
+mod ownership;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    ahead::Ahead,
+    ownership::{Ownership, Part, Way},
+};
+use super::{Slot, Stage};
+use crate::{
+    base::{Class, Code, Direction, Error, Finding, GroupName, Minor, NOTHING_TO_DO, Permission},
+    change::Change,
+    cloudformation::Owner,
+    cluster::{Baseline, Resource},
+    request::Controls,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub from: Minor,
+    pub target: Minor,
+    #[serde(default)]
+    pub direction: Direction,
+    /// Whether EKS must be told to roll back in spite of insights, all of which the request has waived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides_insights: bool,
+    pub legs: Vec<Leg>,
+    pub findings: Vec<Finding>,
+    pub baseline: Baseline,
+    /// What stacks own, of all that the plan changes.
+    pub owners: Vec<Ownership>,
+    /// What those stacks read as the operator role. It is checked once, as the plan is made.
+    #[serde(skip)]
+    pub(crate) stack_reads: BTreeSet<Permission>,
+    pub(crate) max_concurrent_groups: usize,
+    pub(crate) first_group_alone: bool,
+    /// Sets of groups whose pods share a disruption budget, and which therefore roll one after another.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) rivals: BTreeSet<BTreeSet<GroupName>>,
+    /// The request's and the policy's, as of the latest checks.
+    #[serde(default, skip_serializing_if = "Controls::are_none")]
+    pub controls: Controls,
+}
+
+/// The work at one Kubernetes version: the control plane's move to it, then add-ons, then node groups.
+///
+/// A leg at the cluster's own version has no control-plane change. It levels what lags, or serves `current`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leg {
+    pub version: Minor,
+    pub changes: Vec<Change>,
+}
+
+impl Plan {
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
+        self.legs.iter().flat_map(|leg| &leg.changes)
+    }
+
+    pub fn resources(&self) -> BTreeSet<Resource> {
+        self.changes().map(Change::resource).collect()
+    }
+
+    pub(crate) fn share_a_budget(&self, one: &GroupName, other: &GroupName) -> bool {
+        self.rivals.iter().any(|groups| groups.contains(one) && groups.contains(other))
+    }
+
+    /// Says why the nodes roll on every hop although the request asked for fewer rolls.
+    pub fn note_levelling(&mut self, why: &str) {
+        let message = format!("Node groups roll on every hop despite `nodeRolls: fewest`, because {why}.");
+        self.findings.push(Code::NodesLevelled.info("request.nodeRolls", message, NOTHING_TO_DO));
+    }
+
+    /// This plan up to `leg`, and `rest` from there on. What is done keeps its slots.
+    #[must_use]
+    pub fn continued_by(mut self, leg: usize, rest: Self) -> Self {
+        self.legs.truncate(leg);
+        self.legs.extend(rest.legs);
+        self.owners.retain(|old| rest.owners.iter().all(|new| (&new.resource, new.part) != (&old.resource, old.part)));
+        self.owners.extend(rest.owners);
+        self.stack_reads = rest.stack_reads;
+        self.merge_findings(rest.findings);
+        self
+    }
+
+    /// Adds `findings`, each in place of what was said before under its code about its resource.
+    pub(crate) fn merge_findings(&mut self, findings: Vec<Finding>) {
+        let renewed: BTreeSet<_> = findings.iter().map(|new| (new.code, new.resource.clone())).collect();
+        self.findings.retain(|old| !renewed.contains(&(old.code, old.resource.clone())));
+        self.findings.extend(findings);
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::is_blocker)
+    }
+
+    pub fn version_of(&self, leg: usize) -> Result<Minor, Error> {
+        let version = self.legs.get(leg).map(|leg| leg.version);
+        version.ok_or_else(|| Class::Unexpected.error(format!("the plan has no leg {leg}")))
+    }
+
+    /// Whether the change in `slot` is where the plan leaves its resource.
+    pub(crate) fn is_last_for_its_resource(&self, Slot { leg, index }: Slot) -> bool {
+        let mut onwards = self.legs.iter().skip(leg).flat_map(|leg| &leg.changes).skip(index).map(Change::resource);
+        onwards.next().is_some_and(|resource| onwards.all(|later| later != resource))
+    }
+
+    /// The changes that one stage of one leg makes.
+    pub fn stage(&self, leg: usize, stage: Stage) -> impl Iterator<Item = (Slot, &Change)> {
+        let changes = self.legs.get(leg).into_iter().flat_map(|leg| &leg.changes).enumerate();
+        changes.map(move |(index, change)| (Slot { leg, index }, change)).filter(move |(_, change)| match change {
+            Change::ControlPlane { .. } => stage == Stage::ControlPlane,
+            Change::Addon(_) | Change::Workload(_) => stage == Stage::Addons,
+            Change::Nodegroup(_) | Change::Pool(_) => stage == Stage::Nodes,
+        })
+    }
+
+    /// The stack that this part of the resource changes through, if it does.
+    pub fn stack_of(&self, resource: &Resource, part: Part) -> Option<&Owner> {
+        let found = self.owners.iter().find(|it| it.resource == *resource && it.part == part && it.way == Way::Stack);
+        found.map(|ownership| &ownership.owner)
+    }
+
+    /// A stack takes one update at a time.
+    pub(crate) fn share_a_stack(&self, one: &Resource, other: &Resource) -> bool {
+        let roots = |resource| {
+            [Part::Itself, Part::LaunchTemplate].map(|part| self.stack_of(resource, part).map(|it| &it.root))
+        };
+        roots(one).iter().any(|root| root.is_some() && roots(other).contains(root))
+    }
+}

@@ -1,0 +1,349 @@
+//! The payload that travels between states. It stays small: the plan and the journal are in S3.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, Hold, Previews, Root, Stage};
+use crate::{
+    base::{
+        Caught, Class, ClusterArn, Code, Error, Finding, GroupName, Location, Minor, Outcome, Result, sentence,
+        text::{clipped, fingerprint},
+    },
+    change::Change,
+    cloudformation::Ticket,
+    request::NodeRolls,
+    rollout::agreement::Streak,
+};
+
+/// A step costs at most 11 history events without retries, and an execution fails at 25,000.
+const STEPS_PER_EXECUTION: u32 = 1_000;
+
+/// With findings of bounded size, this keeps a payload far below Step Functions' 256 KiB.
+const ENDING_FINDINGS_MAX: usize = 20;
+
+/// A step that has failed this often, each time beyond its retries, will not start to work.
+const FAILURES_MAX: u32 = 3;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    /// What the definition does next.
+    pub status: Next,
+    /// What the last step did or is waiting for, for people.
+    #[serde(default)]
+    pub note: String,
+    #[serde(default)]
+    pub wait_seconds: u32,
+    pub root: Root,
+    #[serde(default)]
+    pub stage: Stage,
+    /// The index of the plan's leg that is under way.
+    #[serde(default)]
+    pub leg: usize,
+    /// Steps taken by the current child execution.
+    #[serde(default)]
+    steps: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterArn>,
+    /// The control plane's version when the run first saw it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_version: Option<Minor>,
+    /// When the wait that is under way began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
+    /// The same for `tidy-up`, which may follow a wait that was cut short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tidying_since: Option<Timestamp>,
+    /// What EKS has turned out to need, whatever the request says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_rolls: Option<NodeRolls>,
+    /// When EKS was asked to refresh its insights for the coming hop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refreshing_since: Option<Timestamp>,
+    /// When the checks first found a blocker that may pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubting_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub streak: Option<Streak>,
+    /// The version on which the API servers last agreed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agreed_on: Option<Minor>,
+    /// The leg's kube-proxy change, as confirmed just before it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube_proxy: Option<Change>,
+    /// The stack update with which `tidy-up` is putting a flag back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<Ticket>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soaking_since: Option<Timestamp>,
+    /// When the run last asked for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked_at: Option<Timestamp>,
+    /// When the run first got past its checks and its approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_off_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    /// Where someone else has rolled the control plane back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_back_to: Option<Minor>,
+    /// For each group whose size has changed since the plan was made, the batches that its roll takes now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) live_batches: BTreeMap<GroupName, usize>,
+    #[serde(default, skip_serializing_if = "Previews::is_unused")]
+    pub previews: Previews,
+    /// For the result, from steps that have no entry in the journal to put them in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child: Option<Child>,
+    /// How many errors a Catch has brought.
+    #[serde(default)]
+    failures: u32,
+    /// Whether the step before this one failed.
+    #[serde(skip)]
+    pub(crate) has_just_failed: bool,
+    #[serde(skip_serializing)]
+    error: Option<Caught>,
+}
+
+/// The latest child execution. With a name of its own, a start that is retried cannot make a second.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Child {
+    name: String,
+}
+
+/// The values that Choice states switch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Next {
+    Plan,
+    /// Check the cluster again before the next leg.
+    Gate,
+    /// Announce that approval is needed, then hold.
+    Ask,
+    /// See whether the hold is over.
+    Hold,
+    /// Sleep until a person answers.
+    Approval,
+    /// Sleep until shortly before a window.
+    Window,
+    /// Announce the start, then continue.
+    Begin,
+    /// Start a child execution at `stage`.
+    Continue,
+    /// Make the next change now.
+    Start,
+    /// Wait, then try the same step again.
+    Wait,
+    /// Wait, then ask EKS about its updates.
+    Poll,
+    /// Wait, then look at a rollout, a canary or a stack update.
+    Watch,
+    Check,
+    /// Wait, then check health again.
+    Settle,
+    /// The same, before the nodes may roll.
+    Soak,
+    /// This stage is complete.
+    Done,
+    /// Put right what is temporary, then plan or report.
+    Report,
+}
+
+/// Why a run stops short of judging the cluster.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub findings: Vec<Finding>,
+}
+
+impl Run {
+    pub fn new(root: Root) -> Self {
+        Self {
+            status: Next::Plan,
+            note: String::new(),
+            wait_seconds: 0,
+            root,
+            stage: Stage::Planning,
+            leg: 0,
+            steps: 0,
+            cluster: None,
+            from_version: None,
+            waiting_since: None,
+            tidying_since: None,
+            node_rolls: None,
+            refreshing_since: None,
+            doubting_since: None,
+            streak: None,
+            agreed_on: None,
+            kube_proxy: None,
+            ticket: None,
+            soaking_since: None,
+            asked_at: None,
+            set_off_at: None,
+            hold: None,
+            approvals: Vec::new(),
+            ending: None,
+            sent_back_to: None,
+            live_batches: BTreeMap::new(),
+            previews: Previews::default(),
+            warnings: Vec::new(),
+            child: None,
+            failures: 0,
+            has_just_failed: false,
+            error: None,
+        }
+    }
+
+    /// Where a cluster that is given by name alone lives.
+    pub fn home(&self) -> Result<Location> {
+        let execution = &self.root.execution;
+        execution.location().ok_or_else(|| Class::Unexpected.error(format!("{execution} is not an execution's ARN")))
+    }
+
+    pub fn cluster(&self) -> Result<&ClusterArn> {
+        self.cluster.as_ref().ok_or_else(|| Class::Unexpected.error("the payload names no cluster: plan runs first"))
+    }
+
+    /// Whether planning comes after `tidy-up`.
+    pub fn is_sweeping(&self) -> bool {
+        self.stage == Stage::Sweeping && self.ending.is_none()
+    }
+
+    /// Starts a step: forgets the last note, and turns an error that a Catch left into the run's ending.
+    pub fn begin_step(&mut self) {
+        self.note.clear();
+        self.steps += 1;
+        if let Some(caught) = self.error.take() {
+            let (outcome, finding) = explain(&caught.into(), self.stage);
+            self.stop(outcome, [finding]);
+            (self.failures, self.has_just_failed) = (self.failures + 1, true);
+        }
+    }
+
+    /// Whether to stop looking at what only a failing step can look at.
+    pub(crate) fn keeps_failing(&self) -> bool {
+        self.failures >= FAILURES_MAX
+    }
+
+    pub fn warn(&mut self, finding: Finding) {
+        if self.warnings.len() < ENDING_FINDINGS_MAX && !self.warnings.contains(&finding) {
+            self.warnings.push(finding);
+        }
+    }
+
+    pub fn say(&mut self, text: impl AsRef<str>) {
+        self.note = clipped(format!("{} {}", self.note, sentence(text.as_ref().to_owned())).trim(), 2_000);
+    }
+
+    /// Records why the run ends. The first outcome stands, since later trouble follows from it.
+    pub fn stop(&mut self, outcome: Outcome, findings: impl IntoIterator<Item = Finding>) {
+        let ending = self.ending.get_or_insert(Ending { outcome, findings: Vec::new() });
+        for finding in findings {
+            if !ending.findings.contains(&finding) {
+                ending.findings.push(finding);
+            }
+        }
+        ending.findings.truncate(ENDING_FINDINGS_MAX);
+    }
+
+    #[must_use]
+    pub fn end(mut self, outcome: Outcome, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.stop(outcome, findings);
+        self.then(Next::Report)
+    }
+
+    #[must_use]
+    pub fn then(self, status: Next) -> Self {
+        Self { status, wait_seconds: 0, ..self }
+    }
+
+    /// Goes on to `status` after a wait. A child whose history is long hands back to its parent instead.
+    #[must_use]
+    pub fn after(self, wait: SignedDuration, status: Next) -> Self {
+        let can_resume = matches!(self.stage, Stage::Adopting | Stage::Addons | Stage::Nodes);
+        if can_resume && self.steps >= STEPS_PER_EXECUTION {
+            let stage = self.stage;
+            return self.hand_over(stage);
+        }
+        let seconds = wait.as_secs() + i64::from(wait.subsec_nanos() > 0);
+        Self { status, wait_seconds: u32::try_from(seconds.max(1)).unwrap_or(u32::MAX), ..self }
+    }
+
+    /// Waits in the parent, which has nobody to hand back to.
+    #[must_use]
+    pub fn pause(self, wait: SignedDuration) -> Self {
+        Self { steps: 0, ..self }.after(wait, Next::Wait)
+    }
+
+    /// Has a new child execution go on at `stage`.
+    #[must_use]
+    pub fn hand_over(self, stage: Stage) -> Self {
+        let Root { execution, started_at, .. } = &self.root;
+        let previous = self.child.as_ref().map_or("", |child| &child.name);
+        let name =
+            format!("{:.50}-{:.16}", execution.name(), fingerprint(&format!("{execution}\n{started_at}\n{previous}")));
+        Self { stage, steps: 0, child: Some(Child { name }), ..self }.then(Next::Continue)
+    }
+}
+
+/// An error that outlasted its retries. While the run only looks, it blocks the run; else it fails it.
+fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
+    let (code, remedy) = match error.class {
+        Class::LockLost => (Code::ClusterBusy, "Let the run that holds the cluster finish."),
+        Class::AccessDenied => (Code::AccessDenied, "Grant the permission named, as docs/deploying.md describes."),
+        Class::Unauthorized => {
+            (Code::AccessDenied, "Give the reader and operator roles access entries, as docs/deploying.md describes.")
+        }
+        Class::Unreachable => (
+            Code::ClusterUnreachable,
+            "Let the functions reach the cluster's endpoint on port 443. For a private endpoint, or one open to \
+             listed addresses only, deploy them in its VPC. eks-stepup never opens an endpoint.",
+        ),
+        _ => (Code::StepFailed, "Read the step's log for the cause, then run again."),
+    };
+    let outcome = match (error.class, stage) {
+        (Class::LockLost, _) => Outcome::Busy,
+        (_, Stage::Planning | Stage::Sweeping | Stage::Gating | Stage::Holding) => Outcome::Blocked,
+        _ => Outcome::Failed,
+    };
+    (outcome, code.blocker("run", format!("A step failed: {error}"), remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures;
+
+    #[test]
+    fn a_long_history_hands_back_to_the_parent_and_starts_afresh() {
+        let wait = SignedDuration::from_secs(30);
+        let mut run = fixtures::run(Stage::Nodes);
+        (1..STEPS_PER_EXECUTION).for_each(|_| run.begin_step());
+        run = run.after(wait, Next::Poll);
+        assert_eq!((run.status, run.wait_seconds), (Next::Poll, 30));
+        run.begin_step();
+        run = run.after(wait, Next::Poll);
+        assert_eq!((run.status, run.stage), (Next::Continue, Stage::Nodes));
+        assert_eq!(run.after(wait, Next::Poll).status, Next::Poll);
+    }
+
+    #[test]
+    fn a_caught_error_blocks_a_run_that_has_not_started_and_fails_one_that_has() {
+        for (stage, outcome) in [(Stage::Planning, Outcome::Blocked), (Stage::Addons, Outcome::Failed)] {
+            let mut payload = serde_json::to_value(fixtures::run(stage)).unwrap();
+            payload["error"] = serde_json::json!({"Error": "Stepup.AccessDenied", "Cause": "no"});
+            let mut run: Run = serde_json::from_value(payload).unwrap();
+            run.begin_step();
+            let ending = run.ending.unwrap();
+            assert_eq!((ending.outcome, ending.findings[0].code), (outcome, Code::AccessDenied));
+        }
+    }
+}
