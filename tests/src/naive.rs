@@ -5,7 +5,7 @@ use stepup_cli::InProcess;
 use stepup_core::{
     base::{Class, IdempotencyToken, Minor},
     change::{Eviction, GroupChange},
-    cluster::{Answer, PodState, Resource, SystemWorkload},
+    cluster::{PodState, Resource, SystemWorkload, UpdateResponse},
     images::Images,
 };
 use stepup_sim::{FunctionError, Functions, Simulator};
@@ -35,7 +35,7 @@ impl Tool {
         format!("{:040}", self.calls.replace(self.calls.get() + 1)).into()
     }
 
-    async fn move_control_plane(&self, minor: u16) -> Answer {
+    async fn move_control_plane(&self, minor: u16) -> UpdateResponse {
         let answer =
             self.operator().await.updates.update_control_plane(Minor::v1(minor), false, &self.token()).await.unwrap();
         self.simulator.advance(600);
@@ -50,7 +50,7 @@ impl Tool {
             .unwrap();
     }
 
-    async fn update_group(&self, name: &str, to: Value, eviction: Eviction) -> Answer {
+    async fn update_group(&self, name: &str, to: Value, eviction: Eviction) -> UpdateResponse {
         let change: GroupChange = serde_json::from_value(json!({
             "name": name, "amiType": "", "from": to, "to": to, "onRefusal": "stop", "eviction": eviction, "nodes": 1, "batches": 1,
         }))
@@ -70,7 +70,8 @@ async fn a_tag_made_from_the_api_servers_version_stops_kube_proxy_and_new_nodes(
     tool.set_kube_proxy_tag("v1.33.11").await;
     assert_eq!(tool.broken_rules(), [4]);
 
-    let Answer::Accepted(id) = tool.update_group("general", json!({"version": "1.33"}), Eviction::WithinBudgets).await
+    let UpdateResponse::Accepted(id) =
+        tool.update_group("general", json!({"version": "1.33"}), Eviction::WithinBudgets).await
     else {
         panic!("EKS has no reason to refuse");
     };
@@ -102,16 +103,16 @@ async fn amazon_linuxs_release_is_refused_for_bottlerocket() {
     let send = async |release| {
         tool.update_group("rocket", json!({"version": "1.35", "release": release}), Eviction::WithinBudgets).await
     };
-    assert!(matches!(send("1.35.9-20261101").await, Answer::BadParameter(why) if why.contains("is invalid")));
-    assert!(matches!(send("1.52.0-b7ac6e1a").await, Answer::Accepted(_)));
+    assert!(matches!(send("1.35.9-20261101").await, UpdateResponse::BadParameter(why) if why.contains("is invalid")));
+    assert!(matches!(send("1.52.0-b7ac6e1a").await, UpdateResponse::Accepted(_)));
 }
 
 #[tokio::test]
 async fn a_skipped_minor_is_refused_and_a_stale_target_rolls_the_cluster_back() {
     let tool = Tool::on(&plain(json!({}))).await;
-    assert!(matches!(tool.move_control_plane(36).await, Answer::BadParameter(_)));
+    assert!(matches!(tool.move_control_plane(36).await, UpdateResponse::BadParameter(_)));
     tool.move_control_plane(35).await;
-    assert!(matches!(tool.move_control_plane(34).await, Answer::Accepted(_)));
+    assert!(matches!(tool.move_control_plane(34).await, UpdateResponse::Accepted(_)));
     assert_eq!(tool.broken_rules(), [2]);
 }
 

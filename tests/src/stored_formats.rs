@@ -5,7 +5,7 @@ use serde_json::Value;
 use stepup_core::{
     report::{notice::Announced, result::RunResult},
     request::Controls,
-    state::{Journal, Lock, Parked, Plan, Ruling, Signal},
+    state::{ApprovalDecision, Journal, Lock, Plan, Signal, SleepingRun},
 };
 
 use crate::harness::project;
@@ -35,8 +35,8 @@ fn format_1_opens_whole() {
     assert_opens_whole::<Plan>("v1/plan.json");
     assert_opens_whole::<Controls>("v1/plan-controls.json");
     assert_opens_whole::<RunResult>("v1/report.json");
-    assert_opens_whole::<Parked>("v1/hold.json");
-    assert_opens_whole::<Ruling>("v1/approval.json");
+    assert_opens_whole::<SleepingRun>("v1/hold.json");
+    assert_opens_whole::<ApprovalDecision>("v1/approval.json");
     assert_opens_whole::<Signal>("v1/stop.json");
     assert_opens_whole::<Announced>("v1/notice.json");
 }

@@ -6,7 +6,9 @@ use aws_sdk_cloudformation::{
 };
 use stepup_core::{
     base::{ChangeSetName, Class, Result, StackId},
-    cloudformation::{ChangeSet, ChangeSetState, Detail, Event, ResourceChange, StackStatus, StackUpdate, Ticket},
+    cloudformation::{
+        ChangeSet, ChangeSetState, Detail, Event, PendingChangeSet, ResourceChange, StackStatus, StackUpdate,
+    },
 };
 
 use crate::{
@@ -42,8 +44,13 @@ impl ChangeSets {
     }
 
     /// Keeps the stack's tags, capabilities, role and every other parameter. Asking twice is harmless.
-    pub async fn create(&self, ticket: &Ticket, update: &StackUpdate, source: TemplateSource<'_>) -> Result<()> {
-        let stack = self.stack(&ticket.stack).await?;
+    pub async fn create(
+        &self,
+        pending: &PendingChangeSet,
+        update: &StackUpdate,
+        source: TemplateSource<'_>,
+    ) -> Result<()> {
+        let stack = self.stack(&pending.stack).await?;
         // A parameter that is left out would fall back to its default, and a NoEcho one cannot be read.
         let parameters = stack.parameters().iter().filter_map(sdk::Parameter::parameter_key).map(|name| {
             let (parameter, value) = (sdk::Parameter::builder().parameter_key(name), update.parameters.get(name));
@@ -54,12 +61,12 @@ impl ChangeSets {
         });
         // Tags that the stack does not have are left out, since an empty list means "remove all".
         let call = (self.0.create_change_set())
-            .stack_name(ticket.stack.as_str())
-            .change_set_name(ticket.change_set().as_str())
-            .client_token(ticket.token.as_str())
+            .stack_name(pending.stack.as_str())
+            .change_set_name(pending.change_set().as_str())
+            .client_token(pending.token.as_str())
             .description("Made by eks-stepup")
             // CloudFormation updates every nested stack with its root, so each must be read too.
-            .include_nested_stacks(!ticket.expectation.is_root_only)
+            .include_nested_stacks(!pending.expectation.is_root_only)
             .set_parameters(Some(parameters.collect()).filter(|all: &Vec<_>| !all.is_empty()))
             .set_tags(stack.tags.filter(|tags| !tags.is_empty()))
             .set_capabilities(stack.capabilities.filter(|capabilities| !capabilities.is_empty()));
@@ -86,13 +93,11 @@ impl ChangeSets {
                 let set =
                     found.get_or_insert_with(|| ChangeSet { state, changes: Vec::new(), resolved: resolved.collect() });
                 for change in page.changes().iter().filter_map(sdk::Change::resource_change) {
-                    pending.extend(
-                        change
-                            .change_set_id
-                            .clone()
-                            .filter(|_| set.state == ChangeSetState::Ready)
-                            .map(|id| (None, id)),
-                    );
+                    if set.state == ChangeSetState::Ready
+                        && let Some(nested) = &change.change_set_id
+                    {
+                        pending.push((None, nested.clone()));
+                    }
                     set.changes.push(resource_change(required(page.stack_id(), "StackId")?, change)?);
                 }
             }
@@ -100,11 +105,14 @@ impl ChangeSets {
         Ok(found)
     }
 
-    pub async fn execute(&self, ticket: &Ticket) -> Result<()> {
-        let call =
-            self.0.execute_change_set().stack_name(ticket.stack.as_str()).change_set_name(ticket.change_set().as_str());
+    pub async fn execute(&self, pending: &PendingChangeSet) -> Result<()> {
+        let call = self
+            .0
+            .execute_change_set()
+            .stack_name(pending.stack.as_str())
+            .change_set_name(pending.change_set().as_str());
         // This call's documented default is to leave a failed stack as it is.
-        let reply = call.client_request_token(ticket.token.as_str()).disable_rollback(false).send().await;
+        let reply = call.client_request_token(pending.token.as_str()).disable_rollback(false).send().await;
         match reply {
             // It is running already, or obsolete. The next look shows which.
             Err(error) if error.as_service_error().is_some_and(|it| it.is_invalid_change_set_status_exception()) => {
@@ -131,10 +139,9 @@ impl ChangeSets {
                     break;
                 }
                 if status.ends_with("_FAILED") && !is_own {
-                    let nested = event
-                        .physical_resource_id()
-                        .filter(|_| event.resource_type() == Some("AWS::CloudFormation::Stack"));
-                    pending.extend(nested.map(str::to_owned));
+                    if event.resource_type() == Some("AWS::CloudFormation::Stack") {
+                        pending.extend(event.physical_resource_id().map(str::to_owned));
+                    }
                     let (resource, reason) =
                         (required(event.logical_resource_id(), "LogicalResourceId")?, event.resource_status_reason());
                     failures.push(Event {
@@ -173,7 +180,7 @@ fn resource_change(stack: &str, change: &sdk::ResourceChange) -> Result<Resource
         Ok(Detail {
             target: required(target.name().or(target.attribute().map(sdk::ResourceAttribute::as_str)), "Attribute")?
                 .to_owned(),
-            reads: detail.causing_entity.clone().filter(|_| is_read),
+            reads: if is_read { detail.causing_entity.clone() } else { None },
             is_automatic: detail.change_source == Some(ChangeSource::Automatic),
         })
     };

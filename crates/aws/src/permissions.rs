@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use stepup_core::{
     base::{Permission, Result},
-    checks::Decision,
+    checks::IamDecision,
 };
 
 use crate::{
@@ -38,7 +38,7 @@ impl Account {
         &self,
         role_name: &str,
         permissions: impl IntoIterator<Item = Permission>,
-    ) -> Result<Vec<(Permission, Decision)>> {
+    ) -> Result<Vec<(Permission, IamDecision)>> {
         let (client, location) = (Client::new(&self.config), &self.cluster.location);
         let region = (ContextEntry::builder().context_key_name("aws:RequestedRegion"))
             .context_key_type(ContextKeyTypeEnum::String)
@@ -56,14 +56,14 @@ impl Account {
     }
 }
 
-fn decision(result: &EvaluationResult) -> Decision {
+fn decision(result: &EvaluationResult) -> IamDecision {
     let for_resources = result.resource_specific_results().iter().flat_map(|it| it.missing_context_values());
     let mut missing = result.missing_context_values().iter().chain(for_resources);
     let lacks_context = missing.any(|key| !OWN_CONDITION_KEYS.iter().any(|own| own.eq_ignore_ascii_case(key)));
     let is_organisations = result.organizations_decision_detail().is_some_and(|it| !it.allowed_by_organizations);
     match result.eval_decision {
-        PolicyEvaluationDecisionType::Allowed => Decision::Allowed,
-        _ if lacks_context || is_organisations => Decision::Doubtful,
-        _ => Decision::Denied,
+        PolicyEvaluationDecisionType::Allowed => IamDecision::Allowed,
+        _ if lacks_context || is_organisations => IamDecision::Doubtful,
+        _ => IamDecision::Denied,
     }
 }

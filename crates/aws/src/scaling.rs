@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use aws_sdk_autoscaling::{Client, types as sdk};
 use stepup_core::{
     base::{Class, GroupName, InstanceId, Result},
-    cluster::{Launch, Market, Member, Pointer, Quirk, ScalingGroup, Tags},
+    cluster::{
+        CapacityType, GroupInstance, ScalingGroup, Tags, TemplateSpecification, UnsupportedSetting, VersionSelector,
+    },
     images::TemplateRef,
     rollout::rolling_update::{Capacity, REBALANCING},
 };
@@ -136,35 +138,35 @@ fn convert(group: sdk::AutoScalingGroup) -> Result<ScalingGroup> {
         max: size(group.max_size, "MaxSize")?,
         template: in_policy.or(group.launch_template()).map(launch).transpose()?,
         members: group.instances().iter().map(member).collect::<Result<_>>()?,
-        market: if on_demand == Some(0) { Market::Spot } else { Market::OnDemand },
+        capacity_type: if on_demand == Some(0) { CapacityType::Spot } else { CapacityType::OnDemand },
         subnets: subnets.filter(|id| !id.is_empty()).map(Into::into).collect(),
         zones: group.availability_zones().to_vec(),
-        quirks: quirks(&group, &suspended),
+        unsupported: unsupported(&group, &suspended),
         tags: group.tags().iter().filter_map(|tag| tag.key.clone().zip(tag.value.clone())).collect::<Tags>(),
         suspended,
     })
 }
 
-fn launch(template: &sdk::LaunchTemplateSpecification) -> Result<Launch> {
+fn launch(template: &sdk::LaunchTemplateSpecification) -> Result<TemplateSpecification> {
     let version = match template.version() {
-        None | Some("$Default") => Pointer::Default,
-        Some("$Latest") => Pointer::Latest,
+        None | Some("$Default") => VersionSelector::Default,
+        Some("$Latest") => VersionSelector::Latest,
         Some(number) => {
-            Pointer::Number(number.parse().map_err(|error| unexpected("a launch template's version", &error))?)
+            VersionSelector::Number(number.parse().map_err(|error| unexpected("a launch template's version", &error))?)
         }
     };
-    Ok(Launch { id: required(template.launch_template_id(), "LaunchTemplateId")?.into(), version })
+    Ok(TemplateSpecification { id: required(template.launch_template_id(), "LaunchTemplateId")?.into(), version })
 }
 
 fn state(instance: &sdk::Instance) -> &str {
     instance.lifecycle_state().map_or("", sdk::LifecycleState::as_str)
 }
 
-fn member(instance: &sdk::Instance) -> Result<Member> {
+fn member(instance: &sdk::Instance) -> Result<GroupInstance> {
     let template = |it: &sdk::LaunchTemplateSpecification| {
         Some(TemplateRef { id: it.launch_template_id()?.into(), version: it.version()?.parse().ok()? })
     };
-    Ok(Member {
+    Ok(GroupInstance {
         id: required(instance.instance_id(), "InstanceId")?.into(),
         zone: required(instance.availability_zone(), "AvailabilityZone")?.to_owned(),
         template: instance.launch_template().and_then(template),
@@ -172,24 +174,24 @@ fn member(instance: &sdk::Instance) -> Result<Member> {
     })
 }
 
-fn quirks(group: &sdk::AutoScalingGroup, suspended: &BTreeSet<String>) -> BTreeSet<Quirk> {
+fn unsupported(group: &sdk::AutoScalingGroup, suspended: &BTreeSet<String>) -> BTreeSet<UnsupportedSetting> {
     let overrides =
         || group.mixed_instances_policy().and_then(|it| it.launch_template()).into_iter().flat_map(|it| it.overrides());
     let has_weights = overrides().any(|it| it.weighted_capacity().is_some_and(|weight| weight != "1"));
     let all = [
-        (Quirk::LaunchConfiguration, group.launch_configuration_name.is_some()),
+        (UnsupportedSetting::LaunchConfiguration, group.launch_configuration_name.is_some()),
         (
-            Quirk::SeveralImages,
+            UnsupportedSetting::SeveralImages,
             overrides().any(|it| it.launch_template_specification.is_some() || it.image_id.is_some()),
         ),
-        (Quirk::Weights, has_weights || group.desired_capacity_type().is_some_and(|unit| unit != "units")),
+        (UnsupportedSetting::Weights, has_weights || group.desired_capacity_type().is_some_and(|unit| unit != "units")),
         (
-            Quirk::NoInstanceType,
+            UnsupportedSetting::NoInstanceType,
             overrides().any(|it| it.instance_requirements.is_some()) && group.instances().is_empty(),
         ),
-        (Quirk::WarmPool, group.warm_pool_configuration.is_some()),
-        (Quirk::Standby, group.instances().iter().any(|it| state(it).contains("Standby"))),
-        (Quirk::Frozen, ["Launch", "Terminate"].iter().any(|process| suspended.contains(*process))),
+        (UnsupportedSetting::WarmPool, group.warm_pool_configuration.is_some()),
+        (UnsupportedSetting::Standby, group.instances().iter().any(|it| state(it).contains("Standby"))),
+        (UnsupportedSetting::Frozen, ["Launch", "Terminate"].iter().any(|process| suspended.contains(*process))),
     ];
-    all.into_iter().filter_map(|(quirk, applies)| applies.then_some(quirk)).collect()
+    all.into_iter().filter_map(|(setting, applies)| applies.then_some(setting)).collect()
 }

@@ -8,7 +8,7 @@ use aws_sdk_cloudformation::{
 };
 use stepup_core::{
     base::{Class, Result, StackId, TemplateId},
-    cloudformation::{Author, Nest, Owner, Parameter, Stack, StackStatus},
+    cloudformation::{Author, Owner, Parameter, Stack, StackChain, StackStatus},
     cluster::{Resource, ScalingGroup, Tags},
 };
 
@@ -124,8 +124,8 @@ impl Account {
     }
 
     /// The stack `id` with the rest of its root's family. `None` if it has been deleted.
-    pub async fn nest(&self, root: &StackId, id: &StackId) -> Result<Option<Nest>> {
-        Ok(Nest::within(&self.family(root).await?, id))
+    pub async fn chain(&self, root: &StackId, id: &StackId) -> Result<Option<StackChain>> {
+        Ok(StackChain::within(&self.family(root).await?, id))
     }
 
     /// What an update must send again. `None` if the stack has been deleted.

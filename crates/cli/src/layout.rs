@@ -34,7 +34,9 @@ pub(crate) fn findings(f: &mut Formatter<'_>, findings: &[Finding]) -> fmt::Resu
     }
 
     let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    of_workloads.into_iter().for_each(|finding| workloads.entry(&finding.resource).or_default().push(finding));
+    for finding in of_workloads {
+        workloads.entry(&finding.resource).or_default().push(finding);
+    }
     if !workloads.is_empty() {
         heading(f, "Workloads")?;
     }

@@ -2,28 +2,31 @@
 
 mod account;
 mod capture;
+mod client;
+mod compat;
 mod enrolment;
 mod failure;
 mod in_process;
 mod layout;
-mod outlook;
+mod plan_output;
 mod rehearsal;
 mod serve;
 mod session;
-mod site;
 mod timeline;
 
+#[doc(hidden)]
+pub use self::compat::*;
 pub use self::{
     account::Account,
     capture::capture,
+    client::{DeploymentClient, History, RunClient, View, cluster_named, role_prefix, watch},
     enrolment::{Enrolment, Language, Reach},
     failure::Failure,
     in_process::{FUNCTIONS, InProcess, UPGRADE_MACHINE, runner, runner_with},
     layout::printable,
-    outlook::{Outlook, preview},
+    plan_output::{PlanOutput, preview},
     rehearsal::{Rehearsal, act},
     serve::{Banner, keep_serving},
     session::{Session, sdk_config, sign_in},
-    site::{Followed, History, Site, View, cluster_named, role_prefix, watch},
     timeline::Timeline,
 };

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Deserialize;
 use serde_json::Value;
-use stepup_core::{report::result::RunResult, state::Decision};
+use stepup_core::{report::result::RunResult, state::ApprovalStatus};
 use stepup_page::Origin;
 use stepup_sim::{Deed, Functions, Person, Record, Runner, Scenario, Simulator, Step};
 
-use crate::{Failure, InProcess, Site, UPGRADE_MACHINE, in_process::config, runner, sign_in};
+use crate::{DeploymentClient, Failure, InProcess, UPGRADE_MACHINE, in_process::config, runner, sign_in};
 
 /// The state in which a run sleeps until it is answered.
 const ASKING: &str = "Wait for approval";
@@ -115,18 +115,20 @@ pub async fn act(
     let decision = match does {
         Deed::Start => return Ok(runner.start(UPGRADE_MACHINE, request.clone().into()).map(drop)?),
         Deed::Abort => {
-            runner.runs().into_iter().for_each(|run| runner.abort(run));
+            for run in runner.runs() {
+                runner.abort(run);
+            }
             return Ok(());
         }
         Deed::Stop => None,
-        Deed::Approve => Some(Decision::Approved),
-        Deed::Reject => Some(Decision::Rejected),
+        Deed::Approve => Some(ApprovalStatus::Approved),
+        Deed::Reject => Some(ApprovalStatus::Rejected),
     };
     let caller = sign_in(config(simulator, stepup_sim::PERSON_ACCESS_KEY_ID)).await?;
     let cluster = crate::cluster_named(&simulator.cluster_arn(), &caller.home)?;
-    let site = Site::find(caller, stepup_sim::STACK).await?.at(simulator.now());
+    let client = DeploymentClient::find(caller, stepup_sim::STACK).await?.at(simulator.now());
     let deed = async {
-        let run = site.holder(&cluster).await?;
+        let run = client.holder(&cluster).await?;
         match decision {
             Some(decision) => run.rule(run.ask().await?, decision, reason.clone()).await.map(drop),
             None => run.stop(reason.clone()).await.map(drop),

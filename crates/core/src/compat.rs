@@ -2,8 +2,8 @@
 
 pub mod agreement {
     pub use crate::{
-        execute::control_plane::{heed_control_plane, is_settled},
-        rollout::agreement::{ANSWERS_PER_ROUND, ROUND_INTERVAL, Round, Streak, Verdict, judge},
+        execute::control_plane::{is_settled, stop_if_moved as heed_control_plane},
+        rollout::agreement::{ANSWERS_PER_ROUND, AgreementStatus as Verdict, ROUND_INTERVAL, Round, Streak, judge},
     };
 }
 
@@ -18,23 +18,29 @@ pub mod boot {
 pub mod canary {
     pub use crate::{
         execute::canary::{are_all_listed, due_kubelet, may_cordon},
-        rollout::canary::{Boot, InstanceState, LOOK_INTERVAL, Subject, Trial},
+        rollout::canary::{
+            CanaryImage as Subject, CanaryInstance as Boot, CanaryTest as Trial, InstanceState, LOOK_INTERVAL,
+        },
     };
 }
 
 pub mod census {
-    pub use crate::checks::Census;
+    pub use crate::checks::PodSummary as Census;
 }
 
 /// The folder of this name re-exports these.
 pub(crate) mod change {
-    pub use crate::cluster::{GroupRelease, Resource};
+    pub use crate::{
+        change::OnFailure as Undo,
+        cluster::{GroupRelease, Resource},
+    };
 }
 
 /// The folder of this name re-exports these.
 pub(crate) mod checks {
     pub use crate::{
         base::Permission,
+        checks::{IamDecision as Decision, PreflightStatus as Verdict, preflight_status as verdict},
         cluster::{ApiResource, Backend, Cidr, Subnet, Webhook},
     };
 }
@@ -46,9 +52,12 @@ pub mod console {
 pub mod control {
     pub use crate::{
         cluster::{Alarm, AlarmState},
-        execute::control::{heed_alarms, heed_stop, review, set_off},
+        execute::control::{review, start as set_off, stop_if_alarm_fires as heed_alarms, stop_if_asked as heed_stop},
         request::{Controls, policy_parameter},
-        state::{Approval, Ask, Decision, Hold, Parked, Ruling, Signal, Signals, TaskToken},
+        state::{
+            Approval, ApprovalDecision as Ruling, ApprovalRequest as Ask, ApprovalStatus as Decision, Hold, Signal,
+            Signals, SleepingRun as Parked, TaskToken,
+        },
     };
 }
 
@@ -78,13 +87,14 @@ pub mod finding {
 
 pub mod follow {
     pub use crate::execute::tracking::{
-        Subject, adopt, answered, defer, not_awaited, observe, observe_missing, prepare, supersede,
+        LiveResource as Subject, answered, defer, not_awaited, observe, observe_missing, prepare,
+        resume_tracking as adopt, supersede,
     };
 }
 
 pub mod health {
     pub use crate::{
-        cluster::{Baseline, Excuses},
+        cluster::{Baseline, IgnoredNodes as Excuses},
         execute::health::problems,
     };
 }
@@ -98,19 +108,19 @@ pub mod journal {
 }
 
 pub mod keeper {
-    pub use crate::cluster::Keeper;
+    pub use crate::cluster::ManagedBy as Keeper;
 }
 
 pub mod live {
     pub use crate::cluster::{
-        Addon, Answer, Cluster, Configuration, Container, Controller, Endpoint, Exposure, Fault, Machine, Mark, Market,
-        Node, NodeState, Nodegroup, Pod, PodState, Snapshot, Status, Strategy, Support, SystemWorkload, Tags, Update,
-        UpdateStatus, Workload, WorkloadKind,
+        Addon, CapacityType as Market, Cluster, Configuration, Container, Controller, Endpoint, ErrorDetail as Fault,
+        Exposure, Machine, Mark, Node, NodeState, Nodegroup, Pod, PodState, Snapshot, Status, Support, SystemWorkload,
+        Tags, Update, UpdateResponse as Answer, UpdateStatus, UpdateStrategy as Strategy, Workload, WorkloadKind,
     };
 }
 
 pub mod lock {
-    pub use crate::state::{Claim, ExecutionState, Lock, QUIET_PERIOD};
+    pub use crate::state::{ExecutionState, Lock, LockStatus as Claim, QUIET_PERIOD};
 }
 
 pub mod names {
@@ -122,13 +132,13 @@ pub mod names {
 }
 
 pub mod notice {
-    pub use crate::report::notice::{Announced, Audience, Kind, Notice, Subject, is_news, metrics, topic_of};
+    pub use crate::report::notice::{Announced, Audience, Kind, Notice, RunRef as Subject, is_news, metrics, topic_of};
 }
 
 pub mod offers {
     pub use crate::cluster::{
-        Catalogue, ClusterVersion, CustomImages, KnownTags, Named, Offers, Publisher, StockImage, TagSurvey,
-        WorkloadTags,
+        AvailableVersions as Offers, Catalogue, ClusterVersion, CustomImages, KnownTags, NamedImage as Named,
+        Publisher, StockImage, TagSurvey, WorkloadTags,
     };
 }
 
@@ -139,8 +149,10 @@ pub mod pace {
 pub mod plan {
     pub use crate::{
         base::Direction,
-        planner::{Inputs, Route, Stacks, Vetting, may_name_empty_pool, plan, reconfirm_addon, unknown_cluster},
-        state::{Ahead, Leg, Ownership, Part, Plan, Slot, Way},
+        planner::{
+            ImageFilter as Vetting, Inputs, Route, Stacks, may_name_empty_pool, plan, reconfirm_addon, unknown_cluster,
+        },
+        state::{Ahead, Leg, Ownership, Part, Plan, Slot, UpdateVia as Way},
     };
 
     pub mod workloads {
@@ -149,14 +161,17 @@ pub mod plan {
 }
 
 pub mod pods {
-    pub use crate::cluster::{Budget, Count, ObjectId, Phase, Term, UnhealthyPods, Weakness, WorkloadPod};
+    pub use crate::cluster::{
+        LabelRequirement as Term, ObjectId, Pdb as Budget, PdbStatus as Count, Phase, PodRisk as Weakness,
+        UnhealthyPods, WorkloadPod,
+    };
 }
 
 pub mod pools {
     pub use crate::{
         change::PoolChange,
-        cluster::{Alias, DriftBudget, ImageSource, NodePool, Pool},
-        rollout::pool::{LOOK_INTERVAL, Renewal, Turn, held},
+        cluster::{Alias, DisruptionBudget as DriftBudget, ImageSource, NodePool, Pool},
+        rollout::pool::{LOOK_INTERVAL, PoolProgress as Renewal, PoolStep as Turn, held},
     };
 }
 
@@ -184,7 +199,7 @@ pub mod rollback {
 pub(crate) mod rollout {
     pub use crate::{
         execute::workload::{advance, describe, patched},
-        rollout::workload::Watch,
+        rollout::workload::RolloutProgress as Watch,
     };
 }
 
@@ -193,31 +208,41 @@ pub mod run {
 }
 
 pub mod scaling {
-    pub use crate::cluster::{Launch, Member, Pointer, Quirk, ScalingGroup, SelfManaged};
+    pub use crate::cluster::{
+        GroupInstance as Member, ScalingGroup, SelfManaged, TemplateSpecification as Launch,
+        UnsupportedSetting as Quirk, VersionSelector as Pointer,
+    };
 }
 
 pub mod schedule {
-    pub use crate::execute::schedule::{Board, level_if_refused, steer, steer_adoption, steer_by_health};
+    pub use crate::execute::schedule::{
+        Scheduler as Board, catch_up_if_refused as level_if_refused, next_step as steer,
+        next_step_after_health_check as steer_by_health, next_step_before_planning as steer_adoption,
+    };
 }
 
 pub mod stack {
     pub use crate::cloudformation::{
-        Author, ChangeSet, ChangeSetState, Detail, Event, Expectation, Live, Loan, Nest, Obstacle, Owner, Parameter,
-        ResourceChange, Stack, StackStatus, StackUpdate, Task, redact, root_cause,
+        Author, ChangeSet, ChangeSetState, Detail, Event, Expectation, Live, Obstacle, Owner, Parameter,
+        ResourceChange, Stack, StackChain as Nest, StackStatus, StackUpdate, Task, TemplateOverride as Loan, redact,
+        root_cause,
     };
 }
 
 pub mod stacking {
     pub use crate::{
-        cloudformation::{Purpose, Step, Ticket},
+        cloudformation::{ChangeSetStep as Step, PendingChangeSet as Ticket, Purpose},
         execute::stack_update::{LOOK_INTERVAL, fail, size_reset, tidy_token, wait_for},
     };
 }
 
 pub mod surge {
     pub use crate::rollout::{
-        Clock, Drain, Tenants,
-        rolling_update::{Capacity, Claim, LAG, LOOK_INTERVAL, Move, PATIENCE, REBALANCING, Sight, Surge},
+        Clock, DrainStep as Drain, EvictablePods as Tenants,
+        rolling_update::{
+            Capacity, GroupState as Sight, LAG, LOOK_INTERVAL, REBALANCING, RollStep as Move, RollingUpdate as Surge,
+            TemporaryMark as Claim, WAIT_MAX as PATIENCE,
+        },
     };
 }
 

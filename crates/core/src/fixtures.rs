@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use crate::{
     base::{Location, Minor, SubnetId},
     cluster::{
-        Addon, Baseline, Cluster, ClusterVersion, Controller, Machine, Market, Node, NodeState, Nodegroup, Phase, Pod,
-        PodState, Snapshot, Status, Strategy, Support, SystemWorkload, Workload, WorkloadPod,
+        Addon, Baseline, CapacityType, Cluster, ClusterVersion, Controller, Machine, Node, NodeState, Nodegroup, Phase,
+        Pod, PodState, Snapshot, Status, Support, SystemWorkload, UpdateStrategy, Workload, WorkloadPod,
     },
     images::Image,
+    request,
     request::Request,
     state::{Plan, Run, Stage},
 };
@@ -31,7 +32,7 @@ pub(crate) fn request_json(overrides: Value) -> Value {
 }
 
 pub(crate) fn request(overrides: Value) -> Request {
-    crate::request::parse(&request_json(overrides), &home()).unwrap()
+    request::parse(&request_json(overrides), &home()).unwrap()
 }
 
 pub(crate) fn offered() -> Vec<ClusterVersion> {
@@ -58,7 +59,7 @@ pub(crate) fn empty_plan() -> Plan {
         stack_reads: [].into(),
         max_concurrent_groups: 3,
         first_group_alone: true,
-        rivals: [].into(),
+        groups_sharing_pdbs: [].into(),
         controls: Default::default(),
     }
 }
@@ -92,8 +93,8 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         issues: Vec::new(),
         desired_size,
         max_unavailable: 1,
-        strategy: Strategy::LaunchFirst,
-        market: Market::OnDemand,
+        strategy: UpdateStrategy::LaunchFirst,
+        capacity_type: CapacityType::OnDemand,
         subnets: subnets(),
         launch_template: None,
         auto_scaling_group: None,
@@ -120,7 +121,7 @@ pub(crate) fn kube_proxy(tag: &str, pods: &[(&str, PodState)]) -> Workload {
         image: kube_proxy_image(tag),
         init: None,
         policy_agent: None,
-        keeper: None,
+        managed_by: None,
         is_edited: false,
         controller: Controller::InStep,
         desired: pods.len(),
@@ -139,7 +140,7 @@ pub(crate) fn pod(app: &str, node: &str) -> WorkloadPod {
         phase: Phase::Ready,
         address: None,
         images: Vec::new(),
-        weaknesses: [].into(),
+        risks: [].into(),
     }
 }
 

@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{self as sdk, Filter, InstanceLifecycleType};
 use stepup_aws::error::{Reply, required, unexpected};
 use stepup_core::{
     base::{Result, SubnetId},
-    cluster::{Market, QuotaCode, Subnet},
+    cluster::{CapacityType, QuotaCode, Subnet},
 };
 
 use crate::Ec2;
@@ -27,7 +27,7 @@ impl Ec2 {
         found.into_iter().map(subnet).collect()
     }
 
-    /// Of the whole account in this region, tallied page by page.
+    /// Of the whole account in this region, counted page by page.
     pub async fn vcpus_in_use(&self) -> Result<BTreeMap<QuotaCode, usize>> {
         let alive = Filter::builder().name("instance-state-name").values("pending").values("running").build();
         // Auto Mode's instances count against the quota too, and may be hidden by default.
@@ -55,12 +55,12 @@ fn subnet(subnet: sdk::Subnet) -> Result<Subnet> {
 }
 
 fn charge(instance: &sdk::Instance) -> Option<(QuotaCode, usize)> {
-    let market = match instance.instance_lifecycle {
-        None => Market::OnDemand,
-        Some(InstanceLifecycleType::Spot) => Market::Spot,
-        Some(_) => Market::Reserved,
+    let capacity_type = match instance.instance_lifecycle {
+        None => CapacityType::OnDemand,
+        Some(InstanceLifecycleType::Spot) => CapacityType::Spot,
+        Some(_) => CapacityType::Reserved,
     };
     let cpu = instance.cpu_options()?;
     let vcpus = cpu.core_count?.checked_mul(cpu.threads_per_core?)?.try_into().ok()?;
-    Some((QuotaCode::of(&instance.instance_type()?.as_str().into(), market)?, vcpus))
+    Some((QuotaCode::of(&instance.instance_type()?.as_str().into(), capacity_type)?, vcpus))
 }

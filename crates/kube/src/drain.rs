@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use stepup_core::{
     base::{Class, NodeName, Result},
     cluster::WorkloadPod,
-    rollout::rolling_update::Claim,
+    rollout::rolling_update::TemporaryMark,
 };
 
 use crate::{
@@ -27,11 +27,11 @@ impl Kube {
         .await
     }
 
-    pub async fn claim(&self, node: &NodeName, claim: Claim) -> Result<()> {
+    pub async fn claim(&self, node: &NodeName, claim: TemporaryMark) -> Result<()> {
         self.patch_node(node, patch_for(claim, Some(true))).await
     }
 
-    pub async fn unclaim(&self, node: &NodeName, claim: Claim) -> Result<()> {
+    pub async fn unclaim(&self, node: &NodeName, claim: TemporaryMark) -> Result<()> {
         self.patch_node(node, patch_for(claim, None)).await
     }
 
@@ -57,11 +57,15 @@ impl Kube {
 }
 
 /// In a merge patch, `null` removes a member.
-fn patch_for(claim: Claim, value: Option<bool>) -> Value {
+fn patch_for(claim: TemporaryMark, value: Option<bool>) -> Value {
     let text = value.map(|value| value.to_string());
     match claim {
-        Claim::Cordon => json!({"metadata": {"annotations": {CORDONED: text}}, "spec": {"unschedulable": value}}),
-        Claim::Exclude => json!({"metadata": {"annotations": {EXCLUDED: text}, "labels": {NO_LOAD_BALANCERS: text}}}),
-        Claim::Guard => json!({"metadata": {"annotations": {GUARDED: text, NO_SCALE_DOWN: text}}}),
+        TemporaryMark::Cordon => {
+            json!({"metadata": {"annotations": {CORDONED: text}}, "spec": {"unschedulable": value}})
+        }
+        TemporaryMark::Exclude => {
+            json!({"metadata": {"annotations": {EXCLUDED: text}, "labels": {NO_LOAD_BALANCERS: text}}})
+        }
+        TemporaryMark::Guard => json!({"metadata": {"annotations": {GUARDED: text, NO_SCALE_DOWN: text}}}),
     }
 }

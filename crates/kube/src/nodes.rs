@@ -124,9 +124,10 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
             _ => NodeState::NotReady,
         },
         created: created.0,
-        silent_since: readiness
-            .filter(|_| is_leaving && !is_marked)
-            .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+        silent_since: match readiness {
+            Some(it) if is_leaving && !is_marked => it.last_transition_time.as_ref().map(|time| time.0),
+            _ => None,
+        },
         machine: Machine {
             instance_type: label("node.kubernetes.io/instance-type").map(Into::into),
             vcpus: status.capacity.cpu.parse().ok(),

@@ -5,8 +5,8 @@ use kube::core::params::ListParams;
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::{NodeName, Result},
-    cluster::{Phase, Tags, Weakness, WorkloadPod},
-    rollout::Tenants,
+    cluster::{Phase, PodRisk, Tags, WorkloadPod},
+    rollout::EvictablePods,
 };
 
 use crate::Kube;
@@ -106,17 +106,17 @@ impl Kube {
     }
 
     /// What a drain of `node` must still see gone.
-    pub async fn tenants(&self, node: &NodeName) -> Result<Tenants> {
-        let mut tenants = Tenants::default();
+    pub async fn evictable_pods(&self, node: &NodeName) -> Result<EvictablePods> {
+        let mut evictable_pods = EvictablePods::default();
         let selection = ListParams::default().fields(&format!("spec.nodeName={node}"));
         self.visit(PODS, selection, |mut object: PodObject| {
             let is_leaving = object.metadata.deletion_timestamp.take().is_some();
-            let list = if is_leaving { &mut tenants.leaving } else { &mut tenants.staying };
+            let list = if is_leaving { &mut evictable_pods.leaving } else { &mut evictable_pods.staying };
             list.extend(pod(object).filter(WorkloadPod::is_evictable));
             Ok(())
         })
         .await?;
-        Ok(tenants)
+        Ok(evictable_pods)
     }
 
     /// The pods that wait for a node, each with an empty name for it.
@@ -154,27 +154,27 @@ fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
         labels: metadata.labels,
         controller: controller.map(|owner| (owner.kind, owner.name)),
         phase,
-        address: status.address.parse().ok().filter(|_| !spec.host_network),
+        address: if spec.host_network { None } else { status.address.parse().ok() },
         images: spec.containers.iter().filter_map(|container| container.image.parse().ok()).collect(),
-        weaknesses: spec.weaknesses().chain(is_undisturbed.then_some(Weakness::DoNotDisrupt)).collect(),
+        risks: spec.risks().chain(is_undisturbed.then_some(PodRisk::DoNotDisrupt)).collect(),
         node: spec.node_name?,
     })
 }
 
 impl Spec {
-    fn weaknesses(&self) -> impl Iterator<Item = Weakness> {
+    fn risks(&self) -> impl Iterator<Item = PodRisk> {
         let mut paths = self.volumes.iter().filter_map(|volume| volume.host_path.as_ref()).map(|it| &it.path);
         let is_spread = self.affinity.pod_anti_affinity.is_some() || !self.topology_spread_constraints.is_empty();
         let all = [
-            (Weakness::NoReadinessProbe, self.containers.iter().all(|it| it.readiness_probe.is_none())),
-            (Weakness::NoSpread, !is_spread),
-            (Weakness::NoGracePeriod, self.termination_grace_period_seconds == Some(0)),
+            (PodRisk::NoReadinessProbe, self.containers.iter().all(|it| it.readiness_probe.is_none())),
+            (PodRisk::NoSpread, !is_spread),
+            (PodRisk::NoGracePeriod, self.termination_grace_period_seconds == Some(0)),
             (
-                Weakness::DockerSocket,
+                PodRisk::DockerSocket,
                 paths.any(|path| path.ends_with("/docker.sock") || path.ends_with("/dockershim.sock")),
             ),
-            (Weakness::GitRepoVolume, self.volumes.iter().any(|volume| volume.git_repo.is_some())),
+            (PodRisk::GitRepoVolume, self.volumes.iter().any(|volume| volume.git_repo.is_some())),
         ];
-        all.into_iter().filter_map(|(weakness, applies)| applies.then_some(weakness))
+        all.into_iter().filter_map(|(risk, applies)| applies.then_some(risk))
     }
 }

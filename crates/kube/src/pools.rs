@@ -6,7 +6,7 @@ use kube::{api::ListParams, core::Request};
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::Result,
-    cluster::{Alias, DriftBudget, ImageSource, NodePool},
+    cluster::{Alias, DisruptionBudget, ImageSource, NodePool},
 };
 
 use crate::Kube;
@@ -92,7 +92,8 @@ impl Kube {
         };
         let convert = |pool: &Object<PoolSpec>| {
             let images = class_of(pool).map_or(Some(&ImageSource::Aws), |class| classes.get(&class))?.clone();
-            let budget = pool.spec.disruption.budgets.iter().map(Budget::on_drift).max().unwrap_or(DriftBudget::Open);
+            let budget =
+                pool.spec.disruption.budgets.iter().map(Budget::on_drift).max().unwrap_or(DisruptionBudget::Open);
             Some(NodePool { name: pool.metadata.name.as_str().into(), images, budget })
         };
         Ok(pools.iter().filter_map(convert).collect())
@@ -112,12 +113,12 @@ impl Kube {
 }
 
 impl Budget {
-    fn on_drift(&self) -> DriftBudget {
+    fn on_drift(&self) -> DisruptionBudget {
         let applies = self.reasons.as_ref().is_none_or(|reasons| reasons.iter().any(|reason| reason == "Drifted"));
         match (applies && self.nodes.trim_end_matches('%') == "0", &self.schedule) {
-            (false, _) => DriftBudget::Open,
-            (true, Some(_)) => DriftBudget::Scheduled,
-            (true, None) => DriftBudget::Zero,
+            (false, _) => DisruptionBudget::Open,
+            (true, Some(_)) => DisruptionBudget::Scheduled,
+            (true, None) => DisruptionBudget::Zero,
         }
     }
 }

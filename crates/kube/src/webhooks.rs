@@ -48,7 +48,7 @@ impl Hook {
             };
             names.flat_map(in_each_group).collect::<Vec<_>>()
         };
-        self.rules.iter().flatten().filter(|_| !is_lax).flat_map(of_rule).collect()
+        if is_lax { Vec::new() } else { self.rules.iter().flatten().flat_map(of_rule).collect() }
     }
 }
 
@@ -89,9 +89,10 @@ impl Kube {
             {
                 for hook in webhooks.into_iter().flatten() {
                     let (resources, name) = (hook.guarded(), hook.name);
-                    let Some(reference) = hook.client_config.service.filter(|_| !resources.is_empty()) else {
+                    let Some(reference) = hook.client_config.service else { continue };
+                    if resources.is_empty() {
                         continue;
-                    };
+                    }
                     let service = format!("{}/{}", reference.namespace, reference.name);
                     let backend = match found.iter().find(|known| known.service == service) {
                         Some(known) => known.backend,

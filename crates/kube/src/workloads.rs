@@ -15,7 +15,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use stepup_core::{
     base::{Class, Result},
-    cluster::{Container, Controller, Keeper, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+    cluster::{Container, Controller, ManagedBy, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
     images::{Image, Images},
 };
 
@@ -144,7 +144,7 @@ impl Kube {
         let (container, image) = (main.name.clone(), image(&main.image)?);
         let mut managers = metadata.managed_fields.iter().flatten().filter_map(|it| it.manager.as_deref());
         let is_edited = managers.any(|it| ["kubectl-edit", "kubectl-patch", "kubectl-set"].contains(&it));
-        let (init, keeper) = (init_container(id, &spec.template.spec)?, keeper(metadata));
+        let (init, managed_by) = (init_container(id, &spec.template.spec)?, managed_by(metadata));
         Ok(Some(Workload {
             id,
             is_edited,
@@ -152,7 +152,7 @@ impl Kube {
             image,
             init,
             policy_agent,
-            keeper,
+            managed_by,
             controller,
             desired,
             max_unavailable,
@@ -179,9 +179,9 @@ fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<Container
     found.map(|it| Ok(Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
 }
 
-fn keeper(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<Keeper> {
+fn managed_by(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<ManagedBy> {
     let managers: Vec<_> = managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect();
-    Keeper::of(&labels.unwrap_or_default(), &annotations.unwrap_or_default(), &managers)
+    ManagedBy::of(&labels.unwrap_or_default(), &annotations.unwrap_or_default(), &managers)
 }
 
 fn image(text: &str) -> Result<Image> {

@@ -11,7 +11,7 @@ use stepup_core::{
         Addon, Catalogue, Cluster, Endpoint, Node, Nodegroup, Resource, Snapshot, SystemWorkload, Update, UpdateStatus,
         Workload, WorkloadTags,
     },
-    execute::{control_plane, tracking::Subject},
+    execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
     request::{Controls, Request, parse_policy, policy_parameter},
     rollout::agreement::Round,
@@ -53,12 +53,12 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn subject(&self) -> Subject<'_> {
+    pub fn subject(&self) -> LiveResource<'_> {
         match self {
-            Self::ControlPlane(version) => Subject::ControlPlane(*version),
-            Self::Addon(addon) => Subject::Addon(addon),
-            Self::Nodegroup(group, nodes) => Subject::Nodegroup(group, nodes),
-            Self::Gone => Subject::Gone,
+            Self::ControlPlane(version) => LiveResource::ControlPlane(*version),
+            Self::Addon(addon) => LiveResource::Addon(addon),
+            Self::Nodegroup(group, nodes) => LiveResource::Nodegroup(group, nodes),
+            Self::Gone => LiveResource::Gone,
         }
     }
 }
@@ -77,11 +77,16 @@ impl Access {
     }
 
     /// Reads the cluster, and stops the run if someone is taking the control plane away from `planned`, or has.
-    pub async fn heed_control_plane(&self, run: &mut Run, planned: Minor, journal: &Journal) -> Result<Cluster> {
+    pub async fn stop_if_control_plane_moved(
+        &self,
+        run: &mut Run,
+        planned: Minor,
+        journal: &Journal,
+    ) -> Result<Cluster> {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let running = self.running_updates(&Resource::ControlPlane, journal).await?;
         let cluster = self.cluster().await?;
-        control_plane::heed_control_plane(run, planned, cluster.version, &running);
+        control_plane::stop_if_moved(run, planned, cluster.version, &running);
         Ok(cluster)
     }
 

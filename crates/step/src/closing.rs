@@ -59,7 +59,7 @@ impl Seen {
         // Someone may have sent the control plane elsewhere since the last change began.
         let may_succeed = run.ending.is_none() && !plan.legs.is_empty();
         let cluster = if may_succeed {
-            reader.heed_control_plane(run, plan.target, &self.journal).await?
+            reader.stop_if_control_plane_moved(run, plan.target, &self.journal).await?
         } else {
             reader.cluster().await?
         };

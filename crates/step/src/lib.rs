@@ -2,23 +2,26 @@
 
 mod access;
 mod closing;
+mod compat;
 mod deployment;
 mod ledger;
 mod lock;
-mod replacer;
+mod roller;
 mod runtime;
 mod signals;
 mod stacks;
 mod work;
 
+#[doc(hidden)]
+pub use self::compat::*;
 pub use self::{
     access::{Access, Found, Operator},
     closing::Seen,
     deployment::{Deployment, Settings},
     ledger::{Ledger, Records, folder_of},
     lock::Acquisition,
-    replacer::{Replacer, Stride},
+    roller::{GroupRoller, RollStatus},
     runtime::{Attempt, Event, Payload, invoke, serve},
-    stacks::{Intent, Stacker, Turn},
+    stacks::{Intent, StackUpdateStatus, StackUpdater},
     work::Work,
 };

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use stepup_aws::{Condition, ETag};
 use stepup_core::{
     base::{Class, ExecutionArn, Result},
-    state::{Claim, ExecutionState, Lock},
+    state::{ExecutionState, Lock, LockStatus},
 };
 
 use crate::Records;
@@ -27,9 +27,9 @@ impl Records {
             None => Condition::IfAbsent,
             Some((lock, _)) if lock.holder == self.root.execution => return Ok(Acquisition::Held),
             Some((lock, etag)) => match lock.claim(self.executions.state(&lock.holder).await?, now) {
-                Claim::TakeOver => Condition::IfUnchanged(etag),
-                Claim::After(wait) => return Ok(Acquisition::After(wait, lock.holder)),
-                Claim::Busy => return Ok(Acquisition::Busy(lock.holder)),
+                LockStatus::TakeOver => Condition::IfUnchanged(etag),
+                LockStatus::After(wait) => return Ok(Acquisition::After(wait, lock.holder)),
+                LockStatus::Busy => return Ok(Acquisition::Busy(lock.holder)),
             },
         };
         let ours = Lock { holder: self.root.execution.clone(), taken_at: now };

@@ -102,7 +102,9 @@ pub fn serve<Input: Payload, Output: Serialize>(
         let answer = async |event: LambdaEvent<UniqueKeys>| {
             let output = invoke(step, &handler, &deployment, event.payload.0).await.map_err(diagnostic)?;
             // CloudWatch takes embedded metrics only from a line that holds nothing else.
-            output.get("metrics").into_iter().for_each(|metrics| println!("{metrics}"));
+            if let Some(metrics) = output.get("metrics") {
+                println!("{metrics}");
+            }
             Ok::<_, Diagnostic>(output)
         };
         lambda_runtime::run(service_fn(answer)).await

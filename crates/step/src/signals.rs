@@ -3,7 +3,7 @@
 use stepup_aws::Condition;
 use stepup_core::{
     base::Result,
-    state::{Parked, Ruling, Run, Signal, Signals},
+    state::{ApprovalDecision, Run, Signal, Signals, SleepingRun},
 };
 
 use crate::Records;
@@ -19,19 +19,19 @@ impl Records {
     }
 
     /// What this run is waiting for, if it is asleep.
-    pub async fn parked(&self) -> Result<Option<Parked>> {
-        let parked = self.store.get::<Parked>(&self.key("hold")).await?;
+    pub async fn parked(&self) -> Result<Option<SleepingRun>> {
+        let parked = self.store.get::<SleepingRun>(&self.key("hold")).await?;
         Ok(parked.map(|(parked, _)| parked).filter(|parked| parked.run == self.root.execution))
     }
 
-    pub async fn park(&self, run: &Run, parked: &Parked) -> Result<()> {
+    pub async fn park(&self, run: &Run, parked: &SleepingRun) -> Result<()> {
         self.confirm_lock().await?;
         self.store.put(&self.key("hold"), parked, Condition::Always).await?;
         if self.signals().await?.would_wake(run) { self.executions.wake(&parked.token).await } else { Ok(()) }
     }
 
     pub async fn unpark(&self) -> Result<()> {
-        match self.store.get::<Parked>(&self.key("hold")).await? {
+        match self.store.get::<SleepingRun>(&self.key("hold")).await? {
             Some((parked, etag)) if parked.run == self.root.execution => {
                 self.store.delete(&self.key("hold"), etag).await
             }
@@ -45,7 +45,7 @@ impl Records {
         self.wake().await
     }
 
-    pub async fn send_ruling(&self, ruling: &Ruling) -> Result<()> {
+    pub async fn send_decision(&self, ruling: &ApprovalDecision) -> Result<()> {
         self.store.put(&self.key("approval"), ruling, Condition::Always).await?;
         self.wake().await.map(drop)
     }

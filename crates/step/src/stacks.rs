@@ -3,7 +3,7 @@
 use stepup_aws::TemplateSource;
 use stepup_core::{
     base::{Class, Finding, IdempotencyToken, Result, StackId},
-    cloudformation::{Event, Purpose, StackUpdate, Step, Ticket, root_cause},
+    cloudformation::{ChangeSetStep, Event, PendingChangeSet, Purpose, StackUpdate, root_cause},
 };
 
 use crate::{Ledger, Operator, Records};
@@ -11,13 +11,13 @@ use crate::{Ledger, Operator, Records};
 /// CloudFormation's limit for a template in the request itself.
 const INLINE_BYTES_MAX: usize = 51_200;
 
-pub struct Stacker<'a> {
+pub struct StackUpdater<'a> {
     pub operator: &'a Operator,
     pub records: &'a Records,
     pub ledger: &'a mut Ledger,
 }
 
-pub enum Turn {
+pub enum StackUpdateStatus {
     Pending,
     Succeeded,
     StartOver,
@@ -36,7 +36,7 @@ pub enum Intent {
     Withdraw,
 }
 
-impl Stacker<'_> {
+impl StackUpdater<'_> {
     /// Makes the change set. Nothing is executed until [`Self::advance`] has read it.
     pub async fn submit(
         &mut self,
@@ -44,19 +44,20 @@ impl Stacker<'_> {
         update: &StackUpdate,
         token: IdempotencyToken,
         purpose: Purpose,
-    ) -> Result<Ticket> {
+    ) -> Result<PendingChangeSet> {
         let (expectation, edits) = (update.expectation.clone(), update.edits.clone());
-        let mut ticket = Ticket { stack: root.clone(), token, expectation, purpose, is_executed: false, edits };
+        let mut pending =
+            PendingChangeSet { stack: root.clone(), token, expectation, purpose, is_executed: false, edits };
         if self.ledger.journal.root_only.contains(root) {
             self.check_nested_templates(update).await?;
-            ticket.expectation.is_root_only = true;
+            pending.expectation.is_root_only = true;
         }
         let debts = &mut self.ledger.journal.debts;
-        debts.change_sets.insert((root.clone(), ticket.change_set()));
+        debts.change_sets.insert((root.clone(), pending.change_set()));
         if purpose != Purpose::Preview {
-            // The earlier loans stay on record too, since this update may never happen.
-            debts.loans.retain(|loan| !update.loans.contains(loan));
-            debts.loans.extend(update.loans.clone());
+            // The earlier overrides stay on record too, since this update may never happen.
+            debts.overrides.retain(|entry| !update.overrides.contains(entry));
+            debts.overrides.extend(update.overrides.clone());
         }
         self.records.save_before_change(self.ledger).await?;
 
@@ -65,15 +66,15 @@ impl Stacker<'_> {
             Some(body) if body.len() <= INLINE_BYTES_MAX => TemplateSource::Inline(body),
             Some(body) => TemplateSource::Url(self.records.store.put_template(body).await?),
         };
-        self.operator.account.change_sets().create(&ticket, update, source).await?;
-        Ok(ticket)
+        self.operator.account.change_sets().create(&pending, update, source).await?;
+        Ok(pending)
     }
 
     /// Stands in for the nested stacks' change sets: an update fetches each one's template anew.
     async fn check_nested_templates(&self, update: &StackUpdate) -> Result<()> {
         let refusal =
             |why: String| Class::Refused.error(format!("no change set can be made for its nested stacks, and {why}"));
-        for (object, stack) in update.nest().unreviewed_templates().map_err(|it| refusal(it.to_string()))? {
+        for (object, stack) in update.chain().unreviewed_templates().map_err(|it| refusal(it.to_string()))? {
             if !self.operator.account.nested_template(&object).await?.is_some_and(|text| stack.has_template(&text)) {
                 return Err(refusal(format!(
                     "s3://{}/{} is not the template that {} has",
@@ -85,42 +86,52 @@ impl Stacker<'_> {
     }
 
     /// `resource` is what the update is for, in findings.
-    pub async fn advance(&mut self, ticket: &mut Ticket, resource: &str, intent: Intent) -> Result<Turn> {
-        let (sets, name) = (self.operator.account.change_sets(), ticket.change_set());
+    pub async fn advance(
+        &mut self,
+        pending: &mut PendingChangeSet,
+        resource: &str,
+        intent: Intent,
+    ) -> Result<StackUpdateStatus> {
+        let (sets, name) = (self.operator.account.change_sets(), pending.change_set());
         // In this order, a change set that has ended is never paired with the status from before it began.
-        let set = sets.describe(&ticket.stack, &name).await?;
-        let status = sets.stack_status(&ticket.stack).await?;
-        let turn = match ticket.next(set.as_ref(), &status) {
-            Step::Wait => return Ok(Turn::Pending),
-            Step::Execute if intent == Intent::Withdraw => Turn::Withdrawn,
-            step @ (Step::Execute | Step::Follow) => {
-                if step == Step::Execute {
+        let set = sets.describe(&pending.stack, &name).await?;
+        let status = sets.stack_status(&pending.stack).await?;
+        let turn = match pending.next(set.as_ref(), &status) {
+            ChangeSetStep::Wait => return Ok(StackUpdateStatus::Pending),
+            ChangeSetStep::Execute if intent == Intent::Withdraw => StackUpdateStatus::Withdrawn,
+            step @ (ChangeSetStep::Execute | ChangeSetStep::Follow) => {
+                if step == ChangeSetStep::Execute {
                     self.records.save_before_change(self.ledger).await?;
-                    sets.execute(ticket).await?;
+                    sets.execute(pending).await?;
                 }
-                ticket.is_executed = true;
-                return Ok(Turn::Pending);
+                pending.is_executed = true;
+                return Ok(StackUpdateStatus::Pending);
             }
-            Step::Succeeded => Turn::Succeeded,
-            Step::Failed => {
-                let cause = root_cause(&sets.failures(&ticket.stack).await?).cloned();
-                Turn::Failed(ticket.failure(resource, &status, cause.as_ref()), cause)
+            ChangeSetStep::Succeeded => StackUpdateStatus::Succeeded,
+            ChangeSetStep::Failed => {
+                let cause = root_cause(&sets.failures(&pending.stack).await?).cloned();
+                StackUpdateStatus::Failed(pending.failure(resource, &status, cause.as_ref()), cause)
             }
-            Step::StartOver => Turn::StartOver,
-            Step::LeaveNestedOut => {
-                self.ledger.journal.root_only.insert(ticket.stack.clone());
-                Turn::StartOver
+            ChangeSetStep::StartOver => StackUpdateStatus::StartOver,
+            ChangeSetStep::LeaveNestedOut => {
+                self.ledger.journal.root_only.insert(pending.stack.clone());
+                StackUpdateStatus::StartOver
             }
-            Step::Refuse(why) => Turn::Refused(ticket.refusal(resource, &why)),
+            ChangeSetStep::Refuse(why) => StackUpdateStatus::Refused(pending.refusal(resource, &why)),
         };
-        if set.is_some() && matches!(turn, Turn::StartOver | Turn::Withdrawn | Turn::Refused(_)) {
+        if set.is_some()
+            && matches!(
+                turn,
+                StackUpdateStatus::StartOver | StackUpdateStatus::Withdrawn | StackUpdateStatus::Refused(_)
+            )
+        {
             self.records.save_before_change(self.ledger).await?;
-            sets.delete(&ticket.stack, &name).await?;
+            sets.delete(&pending.stack, &name).await?;
         }
-        let stack = self.operator.account.stack(&ticket.stack).await?;
-        let stack =
-            stack.ok_or_else(|| Class::Refused.error(format!("the stack {} has been deleted", ticket.stack.name())))?;
-        self.ledger.journal.debts.change_sets.remove(&(ticket.stack.clone(), name));
+        let stack = self.operator.account.stack(&pending.stack).await?;
+        let stack = stack
+            .ok_or_else(|| Class::Refused.error(format!("the stack {} has been deleted", pending.stack.name())))?;
+        self.ledger.journal.debts.change_sets.remove(&(pending.stack.clone(), name));
         self.ledger.journal.debts.reconcile(&stack);
         Ok(turn)
     }

@@ -2,9 +2,9 @@
 
 use stepup_core::{
     base::{AmiId, Release, Result},
-    cluster::{CustomImages, Named, Nodegroup, StockImage},
+    cluster::{CustomImages, NamedImage, Nodegroup, StockImage},
     images::{Channel, Lineage},
-    planner::{Route, Vetting},
+    planner::{ImageFilter, Route},
     request::{ImageChoice, Request},
 };
 use stepup_ec2::Ec2;
@@ -14,12 +14,12 @@ use stepup_step::Access;
 pub(crate) async fn stock(
     reader: &Access,
     channel: &Channel,
-    vetting: Vetting<'_>,
+    filter: ImageFilter<'_>,
     pins: &[&Release],
 ) -> Result<Vec<StockImage>> {
     let mut images = Vec::from_iter(reader.account.recommended_image(channel).await?);
     let will_do =
-        |image: &StockImage| vetting.is_usable(image) && pins.iter().all(|pin| image.release.as_ref() == Some(pin));
+        |image: &StockImage| filter.is_usable(image) && pins.iter().all(|pin| image.release.as_ref() == Some(pin));
     if !images.iter().all(will_do) && channel.release_leaf().is_some() {
         images.extend(reader.account.published_images(channel).await?);
     }
@@ -53,7 +53,7 @@ pub(crate) async fn custom(
             Some(name) => reader.account.parameter(name).await?.and_then(|value| AmiId::parse(value.trim())),
             None => id,
         };
-        images.named.insert(version, Named { ami: describe(id.as_ref()).await?, parameter, id });
+        images.named.insert(version, NamedImage { ami: describe(id.as_ref()).await?, parameter, id });
     }
     Ok(CustomImages { current, ..images })
 }

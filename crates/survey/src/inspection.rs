@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use stepup_core::{
     base::{AddonName, AddonVersion, Code, Error, GroupName, Result},
     checks,
-    checks::{Census, Inspection, Source},
+    checks::{Inspection, PodSummary, Source},
     cluster::{Nodegroup, Quota, QuotaCode, Subnet},
     images::TemplateVersion,
     state::{Ahead, Plan},
@@ -32,11 +32,12 @@ impl Survey<'_> {
         it.quotas = unread.unless(Source::Quotas, self.quotas(&ec2, ahead).await)?;
         it.templates = unread.unless(Source::LaunchTemplates, self.templates(&ec2, ahead).await)?;
 
-        let census = async {
-            let mut census = Census::new(&self.snapshot, kube.budgets().await?, it.subnets.as_deref().unwrap_or(&[]));
-            kube.each_pod(|pod| census.count(&pod)).await.map(|()| census)
+        let summary = async {
+            let mut summary =
+                PodSummary::new(&self.snapshot, kube.budgets().await?, it.subnets.as_deref().unwrap_or(&[]));
+            kube.each_pod(|pod| summary.count(&pod)).await.map(|()| summary)
         };
-        it.census = unread.unless(Source::Pods, census.await)?;
+        it.summary = unread.unless(Source::Pods, summary.await)?;
         it.webhooks = unread.unless(Source::Webhooks, kube.strict_webhooks().await)?;
         it.addon_schemas = unread.unless(Source::AddonSchemas, self.addon_schemas(ahead).await)?;
         if checks::needs_corefile(ahead) {

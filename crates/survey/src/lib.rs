@@ -2,9 +2,9 @@
 //!
 //! The `plan` and `gate` functions and the command line all go through here, so they cannot disagree.
 
+mod available;
 mod images;
 mod inspection;
-mod offers;
 mod preflight;
 mod stacks;
 
@@ -15,8 +15,8 @@ use stepup_core::{
     change::Change,
     checks,
     checks::Inspection,
-    cloudformation::{Nest, Stack},
-    cluster::{ClusterVersion, LastHop, NodePool, Offers, Resource, Snapshot, Status, Update, UpdateStatus},
+    cloudformation::{Stack, StackChain},
+    cluster::{AvailableVersions, ClusterVersion, LastHop, NodePool, Resource, Snapshot, Status, Update, UpdateStatus},
     planner,
     planner::{Inputs, Route},
     request::{Controls, NodeRolls, Request},
@@ -43,7 +43,7 @@ pub struct Survey<'a> {
 /// A plan that is still to be checked, with what it was chosen from.
 pub struct Draft {
     pub plan: Plan,
-    pub offers: Offers,
+    pub available: AvailableVersions,
     /// A stack on its way that someone else is updating.
     pub busy_stack: Option<Stack>,
     /// The outermost stacks that it updates.
@@ -77,9 +77,10 @@ impl<'a> Survey<'a> {
                 group.learn_template(&Ec2::new(&reader.account).template_versions(&launch.id).await?);
             }
         }
-        let node_pools = match planner::may_name_empty_pool(request, &snapshot) {
-            true => reader.kube_of(&snapshot.cluster).await?.node_pools().await?,
-            false => Vec::new(),
+        let node_pools = if planner::may_name_empty_pool(request, &snapshot) {
+            reader.kube_of(&snapshot.cluster).await?.node_pools().await?
+        } else {
+            Vec::new()
         };
         Ok(Ok(Self { reader, request, now, snapshot, versions, controls, cluster_updates, node_pools }))
     }
@@ -130,33 +131,33 @@ impl<'a> Survey<'a> {
         journal: &Journal,
     ) -> Result<Result<Draft, Vec<Finding>>> {
         let Self { reader, request, now, snapshot, cluster_updates, .. } = self;
-        let offers = match request.direction {
-            Direction::Up => offers::read(self, route, journal).await?,
-            Direction::Back => offers::read_earlier(self, route, journal).await?,
+        let available = match request.direction {
+            Direction::Up => available::read(self, route, journal).await?,
+            Direction::Back => available::read_earlier(self, route, journal).await?,
         };
         let inputs =
-            Inputs { request, route, node_rolls, snapshot, offers: &offers, journal, cluster_updates, now: *now };
+            Inputs { request, route, node_rolls, snapshot, available: &available, journal, cluster_updates, now: *now };
         let mut plan = match planner::plan(inputs) {
             Ok(plan) => plan,
             Err(mistakes) => return Ok(Err(mistakes)),
         };
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
         let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
-        stacks.choose_ways(&mut plan);
+        stacks.choose_update_paths(&mut plan);
         if (node_rolls, request.direction) == (NodeRolls::Fewest, Direction::Up)
             && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
         {
             let mut draft = Box::pin(self.draft(route, NodeRolls::EveryHop, journal)).await?;
             if let Some(draft) = draft.as_mut().ok().filter(|draft| draft.plan.legs != plan.legs) {
-                draft.plan.note_levelling("a hop that EKS refused would fail the control plane's stack");
+                draft.plan.note_catch_up("a hop that EKS refused would fail the control plane's stack");
             }
             return Ok(draft);
         }
 
-        let busy_stack = stacks.nests.values().find_map(Nest::busy).cloned();
-        let roots = stacks.by_root().values().map(|nest| nest.root().clone()).collect();
+        let busy_stack = stacks.chains.values().find_map(StackChain::busy).cloned();
+        let roots = stacks.by_root().values().map(|chain| chain.root().clone()).collect();
         stacks.try_updates(&mut plan);
-        Ok(Ok(Draft { plan, offers, busy_stack, roots }))
+        Ok(Ok(Draft { plan, available, busy_stack, roots }))
     }
 
     pub fn check(&self, plan: &mut Plan, leg: usize, inspection: &Inspection) {

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use stepup_core::{
     base::{Error, Finding, Result},
     checks,
-    checks::{Freshness, Source, Verdict},
+    checks::{Freshness, PreflightStatus, Source},
     planner::Route,
     request::NodeRolls,
     state::{Journal, Plan, Run},
@@ -69,10 +69,10 @@ impl Survey<'_> {
         (plan, leg): (&mut Plan, usize),
         insights: Refreshed,
         operator_role: &str,
-    ) -> Result<Verdict> {
+    ) -> Result<PreflightStatus> {
         let mut inspection = self.inspect(plan, leg, Some(operator_role)).await?;
         inspection.unread.extend(insights.0.map(|error| (Source::InsightsRefresh, error)));
         self.check(plan, leg, &inspection);
-        Ok(checks::verdict(run, plan, self.now))
+        Ok(checks::preflight_status(run, plan, self.now))
     }
 }

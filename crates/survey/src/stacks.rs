@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use stepup_core::{
     base::{Class, Result},
-    cloudformation::Nest,
+    cloudformation::StackChain,
     cluster::{Nodegroup, Resource, Snapshot},
     planner::Stacks,
     request::Request,
-    state::{Journal, Ownership, Part, Plan, Way},
+    state::{Journal, Ownership, Part, Plan, UpdateVia},
 };
 use stepup_ec2::Ec2;
 use stepup_step::Access;
@@ -46,18 +46,18 @@ pub(crate) async fn read<'a>(
     snapshot: &'a Snapshot,
     journal: &Journal,
 ) -> Result<Stacks<'a>> {
-    let (mut nests, mut templates, mut debts) = (BTreeMap::new(), BTreeMap::new(), journal.debts.clone());
+    let (mut chains, mut templates, mut debts) = (BTreeMap::new(), BTreeMap::new(), journal.debts.clone());
     let mut families = BTreeMap::new();
-    for Ownership { resource, owner, .. } in plan.owners.iter().filter(|it| it.way == Way::Stack) {
+    for Ownership { resource, owner, .. } in plan.owners.iter().filter(|it| it.way == UpdateVia::Stack) {
         if !families.contains_key(&owner.root) {
             families.insert(&owner.root, reader.account.family(&owner.root).await?);
         }
-        if !nests.contains_key(&owner.id) {
-            let nest = families.get(&owner.root).and_then(|family| Nest::within(family, &owner.id));
-            let nest =
-                nest.ok_or_else(|| Class::Transient.error(format!("the stack {} has just been deleted", owner.stack)))?;
-            debts.reconcile(nest.root());
-            nests.insert(owner.id.clone(), nest);
+        if !chains.contains_key(&owner.id) {
+            let chain = families.get(&owner.root).and_then(|family| StackChain::within(family, &owner.id));
+            let chain = chain
+                .ok_or_else(|| Class::Transient.error(format!("the stack {} has just been deleted", owner.stack)))?;
+            debts.reconcile(chain.root());
+            chains.insert(owner.id.clone(), chain);
         }
         if let Some(in_use) = group(snapshot, resource).and_then(|group| group.launch_template.as_ref()) {
             let versions = Ec2::new(&reader.account).template_versions(&in_use.id).await?;
@@ -65,5 +65,5 @@ pub(crate) async fn read<'a>(
                 .extend(versions.into_iter().find(|it| it.number == in_use.version).map(|it| (resource.clone(), it)));
         }
     }
-    Ok(Stacks { nests, templates, snapshot, loans: debts.loans, surges: debts.surges })
+    Ok(Stacks { chains, templates, snapshot, overrides: debts.overrides, surges: debts.surges })
 }

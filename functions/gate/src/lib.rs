@@ -3,7 +3,7 @@
 use stepup_core::{
     base::{Outcome, Result},
     checks,
-    checks::Verdict,
+    checks::PreflightStatus,
     execute::{control, control_plane},
     request,
     state::{Next, Run, Stage},
@@ -38,14 +38,16 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     };
     let ahead = rest.as_mut().map_or((&mut plan, run.leg), |rest| (rest, 1));
     let verdict = survey.preflight(&mut run, ahead, insights, &deployment.settings.operator_role).await?;
-    if let Verdict::LookAgain(wait) = verdict {
+    if let PreflightStatus::LookAgain(wait) = verdict {
         return Ok(run.after(wait, Next::Wait));
     }
-    rest.into_iter().for_each(|rest| plan.learn_from(rest));
+    if let Some(rest) = rest {
+        plan.learn_from(rest);
+    }
     records.put_plan(&plan).await?;
-    if verdict == Verdict::Blocked {
+    if verdict == PreflightStatus::Blocked {
         return Ok(run.end(Outcome::Blocked, []));
     }
     run.say(format!("The checks pass for {}.", plan.version_of(run.leg)?));
-    Ok(control::set_off(run, &plan, now))
+    Ok(control::start(run, &plan, now))
 }

@@ -6,7 +6,7 @@ use stepup_core::{
     execute::control,
     request,
     request::Request,
-    state::{Parked, Run, TaskToken},
+    state::{Run, SleepingRun, TaskToken},
 };
 use stepup_step::{Deployment, Event, Records};
 
@@ -25,7 +25,7 @@ pub async fn handle(deployment: &Deployment, Event { now, run, request, token, .
 
 async fn park(records: &Records, run: Run, token: TaskToken) -> Result<Run> {
     let hold = run.hold.clone().ok_or_else(|| Class::Unexpected.error("the run has nothing to wait for"))?;
-    records.park(&run, &Parked { run: run.root.execution.clone(), hold, token }).await?;
+    records.park(&run, &SleepingRun { run: run.root.execution.clone(), hold, token }).await?;
     Ok(run)
 }
 

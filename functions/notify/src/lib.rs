@@ -9,7 +9,7 @@ use stepup_core::{
     base::{Class, Code, ExecutionArn, Outcome, Result},
     report::{
         notice,
-        notice::{Audience, Notice, Subject},
+        notice::{Audience, Notice, RunRef},
         result::RunResult,
     },
     request,
@@ -86,10 +86,10 @@ pub async fn handle(deployment: &Deployment, message: Message) -> Result<Receipt
     let notice = match &news {
         News::Started { now, run } => {
             let plan = deployment.records(run)?.required_plan().await?;
-            Subject::of(run, stack).started(run, &plan, *now)
+            RunRef::of(run, stack).started(run, &plan, *now)
         }
         News::ApprovalNeeded { run } => {
-            Subject::of(run, stack).approval_needed(run, &deployment.records(run)?.required_plan().await?)?
+            RunRef::of(run, stack).approval_needed(run, &deployment.records(run)?.required_plan().await?)?
         }
         News::Ended(ending) => return ended(deployment, ending).await,
     };
@@ -109,9 +109,10 @@ async fn ended(deployment: &Deployment, ending: &Ending) -> Result<Receipt> {
         None => (true, None),
     };
     let cluster = request::parse(input, &Run::new(root.clone()).home()?).ok().map(|request| request.cluster);
-    let receipt = match is_news {
-        true => send(deployment, &Subject { root, cluster: cluster.as_ref(), stack }.ended(result)).await?,
-        false => Receipt::saying("This tick has no news."),
+    let receipt = if is_news {
+        send(deployment, &RunRef { root, cluster: cluster.as_ref(), stack }.ended(result)).await?
+    } else {
+        Receipt::saying("This tick has no news.")
     };
     // Remembered last, so that a failure can repeat a notice and never lose one.
     if let Some((key, memory)) = key.zip(memory) {

@@ -1,9 +1,9 @@
-//! Validates the request, takes the lock, adopts what is under way, makes the plan and checks it.
+//! Validates the request, takes the lock, waits for what is under way, makes the plan and checks it.
 
 use jiff::Timestamp;
 use stepup_core::{
     base::{Code, Finding, Outcome, Result, text::counted},
-    checks::Verdict,
+    checks::PreflightStatus,
     cluster::Resource,
     execute::{control, stack_update, tracking, trial_change_sets},
     planner::{Route, rollback},
@@ -34,7 +34,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }
     };
     match lock {
         Acquisition::Held => {
-            control::heed_stop(&mut run, records.stop_signal().await?.as_ref());
+            control::stop_if_asked(&mut run, records.stop_signal().await?.as_ref());
             if run.ending.is_some() {
                 return Ok(run.then(Next::Report));
             }
@@ -49,7 +49,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }
             Ok(run.after(wait, Next::Wait))
         }
         Acquisition::Busy(holder) => {
-            let message = format!("Another run has the cluster: {holder}.");
+            let message = format!("Another run holds the cluster's lock: {holder}.");
             Ok(run.end(Outcome::Busy, [Code::ClusterBusy.blocker("run", message, "Let it finish, or stop it.")]))
         }
     }
@@ -73,7 +73,7 @@ impl Planning<'_> {
         };
         let (is_first_look, from) = (run.from_version.is_none(), survey.snapshot.cluster.version);
         let first_seen = *run.from_version.get_or_insert(from);
-        // A run that EKS has sent back to level its groups keeps its target, and what it has done.
+        // A run that EKS has sent back to let its groups catch up keeps its target, and what it has done.
         let earlier = if run.node_rolls.is_some() { Some(records.required_plan().await?) } else { None };
         let (route, limit) = match (&earlier, survey.route(first_seen)) {
             (Some(earlier), _) => (Route { from, target: earlier.target.max(from) }, None),
@@ -94,7 +94,7 @@ impl Planning<'_> {
             rollback::lift_bar(&mut ledger.journal, request, &run.root.execution, from);
             ledger.journal.debts.restart_surges(*now);
             ledger.journal.note_past_updates(&Resource::ControlPlane, &survey.cluster_updates, run.root.started_at);
-            tracking::adopt(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
+            tracking::resume_tracking(&mut ledger.journal, &run.root.execution, &survey.snapshot, &under_way, *now);
             records.save(&mut ledger).await?;
             let adopted = ledger.journal.of(&run.root.execution).find(|entry| entry.is_under_way()).cloned();
             if let Some(adopted) = adopted {
@@ -138,7 +138,7 @@ impl Planning<'_> {
         };
         run.waiting_since = None;
         let ahead = (&mut plan, run.leg);
-        if let Verdict::LookAgain(wait) =
+        if let PreflightStatus::LookAgain(wait) =
             survey.preflight(&mut run, ahead, insights, &self.settings.operator_role).await?
         {
             return Ok(run.after(wait, Next::Wait));
@@ -158,7 +158,7 @@ impl Preamble {
     fn lead(self, mut plan: Plan, leg: usize) -> Plan {
         plan.findings.extend(self.notes);
         let Some(earlier) = self.earlier else { return plan };
-        plan.note_levelling("EKS refused a hop while they were behind");
+        plan.note_catch_up("EKS refused a hop while they were behind");
         earlier.continued_by(leg, plan)
     }
 }
@@ -170,6 +170,6 @@ fn set_off(mut run: Run, plan: &Plan, mode: Mode, now: Timestamp) -> Run {
         _ if plan.is_blocked() => run.end(Outcome::Blocked, []),
         _ if ahead.is_empty() => run.then(Next::Report),
         Mode::DryRun => run.end(Outcome::Planned, []),
-        Mode::Upgrade => control::set_off(run, plan, now),
+        Mode::Upgrade => control::start(run, plan, now),
     }
 }

@@ -30,7 +30,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut ledger = records.ledger().await?;
     poll(&deployment.reader(&run).await?, &mut run, &mut ledger.journal, now).await?;
     records.save(&mut ledger).await?;
-    Ok(schedule::steer_adoption(run, &ledger.journal, now))
+    Ok(schedule::next_step_before_planning(run, &ledger.journal, now))
 }
 
 async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timestamp) -> Result<()> {
@@ -45,7 +45,9 @@ async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timest
             Some(update) => tracking::observe(entry, update, reader.find(&resource).await?.subject(), now),
             None => tracking::observe_missing(entry, reader.find(&resource).await?.subject(), now),
         };
-        note.into_iter().for_each(|note| run.say(note));
+        if let Some(note) = note {
+            run.say(note);
+        }
         if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {
             match diagnose(reader, change, update).await {
                 // The diagnosis leads, since the summary gives the first finding.
@@ -63,7 +65,7 @@ async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timest
     }
     for (change, chosen) in unjoined {
         let release = change.to.release.as_ref().or(chosen.as_ref());
-        journal.condemn(change.to.ami.as_ref(), release.map(|release| (&change.ami_type, release)), now);
+        journal.mark_image_failed(change.to.ami.as_ref(), release.map(|release| (&change.ami_type, release)), now);
     }
     Ok(())
 }

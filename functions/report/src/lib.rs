@@ -9,7 +9,7 @@ use stepup_step::{Deployment, Event, Records, Seen};
 
 /// What the definition's last states need.
 #[derive(Serialize)]
-pub struct Verdict {
+pub struct Conclusion {
     status: Status,
     note: String,
     /// The name to fail the execution with.
@@ -28,7 +28,7 @@ enum Status {
 pub async fn handle(
     deployment: &Deployment,
     Event { now, mut run, request: input, attempt, .. }: Event,
-) -> Result<Verdict> {
+) -> Result<Conclusion> {
     let seen = Seen::read(deployment, &mut run, &input).await?;
     if let Some(passing) = seen.unreadable.iter().find(|error| attempt.may_retry(error)) {
         return Err(passing.clone());
@@ -55,10 +55,19 @@ pub async fn handle(
     }
     let error = result.outcome.error_name();
     let status = if error.is_some() { Status::Fail } else { Status::Succeed };
-    Ok(Verdict { status, note: result.summary.clone(), error, audience: Audience::of(&run), result: result.bounded() })
+    Ok(Conclusion {
+        status,
+        note: result.summary.clone(),
+        error,
+        audience: Audience::of(&run),
+        result: result.bounded(),
+    })
 }
 
 async fn file(records: &Records, result: &mut RunResult) -> Result<()> {
     let stored = records.file_report(result).await;
     records.release_lock().await.and(stored)
 }
+
+#[doc(hidden)]
+pub use Conclusion as Verdict;

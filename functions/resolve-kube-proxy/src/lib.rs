@@ -24,7 +24,9 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     run.stage = Stage::Addons;
     Ok(match confirmed {
         Ok(change) => {
-            change.iter().for_each(|change| run.say(format!("kube-proxy goes to {}.", change.after())));
+            if let Some(change) = &change {
+                run.say(format!("kube-proxy goes to {}.", change.after()));
+            }
             run.kube_proxy = change;
             run.then(Next::Done)
         }

@@ -15,7 +15,7 @@ use stepup_core::{
     execute::{control_plane, stack_update},
     state::{Debts, Journal, Next, Run},
 };
-use stepup_step::{Access, Deployment, Event, Intent, Replacer, Stacker, Stride, Turn};
+use stepup_step::{Access, Deployment, Event, GroupRoller, Intent, RollStatus, StackUpdateStatus, StackUpdater};
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 /// What is still there after this is named in the result, and left to the next run.
@@ -43,20 +43,23 @@ async fn tidy(deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<
     if ledger.journal.debts == Debts::default() || !records.holds_lock().await? {
         return Ok(State::Tidy);
     }
-    let mut stacker = Stacker { operator: &deployment.operator(run).await?, records, ledger };
-    let mut state = canaries::remove(&mut stacker, run, now).await?;
-    if run.ticket.is_none() {
-        state = state.max(delete_change_sets(&mut stacker, run).await?);
+    let mut updater = StackUpdater { operator: &deployment.operator(run).await?, records, ledger };
+    let mut state = canaries::remove(&mut updater, run, now).await?;
+    if run.pending.is_none() {
+        state = state.max(delete_change_sets(&mut updater, run).await?);
     }
     if !run.is_sweeping() {
-        state = state.max(repay_loans(&mut stacker, run, now).await?);
-        state = state.max(wind_down(&mut stacker, run, now).await?);
+        state = state.max(revert_overrides(&mut updater, run, now).await?);
+        state = state.max(wind_down(&mut updater, run, now).await?);
     }
-    records.save(stacker.ledger).await?;
+    records.save(updater.ledger).await?;
     Ok(state)
 }
 
-async fn delete_change_sets(Stacker { operator, records, ledger }: &mut Stacker<'_>, run: &mut Run) -> Result<State> {
+async fn delete_change_sets(
+    StackUpdater { operator, records, ledger }: &mut StackUpdater<'_>,
+    run: &mut Run,
+) -> Result<State> {
     let (sets, mut state) = (operator.account.change_sets(), State::Tidy);
     for debt @ (stack, name) in &ledger.journal.debts.change_sets.clone() {
         let set = if operator.account.stack(stack).await?.is_some() { sets.describe(stack, name).await? } else { None };
@@ -84,7 +87,7 @@ async fn is_settled(access: &Access, run: &Run, journal: &Journal, now: Timestam
 
 /// Gives self-managed groups their sizes and settings back. Extra nodes go only by a drain within their budgets.
 async fn wind_down(
-    Stacker { operator, records, ledger }: &mut Stacker<'_>,
+    StackUpdater { operator, records, ledger }: &mut StackUpdater<'_>,
     run: &mut Run,
     now: Timestamp,
 ) -> Result<State> {
@@ -96,12 +99,17 @@ async fn wind_down(
             ledger.journal.debts.surges.remove(&name);
             continue;
         };
-        let mut replacer = Replacer { operator, records, ledger, group, eviction: Eviction::WithinBudgets, now };
-        match replacer.advance(&BTreeSet::new()).await? {
-            Stride::Pending(note) => note.into_iter().for_each(|note| run.say(note)),
-            Stride::Done => run.say(format!("nodegroup/{name} has its own sizes and settings again.")),
-            Stride::NotJoining(_) | Stride::Undrained(_) => {
-                let written_off = ledger.journal.debts.surges.get_mut(&name).map(|surge| surge.write_off(&name, now));
+        let mut roller = GroupRoller { operator, records, ledger, group, eviction: Eviction::WithinBudgets, now };
+        match roller.advance(&BTreeSet::new()).await? {
+            RollStatus::Pending(note) => {
+                if let Some(note) = note {
+                    run.say(note);
+                }
+            }
+            RollStatus::Done => run.say(format!("nodegroup/{name} has its own sizes and settings again.")),
+            RollStatus::NotJoining(_) | RollStatus::Undrained(_) => {
+                let written_off =
+                    ledger.journal.debts.surges.get_mut(&name).map(|surge| surge.keep_extra_nodes(&name, now));
                 run.stop(Outcome::Failed, written_off);
             }
         }
@@ -110,43 +118,43 @@ async fn wind_down(
 }
 
 /// One stack at a time. A loan that cannot be repaid now stays, and the result names it.
-async fn repay_loans(stacker: &mut Stacker<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
-    if let Some(mut ticket) = run.ticket.take() {
-        match stacker.advance(&mut ticket, "the settings that the run lent", Intent::Execute).await? {
-            Turn::Pending => run.ticket = Some(ticket),
-            Turn::Succeeded => {
-                run.say(format!("Put the template's own settings back in the stack {}.", ticket.stack.name()))
+async fn revert_overrides(updater: &mut StackUpdater<'_>, run: &mut Run, now: Timestamp) -> Result<State> {
+    if let Some(mut pending) = run.pending.take() {
+        match updater.advance(&mut pending, "the settings that the run lent", Intent::Execute).await? {
+            StackUpdateStatus::Pending => run.pending = Some(pending),
+            StackUpdateStatus::Succeeded => {
+                run.say(format!("Put the template's own settings back in the stack {}.", pending.stack.name()))
             }
-            Turn::StartOver | Turn::Withdrawn => {}
-            Turn::Failed(_, Some(cause))
-                if let Some(warning) = stacker.ledger.journal.debts.write_off_mode(&ticket.stack, &cause.resource) =>
+            StackUpdateStatus::StartOver | StackUpdateStatus::Withdrawn => {}
+            StackUpdateStatus::Failed(_, Some(cause))
+                if let Some(warning) = updater.ledger.journal.debts.write_off_mode(&pending.stack, &cause.resource) =>
             {
                 run.warn(warning)
             }
-            Turn::Refused(finding) | Turn::Failed(finding, _) => {
+            StackUpdateStatus::Refused(finding) | StackUpdateStatus::Failed(finding, _) => {
                 run.stop(Outcome::Failed, [finding]);
                 return Ok(State::Tidy);
             }
         }
         return Ok(State::UnderWay);
     }
-    if stacker.ledger.journal.debts.loans.is_empty()
-        || !is_settled(stacker.operator, run, &stacker.ledger.journal, now).await?
+    if updater.ledger.journal.debts.overrides.is_empty()
+        || !is_settled(updater.operator, run, &updater.ledger.journal, now).await?
     {
         return Ok(State::Tidy);
     }
     let mut state = State::Tidy;
-    let stacks: BTreeSet<_> = stacker.ledger.journal.debts.loans.iter().map(|loan| loan.stack.clone()).collect();
+    let stacks: BTreeSet<_> = updater.ledger.journal.debts.overrides.iter().map(|entry| entry.stack.clone()).collect();
     for id in stacks {
-        let debts = &mut stacker.ledger.journal.debts;
-        match stacker.operator.account.nest(&id, &id).await? {
-            None => debts.loans.retain(|loan| loan.stack != id),
-            Some(nest) if nest.busy().is_some() => state = State::UnderWay,
-            Some(nest) => {
-                debts.reconcile(&nest.stack);
-                if let Ok(Some(update)) = nest.update(&"".into(), Task::Tidy, &debts.loans) {
+        let debts = &mut updater.ledger.journal.debts;
+        match updater.operator.account.chain(&id, &id).await? {
+            None => debts.overrides.retain(|entry| entry.stack != id),
+            Some(chain) if chain.busy().is_some() => state = State::UnderWay,
+            Some(chain) => {
+                debts.reconcile(&chain.stack);
+                if let Ok(Some(update)) = chain.update(&"".into(), Task::Tidy, &debts.overrides) {
                     let token = stack_update::tidy_token(&run.root.execution, &id, now);
-                    run.ticket = Some(stacker.submit(&id, &update, token, Purpose::Switch).await?);
+                    run.pending = Some(updater.submit(&id, &update, token, Purpose::Switch).await?);
                     return Ok(State::UnderWay);
                 }
             }

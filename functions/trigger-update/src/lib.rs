@@ -1,4 +1,4 @@
-//! Begins a leg: proves the operator's access and tries the stacks, then starts the control-plane update or adopts the one under way.
+//! Begins a leg: proves the operator's access and tries the stacks, then starts the control-plane update or tracks the one under way.
 
 use std::collections::BTreeSet;
 
@@ -15,20 +15,20 @@ use stepup_step::{Deployment, Event, Operator, Work};
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
-    work.look_around(&operator).await?;
+    work.check_before_change(&operator).await?;
     let mut entry = work.next_entry();
     if entry.as_ref().is_none_or(Entry::is_pending) {
         let denials = missing_access(&operator, &work).await?;
         if !denials.is_empty() {
             return Ok(work.run.end(Outcome::Blocked, denials));
         }
-        if work.preview_stacks(&operator).await?.is_break() {
+        if work.try_change_sets(&operator).await?.is_break() {
             return Ok(work.run.after(LOOK_INTERVAL, Next::Watch));
         }
         entry = work.next_entry();
     }
     if work.run.ending.is_none() {
-        work.ledger.journal.note_departure(&work.plan);
+        work.ledger.journal.note_start(&work.plan);
     }
     if let Some(entry) = &mut entry {
         let force = work.plan.overrides_insights;
@@ -39,7 +39,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             _ => None,
         })
         .await?;
-        if schedule::level_if_refused(&mut work.run, &work.plan, &mut work.ledger.journal, entry) {
+        if schedule::catch_up_if_refused(&mut work.run, &work.plan, &mut work.ledger.journal, entry) {
             work.records.save(&mut work.ledger).await?;
             return Ok(work.run.then(Next::Plan));
         }

@@ -4,7 +4,7 @@
 use stepup_core::{
     base::Result,
     change::{Change, WorkloadChange},
-    cluster::Excuses,
+    cluster::IgnoredNodes,
     execute::{tracking, workload},
     state::{Entry, Progress, Run},
 };
@@ -13,7 +13,7 @@ use stepup_step::{Deployment, Event, Found, Operator, Work};
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
-    work.look_around(&operator).await?;
+    work.check_before_change(&operator).await?;
     let mut entry = next_entry(&work);
     if let Some(entry) = entry.as_mut().filter(|entry| entry.progress != Progress::Unneeded) {
         match entry.change.clone() {
@@ -34,8 +34,8 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
 
 /// The change to start, or else the rollout to look at.
 fn next_entry(work: &Work) -> Option<Entry> {
-    let board = work.board();
-    let Some((slot, planned)) = board.startable() else { return board.watched().cloned() };
+    let scheduler = work.scheduler();
+    let Some((slot, planned)) = scheduler.startable() else { return scheduler.watched().cloned() };
     Some(match (planned.is_kube_proxy(), &work.run.kube_proxy) {
         (false, _) => work.entry(slot, planned),
         (true, Some(confirmed)) => work.entry(slot, confirmed),
@@ -46,10 +46,10 @@ fn next_entry(work: &Work) -> Option<Entry> {
 async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, change: &WorkloadChange) -> Result<()> {
     let kube = operator.kube().await?;
     let live = kube.workload(change.workload).await?;
-    let excuses = Excuses::new(&kube.nodes().await?, &work.plan.baseline, &[], work.now);
+    let ignored = IgnoredNodes::new(&kube.nodes().await?, &work.plan.baseline, &[], work.now);
     tracking::supersede(&mut work.ledger.journal, entry);
 
-    let images = workload::advance(entry, change, live.as_ref(), &excuses, work.now);
+    let images = workload::advance(entry, change, live.as_ref(), &ignored, work.now);
     if let Some((live, images)) = live.zip(images) {
         work.declare(entry).await?;
         let refusal = match kube.set_images(&live, &images).await {

@@ -5,7 +5,7 @@ use stepup_core::{
     change::{Change, GroupChange},
     cluster::{Node, Resource},
     execute::canary,
-    rollout::canary::{Boot, LOOK_INTERVAL, Trial},
+    rollout::canary::{CanaryInstance, CanaryTest, LOOK_INTERVAL},
     state::{Entry, Progress},
 };
 use stepup_ec2::Ec2;
@@ -23,11 +23,11 @@ impl Canary<'_> {
     /// `current` is the image that the group has now, for the control.
     pub(crate) async fn launch(mut self, entry: &mut Entry, scaling_group: &str, current: &AmiId) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.work.now);
-        let trial = entry.trial.get_or_insert_default();
-        let subject = match trial.next(&self.change.candidates, current, &resource) {
+        let canary_test = entry.canary_test.get_or_insert_default();
+        let subject = match canary_test.next(&self.change.candidates, current, &resource) {
             Ok(subject) => subject,
             Err(finding) => {
-                self.remember(trial);
+                self.remember(canary_test);
                 self.work.abandon(entry, *finding);
                 return Ok(());
             }
@@ -39,7 +39,7 @@ impl Canary<'_> {
         match self.ec2.launch_canary(cluster, scaling_group, subject.image(), &entry.token()).await {
             Ok(instance) => {
                 self.work.run.say(format!("Booting {subject} on the canary {instance} of {resource}."));
-                entry.trial.get_or_insert_default().boot = Some(Boot { instance, subject, since: now });
+                entry.canary_test.get_or_insert_default().boot = Some(CanaryInstance { instance, subject, since: now });
                 entry.launch(Progress::Trying, now);
                 entry.look_again(LOOK_INTERVAL, now);
             }
@@ -47,7 +47,7 @@ impl Canary<'_> {
                 let message = format!("EC2 refused a canary for {resource}: {error}");
                 self.work.abandon(
                     entry,
-                    Code::UpdateRefused.blocker(resource, message, "Mend what it names, then run again."),
+                    Code::UpdateRefused.blocker(resource, message, "Fix what it names, then run again."),
                 );
             }
             Err(error) => return Err(error),
@@ -57,7 +57,7 @@ impl Canary<'_> {
 
     pub(crate) async fn look(mut self, entry: &mut Entry) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.work.now);
-        let boot = entry.trial.as_ref().and_then(|trial| trial.boot.clone());
+        let boot = entry.canary_test.as_ref().and_then(|canary_test| canary_test.boot.clone());
         let boot = boot.ok_or_else(|| Class::Unexpected.error("the journal has a trial without a canary"))?;
         let kube = self.operator.kube().await?;
         let nodes = kube.nodes().await?;
@@ -81,12 +81,12 @@ impl Canary<'_> {
                 entry.findings.push(boot.failure(&resource, why, &self.ec2.boot_output(&boot.instance).await?));
             }
         }
-        let trial = entry.trial.get_or_insert_default();
-        trial.record(boot.subject, verdict.map_err(drop));
-        if let (Some(passed), Change::Nodegroup(change)) = (&trial.passed, &mut entry.change) {
+        let canary_test = entry.canary_test.get_or_insert_default();
+        canary_test.record(boot.subject, verdict.map_err(drop));
+        if let (Some(passed), Change::Nodegroup(change)) = (&canary_test.passed, &mut entry.change) {
             change.aim_at(&passed.image);
             change.to.version = kubelet;
-            self.remember(trial);
+            self.remember(canary_test);
         }
         // The verdict is saved first: a retry that found the instance gone would blame its image.
         entry.next_attempt(Progress::Planned, now);
@@ -95,10 +95,10 @@ impl Canary<'_> {
 
     /// Terminates the canary that has been judged, if that is still to do.
     pub(crate) async fn retire(&mut self, entry: &mut Entry) -> Result<()> {
-        if let Some(spent) = entry.trial.as_ref().and_then(|trial| trial.spent.clone()) {
+        if let Some(spent) = entry.canary_test.as_ref().and_then(|canary_test| canary_test.spent.clone()) {
             self.work.declare(entry).await?;
             self.ec2.terminate(&spent).await?;
-            entry.trial.get_or_insert_default().spent = None;
+            entry.canary_test.get_or_insert_default().spent = None;
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl Canary<'_> {
     async fn call_off(&mut self, entry: &mut Entry) -> Result<()> {
         let resource = entry.change.resource();
         let message = format!("Someone else updated the control plane while the canary of {resource} booted.");
-        entry.trial.get_or_insert_default().call_off();
+        entry.canary_test.get_or_insert_default().call_off();
         self.work
             .abandon(entry, Code::ChangedMeanwhile.blocker(resource, message, "Run again, to plan from where it is."));
         self.retire(entry).await
@@ -134,7 +134,9 @@ impl Canary<'_> {
         Ok(is_clear)
     }
 
-    fn remember(&mut self, trial: &Trial) {
-        trial.culprits().iter().for_each(|image| self.work.ledger.journal.condemn(Some(image), None, self.work.now));
+    fn remember(&mut self, canary_test: &CanaryTest) {
+        for image in canary_test.culprits().iter() {
+            self.work.ledger.journal.mark_image_failed(Some(image), None, self.work.now);
+        }
     }
 }

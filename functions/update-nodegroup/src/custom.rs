@@ -6,7 +6,7 @@ use stepup_core::{
     base::{Class, Result},
     change::{Change, GroupChange, Manager},
     cloudformation::{Obstacle, Task},
-    cluster::Pointer,
+    cluster::VersionSelector,
     execute::tracking,
     images::{Candidate, TemplateRef, version_with},
     state::{Entry, Part, Progress},
@@ -28,7 +28,7 @@ pub(crate) async fn advance(
     }
     Canary { work, operator, ec2, change }.retire(entry).await?;
     let Some(Found::Nodegroup(live, _)) = work.look(operator, entry).await? else { return Ok(()) };
-    let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
+    let Some(candidate) = entry.canary_test.as_ref().and_then(|canary_test| canary_test.passed.clone()) else {
         let missing =
             || Class::Unexpected.error(format!("EKS gives no image or no Auto Scaling group for {}", change.name));
         let (current, scaling_group) = live.release.zip(live.auto_scaling_group).ok_or_else(missing)?;
@@ -37,7 +37,7 @@ pub(crate) async fn advance(
     let in_use = live
         .launch_template
         .ok_or_else(|| Class::Unexpected.error("a group with a custom AMI has no launch template"))?;
-    Roll { work, operator, ec2, change, pointer: Pointer::Number(in_use.version), in_use }
+    Roll { work, operator, ec2, change, selector: VersionSelector::Number(in_use.version), in_use }
         .advance(entry, &candidate)
         .await
 }
@@ -49,12 +49,12 @@ pub(crate) struct Roll<'a> {
     pub(crate) ec2: &'a Ec2,
     pub(crate) change: &'a GroupChange,
     pub(crate) in_use: TemplateRef,
-    pub(crate) pointer: Pointer,
+    pub(crate) selector: VersionSelector,
 }
 
 impl Roll<'_> {
     pub(crate) async fn advance(self, entry: &mut Entry, candidate: &Candidate) -> Result<()> {
-        let Self { work, operator, ec2, change, in_use, pointer } = self;
+        let Self { work, operator, ec2, change, in_use, selector } = self;
         let resource = entry.change.resource();
         let [own, template] =
             [Part::Itself, Part::LaunchTemplate].map(|part| work.plan.stack_of(&resource, part).cloned());
@@ -65,7 +65,7 @@ impl Roll<'_> {
         let versions = ec2.template_versions(&in_use.id).await?;
         // An earlier version is of no use to a group that launches the latest.
         let made = version_with(&versions, in_use.version, &image)
-            .filter(|it| pointer != Pointer::Latest || it.number >= in_use.version);
+            .filter(|it| selector != VersionSelector::Latest || it.number >= in_use.version);
         let candidate = &if template.is_some() { as_named_now(operator, candidate).await? } else { candidate.clone() };
         let set_image = Task::SetImage { candidate, group: neighbour, is_made: made.is_some() };
         for (owner, task) in [(switched, Task::Evict(change.eviction)), (template.as_ref(), set_image)] {

@@ -15,7 +15,7 @@ use stepup_step::{Deployment, Event, Work};
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
-    work.look_around(&operator).await?;
+    work.check_before_change(&operator).await?;
     let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
     match entry.change.clone() {
         Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,

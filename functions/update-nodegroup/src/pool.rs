@@ -8,7 +8,7 @@ use stepup_core::{
     cluster::{Node, Pool, WorkloadPod},
     rollout::{
         pool,
-        pool::{Renewal, Turn},
+        pool::{PoolProgress, PoolStep},
     },
     state::{Entry, Progress},
 };
@@ -28,39 +28,39 @@ pub(crate) async fn advance(
     let (kube, now) = (operator.kube().await?, work.now);
     let nodes = kube.nodes().await?;
     let old = change.old_nodes(&nodes);
-    let mut renewal = if let Progress::Renewing { renewal } = &entry.progress {
-        renewal.clone()
+    let mut progress = if let Progress::Renewing { progress } = &entry.progress {
+        progress.clone()
     } else {
-        Renewal::starting(old.len(), now)
+        PoolProgress::starting(old.len(), now)
     };
     let pods;
     let turn = if change.pool == Pool::Fargate {
         pods = pods_of(&kube, &nodes, &change.pool).await?;
-        renewal.restart(&old, (&pods, &kube.unplaced_pods().await?), &kube.budgets().await?, now)
+        progress.restart(&old, (&pods, &kube.unplaced_pods().await?), &kube.budgets().await?, now)
     } else {
-        renewal.await_drift(&old, now)
+        progress.await_drift(&old, now)
     };
     match turn {
-        Turn::Done => {
+        PoolStep::Done => {
             work.run.say(format!("Every node of {} is at {}.", change.pool, change.to));
             entry.set(Progress::Applied, now);
         }
-        Turn::Go(evictions) => {
+        PoolStep::Go(evictions) => {
             let awaited = if old.is_empty() { "the restarted pods".to_owned() } else { counted(old.len(), "old node") };
             work.run.say(format!("Waiting for {awaited} of {}.", change.pool));
-            entry.go_on(Progress::Renewing { renewal }, pool::LOOK_INTERVAL, now);
+            entry.go_on(Progress::Renewing { progress }, pool::LOOK_INTERVAL, now);
             for pod in evictions {
                 work.declare(entry).await?;
                 kube.evict(pod).await?;
             }
         }
-        Turn::Lapse => {
+        PoolStep::Lapse => {
             let finding =
                 pool::held(change, &old, &pods_of(&kube, &nodes, &change.pool).await?, &kube.budgets().await?);
             work.run.say(&finding.message);
             entry.close(if entry.is_pending() { Progress::Unneeded } else { Progress::Lapsed }, finding, now);
         }
-        Turn::Fail(finding) => {
+        PoolStep::Fail(finding) => {
             work.run.say(&finding.message);
             entry.close(Progress::Failed, finding, now);
         }

@@ -12,7 +12,7 @@ use stepup_core::{
     state::{Entry, Progress},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{Operator, Replacer, Stride, Work};
+use stepup_step::{GroupRoller, Operator, RollStatus, Work};
 
 use crate::{canary::Canary, custom::Roll};
 
@@ -42,7 +42,7 @@ pub(crate) async fn advance(
     let Some((launch, &TemplateVersion { number, image: Some(ref current), .. })) = in_use else {
         return look_again_or_fail(work, entry, "has no launch template version with an image");
     };
-    let Some(candidate) = entry.trial.as_ref().and_then(|trial| trial.passed.clone()) else {
+    let Some(candidate) = entry.canary_test.as_ref().and_then(|canary_test| canary_test.passed.clone()) else {
         entry.set(Progress::Intended, work.now);
         return Canary { work, operator, ec2, change }.launch(entry, group.name.as_str(), current).await;
     };
@@ -54,14 +54,14 @@ pub(crate) async fn advance(
         // A stack update would put the template's size back, and with it terminate what an earlier roll has added.
         (false, _) if work.ledger.journal.debts.surges.contains_key(&group.name) => {
             work.run.say(tracking::defer(entry, "it is giving back the nodes that an earlier roll added", work.now));
-            stride(work, operator, entry, change, (&group, &BTreeSet::new())).await.map(drop)
+            roll(work, operator, entry, change, (&group, &BTreeSet::new())).await.map(drop)
         }
         (false, _) => {
             if let Change::Nodegroup(change) = &mut entry.change {
                 change.nodes = group.desired;
             }
             let in_use = TemplateRef { id: launch.id.clone(), version: number };
-            Roll { work, operator, ec2, change, in_use, pointer: launch.version }.advance(entry, &candidate).await
+            Roll { work, operator, ec2, change, in_use, selector: launch.version }.advance(entry, &candidate).await
         }
     }
 }
@@ -82,9 +82,10 @@ fn look_again_or_fail(work: &mut Work, entry: &mut Entry, what: &str) -> Result<
             Code::ChangedMeanwhile.blocker(&resource, format!("{resource} {what}."), "Run again."),
         );
     }
-    match entry.is_pending() {
-        true => work.run.say(tracking::defer(entry, &format!("it {what}"), work.now)),
-        false => entry.look_again(LOOK_INTERVAL, work.now),
+    if entry.is_pending() {
+        work.run.say(tracking::defer(entry, &format!("it {what}"), work.now))
+    } else {
+        entry.look_again(LOOK_INTERVAL, work.now)
     }
     Ok(())
 }
@@ -98,12 +99,14 @@ async fn replace(
 ) -> Result<()> {
     let (outdated, now) = (group.outdated(versions, image), work.now);
     if entry.progress != Progress::Replacing {
-        work.ledger.journal.debts.surges.get_mut(&group.name).into_iter().for_each(|surge| surge.restart(now));
+        if let Some(surge) = work.ledger.journal.debts.surges.get_mut(&group.name) {
+            surge.restart(now);
+        }
         entry.launch(Progress::Replacing, now);
         work.ledger.journal.record(entry.clone());
     }
     entry.look_again(LOOK_INTERVAL, now);
-    if stride(work, operator, entry, change, (group, &outdated)).await? {
+    if roll(work, operator, entry, change, (group, &outdated)).await? {
         work.run.say(format!("Replaced the nodes of {}.", entry.change));
         entry.set(Progress::Applied, now);
     }
@@ -111,7 +114,7 @@ async fn replace(
 }
 
 /// Says whether the group has its own sizes again, with nothing `outdated` left.
-async fn stride(
+async fn roll(
     work: &mut Work,
     operator: &Operator,
     entry: &mut Entry,
@@ -119,17 +122,21 @@ async fn stride(
     (group, outdated): (&ScalingGroup, &BTreeSet<InstanceId>),
 ) -> Result<bool> {
     let (records, ledger, now) = (&work.records, &mut work.ledger, work.now);
-    match (Replacer { operator, records, ledger, group, eviction: change.eviction, now }).advance(outdated).await? {
-        Stride::Pending(note) => note.into_iter().for_each(|note| work.run.say(note)),
-        Stride::Done => return Ok(true),
-        Stride::NotJoining(mut instances) => {
+    match (GroupRoller { operator, records, ledger, group, eviction: change.eviction, now }).advance(outdated).await? {
+        RollStatus::Pending(note) => {
+            if let Some(note) = note {
+                work.run.say(note);
+            }
+        }
+        RollStatus::Done => return Ok(true),
+        RollStatus::NotJoining(mut instances) => {
             let boot = match instances.pop() {
                 Some(id) => Some((id.clone(), Ec2::new(&operator.account).boot_output(&id).await?)),
                 None => None,
             };
             fail(work, entry, diagnosis::short_of_nodes(change, boot))?;
         }
-        Stride::Undrained(pods) => {
+        RollStatus::Undrained(pods) => {
             let budgets = operator.kube().await?.budgets().await?;
             fail(work, entry, diagnosis::blocked_evictions(change, &pods, &budgets))?;
         }

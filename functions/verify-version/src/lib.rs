@@ -5,7 +5,7 @@ use stepup_core::{
     execute::control,
     rollout::{
         agreement,
-        agreement::{ROUND_INTERVAL, Round, Verdict},
+        agreement::{AgreementStatus, ROUND_INTERVAL, Round},
     },
     state::{Next, Run},
 };
@@ -13,7 +13,7 @@ use stepup_step::{Deployment, Event};
 
 pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Run> {
     let records = deployment.records(&run)?;
-    control::heed_stop(&mut run, records.stop_signal().await?.as_ref());
+    control::stop_if_asked(&mut run, records.stop_signal().await?.as_ref());
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
     }
@@ -25,7 +25,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
         let journal = records.ledger().await?.journal;
         reader.stop_if_rolled_back(&mut run, plan.direction, &journal).await?;
         if round.is_ahead_of(planned, plan.direction) {
-            reader.heed_control_plane(&mut run, planned, &journal).await?;
+            reader.stop_if_control_plane_moved(&mut run, planned, &journal).await?;
         }
     }
     if run.ending.is_some() {
@@ -33,16 +33,16 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     }
     let began = run.waiting_since.take().unwrap_or(now);
     Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
-        Verdict::Agreed { note } => {
+        AgreementStatus::Agreed { note } => {
             run.say(note);
             run.agreed_on = Some(planned);
             run.then(Next::Done)
         }
-        Verdict::NotYet { streak, note } => {
+        AgreementStatus::NotYet { streak, note } => {
             run.say(note);
             (run.streak, run.waiting_since) = (streak, Some(began));
             run.after(ROUND_INTERVAL, Next::Wait)
         }
-        Verdict::GiveUp(finding) => run.end(Outcome::Failed, [finding]),
+        AgreementStatus::GiveUp(finding) => run.end(Outcome::Failed, [finding]),
     })
 }

@@ -7,8 +7,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_core::{
     base::{AddonVersion, Class, Direction, Minor, Result},
     cluster::{
-        Addon, Catalogue, Cluster, ClusterVersion, Configuration, Endpoint, Exposure, Fault, Market, Nodegroup,
-        Publisher, Status, Strategy, Support, Tags, Update, UpdateStatus,
+        Addon, CapacityType, Catalogue, Cluster, ClusterVersion, Configuration, Endpoint, ErrorDetail, Exposure,
+        Nodegroup, Publisher, Status, Support, Tags, Update, UpdateStatus, UpdateStrategy,
     },
     images::TemplateRef,
 };
@@ -47,8 +47,8 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
     let count = |number: i32| usize::try_from(number).map_err(|error| unexpected("a node group's size", &error));
     let desired_size = count(required(group.scaling_config.and_then(|it| it.desired_size), "desiredSize")?)?;
     let strategy = match group.update_config.as_ref().and_then(|it| it.update_strategy.as_ref()) {
-        Some(sdk::NodegroupUpdateStrategies::Minimal) => Strategy::TerminateFirst,
-        _ => Strategy::LaunchFirst,
+        Some(sdk::NodegroupUpdateStrategies::Minimal) => UpdateStrategy::TerminateFirst,
+        _ => UpdateStrategy::LaunchFirst,
     };
     let max_unavailable = match group.update_config.map(|it| (it.max_unavailable, it.max_unavailable_percentage)) {
         Some((Some(nodes), _)) => count(nodes)?,
@@ -67,10 +67,10 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         desired_size,
         max_unavailable,
         strategy,
-        market: match group.capacity_type {
-            Some(sdk::CapacityTypes::OnDemand) | None => Market::OnDemand,
-            Some(sdk::CapacityTypes::Spot) => Market::Spot,
-            Some(_) => Market::Reserved,
+        capacity_type: match group.capacity_type {
+            Some(sdk::CapacityTypes::OnDemand) | None => CapacityType::OnDemand,
+            Some(sdk::CapacityTypes::Spot) => CapacityType::Spot,
+            Some(_) => CapacityType::Reserved,
         },
         subnets: group.subnets.into_iter().flatten().map(Into::into).collect(),
         launch_template: group.launch_template.map(launch_template).transpose()?,
@@ -169,8 +169,8 @@ fn tags(tags: Option<HashMap<String, String>>) -> Tags {
 }
 
 /// The shape that EKS's health issues and update errors share.
-fn detail(code: Option<impl Display>, message: Option<&str>, resource_ids: &[String]) -> Fault {
-    Fault {
+fn detail(code: Option<impl Display>, message: Option<&str>, resource_ids: &[String]) -> ErrorDetail {
+    ErrorDetail {
         code: code.map_or_else(|| "Unknown".to_owned(), |code| code.to_string()),
         message: message.unwrap_or("no message").to_owned(),
         resource_ids: resource_ids.to_vec(),

@@ -29,7 +29,7 @@ impl Eks {
             Some(InsightsRefreshStatus::Completed) => RefreshStatus::Completed,
             Some(_) => RefreshStatus::Failed,
         };
-        let ended = reply.ended_at.or(reply.started_at).filter(|_| status != RefreshStatus::InProgress);
+        let ended = if status == RefreshStatus::InProgress { None } else { reply.ended_at.or(reply.started_at) };
         Ok(Some(Refresh { status, message: reply.message, ended: ended.as_ref().map(timestamp).transpose()? }))
     }
 

@@ -5,7 +5,7 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use stepup_core::{
     base::{IdempotencyToken, Minor, Result},
     change::{AddonChange, Eviction, GroupChange, ResolveConflicts},
-    cluster::{Addon, Answer},
+    cluster::{Addon, UpdateResponse},
     images::TemplateRef,
 };
 
@@ -17,13 +17,23 @@ pub struct EksOperator(pub Eks);
 
 impl EksOperator {
     /// With `force`, EKS rolls back whatever its insights say.
-    pub async fn update_control_plane(&self, version: Minor, force: bool, token: &IdempotencyToken) -> Result<Answer> {
+    pub async fn update_control_plane(
+        &self,
+        version: Minor,
+        force: bool,
+        token: &IdempotencyToken,
+    ) -> Result<UpdateResponse> {
         let call = self.0.client.update_cluster_version().name(&self.0.cluster).version(version.to_string());
         let reply = call.set_force(force.then_some(true)).client_request_token(token.as_str()).send().await;
         answer("eks:UpdateClusterVersion", reply.map(|reply| reply.update))
     }
 
-    pub async fn update_addon(&self, change: &AddonChange, live: &Addon, token: &IdempotencyToken) -> Result<Answer> {
+    pub async fn update_addon(
+        &self,
+        change: &AddonChange,
+        live: &Addon,
+        token: &IdempotencyToken,
+    ) -> Result<UpdateResponse> {
         let resolve_conflicts = match change.resolve_conflicts {
             ResolveConflicts::None => sdk::ResolveConflicts::None,
             ResolveConflicts::Overwrite => sdk::ResolveConflicts::Overwrite,
@@ -47,7 +57,7 @@ impl EksOperator {
         change: &GroupChange,
         template: &TemplateRef,
         token: &IdempotencyToken,
-    ) -> Result<Answer> {
+    ) -> Result<UpdateResponse> {
         let template =
             sdk::LaunchTemplateSpecification::builder().id(template.id.as_str()).version(template.version.to_string());
         let call = self.group_call(change, token).launch_template(template.build());
@@ -62,7 +72,7 @@ impl EksOperator {
             .client_request_token(token.as_str())
     }
 
-    pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<Answer> {
+    pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<UpdateResponse> {
         let call = (self.group_call(change, token))
             // Always sent: the API reference gives two meanings to leaving it out.
             .version(change.to.version.to_string())
@@ -72,19 +82,19 @@ impl EksOperator {
 }
 
 /// A definite no is an answer. Only a call whose effect is unknown, or that may yet work, is an error.
-fn answer<E>(action: &str, reply: Result<Option<sdk::Update>, Failure<E>>) -> Result<Answer>
+fn answer<E>(action: &str, reply: Result<Option<sdk::Update>, Failure<E>>) -> Result<UpdateResponse>
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
     let failure = match reply {
-        Ok(update) => return Ok(Answer::Accepted(required(update.and_then(|it| it.id), "update id")?.into())),
+        Ok(update) => return Ok(UpdateResponse::Accepted(required(update.and_then(|it| it.id), "update id")?.into())),
         Err(failure) => failure,
     };
     let error = classify(action, &failure);
     match failure.code() {
-        Some("ResourceInUseException") => Ok(Answer::Busy(error.message)),
-        Some("InvalidParameterException") => Ok(Answer::BadParameter(error.message)),
-        _ if error.is_refusal() => Ok(Answer::Refused(error.message)),
+        Some("ResourceInUseException") => Ok(UpdateResponse::Busy(error.message)),
+        Some("InvalidParameterException") => Ok(UpdateResponse::BadParameter(error.message)),
+        _ if error.is_refusal() => Ok(UpdateResponse::Refused(error.message)),
         _ => Err(error),
     }
 }

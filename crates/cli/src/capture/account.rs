@@ -4,43 +4,44 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use stepup_core::{
-    cluster::{Alarm, AlarmState, ImageSource, Market, Offers, QuotaCode, Snapshot, TagSurvey},
+    cluster::{Alarm, AlarmState, AvailableVersions, CapacityType, ImageSource, QuotaCode, Snapshot, TagSurvey},
     images::{Ami, EcrRepository, Image},
 };
 use stepup_survey::Draft;
 
 use crate::session::Reading;
 
-pub(super) fn parameters(offers: &Offers) -> Map<String, Value> {
+pub(super) fn parameters(available: &AvailableVersions) -> Map<String, Value> {
     let mut all = Map::new();
-    for ((ami_type, version), images) in &offers.images {
+    for ((ami_type, version), images) in &available.images {
         let Some(channel) = ami_type.channel(*version) else { continue };
         for (index, image) in images.iter().enumerate() {
-            let earlier = image.release.as_ref().filter(|_| index > 0);
-            let folder =
-                earlier.map_or_else(|| channel.recommended(), |release| format!("{}/{release}", channel.folder));
+            let folder = match &image.release {
+                Some(release) if index > 0 => format!("{}/{release}", channel.folder),
+                _ => channel.recommended(),
+            };
             let release = channel.release_leaf().zip(image.release.as_ref().map(ToString::to_string));
             let leaves = release.into_iter().chain(image.ami.as_ref().map(|ami| ("image_id", ami.to_string())));
             let dated = |value| json!({"Value": value, "LastModifiedDate": image.published});
             all.extend(leaves.map(|(leaf, value)| (format!("{folder}/{leaf}"), dated(value))));
         }
     }
-    let named = offers.custom.values().flat_map(|images| images.named.values());
+    let named = available.custom.values().flat_map(|images| images.named.values());
     all.extend(named.filter_map(|named| Some((named.parameter.clone()?, json!(named.id.as_ref()?)))));
     all
 }
 
 /// A parameter for each hop at which a Karpenter alias has one. Which image it names decides nothing.
-pub(super) fn aliases(Draft { offers, plan, .. }: &Draft) -> Map<String, Value> {
-    let aliases = offers
+pub(super) fn aliases(Draft { available, plan, .. }: &Draft) -> Map<String, Value> {
+    let aliases = available
         .pools
         .iter()
         .filter_map(|it| if let ImageSource::Alias(alias) = &it.images { Some(alias) } else { None });
     let wanted = aliases.flat_map(|alias| plan.from.next().through(plan.target).map(|hop| (alias.clone(), hop)));
     let names = wanted
-        .filter(|it| !offers.missing_aliases.contains(it))
+        .filter(|it| !available.missing_aliases.contains(it))
         .flat_map(|(alias, hop)| alias.parameters(hop).into_iter().take(1));
-    let known = parameters(offers);
+    let known = parameters(available);
     names.filter(|name| !known.contains_key(name)).map(|name| (name, "ami-0".into())).collect()
 }
 
@@ -54,9 +55,9 @@ pub(super) fn alarm(Alarm { name, state, .. }: &Alarm) -> Value {
 }
 
 /// An image is taken to have the kubelet that it is wanted for. Only a canary could tell otherwise.
-pub(super) fn images(offers: &Offers, live: &Snapshot) -> Value {
+pub(super) fn images(available: &AvailableVersions, live: &Snapshot) -> Value {
     let mut all = BTreeMap::new();
-    for (group, images) in &offers.custom {
+    for (group, images) in &available.custom {
         let kubelet =
             live.nodes.iter().filter(|node| node.group.as_ref() == Some(group)).map(|node| node.kubelet).min();
         let named = images.named.iter().filter_map(|(version, named)| Some((named.ami.as_ref()?, Some(*version))));
@@ -84,7 +85,7 @@ fn surveys<'a>(
     Reading { survey, draft, .. }: &'a Reading<'_>,
 ) -> impl Iterator<Item = (&'a Image, &'static str, &'a TagSurvey)> {
     survey.snapshot.workloads.iter().flat_map(|live| {
-        let tags = draft.offers.tags.get(&live.id);
+        let tags = draft.available.tags.get(&live.id);
         let init = || Some((&live.init.as_ref()?.image, live.id.init_repository()?, tags?.init.as_ref()?));
         tags.map(|tags| (&live.image, live.id.repository(), &tags.main)).into_iter().chain(init())
     })
@@ -127,8 +128,12 @@ pub(super) fn quotas(Reading { survey, inspection, .. }: &Reading<'_>) -> Map<St
     let live = &survey.snapshot;
     let of_nodes = |code: QuotaCode| -> usize {
         let charged = live.nodes.iter().filter(|node| {
-            let market = node.group.as_ref().and_then(|name| live.group(name)).map_or(Market::OnDemand, |it| it.market);
-            node.machine.instance_type.as_ref().and_then(|it| QuotaCode::of(it, market)) == Some(code)
+            let capacity_type = node
+                .group
+                .as_ref()
+                .and_then(|name| live.group(name))
+                .map_or(CapacityType::OnDemand, |it| it.capacity_type);
+            node.machine.instance_type.as_ref().and_then(|it| QuotaCode::of(it, capacity_type)) == Some(code)
         });
         charged.filter_map(|node| node.machine.vcpus).sum()
     };

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use stepup_core::{
     checks::{Caller, Deprecation, Insight},
     cluster::{
-        Addon, Cluster, ClusterVersion, Market, Nodegroup, Offers, Publisher, Snapshot, Status, Strategy,
-        SystemWorkload,
+        Addon, AvailableVersions, CapacityType, Cluster, ClusterVersion, Nodegroup, Publisher, Snapshot, Status,
+        SystemWorkload, UpdateStrategy,
     },
 };
 
@@ -54,12 +54,12 @@ pub(super) fn nodegroup(group: &Nodegroup, live: &Snapshot) -> Value {
         "scalingConfig": {"desiredSize": group.desired_size},
         "updateConfig": {
             "maxUnavailable": group.max_unavailable,
-            "updateStrategy": (group.strategy == Strategy::TerminateFirst).then_some("MINIMAL"),
+            "updateStrategy": (group.strategy == UpdateStrategy::TerminateFirst).then_some("MINIMAL"),
         },
-        "capacityType": match group.market {
-            Market::OnDemand => "ON_DEMAND",
-            Market::Spot => "SPOT",
-            Market::Reserved => "CAPACITY_BLOCK",
+        "capacityType": match group.capacity_type {
+            CapacityType::OnDemand => "ON_DEMAND",
+            CapacityType::Spot => "SPOT",
+            CapacityType::Reserved => "CAPACITY_BLOCK",
         },
         "instanceTypes": node.and_then(|node| node.machine.instance_type.as_ref()).map(|it| [it]),
         "subnets": group.subnets,
@@ -67,8 +67,9 @@ pub(super) fn nodegroup(group: &Nodegroup, live: &Snapshot) -> Value {
     })
 }
 
-pub(super) fn addon(addon: &Addon, offers: &Offers) -> Value {
-    let is_others = offers.addons.iter().any(|((name, _), it)| *name == addon.name && it.publisher == Publisher::Other);
+pub(super) fn addon(addon: &Addon, available: &AvailableVersions) -> Value {
+    let is_others =
+        available.addons.iter().any(|((name, _), it)| *name == addon.name && it.publisher == Publisher::Other);
     json!({
         "addonName": addon.name,
         "addonVersion": addon.version,
@@ -86,9 +87,9 @@ pub(super) fn absent_addons(live: &Snapshot) -> Value {
 }
 
 /// Each with its default first.
-pub(super) fn catalogues(offers: &Offers) -> Value {
+pub(super) fn catalogues(available: &AvailableVersions) -> Value {
     let mut all = json!({});
-    for ((addon, version), catalogue) in &offers.addons {
+    for ((addon, version), catalogue) in &available.addons {
         let mut versions: Vec<_> = catalogue.versions.iter().collect();
         versions.sort_by_key(|&it| Reverse((Some(it) == catalogue.default.as_ref(), it)));
         all[addon.as_str()][version.to_string()] = json!(versions);

@@ -8,8 +8,8 @@ use stepup_core::{
     checks,
     checks::{Rule, Source},
     cluster::{
-        ApiResource, Backend, Budget, Controller, Keeper, Mark, Node, NodeState, Phase, Pool, Snapshot, Term,
-        UnhealthyPods, Weakness, Webhook, Workload, WorkloadKind, WorkloadPod,
+        ApiResource, Backend, Controller, LabelRequirement, ManagedBy, Mark, Node, NodeState, Pdb, Phase, PodRisk,
+        Pool, Snapshot, UnhealthyPods, Webhook, Workload, WorkloadKind, WorkloadPod,
     },
 };
 
@@ -21,7 +21,7 @@ pub(super) async fn read(Reading { survey, inspection, draft }: &Reading<'_>) ->
     let live = &survey.snapshot;
     let mut all: Vec<_> =
         live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(|it| node(it, live)).collect();
-    all.extend(draft.offers.pools.iter().flat_map(super::nodes::pool));
+    all.extend(draft.available.pools.iter().flat_map(super::nodes::pool));
     if inspection.unread.iter().any(|(source, _)| *source == Source::Pods) {
         all.extend(live.workloads.iter().map(|it| workload(it, None, live)));
     } else {
@@ -52,7 +52,7 @@ fn node(node: &Node, live: &Snapshot) -> Value {
             "creationTimestamp": node.created,
             "annotations": node.has(Mark::DoNotDisrupt).then(undisturbed),
             "labels": {
-                "eks.amazonaws.com/nodegroup": node.group.as_ref().filter(|_| self_managed.is_none()),
+                "eks.amazonaws.com/nodegroup": if self_managed.is_none() { node.group.as_ref() } else { None },
                 "karpenter.sh/nodepool": pool, "eks.amazonaws.com/compute-type": compute_type,
                 "eks.amazonaws.com/nodegroup-image": node.ami,
                 "node.kubernetes.io/instance-type": machine.instance_type.as_ref().map_or("", |it| it.as_str()),
@@ -76,11 +76,13 @@ fn undisturbed() -> Value {
 }
 
 /// The system workloads, whose pods the simulator makes, then the budgets and the other pods.
-fn workloads(live: &Snapshot, budgets: &[Budget], mut pods: Vec<WorkloadPod>) -> Vec<Value> {
+fn workloads(live: &Snapshot, budgets: &[Pdb], mut pods: Vec<WorkloadPod>) -> Vec<Value> {
     // Other labels can hold anything, and decide nothing.
     let selected = budgets.iter().flat_map(|budget| budget.selector.iter().flatten()).map(|term| term.key.as_str());
     let keys: BTreeSet<_> = selected.chain(["pod-template-hash"]).collect();
-    pods.iter_mut().for_each(|pod| pod.labels.retain(|key, _| keys.contains(key.as_str())));
+    for pod in pods.iter_mut() {
+        pod.labels.retain(|key, _| keys.contains(key.as_str()));
+    }
 
     let is_of = |workload: &Workload, pod: &WorkloadPod| {
         pod.namespace == SYSTEM && workload.pods.iter().any(|it| it.name == pod.name)
@@ -129,26 +131,26 @@ fn workload(workload: &Workload, sample: Option<&WorkloadPod>, live: &Snapshot) 
         }
     };
     outer["template"] = json!({"metadata": {"labels": labels}, "spec": spec});
-    let mark = workload.keeper.map(|keeper| match keeper {
-        Keeper::Helm => json!({"meta.helm.sh/release-name": "redacted"}),
-        Keeper::ArgoCd => json!({"argocd.argoproj.io/tracking-id": "redacted"}),
-        Keeper::Flux => json!({"kustomize.toolkit.fluxcd.io/name": "redacted"}),
+    let mark = workload.managed_by.map(|managed_by| match managed_by {
+        ManagedBy::Helm => json!({"meta.helm.sh/release-name": "redacted"}),
+        ManagedBy::ArgoCd => json!({"argocd.argoproj.io/tracking-id": "redacted"}),
+        ManagedBy::Flux => json!({"kustomize.toolkit.fluxcd.io/name": "redacted"}),
     });
     json!({"kind": kind, "metadata": {"name": workload.id.name(), "namespace": SYSTEM, "annotations": mark}, "spec": outer})
 }
 
 fn pod_spec(pod: &WorkloadPod) -> Value {
-    let has = |weakness| pod.weaknesses.contains(&weakness);
-    let probe = (!has(Weakness::NoReadinessProbe)).then(|| json!({}));
+    let has = |risk| pod.risks.contains(&risk);
+    let probe = (!has(PodRisk::NoReadinessProbe)).then(|| json!({}));
     let volumes = [
-        has(Weakness::DockerSocket).then(|| json!({"hostPath": {"path": "/var/run/docker.sock"}})),
-        has(Weakness::GitRepoVolume).then(|| json!({"gitRepo": {}})),
+        has(PodRisk::DockerSocket).then(|| json!({"hostPath": {"path": "/var/run/docker.sock"}})),
+        has(PodRisk::GitRepoVolume).then(|| json!({"gitRepo": {}})),
     ];
     json!({
         "containers": pod.images.iter().map(|image| json!({"image": image, "readinessProbe": probe})).collect::<Value>(),
         "volumes": Some(Vec::from_iter(volumes.into_iter().flatten())).filter(|volumes| !volumes.is_empty()),
-        "affinity": (!has(Weakness::NoSpread)).then(|| json!({"podAntiAffinity": {}})),
-        "terminationGracePeriodSeconds": has(Weakness::NoGracePeriod).then_some(0),
+        "affinity": (!has(PodRisk::NoSpread)).then(|| json!({"podAntiAffinity": {}})),
+        "terminationGracePeriodSeconds": has(PodRisk::NoGracePeriod).then_some(0),
     })
 }
 
@@ -159,7 +161,7 @@ fn pod(pod: &WorkloadPod) -> Value {
     json!({
         "kind": "Pod",
         "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels, "ownerReferences": owner,
-            "annotations": pod.weaknesses.contains(&Weakness::DoNotDisrupt).then(undisturbed)},
+            "annotations": pod.risks.contains(&PodRisk::DoNotDisrupt).then(undisturbed)},
         "spec": spec,
         "status": {
             "phase": (pod.phase == Phase::Pending).then_some("Pending"),
@@ -169,8 +171,8 @@ fn pod(pod: &WorkloadPod) -> Value {
     })
 }
 
-fn budget(budget: &Budget) -> Value {
-    let expression = |Term { key, values, must_have }: &Term| {
+fn budget(budget: &Pdb) -> Value {
+    let expression = |LabelRequirement { key, values, must_have }: &LabelRequirement| {
         let operator = match (values, must_have) {
             (Some(_), true) => "In",
             (Some(_), false) => "NotIn",

@@ -27,7 +27,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
     }
 
     let (cluster, live) = (&session.request.cluster, &survey.snapshot);
-    let mut parameters = account::parameters(&draft.offers);
+    let mut parameters = account::parameters(&draft.available);
     parameters.extend(account::aliases(draft));
     let policy = policy_parameter(cluster);
     parameters.extend(survey.reader.account.parameter(&policy).await?.map(|text| (policy, text.into())));
@@ -42,13 +42,13 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
         "clusterVersions": survey.versions.iter().map(eks::cluster_version).collect::<Value>(),
         "nodegroups": live.groups.iter().filter(|it| it.self_managed.is_none()).map(|it| eks::nodegroup(it, live)).collect::<Value>(),
         "autoScalingGroups": live.groups.iter().filter_map(|it| Some(nodes::scaling_group(&it.self_managed.as_ref()?.group))).collect::<Value>(),
-        "addons": live.addons.iter().map(|addon| eks::addon(addon, &draft.offers)).collect::<Value>(),
+        "addons": live.addons.iter().map(|addon| eks::addon(addon, &draft.available)).collect::<Value>(),
         "absentAddons": eks::absent_addons(live),
-        "addonVersions": eks::catalogues(&draft.offers),
+        "addonVersions": eks::catalogues(&draft.available),
         "insights": inspection.insights.iter().map(eks::insight).collect::<Value>(),
         "noOtherParameters": true,
         "parameters": parameters,
-        "images": account::images(&draft.offers, live),
+        "images": account::images(&draft.available, live),
         "registry": account::registry(&reading),
         "pullThroughCaches": account::caches(&reading),
         "launchTemplateVersions": stacks::launch_templates(&reading),

@@ -12,7 +12,7 @@ pub use self::{
     group::{Eviction, GroupChange, Manager, OnRefusal, VersionFallback},
     kind::Change,
     pool::PoolChange,
-    workload::{InitChange, Undo, WorkloadChange},
+    workload::{InitChange, OnFailure, WorkloadChange},
 };
 #[doc(hidden)]
 pub use crate::compat::change::*;

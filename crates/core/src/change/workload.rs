@@ -16,7 +16,7 @@ pub struct WorkloadChange {
     /// The init container that moves with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub init: Option<InitChange>,
-    pub undo: Undo,
+    pub undo: OnFailure,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ impl WorkloadChange {
 /// What happens when the new pods do not become ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Undo {
+pub enum OnFailure {
     RestorePrior,
     /// The prior image does not exist, so there is nothing to go back to.
     Impossible,

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decision {
+pub enum IamDecision {
     Allowed,
     Denied,
     /// It rests on a condition or on a service control policy, which the simulation often gets wrong.
@@ -55,7 +55,7 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
 }
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
-    let finding = |(Permission { action, resource }, decision): &(Permission, Decision)| {
+    let finding = |(Permission { action, resource }, decision): &(Permission, IamDecision)| {
         let parameter = match action.split_once(':') {
             Some(("cloudformation", _)) => "StackNames",
             Some(("autoscaling", _)) => "ScalingGroupNames",
@@ -65,7 +65,7 @@ pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Fi
             }
             _ => "ClusterNames",
         };
-        let is_certain = *decision == Decision::Denied;
+        let is_certain = *decision == IamDecision::Denied;
         let verb = if is_certain { "may not" } else { "may be unable to" };
         let message = format!("By IAM's policy simulator, the operator role {verb} call {action} on {resource}.");
         let remedy = match parameter {
@@ -75,7 +75,7 @@ pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Fi
             ),
             _ => format!("Check the deployment's {parameter}, and any permissions boundary or service control policy."),
         };
-        (*decision != Decision::Allowed)
+        (*decision != IamDecision::Allowed)
             .then(|| Code::PermissionMissing.finding(Severity::blocker_if(is_certain), action, message, remedy))
     };
     inspection.permissions.iter().filter_map(finding).collect()

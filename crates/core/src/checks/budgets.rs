@@ -2,29 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::{Census, Facts, pod_summary::Coverage};
+use super::{Facts, PodSummary, pod_summary::PdbCoverage};
 use crate::{
     base::{Code, Finding, GroupName, NOTHING_TO_DO, text::listed},
     change::Eviction,
-    cluster::Count,
+    cluster::PdbStatus,
     state::Ahead,
 };
 
 pub(super) fn check(facts @ Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let is_drained = |group: &GroupName| ahead.roll_of(group).is_some_and(|it| it.eviction == Eviction::WithinBudgets);
-    let held = inspection.census.budgets().filter_map(|coverage| {
+    let held = inspection.summary.budgets().filter_map(|coverage| {
         let (group, pod) = coverage.held.iter().find(|(group, _)| is_drained(group))?;
-        Some(holds_back(coverage, group, pod, &inspection.census))
+        Some(holds_back(coverage, group, pod, &inspection.summary))
     });
-    let overlaps = inspection.census.workloads.iter().filter_map(|(workload, tally)| {
-        let (group, budgets) = tally.overlaps.iter().find(|(group, _)| is_drained(group))?;
+    let overlaps = inspection.summary.workloads.iter().filter_map(|(workload, workload_summary)| {
+        let (group, budgets) = workload_summary.overlaps.iter().find(|(group, _)| is_drained(group))?;
         let message = format!(
             "Pods of {workload} are under several disruption budgets ({}), and Kubernetes evicts no such pod.",
             listed(budgets)
         );
         Some(Code::BudgetsOverlap.blocker(workload, message, format!("Keep one of the budgets, or {}.", force(group))))
     });
-    let shared = rivals(facts, ahead).into_iter().map(|groups| {
+    let shared = groups_sharing_pdbs(facts, ahead).into_iter().map(|groups| {
         let message = format!("Pods on {} share a disruption budget, so those groups roll in turn.", listed(&groups));
         Code::BudgetShared.info("nodegroups", message, NOTHING_TO_DO)
     });
@@ -35,15 +35,16 @@ fn force(group: &GroupName) -> String {
     format!("set \"nodegroups\": {{\"{group}\": {{\"force\": true}}}}")
 }
 
-fn holds_back(Coverage { budget, .. }: &Coverage, group: &GroupName, pod: &str, census: &Census) -> Finding {
-    let (id, Count { expected, healthy, required, .. }) = (budget.id(), budget.count);
+fn holds_back(PdbCoverage { budget, .. }: &PdbCoverage, group: &GroupName, pod: &str, summary: &PodSummary) -> Finding {
+    let (id, PdbStatus { expected, healthy, required, .. }) = (budget.id(), budget.count);
     let message = format!(
         "{id} allows no disruption ({healthy} of {expected} healthy, {required} required), so it holds {pod} of \
          nodegroup/{group}."
     );
     // Strimzi leaves the moving to its Drain Cleaner, which is installed separately.
-    let acts =
-        |operator: &&str| *operator != "Strimzi" || census.workloads.keys().any(|it| it.name.contains("drain-cleaner"));
+    let acts = |operator: &&str| {
+        *operator != "Strimzi" || summary.workloads.keys().any(|it| it.name.contains("drain-cleaner"))
+    };
     match (budget.is_absolute(), budget.failover_operator().filter(acts)) {
         (true, Some(operator)) => {
             let remedy =
@@ -56,15 +57,18 @@ fn holds_back(Coverage { budget, .. }: &Coverage, group: &GroupName, pod: &str, 
             format!("Add a replica or loosen the budget, or {}.", force(group)),
         ),
         (false, _) => {
-            Code::BudgetExhausted.blocker(id, message, format!("Mend its unhealthy pods, or {}.", force(group)))
+            Code::BudgetExhausted.blocker(id, message, format!("Fix its unhealthy pods, or {}.", force(group)))
         }
     }
 }
 
 /// Two drains that wait on one budget can starve each other past EKS's 15 minutes.
-pub(super) fn rivals(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> BTreeSet<BTreeSet<GroupName>> {
-    let rolling = |it: &Coverage| it.groups.iter().filter(|group| ahead.roll_of(group).is_some()).cloned().collect();
-    let all: BTreeSet<BTreeSet<_>> = inspection.census.budgets().map(rolling).collect();
+pub(super) fn groups_sharing_pdbs(
+    Facts { inspection, .. }: Facts<'_>,
+    ahead: Ahead<'_>,
+) -> BTreeSet<BTreeSet<GroupName>> {
+    let rolling = |it: &PdbCoverage| it.groups.iter().filter(|group| ahead.roll_of(group).is_some()).cloned().collect();
+    let all: BTreeSet<BTreeSet<_>> = inspection.summary.budgets().map(rolling).collect();
     let is_implied = |groups: &BTreeSet<_>| all.iter().any(|other| other != groups && other.is_superset(groups));
     all.iter().filter(|groups| groups.len() > 1 && !is_implied(groups)).cloned().collect()
 }

@@ -8,7 +8,7 @@ use std::{
 use super::Facts;
 use crate::{
     base::{Code, Finding, GroupName, NOTHING_TO_DO, SubnetId, text::counted},
-    cluster::{Nodegroup, QuotaCode, Snapshot, Strategy, Subnet},
+    cluster::{Nodegroup, QuotaCode, Snapshot, Subnet, UpdateStrategy},
     state::Ahead,
 };
 
@@ -32,7 +32,7 @@ fn rolling<'a>(snapshot: &'a Snapshot, ahead: Ahead<'a>) -> impl Iterator<Item =
 /// The quota that the group's smallest node counts against, and that node's vCPUs.
 fn smallest_node(snapshot: &Snapshot, group: &Nodegroup) -> Option<(usize, QuotaCode)> {
     let machines = snapshot.nodes_of(&group.name).map(|node| &node.machine);
-    machines.filter_map(|it| Some((it.vcpus?, QuotaCode::of(it.instance_type.as_ref()?, group.market)?))).min()
+    machines.filter_map(|it| Some((it.vcpus?, QuotaCode::of(it.instance_type.as_ref()?, group.capacity_type)?))).min()
 }
 
 pub fn quotas_to_read(snapshot: &Snapshot, ahead: Ahead<'_>) -> BTreeSet<QuotaCode> {
@@ -74,12 +74,12 @@ fn demands<'a>(
     // Auto Scaling spreads nodes evenly over zones, and within one prefers the emptiest subnet.
     let zones: BTreeMap<_, &Subnet> = subnets.into_iter().map(|subnet| (&subnet.zone, subnet)).collect();
     let (nodes, moving_pods) = match group.strategy {
-        Strategy::LaunchFirst => {
-            let pods = inspection.census.addresses.get(&group.name).copied().unwrap_or(0);
+        UpdateStrategy::LaunchFirst => {
+            let pods = inspection.summary.addresses.get(&group.name).copied().unwrap_or(0);
             let at_least = if group.self_managed.is_some() { 1 } else { 2 * zones.len() };
             (group.max_unavailable.max(at_least), pods.div_ceil(group.batches().max(1)))
         }
-        Strategy::TerminateFirst => (usize::from(group.ami_type.is_custom()), 0),
+        UpdateStrategy::TerminateFirst => (usize::from(group.ami_type.is_custom()), 0),
     };
     let demand = move |amount| Demand { group: &group.name, nodes, amount };
 

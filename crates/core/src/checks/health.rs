@@ -41,7 +41,7 @@ pub(super) fn check(facts @ Facts { snapshot, now, .. }: Facts<'_>, ahead: Ahead
         down.iter()
             .map(|node| of_node(node, node.group.as_ref().filter(|it| !has_cure && ahead.roll_of(it).is_some()))),
     );
-    let obstacles: BTreeSet<_> = down.iter().filter(|_| !has_cure).map(|node| &node.name).collect();
+    let obstacles: BTreeSet<_> = if has_cure { BTreeSet::new() } else { down.iter().map(|node| &node.name).collect() };
     findings.extend(snapshot.workloads.iter().filter_map(|workload| of_workload(workload, &obstacles, facts, ahead)));
     findings
 }
@@ -53,7 +53,7 @@ fn is_repaired(live: &Workload, ahead: Ahead<'_>) -> bool {
 fn of_status((would_fail, resource): (bool, Resource), status: &Status, issues: &[String]) -> Option<Finding> {
     let is_well = *status == Status::Updating || (*status == Status::Active && issues.is_empty());
     let message = format!("{resource} is {status} (issues: {}).", listed(issues));
-    let remedy = if would_fail { "Mend it or leave it out: its update would fail." } else { "Look into it." };
+    let remedy = if would_fail { "Fix it or leave it out: its update would fail." } else { "Look into it." };
     (!is_well).then(|| Code::ResourceUnhealthy.finding(Severity::blocker_if(would_fail), resource, message, remedy))
 }
 
@@ -86,7 +86,7 @@ fn of_node(Node { name, .. }: &Node, drained_with: Option<&GroupName>) -> Findin
     let sequel = drained_with.map(|group| format!(", which would hold up the roll of nodegroup/{group}"));
     let (severity, sequel) = (Severity::blocker_if(sequel.is_some()), sequel.unwrap_or_default());
     let message = format!("Node {name} is not Ready{sequel}.");
-    Code::NodeNotReady.finding(severity, format!("node/{name}"), message, "Mend it or remove it.")
+    Code::NodeNotReady.finding(severity, format!("node/{name}"), message, "Fix it or remove it.")
 }
 
 fn of_workload(
@@ -103,7 +103,7 @@ fn of_workload(
     if live.is_dead() && !ahead.is_empty() && !is_repaired(live, ahead) {
         let sequel = if live.id == SystemWorkload::Coredns { "no name resolves" } else { "no new node would work" };
         let message = format!("No pod of {resource} can run {}, so {sequel}.", live.image);
-        Some(Code::ResourceUnhealthy.blocker(resource, message, "Mend it first."))
+        Some(Code::ResourceUnhealthy.blocker(resource, message, "Fix it first."))
     } else if is_on_every_node
         && stuck.len() >= live.max_unavailable.max(1)
         && ahead.changes().any(|it| it.moves(live.id))
@@ -112,7 +112,7 @@ fn of_workload(
             "Nodes that are not Ready use up the `maxUnavailable` of {resource}, so its rollout would stall: {}.",
             listed(stuck)
         );
-        Some(Code::ResourceUnhealthy.blocker(resource, message, "Mend or remove those nodes."))
+        Some(Code::ResourceUnhealthy.blocker(resource, message, "Fix or remove those nodes."))
     } else {
         let remedy = "Look into it. Health checks during the run count only what gets worse.";
         Some(Code::ResourceUnhealthy.warning(resource, shortage(live, &snapshot.nodes, now)?, remedy))

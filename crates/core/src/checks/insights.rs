@@ -76,11 +76,11 @@ impl Insight {
         let reason = self.reason.iter().map(|reason| format!(" {}.", reason.trim_end_matches('.')));
         let details: String = reason.chain(self.in_use().map(|it| it.describe(now))).collect();
         let message = format!("EKS's insight {id}, \"{name}\", is {status} for {version}.{details}");
-        let advice = self.recommendation.as_deref().unwrap_or("Mend what it names.");
+        let advice = self.recommendation.as_deref().unwrap_or("Fix what it names.");
         let remedy = match (is_cured, is_about_apis) {
             (true, _) => "The run updates that first, then asks EKS again.".to_owned(),
             (_, true) => format!(
-                "{advice} EKS counts a call for 30 days, so once its caller is mended, waive it: \
+                "{advice} EKS counts a call for 30 days, so once its caller is fixed, waive it: \
                  {{\"code\": \"upgrade-insight\", \"resource\": \"{id}\"}}."
             ),
             _ => advice.to_owned(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Census, Decision, Insight, Rule};
+use super::{IamDecision, Insight, PodSummary, Rule};
 use crate::{
     base::{AddonName, AddonVersion, Error, GroupName, Permission},
     cluster::{Alarm, Quota, QuotaCode, Subnet, Webhook},
@@ -19,7 +19,7 @@ pub struct Inspection {
     pub quotas: BTreeMap<QuotaCode, Quota>,
     /// Every version of each rolling group's launch template.
     pub templates: BTreeMap<GroupName, Vec<TemplateVersion>>,
-    pub census: Census,
+    pub summary: PodSummary,
     /// Those that fail closed and call a Service.
     pub webhooks: Vec<Webhook>,
     pub corefile: Option<String>,
@@ -28,7 +28,7 @@ pub struct Inspection {
     /// ClusterRoles by name, with `None` for one that does not exist.
     pub roles: BTreeMap<&'static str, Option<Vec<Rule>>>,
     /// What IAM says of the calls that the operator role will make.
-    pub permissions: Vec<(Permission, Decision)>,
+    pub permissions: Vec<(Permission, IamDecision)>,
     pub unread: Vec<(Source, Error)>,
 }
 

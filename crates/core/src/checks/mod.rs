@@ -26,15 +26,15 @@ mod webhooks;
 mod workloads;
 
 pub use self::{
-    access::{Decision, permissions},
+    access::{IamDecision, permissions},
     addon_configuration::schemas_to_read,
     addons::{Rule, directives, needs_corefile, roles_to_read},
     capacity::quotas_to_read,
     insights::{Caller, Deprecation, Insight, InsightStatus},
     inspection::{Inspection, Source},
-    pod_summary::Census,
+    pod_summary::PodSummary,
     preflight::{Facts, run},
-    recheck::{Freshness, Refresh, RefreshStatus, Verdict, await_refresh, verdict},
+    recheck::{Freshness, PreflightStatus, Refresh, RefreshStatus, await_refresh, preflight_status},
     rest_of_leg::rest_of_leg,
 };
 #[doc(hidden)]

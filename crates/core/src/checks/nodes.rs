@@ -106,7 +106,7 @@ fn breakers_in_user_data(group: &Nodegroup, roll: &GroupChange, options: &BTreeS
 /// A stock image, or a publisher's for the new version, brings what its kubelet needs. One that the request names may not.
 fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut affected: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    // Fargate's and Auto Mode's machines are AWS's to mend.
+    // Fargate's and Auto Mode's machines are AWS's to fix.
     for node in snapshot.staying_nodes().filter(|node| !matches!(node.pool, Some(Pool::Fargate | Pool::AutoMode(_)))) {
         for breaker in Breaker::all_on(&node.machine).filter(|it| it.is_met(node.kubelet, ahead.target)) {
             affected.entry((node.group.as_ref(), breaker)).or_default().push(node);

@@ -14,7 +14,9 @@ use crate::{
 
 pub(super) fn check(facts @ Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut owners: BTreeMap<String, Vec<&Node>> = BTreeMap::new();
-    snapshot.staying_nodes().for_each(|node| owners.entry(node.owner()).or_default().push(node));
+    for node in snapshot.staying_nodes() {
+        owners.entry(node.owner()).or_default().push(node);
+    }
     let mut findings: Vec<_> = owners.values().filter_map(|nodes| held(nodes, facts, ahead)).collect();
     findings.extend(unowned(snapshot, ahead));
     // Where all are in managed groups, the changes say it all. Later legs would tell of fewer.
@@ -36,10 +38,13 @@ fn is_managed(node: &Node, snapshot: &Snapshot) -> bool {
 fn fate(nodes: &[&Node], snapshot: &Snapshot, ahead: Ahead<'_>) -> Option<String> {
     let (node, oldest) = (nodes.first()?, nodes.iter().map(|node| node.kubelet).min()?);
     Some(match (&node.group, &node.pool) {
-        (Some(group), _) if ahead.roll_of(group).is_some() => match is_managed(node, snapshot) {
-            true => "which EKS replaces".to_owned(),
-            false => "self-managed, which the run drains and replaces".to_owned(),
-        },
+        (Some(group), _) if ahead.roll_of(group).is_some() => {
+            if is_managed(node, snapshot) {
+                "which EKS replaces".to_owned()
+            } else {
+                "self-managed, which the run drains and replaces".to_owned()
+            }
+        }
         (_, Some(pool)) if ahead.touches(&Resource::Pool(pool.clone())) => match pool {
             Pool::Fargate => "whose pods the run restarts".to_owned(),
             _ => format!("which {} replaces while the run waits", pool.owner()),
@@ -52,7 +57,7 @@ fn held(nodes: &[&Node], Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) 
     let pool = nodes.first()?.pool.as_ref().filter(|pool| ahead.touches(&Resource::Pool((*pool).clone())))?;
     let old = nodes.iter().filter(|node| node.kubelet < ahead.target);
     let held: Vec<_> =
-        old.filter_map(|it| Some(format!("{} ({})", it.name, inspection.census.holds.get(&it.name)?))).collect();
+        old.filter_map(|it| Some(format!("{} ({})", it.name, inspection.summary.holds.get(&it.name)?))).collect();
     let message = format!("Nodes of {pool} are held where they are: {}.", listed(&held));
     (!held.is_empty())
         .then(|| Code::NodeHeld.warning(pool, message, "Release or replace them, or the run ends Incomplete."))

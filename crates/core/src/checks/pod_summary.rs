@@ -1,17 +1,17 @@
-//! What the checks need to know of a cluster's pods, tallied one pod at a time so that none has to be kept.
+//! What the checks need to know of a cluster's pods, counted one pod at a time so that none has to be kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     base::{GroupName, Minor, NodeName},
-    cluster::{Budget, ObjectId, Pool, Snapshot, Subnet, Weakness, WorkloadPod, node_hold, pod_hold},
+    cluster::{ObjectId, Pdb, PodRisk, Pool, Snapshot, Subnet, WorkloadPod, node_hold, pod_hold},
 };
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct PodSummary {
     /// By namespace.
-    budgets: BTreeMap<String, Vec<Coverage>>,
-    pub(crate) workloads: BTreeMap<ObjectId, Tally>,
+    budgets: BTreeMap<String, Vec<PdbCoverage>>,
+    pub(crate) workloads: BTreeMap<ObjectId, WorkloadSummary>,
     /// For each group, its pods with an address from one of the known subnets.
     pub(crate) addresses: BTreeMap<GroupName, usize>,
     /// For each node of a pool that cannot be replaced, why.
@@ -22,8 +22,8 @@ pub struct Census {
 }
 
 #[derive(Debug)]
-pub(crate) struct Coverage {
-    pub(crate) budget: Budget,
+pub(crate) struct PdbCoverage {
+    pub(crate) budget: Pdb,
     /// Where its pods run.
     pub(crate) groups: BTreeSet<GroupName>,
     /// For each group, one pod there that it keeps from being evicted.
@@ -32,64 +32,72 @@ pub(crate) struct Coverage {
 
 /// One workload's pods.
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct WorkloadSummary {
     pub(crate) pods: usize,
     /// The groups whose drain would evict some of them.
     pub(crate) groups: BTreeSet<GroupName>,
     pub(crate) budgets: BTreeSet<String>,
     /// For each group, the budgets of one pod there that has several.
     pub(crate) overlaps: BTreeMap<GroupName, Vec<String>>,
-    pub(crate) weaknesses: BTreeSet<Weakness>,
+    pub(crate) risks: BTreeSet<PodRisk>,
     /// The Kubernetes version that it is built for, if it is Cluster Autoscaler.
     pub(crate) autoscaler: Option<Minor>,
 }
 
-impl Census {
-    pub fn new(snapshot: &Snapshot, budgets: Vec<Budget>, subnets: &[Subnet]) -> Self {
+impl PodSummary {
+    pub fn new(snapshot: &Snapshot, budgets: Vec<Pdb>, subnets: &[Subnet]) -> Self {
         let groups = snapshot.staying_nodes().filter_map(|node| Some((node.name.clone(), node.group.clone()?)));
-        let mut census = Self { groups: groups.collect(), subnets: subnets.to_vec(), ..Self::default() };
+        let mut summary = Self { groups: groups.collect(), subnets: subnets.to_vec(), ..Self::default() };
         for (node, pool) in snapshot.staying_nodes().filter_map(|node| Some((node, node.pool.as_ref()?))) {
-            census.holds.extend(node_hold(pool, node).map(|why| (node.name.clone(), why)));
-            census.pools.insert(node.name.clone(), pool.clone());
+            summary.holds.extend(node_hold(pool, node).map(|why| (node.name.clone(), why)));
+            summary.pools.insert(node.name.clone(), pool.clone());
         }
         for budget in budgets {
-            let neighbours = census.budgets.entry(budget.namespace.clone()).or_default();
-            neighbours.push(Coverage { budget, groups: BTreeSet::new(), held: BTreeMap::new() });
+            let neighbours = summary.budgets.entry(budget.namespace.clone()).or_default();
+            neighbours.push(PdbCoverage { budget, groups: BTreeSet::new(), held: BTreeMap::new() });
         }
-        census
+        summary
     }
 
     pub fn count(&mut self, pod: &WorkloadPod) {
         let group = self.groups.get(&pod.node);
         let takes_address = pod.address.is_some_and(|address| self.subnets.iter().any(|subnet| subnet.holds(address)));
-        if let Some(group) = group.filter(|_| takes_address) {
+        if let Some(group) = group
+            && takes_address
+        {
             *self.addresses.entry(group.clone()).or_default() += 1;
         }
 
-        let tally = self.workloads.entry(pod.workload()).or_default();
-        tally.pods += 1;
-        tally.weaknesses.extend(&pod.weaknesses);
-        tally.autoscaler = tally.autoscaler.or_else(|| autoscaler_version(pod));
-        tally.groups.extend(group.filter(|_| pod.is_evictable()).cloned());
+        let workload = self.workloads.entry(pod.workload()).or_default();
+        workload.pods += 1;
+        workload.risks.extend(&pod.risks);
+        workload.autoscaler = workload.autoscaler.or_else(|| autoscaler_version(pod));
+        if pod.is_evictable() {
+            workload.groups.extend(group.cloned());
+        }
 
         let neighbours = self.budgets.get_mut(&pod.namespace).into_iter().flatten();
         let mut covering: Vec<_> = neighbours.filter(|it| it.budget.covers(pod)).collect();
         let names: Vec<_> = covering.iter().map(|it| it.budget.name.clone()).collect();
         let hold = |pool: &Pool| pod_hold(pool, pod, &Vec::from_iter(covering.iter().map(|it| &it.budget)));
         self.holds.extend(self.pools.get(&pod.node).and_then(hold).map(|why| (pod.node.clone(), why)));
-        if let Some(group) = group.filter(|_| pod.heeds_budgets()) {
-            covering.iter_mut().for_each(|coverage| coverage.count(pod, group));
-            tally.overlaps.extend((names.len() > 1).then(|| (group.clone(), names.clone())));
+        if let Some(group) = group
+            && pod.is_subject_to_pdbs()
+        {
+            for coverage in covering.iter_mut() {
+                coverage.count(pod, group);
+            }
+            workload.overlaps.extend((names.len() > 1).then(|| (group.clone(), names.clone())));
         }
-        tally.budgets.extend(names);
+        workload.budgets.extend(names);
     }
 
-    pub(crate) fn budgets(&self) -> impl Iterator<Item = &Coverage> {
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = &PdbCoverage> {
         self.budgets.values().flatten()
     }
 }
 
-impl Coverage {
+impl PdbCoverage {
     fn count(&mut self, pod: &WorkloadPod, group: &GroupName) {
         self.groups.insert(group.clone());
         if self.budget.holds_back(pod) {

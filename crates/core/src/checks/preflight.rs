@@ -72,7 +72,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(controls::check(&plan.controls, ahead, &facts.inspection.alarms, facts.now));
 
-    (plan.max_concurrent_groups, plan.rivals) = (concurrency, budgets::rivals(facts, ahead));
+    (plan.max_concurrent_groups, plan.groups_sharing_pdbs) = (concurrency, budgets::groups_sharing_pdbs(facts, ahead));
     // An insight that no longer shows has been cured. One that was waived stays on record.
     let is_outdated = |it: &Finding| {
         matches!(it.code, Code::UpgradeInsight | Code::RollbackInsight)
@@ -92,7 +92,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
 }
 
 fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    crate::planner::rollback::outlook(ahead, last_hop, now)
+    crate::planner::rollback::effect_on_rollback(ahead, last_hop, now)
 }
 
 fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {

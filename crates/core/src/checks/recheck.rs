@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    base::{Class, Error, Finding, text::spoken},
+    base::{Class, Error, text::spoken},
     state::{Plan, Run},
 };
 
@@ -14,9 +14,9 @@ const REFRESH_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 /// A refresh that ended this shortly before one was asked for will do, so runs in quick succession need no second.
 const STILL_FRESH: SignedDuration = SignedDuration::from_mins(5);
 
-const DOUBT_MAX: SignedDuration = SignedDuration::from_mins(5);
+const RECHECK_MAX: SignedDuration = SignedDuration::from_mins(5);
 
-const DOUBT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+const RECHECK_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 /// The cluster's latest insights refresh.
 #[derive(Clone, Debug)]
@@ -56,22 +56,22 @@ pub fn await_refresh(asked: Timestamp, refusal: Option<Error>, latest: Option<&R
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum PreflightStatus {
     Clear,
     LookAgain(SignedDuration),
     Blocked,
 }
 
 /// A lasting blocker blocks at once. Those that may pass get a few more looks first.
-pub fn verdict(run: &mut Run, plan: &Plan, now: Timestamp) -> Verdict {
+pub fn preflight_status(run: &mut Run, plan: &Plan, now: Timestamp) -> PreflightStatus {
     let blockers = || plan.findings.iter().filter(|finding| finding.is_blocker());
-    let passing: Option<&Finding> = blockers().next().filter(|_| blockers().all(|it| it.code.may_pass()));
-    if let Some(first) = passing
-        && now.duration_since(*run.doubting_since.get_or_insert(now)) < DOUBT_MAX
+    if let Some(first) = blockers().next()
+        && blockers().all(|it| it.code.may_pass())
+        && now.duration_since(*run.blocker_first_seen.get_or_insert(now)) < RECHECK_MAX
     {
         run.say(format!("{} That may pass, so the run looks again.", first.message));
-        return Verdict::LookAgain(DOUBT_INTERVAL);
+        return PreflightStatus::LookAgain(RECHECK_INTERVAL);
     }
-    (run.doubting_since, run.refreshing_since) = (None, None);
-    if plan.is_blocked() { Verdict::Blocked } else { Verdict::Clear }
+    (run.blocker_first_seen, run.refreshing_since) = (None, None);
+    if plan.is_blocked() { PreflightStatus::Blocked } else { PreflightStatus::Clear }
 }

@@ -52,7 +52,7 @@ pub(super) fn too_late(plan: &Plan, ahead: Ahead<'_>, Facts { last_hop, now, .. 
         "The control plane's turn would come at about {turn:.0}, and its seven days end at {:.0}.",
         hop.deadline()
     );
-    let remedy = "Widen the window or raise `maxConcurrentGroups`, or mend the trouble at this version.";
+    let remedy = "Widen the window or raise `maxConcurrentGroups`, or fix the trouble at this version.";
     (turn >= hop.deadline()).then(|| Code::RollbackImpossible.blocker(Resource::ControlPlane, message, remedy))
 }
 
@@ -60,7 +60,7 @@ fn obstacle(
     Facts { snapshot, versions, last_hop, now, .. }: Facts<'_>,
     ahead: Ahead<'_>,
 ) -> Option<(String, &'static str)> {
-    const FORWARD: &str = "Mend the trouble at this version.";
+    const FORWARD: &str = "Fix the trouble at this version.";
     let Some(hop @ LastHop { direction: Direction::Up, .. }) = last_hop.filter(|hop| hop.to == ahead.from) else {
         return Some((format!("it did not reach {} by an upgrade", ahead.from), FORWARD));
     };
@@ -86,9 +86,10 @@ fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Itera
         let name = insight.name.to_lowercase();
         let is_cured =
             !is_next(ahead) && (name.contains("version skew") || (add_ons_go_first && name.contains("add-on version")));
-        let remedy = match is_cured {
-            true => "The run takes nodes and add-ons back first, then asks EKS again.",
-            false => insight.recommendation.as_deref().unwrap_or("Mend what it names."),
+        let remedy = if is_cured {
+            "The run takes nodes and add-ons back first, then asks EKS again."
+        } else {
+            insight.recommendation.as_deref().unwrap_or("Fix what it names.")
         };
         let reason = insight.reason.as_ref().map(|reason| format!(" {reason}")).unwrap_or_default();
         let message =

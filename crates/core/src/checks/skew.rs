@@ -48,9 +48,10 @@ fn kubelets(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> 
     // By their owner, the resource whose changes move them, and their kubelet.
     let mut alike: BTreeMap<(String, Option<Resource>, Minor), Vec<String>> = BTreeMap::new();
     for node in snapshot.lasting_nodes() {
-        let hold = inspection.census.holds.get(&node.name);
+        let hold = inspection.summary.holds.get(&node.name);
         let name = hold.map_or_else(|| node.name_and_kind(), |why| format!("{} ({why})", node.name));
-        alike.entry((node.owner(), node.resource().filter(|_| hold.is_none()), node.kubelet)).or_default().push(name);
+        let moved_by = if hold.is_none() { node.resource() } else { None };
+        alike.entry((node.owner(), moved_by, node.kubelet)).or_default().push(name);
     }
     for group in snapshot.groups.iter().filter(|group| group.desired_size == 0 && !group.ami_type.is_custom()) {
         let resource = Resource::Nodegroup(group.name.clone());
@@ -77,7 +78,7 @@ fn kube_proxy(Facts { snapshot, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Fin
     // A tag that does not exist is no version, and is repaired.
     let running = snapshot.workload(SystemWorkload::KubeProxy).and_then(|live| live.oldest_running());
     let version = running.or_else(|| Some(snapshot.kube_proxy_minor()?.min(ahead.from)))?;
-    let moved_to = |change: &Change| change.addon_version().filter(|_| change.is_kube_proxy())?.minor();
+    let moved_to = |change: &Change| if change.is_kube_proxy() { change.addon_version()?.minor() } else { None };
     let (message, remedy) = match first_breach(ahead, version, moved_to)? {
         (version, server) if version > server => (
             format!("kube-proxy is at {version}, ahead of the {server} control plane."),
@@ -110,7 +111,7 @@ fn groups_left_behind(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
 /// EKS has refused hops for these too.
 fn fargate_left_behind(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
     let stays = |node: &&Node| {
-        !ahead.touches(&Resource::Pool(Pool::Fargate)) || inspection.census.holds.contains_key(&node.name)
+        !ahead.touches(&Resource::Pool(Pool::Fargate)) || inspection.summary.holds.contains_key(&node.name)
     };
     let on_fargate = snapshot.staying_nodes().filter(|node| node.pool == Some(Pool::Fargate)).filter(stays);
     let lagging: Vec<_> = on_fargate.filter(|node| node.kubelet.next() < ahead.target).map(|node| &node.name).collect();

@@ -15,7 +15,10 @@ const ADDRESSES_NEEDED: usize = 5;
 const ZONES_NEEDED: usize = 2;
 
 pub(super) fn check(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    let Some(known) = inspection.subnets.as_ref().filter(|_| ahead.moves_control_plane()) else { return Vec::new() };
+    if !ahead.moves_control_plane() {
+        return Vec::new();
+    }
+    let Some(known) = &inspection.subnets else { return Vec::new() };
     let ours = || known.iter().filter(|subnet| snapshot.cluster.subnets.contains(&subnet.id));
     let roomy_zones: BTreeSet<_> = ours().filter(|it| it.free >= ADDRESSES_NEEDED).map(|it| &it.zone).collect();
     let severity = Severity::blocker_if(roomy_zones.len() < ZONES_NEEDED);

@@ -1,21 +1,26 @@
 //! Workloads that an upgrade will be rough on. Each is told of once, however many pods it has.
 
-use super::{Facts, pod_summary::Tally};
+use super::{Facts, pod_summary::WorkloadSummary};
 use crate::{
     base::{Code, Finding},
-    cluster::{ObjectId, Weakness},
+    cluster::{ObjectId, PodRisk},
     state::Ahead,
 };
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    inspection.census.workloads.iter().flat_map(|(workload, tally)| warnings(workload, tally, ahead)).collect()
+    inspection
+        .summary
+        .workloads
+        .iter()
+        .flat_map(|(workload, workload_summary)| warnings(workload, workload_summary, ahead))
+        .collect()
 }
 
-fn warnings(workload: &ObjectId, tally: &Tally, ahead: Ahead<'_>) -> Vec<Finding> {
-    let has = |weakness| tally.weaknesses.contains(&weakness);
-    let is_evicted = tally.groups.iter().any(|group| ahead.roll_of(group).is_some());
+fn warnings(workload: &ObjectId, workload_summary: &WorkloadSummary, ahead: Ahead<'_>) -> Vec<Finding> {
+    let has = |risk| workload_summary.risks.contains(&risk);
+    let is_evicted = workload_summary.groups.iter().any(|group| ahead.roll_of(group).is_some());
     let is_service = is_evicted && matches!(workload.kind.as_str(), "Deployment" | "StatefulSet" | "ReplicaSet");
-    let is_replicated = is_service && tally.pods > 1;
+    let is_replicated = is_service && workload_summary.pods > 1;
     let rules = [
         (
             is_evicted && workload.kind == "Pod",
@@ -24,50 +29,50 @@ fn warnings(workload: &ObjectId, tally: &Tally, ahead: Ahead<'_>) -> Vec<Finding
             "Put it in a Deployment or a Job.",
         ),
         (
-            is_service && tally.pods == 1,
+            is_service && workload_summary.pods == 1,
             Code::SingleReplica,
             "has one replica, so a drain interrupts it",
             "Add a replica.",
         ),
         (
-            is_replicated && tally.budgets.is_empty(),
+            is_replicated && workload_summary.budgets.is_empty(),
             Code::NoBudget,
             "has no disruption budget, so a drain can take all its pods",
             "Add a PodDisruptionBudget.",
         ),
         (
-            is_replicated && has(Weakness::NoSpread),
+            is_replicated && has(PodRisk::NoSpread),
             Code::NoSpread,
             "is not spread, so all its pods may be on one node",
             "Add topology spread constraints.",
         ),
         (
-            is_service && has(Weakness::NoReadinessProbe),
+            is_service && has(PodRisk::NoReadinessProbe),
             Code::NoReadinessProbe,
             "has no readiness probe, so a new pod counts before it works",
             "Add one.",
         ),
         (
-            is_evicted && has(Weakness::NoGracePeriod),
+            is_evicted && has(PodRisk::NoGracePeriod),
             Code::NoGracePeriod,
             "has a grace period of zero, so an eviction kills it at once",
             "Give it time to stop.",
         ),
         (
-            has(Weakness::DockerSocket),
+            has(PodRisk::DockerSocket),
             Code::DockerSocket,
             "mounts the Docker socket, which EKS's nodes no longer have",
             "Remove the mount.",
         ),
         (
-            has(Weakness::GitRepoVolume),
+            has(PodRisk::GitRepoVolume),
             Code::GitRepoVolume,
             "has a gitRepo volume, and from 1.36 no kubelet runs such a pod",
             "Clone in an init container.",
         ),
     ];
     let broken = rules.into_iter().filter(|(applies, ..)| *applies);
-    let autoscaler = tally.autoscaler.filter(|version| *version != ahead.target).map(|version| {
+    let autoscaler = workload_summary.autoscaler.filter(|version| *version != ahead.target).map(|version| {
         let message = format!("{workload} is Cluster Autoscaler {version}, which is made for that minor alone.");
         Code::AutoscalerMismatch.warning(workload, message, format!("Move it to {} after the upgrade.", ahead.target))
     });

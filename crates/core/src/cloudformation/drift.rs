@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    Nest, Obstacle,
+    Obstacle, StackChain,
     edit::Place,
     evaluate::Template,
     tasks::{followers, template_version},
@@ -31,7 +31,7 @@ pub enum Live<'a> {
     TemplateData(&'a TemplateVersion),
 }
 
-impl Nest {
+impl StackChain {
     /// Fails if updating `resource` would put an old value back. Returns what could not be compared.
     pub fn check_drift(&self, resource: &LogicalId, live: Live<'_>) -> Result<Option<String>, Obstacle> {
         let template = Template::of(&self.stack)?;

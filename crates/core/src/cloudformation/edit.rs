@@ -106,9 +106,10 @@ pub(super) fn set(template: &Template<'_>, place: &Place, source: &str) -> Resul
     if let Some(member) = parent.member(key) {
         let ends_in_block =
             |node: &Node| text.get(node.range.clone()).is_some_and(|it| it.ends_with(char::is_whitespace));
-        return match ends_in_block(&member.value) {
-            true => Err(Obstacle::Computed(format!("{place} is written as a block of text"))),
-            false => Splice::of(text, member.key_range.end..member.value.range.end, format!(": {source}")),
+        return if ends_in_block(&member.value) {
+            Err(Obstacle::Computed(format!("{place} is written as a block of text")))
+        } else {
+            Splice::of(text, member.key_range.end..member.value.range.end, format!(": {source}"))
         };
     }
 

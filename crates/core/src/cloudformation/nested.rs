@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Nest, Obstacle, Stack, edit::Place, evaluate::Template, syntax::Node};
+use super::{Obstacle, Stack, StackChain, edit::Place, evaluate::Template, syntax::Node};
 use crate::base::{LogicalId, StackId, text::listed};
 
 /// Where a nested stack's template is fetched from, at every update of its root.
@@ -31,7 +31,7 @@ impl TemplateObject {
     }
 }
 
-impl Nest {
+impl StackChain {
     /// The stack `id` among a root and all that is nested in it.
     pub fn within(family: &[Stack], id: &StackId) -> Option<Self> {
         let mut others = family.to_vec();
@@ -115,10 +115,10 @@ pub(super) fn check_outputs(
 /// For each nested stack, the resources and the `Resource.Property` that its change set may list for no reason.
 ///
 /// A change set does not know another stack's outputs, and takes whatever depends on one to change.
-pub(super) fn unknowable(nest: &Nest) -> Result<BTreeMap<StackId, BTreeSet<String>>, Obstacle> {
+pub(super) fn unknowable(chain: &StackChain) -> Result<BTreeMap<StackId, BTreeSet<String>>, Obstacle> {
     let mut unknown_parameters: BTreeMap<&StackId, BTreeSet<String>> = BTreeMap::new();
     let mut all = BTreeMap::new();
-    for (parent, holder, child) in nest.links() {
+    for (parent, holder, child) in chain.links() {
         let template = Template::of(parent)?;
         let inherited = unknown_parameters.get(&parent.id).cloned().unwrap_or_default();
         let is_unknown = |name: &str| name.contains(".Outputs.") || inherited.contains(name);

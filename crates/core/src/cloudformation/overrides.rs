@@ -14,7 +14,7 @@ use crate::{
 
 /// A value that is in a template for a while, with the text that it displaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loan {
+pub struct TemplateOverride {
     pub stack: StackId,
     pub(super) place: Place,
     pub(super) wanted: Wanted,
@@ -22,8 +22,8 @@ pub struct Loan {
     pub(super) new: String,
 }
 
-impl Loan {
-    /// Whether it can be taken back at any time. A lent version must wait for the rest of what its parameter feeds.
+impl TemplateOverride {
+    /// Whether it can be taken back at any time. A version's override must wait for the rest of what its parameter feeds.
     pub fn is_switch(&self) -> bool {
         self.wanted.is_switch()
     }
@@ -34,15 +34,15 @@ impl Loan {
     }
 
     pub fn is_in(&self, stack: &Stack) -> Result<bool, Obstacle> {
-        Ok(self.stack == stack.id && self.repayment(&stack.body)?.is_some())
+        Ok(self.stack == stack.id && self.revert(&stack.body)?.is_some())
     }
 
-    pub(super) fn repayment(&self, body: &str) -> Result<Option<Splice>, Obstacle> {
+    pub(super) fn revert(&self, body: &str) -> Result<Option<Splice>, Obstacle> {
         Ok(edit::unset(body, &syntax::parse(body)?, &self.place, &self.old, &self.new))
     }
 }
 
-impl std::fmt::Display for Loan {
+impl std::fmt::Display for TemplateOverride {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} is set to {} in the template of {}", self.place, self.wanted.source(), self.stack.name())
     }
@@ -57,9 +57,9 @@ pub(super) enum Wanted {
     Nothing,
     /// The image in use, held while the SSM parameter that it came from names a newer one.
     Frozen(String),
-    /// A flag that is only ever lent.
+    /// A flag, which is only ever overridden.
     Switch(bool),
-    /// An add-on's `ResolveConflicts`, which is only ever lent too.
+    /// An add-on's `ResolveConflicts`, which is only ever overridden too.
     Mode(ResolveConflicts),
     /// Nothing, even in the place of a parameter.
     Dropped,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Loan, Obstacle, Parameter, Stack,
+    Obstacle, Parameter, Stack, TemplateOverride,
     edit::Place,
     evaluate::Template,
     overrides::{Wanted, ssm_path, ssm_reference},
@@ -108,18 +108,20 @@ fn other_uses(stack: &Stack, assignment: &Assignment, holders: &[&Place]) -> Res
     Ok(uses.into_iter().map(name).collect())
 }
 
-/// Why a lent version could not be given back: what else its parameter feeds.
-pub(crate) fn entanglement(stack: &Stack, loans: &[Loan]) -> Result<Option<Obstacle>, Obstacle> {
-    let Some(loan) = loans.iter().find(|loan| loan.stack == stack.id && !loan.is_switch()) else { return Ok(None) };
-    if matches!(loan.wanted, Wanted::Frozen(_)) {
+/// Why a version's override could not be reverted: what else its parameter feeds.
+pub(crate) fn entanglement(stack: &Stack, overrides: &[TemplateOverride]) -> Result<Option<Obstacle>, Obstacle> {
+    let Some(entry) = overrides.iter().find(|entry| entry.stack == stack.id && !entry.is_switch()) else {
+        return Ok(None);
+    };
+    if matches!(entry.wanted, Wanted::Frozen(_)) {
         let message =
-            format!("{} comes from an SSM parameter that has a new value, and this run does not move it", loan.place);
+            format!("{} comes from an SSM parameter that has a new value, and this run does not move it", entry.place);
         return Ok(Some(Obstacle::Entangled(message)));
     }
     let mut home = stack.clone();
-    home.body = loan.repayment(&stack.body)?.map_or(home.body, |splice| splice.apply(&stack.body));
-    let Some(assignment) = assignment(&Template::of(&home)?, &loan.place, &loan.wanted)? else { return Ok(None) };
-    let (name, others) = (&assignment.name, listed(other_uses(&home, &assignment, &[&loan.place])?));
+    home.body = entry.revert(&stack.body)?.map_or(home.body, |splice| splice.apply(&stack.body));
+    let Some(assignment) = assignment(&Template::of(&home)?, &entry.place, &entry.wanted)? else { return Ok(None) };
+    let (name, others) = (&assignment.name, listed(other_uses(&home, &assignment, &[&entry.place])?));
     Ok(Some(Obstacle::Entangled(format!(
         "its parameter {name} also feeds what this run does not move to that value ({others})"
     ))))

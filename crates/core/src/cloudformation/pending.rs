@@ -8,7 +8,7 @@ use crate::base::{ChangeSetName, Code, Finding, IdempotencyToken, StackId, text:
 /// One update of one root stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Ticket {
+pub struct PendingChangeSet {
     pub stack: StackId,
     pub token: IdempotencyToken,
     pub expectation: Expectation,
@@ -29,7 +29,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ChangeSetStep {
     Wait,
     Execute,
     /// It is under way.
@@ -45,32 +45,34 @@ pub enum Step {
     Refuse(String),
 }
 
-impl Ticket {
+impl PendingChangeSet {
     pub fn change_set(&self) -> ChangeSetName {
         format!("stepup-{}", self.token.as_str().get(..24).unwrap_or(self.token.as_str())).into()
     }
 
     /// `set` is `None` if CloudFormation does not know the change set.
-    pub fn next(&self, set: Option<&ChangeSet>, stack: &StackStatus) -> Step {
+    pub fn next(&self, set: Option<&ChangeSet>, stack: &StackStatus) -> ChangeSetStep {
         let forgotten = if self.is_executed { &ChangeSetState::Executed } else { &ChangeSetState::Obsolete };
         match set.map_or(forgotten, |set| &set.state) {
-            ChangeSetState::Creating => Step::Wait,
+            ChangeSetState::Creating => ChangeSetStep::Wait,
             ChangeSetState::Failed(why) if why.contains("Nested change set") && !self.expectation.is_root_only => {
-                Step::LeaveNestedOut
+                ChangeSetStep::LeaveNestedOut
             }
-            ChangeSetState::Failed(why) => Step::Refuse(format!("CloudFormation could not make it ({why})")),
+            ChangeSetState::Failed(why) => ChangeSetStep::Refuse(format!("CloudFormation could not make it ({why})")),
             ChangeSetState::Ready => {
                 match set.iter().flat_map(|set| self.expectation.objections(set)).collect::<Vec<_>>() {
-                    none if none.is_empty() && stack.is_busy() && self.purpose != Purpose::Preview => Step::Wait,
-                    none if none.is_empty() => Step::Execute,
-                    objections => Step::Refuse(listed(objections)),
+                    none if none.is_empty() && stack.is_busy() && self.purpose != Purpose::Preview => {
+                        ChangeSetStep::Wait
+                    }
+                    none if none.is_empty() => ChangeSetStep::Execute,
+                    objections => ChangeSetStep::Refuse(listed(objections)),
                 }
             }
-            ChangeSetState::Obsolete => Step::StartOver,
-            ChangeSetState::Executing => Step::Follow,
-            ChangeSetState::Executed | ChangeSetState::ExecutionFailed if stack.is_busy() => Step::Follow,
-            ChangeSetState::Executed if stack.is_updated() => Step::Succeeded,
-            ChangeSetState::Executed | ChangeSetState::ExecutionFailed => Step::Failed,
+            ChangeSetState::Obsolete => ChangeSetStep::StartOver,
+            ChangeSetState::Executing => ChangeSetStep::Follow,
+            ChangeSetState::Executed | ChangeSetState::ExecutionFailed if stack.is_busy() => ChangeSetStep::Follow,
+            ChangeSetState::Executed if stack.is_updated() => ChangeSetStep::Succeeded,
+            ChangeSetState::Executed | ChangeSetState::ExecutionFailed => ChangeSetStep::Failed,
         }
     }
 
@@ -89,6 +91,6 @@ impl Ticket {
             cause.map_or_else(|| "Its events give no cause".to_owned(), |it| format!("{}: {}", it.resource, it.reason));
         let message =
             format!("The update of the stack {} for {resource} ended {}. {cause}", self.stack.name(), status.0);
-        Code::StackFailed.blocker(resource, message, "Mend that cause, then run again.")
+        Code::StackFailed.blocker(resource, message, "Fix that cause, then run again.")
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Nest, Obstacle, Stack, TemplateObject, edit::Place, evaluate::Template, syntax::Node};
+use super::{Obstacle, Stack, StackChain, TemplateObject, edit::Place, evaluate::Template, syntax::Node};
 
 /// The call that validates each type of parameter.
 const PARAMETER_TYPES: [(&str, &str); 8] = [
@@ -30,7 +30,7 @@ pub(crate) struct Reads {
     pub(crate) unknown_types: BTreeSet<String>,
 }
 
-impl Nest {
+impl StackChain {
     pub(crate) fn reads(&self) -> Result<Reads, Obstacle> {
         let mut reads = Reads::default();
         if self.root().service_role.is_none() {

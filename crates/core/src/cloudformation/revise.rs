@@ -1,13 +1,13 @@
 //! From the values that are wanted to the next template and parameters.
 //!
 //! A value that comes from a parameter changes by that parameter. Where the parameter also feeds something
-//! that must not move yet, the value is *lent*: written into the template for a while. Once everything that
-//! the parameter feeds has been lent the same value, the parameter takes it and the original text returns.
+//! that must not move yet, the value is *overridden*: written into the template for a while. Once everything that
+//! the parameter feeds is overridden with the same value, the parameter takes it and the original text returns.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Edit, Expectation, Loan, Nest, Obstacle, Stack, edit,
+    Edit, Expectation, Obstacle, Stack, StackChain, TemplateOverride, edit,
     edit::{Place, Splice},
     evaluate::Template,
     nested,
@@ -29,16 +29,16 @@ pub struct StackUpdate {
     pub body: Option<String>,
     /// Every other parameter keeps its value.
     pub parameters: BTreeMap<String, String>,
-    /// What is on loan afterwards.
-    pub loans: Vec<Loan>,
+    /// What is overridden afterwards.
+    pub overrides: Vec<TemplateOverride>,
     pub edits: Vec<Edit>,
     pub expectation: Expectation,
     /// The stacks as they will be.
-    pub(crate) after: Nest,
+    pub(crate) after: StackChain,
 }
 
 impl StackUpdate {
-    pub fn nest(&self) -> &Nest {
+    pub fn chain(&self) -> &StackChain {
         &self.after
     }
 
@@ -58,24 +58,24 @@ pub(super) enum Switches {
 struct Revision {
     after: Stack,
     parameters: BTreeMap<String, String>,
-    loans: Vec<Loan>,
+    overrides: Vec<TemplateOverride>,
     edits: Vec<Edit>,
-    /// What is set, lent or given back.
+    /// What is set, overridden or reverted.
     places: BTreeSet<Place>,
 }
 
 /// The update that gives each place its value. `None` if they all have it.
 pub(super) fn update(
-    nest: &Nest,
+    chain: &StackChain,
     mut settings: Vec<(Place, Wanted)>,
-    loans: &[Loan],
+    overrides: &[TemplateOverride],
     switches: Switches,
 ) -> Result<Option<StackUpdate>, Obstacle> {
-    if let Some(stack) = nest.stacks().find(|stack| !stack.status.takes_updates() && !stack.status.is_busy()) {
+    if let Some(stack) = chain.stacks().find(|stack| !stack.status.takes_updates() && !stack.status.is_busy()) {
         return Err(Obstacle::Wedged(stack.status.0.clone()));
     }
-    let (mut after, mut expectation, mut stack) = (Vec::new(), Expectation::default(), &nest.stack);
-    for parent in &nest.ancestors {
+    let (mut after, mut expectation, mut stack) = (Vec::new(), Expectation::default(), &chain.stack);
+    for parent in &chain.ancestors {
         let revision = revise(stack, &settings, &[], switches)?;
         if revision.after.body != stack.body {
             return Err(Obstacle::Nested(format!(
@@ -95,7 +95,7 @@ pub(super) fn update(
         stack = parent;
     }
 
-    let Revision { after: root, parameters, loans, edits, places } = revise(stack, &settings, loans, switches)?;
+    let Revision { after: root, parameters, overrides, edits, places } = revise(stack, &settings, overrides, switches)?;
     if root.body == stack.body && parameters.is_empty() {
         return Ok(None);
     }
@@ -112,23 +112,23 @@ pub(super) fn update(
     expectation.allow(&root.id, &places);
     expectation.pin_resolved_values(&root);
     after.push(root);
-    let after = Nest { stack: after.remove(0), ancestors: after, others: nest.others.clone() };
-    expectation.unknowable = nested::unknowable(nest)?;
-    Ok(Some(StackUpdate { body, parameters, loans, edits, expectation, after }))
+    let after = StackChain { stack: after.remove(0), ancestors: after, others: chain.others.clone() };
+    expectation.unknowable = nested::unknowable(chain)?;
+    Ok(Some(StackUpdate { body, parameters, overrides, edits, expectation, after }))
 }
 
 fn revise(
     stack: &Stack,
     settings: &[(Place, Wanted)],
-    loans: &[Loan],
+    overrides: &[TemplateOverride],
     switches: Switches,
 ) -> Result<Revision, Obstacle> {
     let mut after = stack.clone();
     let mut held = BTreeMap::new();
-    for loan in loans.iter().filter(|loan| loan.stack == stack.id) {
-        if let Some(splice) = loan.repayment(&after.body)? {
+    for entry in overrides.iter().filter(|entry| entry.stack == stack.id) {
+        if let Some(splice) = entry.revert(&after.body)? {
             after.body = splice.apply(&after.body);
-            held.insert(loan.place.clone(), loan.wanted.clone());
+            held.insert(entry.place.clone(), entry.wanted.clone());
         }
     }
     let (earlier, home) = (held.clone(), after.body.clone());
@@ -162,7 +162,7 @@ fn revise(
 
     let is_unchanged = after.parameters == stack.parameters && held == earlier && after.body == home;
     if is_unchanged {
-        return Ok(Revision { after: stack.clone(), parameters, loans: Vec::new(), edits, places });
+        return Ok(Revision { after: stack.clone(), parameters, overrides: Vec::new(), edits, places });
     }
 
     // Every update resolves SSM parameters anew.
@@ -172,13 +172,15 @@ fn revise(
             held.insert(place, Wanted::Frozen(image));
         }
     }
-    after.parameters.values_mut().for_each(|it| it.resolved = it.resolves_now.clone().or(it.resolved.take()));
+    for it in after.parameters.values_mut() {
+        it.resolved = it.resolves_now.clone().or(it.resolved.take());
+    }
 
-    let mut loans = Vec::new();
+    let mut overrides = Vec::new();
     for (place, wanted) in held {
         let template = Template::of(&after)?;
         let source = match &wanted {
-            // Lent as the text that it will come to, a dynamic reference does not change when it is given back.
+            // Overridden with the text that it will come to, a dynamic reference does not change when that is reverted.
             Wanted::Image(_, Some(path)) if ssm_path(&template.at(&place)).is_some() => {
                 edit::quoted(&ssm_reference(path))
             }
@@ -186,10 +188,10 @@ fn revise(
         };
         let splice = edit::set(&template, &place, &source)?;
         after.body = splice.apply(&after.body);
-        loans.push(Loan { stack: stack.id.clone(), place, wanted, old: splice.old, new: splice.new });
+        overrides.push(TemplateOverride { stack: stack.id.clone(), place, wanted, old: splice.old, new: splice.new });
     }
     check_effect(stack, &after, settings, &places)?;
-    Ok(Revision { after, parameters, loans, edits, places })
+    Ok(Revision { after, parameters, overrides, edits, places })
 }
 
 /// Lets go of every switch. The way from PRESERVE back to OVERWRITE leads through NONE: if CloudFormation
@@ -275,14 +277,15 @@ fn check_no_macro(template: &Template<'_>, resource: &LogicalId) -> Result<(), O
     let is_aws = |name: &str| name == "AWS::LanguageExtensions" || name.starts_with("AWS::Serverless");
     let mut has_macro = declared.into_iter().any(|transform| !transform.text().is_some_and(is_aws));
     let node = template.root.get(&["Resources", resource.as_str()]);
-    node.into_iter().for_each(|node| {
+    if let Some(node) = node {
         node.walk(&mut Vec::new(), &mut |path, node| {
             has_macro |= path.last() == Some(&"Fn::Transform") || node.tag.as_deref() == Some("Transform");
         });
-    });
-    match has_macro || node.is_none() {
-        true => Err(Obstacle::Computed(format!("a macro generates or may rewrite {resource}"))),
-        false => Ok(()),
+    }
+    if has_macro || node.is_none() {
+        Err(Obstacle::Computed(format!("a macro generates or may rewrite {resource}")))
+    } else {
+        Ok(())
     }
 }
 

@@ -30,13 +30,13 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// Updating a stack borrows all that its role can do. `allowed` are globs of roles' names or ARNs.
+    /// Whoever updates a stack can do all that its role can do. `allowed` are globs of roles' names or ARNs.
     pub fn check_service_role(&self, allowed: &[String]) -> Option<Finding> {
         let arn = self.service_role.as_deref()?;
         let name = arn.rsplit('/').next().unwrap_or(arn);
         let is_allowed = allowed.iter().map(|glob| WildMatch::new(glob)).any(|it| it.matches(arn) || it.matches(name));
         let message =
-            format!("The stack {} acts with the role {arn}, whose power the deployment may not borrow.", self.name);
+            format!("The stack {} acts with the role {arn}, which the deployment is not allowed to use.", self.name);
         let remedy = format!("Add {name} to the deployment's StackRoles, or set `stacks: bypass`.");
         (!is_allowed).then(|| Code::StackRoleRefused.blocker(&self.name, message, remedy))
     }
@@ -128,7 +128,7 @@ pub struct Owner {
 
 /// A stack, and the stacks that it is nested in.
 #[derive(Clone, Debug)]
-pub struct Nest {
+pub struct StackChain {
     pub stack: Stack,
     /// From its parent outwards.
     pub ancestors: Vec<Stack>,
@@ -136,7 +136,7 @@ pub struct Nest {
     pub others: Vec<Stack>,
 }
 
-impl Nest {
+impl StackChain {
     pub fn root(&self) -> &Stack {
         self.ancestors.last().unwrap_or(&self.stack)
     }

@@ -98,7 +98,9 @@ impl Node {
     /// This node and all below it, each with the keys that lead there.
     pub(super) fn walk<'a>(&'a self, path: &mut Vec<&'a str>, visit: &mut impl FnMut(&[&'a str], &'a Self)) {
         visit(path, self);
-        self.items().iter().for_each(|item| item.walk(path, visit));
+        for item in self.items().iter() {
+            item.walk(path, visit);
+        }
         for member in self.members() {
             path.push(&member.key);
             member.value.walk(path, visit);

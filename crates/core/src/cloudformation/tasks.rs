@@ -1,7 +1,7 @@
 //! What each kind of change asks of a template.
 
 use super::{
-    Author, Loan, Nest, Obstacle, StackUpdate,
+    Author, Obstacle, StackChain, StackUpdate, TemplateOverride,
     edit::Place,
     evaluate::Template,
     overrides::{Wanted, ssm_path},
@@ -38,13 +38,13 @@ pub enum Task<'a> {
     Tidy,
 }
 
-impl Nest {
+impl StackChain {
     /// The update that does `task` for `resource`. `None` if the template already says so.
     pub fn update(
         &self,
         resource: &LogicalId,
         task: Task<'_>,
-        loans: &[Loan],
+        overrides: &[TemplateOverride],
     ) -> Result<Option<StackUpdate>, Obstacle> {
         let template = Template::of(&self.stack)?;
         let place = |path| Place::new(resource, path);
@@ -78,7 +78,7 @@ impl Nest {
             Task::Move(Change::Workload(_) | Change::Pool(_)) | Task::Tidy => Vec::new(),
         };
         let switches = if matches!(task, Task::Tidy) { Switches::TakeBack } else { Switches::Keep };
-        let mut update = revise::update(self, settings, loans, switches)?;
+        let mut update = revise::update(self, settings, overrides, switches)?;
         if let (Task::SetImage { group, .. }, Some(update)) = (task, &mut update) {
             let (ours, others): (Vec<_>, Vec<_>) =
                 followers(&template, resource).into_iter().partition(|it| Some(it) == group);
@@ -158,6 +158,9 @@ fn group_settings(template: &Template<'_>, group: &LogicalId, change: &GroupChan
         && change.on_refusal == OnRefusal::LetEksChoose
         && change.from.version != change.to.version
         && template.at(&version) != target;
-    let wanted = change.to.release.as_ref().filter(|_| !is_left_to_eks).map(|it| Wanted::Text(it.to_string()));
-    vec![(release, wanted.unwrap_or(Wanted::Nothing)), (version, Wanted::Text(target))]
+    let wanted = match &change.to.release {
+        Some(release) if !is_left_to_eks => Wanted::Text(release.to_string()),
+        _ => Wanted::Nothing,
+    };
+    vec![(release, wanted), (version, Wanted::Text(target))]
 }

@@ -26,7 +26,7 @@ pub(crate) fn alarm_findings<'a>(
         let resource = format!("alarm/{name}");
         let Some(Alarm { state, reason, .. }) = found.iter().find(|alarm| alarm.name == *name) else {
             let message = format!("There is no alarm {name} in the cluster's account and region.");
-            return Some(Code::AlarmMissing.blocker(resource, message, "Create it, or mend its name."));
+            return Some(Code::AlarmMissing.blocker(resource, message, "Create it, or fix its name."));
         };
         match state {
             AlarmState::Ok => None,

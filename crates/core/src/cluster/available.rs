@@ -20,7 +20,7 @@ pub struct ClusterVersion {
 
 /// Everything that the planner may choose from, for each version on the way.
 #[derive(Clone, Debug, Default)]
-pub struct Offers {
+pub struct AvailableVersions {
     pub addons: BTreeMap<(AddonName, Minor), Catalogue>,
     /// The recommended image first, then older ones if it will not do.
     pub images: BTreeMap<(AmiType, Minor), Vec<StockImage>>,
@@ -32,7 +32,7 @@ pub struct Offers {
     pub missing_aliases: BTreeSet<(Alias, Minor)>,
 }
 
-impl Offers {
+impl AvailableVersions {
     /// `None` when EKS lists nothing for that version.
     pub(crate) fn catalogue(&self, addon: &AddonName, version: Minor) -> Option<&Catalogue> {
         self.addons.get(&(addon.clone(), version)).filter(|catalogue| !catalogue.versions.is_empty())
@@ -70,11 +70,11 @@ pub struct CustomImages {
     /// The current image's owner's, with names like its own.
     pub related: Vec<Ami>,
     /// The image that the request names or, if it names none, that the publisher recommends.
-    pub named: BTreeMap<Minor, Named>,
+    pub named: BTreeMap<Minor, NamedImage>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Named {
+pub struct NamedImage {
     pub parameter: Option<String>,
     pub id: Option<AmiId>,
     pub ami: Option<Ami>,

@@ -11,7 +11,7 @@ use crate::base::{
     text::{counted, listed},
 };
 
-pub(crate) const MEND_AND_RUN_AGAIN: &str = "Find the cause with `kubectl describe`, mend it, then run again.";
+pub(crate) const FIX_AND_RUN_AGAIN: &str = "Find the cause with `kubectl describe`, fix it, then run again.";
 
 /// What was already wrong before the run changed anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,25 +36,25 @@ impl Baseline {
             ready_nodes: snapshot.groups.iter().map(|group| (group.name.clone(), ready(&group.name))).collect(),
             missing_pods: BTreeMap::new(),
         };
-        let excuses = Excuses::new(&snapshot.nodes, &baseline, &[], now);
-        baseline.missing_pods = snapshot.workloads.iter().map(|each| (each.id, missing_pods(each, &excuses))).collect();
+        let ignored = IgnoredNodes::new(&snapshot.nodes, &baseline, &[], now);
+        baseline.missing_pods = snapshot.workloads.iter().map(|each| (each.id, missing_pods(each, &ignored))).collect();
         baseline
     }
 }
 
 /// Nodes whose state says nothing about a change: down before it, joining, leaving or being replaced.
 #[derive(Debug, Default)]
-pub struct Excuses(BTreeSet<NodeName>);
+pub struct IgnoredNodes(BTreeSet<NodeName>);
 
-impl Excuses {
+impl IgnoredNodes {
     pub fn new(nodes: &[Node], baseline: &Baseline, rolling: &[&GroupName], now: Timestamp) -> Self {
-        let is_excused = |node: &&Node| {
+        let is_ignored = |node: &&Node| {
             node.state == NodeState::Leaving
                 || node.is_joining(now)
                 || (node.state == NodeState::NotReady && baseline.unready_nodes.contains(&node.name))
                 || node.group.as_ref().is_some_and(|group| rolling.contains(&group))
         };
-        Self(nodes.iter().filter(is_excused).map(|node| node.name.clone()).collect())
+        Self(nodes.iter().filter(is_ignored).map(|node| node.name.clone()).collect())
     }
 
     pub(crate) fn cover_node(&self, node: &NodeName) -> bool {
@@ -66,15 +66,15 @@ impl Excuses {
     }
 }
 
-fn missing_pods(workload: &Workload, excuses: &Excuses) -> usize {
+fn missing_pods(workload: &Workload, ignored: &IgnoredNodes) -> usize {
     let ready = workload.pods.iter().filter(|pod| pod.state == PodState::Ready).count();
-    let excused = workload.pods.iter().filter(|pod| pod.state != PodState::Ready && excuses.cover(pod)).count();
-    // No excuse covers a workload that has no ready pod at all.
-    workload.desired.saturating_sub(if ready == 0 { 0 } else { ready + excused })
+    let ignored_count = workload.pods.iter().filter(|pod| pod.state != PodState::Ready && ignored.cover(pod)).count();
+    // A workload without any ready pod is down, wherever its pods are.
+    workload.desired.saturating_sub(if ready == 0 { 0 } else { ready + ignored_count })
 }
 
-pub(crate) fn short_of_pods(workload: &Workload, baseline: &Baseline, excuses: &Excuses) -> Option<Finding> {
-    let missing = missing_pods(workload, excuses);
+pub(crate) fn short_of_pods(workload: &Workload, baseline: &Baseline, ignored: &IgnoredNodes) -> Option<Finding> {
+    let missing = missing_pods(workload, ignored);
     if missing <= baseline.missing_pods.get(&workload.id).copied().unwrap_or(0) {
         return None;
     }
@@ -82,11 +82,11 @@ pub(crate) fn short_of_pods(workload: &Workload, baseline: &Baseline, excuses: &
     let unready = workload.pods.iter().filter(|pod| pod.state != PodState::Ready);
     let reasons = listed(unready.map(|pod| format!("{} {}", pod.name, pod.state)));
     let message = format!("{resource} lacks {missing} of {} ({reasons}).", counted(workload.desired, "ready pod"));
-    Some(Code::HealthWorse.blocker(resource, message, MEND_AND_RUN_AGAIN))
+    Some(Code::HealthWorse.blocker(resource, message, FIX_AND_RUN_AGAIN))
 }
 
 /// Says which of the workload's pods are missing, if any are.
 pub(crate) fn shortage(workload: &Workload, nodes: &[Node], now: Timestamp) -> Option<String> {
     let flawless = Baseline::default();
-    short_of_pods(workload, &flawless, &Excuses::new(nodes, &flawless, &[], now)).map(|finding| finding.message)
+    short_of_pods(workload, &flawless, &IgnoredNodes::new(nodes, &flawless, &[], now)).map(|finding| finding.message)
 }

@@ -6,7 +6,7 @@ use crate::base::{GroupName, Minor};
 pub struct NodePool {
     pub name: GroupName,
     pub images: ImageSource,
-    pub budget: DriftBudget,
+    pub budget: DisruptionBudget,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum ImageSource {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DriftBudget {
+pub enum DisruptionBudget {
     Open,
     /// None at scheduled times.
     Scheduled,
@@ -62,7 +62,7 @@ impl NodePool {
     pub(crate) fn hold(&self) -> Option<&'static str> {
         match (&self.images, self.budget) {
             (ImageSource::Pinned, _) => Some("its node class pins its AMIs"),
-            (_, DriftBudget::Zero) => Some("its budget allows no node to drift"),
+            (_, DisruptionBudget::Zero) => Some("its budget allows no node to drift"),
             _ => None,
         }
     }

@@ -3,14 +3,14 @@
 use super::Tags;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Keeper {
+pub enum ManagedBy {
     Helm,
     #[strum(to_string = "Argo CD")]
     ArgoCd,
     Flux,
 }
 
-impl Keeper {
+impl ManagedBy {
     /// `managers` are those in the object's `managedFields`, which is all that tells of Argo CD's label tracking.
     pub fn of(labels: &Tags, annotations: &Tags, managers: &[String]) -> Option<Self> {
         let is_marked = |key: &str| labels.contains_key(key) || annotations.contains_key(key);
@@ -43,15 +43,18 @@ mod tests {
     #[test]
     fn the_tool_that_drives_helm_outranks_helm() {
         let release = tags(&[("meta.helm.sh/release-name", "dns")]);
-        assert_eq!(Keeper::of(&tags(&[]), &release, &[]), Some(Keeper::Helm));
-        assert_eq!(Keeper::of(&tags(&[("helm.toolkit.fluxcd.io/name", "dns")]), &release, &[]), Some(Keeper::Flux));
-        assert_eq!(Keeper::of(&tags(&[]), &release, &["argocd-controller".into()]), Some(Keeper::ArgoCd));
+        assert_eq!(ManagedBy::of(&tags(&[]), &release, &[]), Some(ManagedBy::Helm));
+        assert_eq!(
+            ManagedBy::of(&tags(&[("helm.toolkit.fluxcd.io/name", "dns")]), &release, &[]),
+            Some(ManagedBy::Flux)
+        );
+        assert_eq!(ManagedBy::of(&tags(&[]), &release, &["argocd-controller".into()]), Some(ManagedBy::ArgoCd));
     }
 
     #[test]
     fn the_aws_node_that_eks_installs_is_nobodys() {
         let labels = tags(&[("app.kubernetes.io/managed-by", "Helm"), ("app.kubernetes.io/instance", "aws-vpc-cni")]);
-        assert_eq!(Keeper::of(&labels, &tags(&[]), &["kubectl-client-side-apply".into()]), None);
-        assert_eq!(Keeper::of(&labels, &tags(&[("meta.helm.sh/release-name", "cni")]), &[]), Some(Keeper::Helm));
+        assert_eq!(ManagedBy::of(&labels, &tags(&[]), &["kubectl-client-side-apply".into()]), None);
+        assert_eq!(ManagedBy::of(&labels, &tags(&[("meta.helm.sh/release-name", "cni")]), &[]), Some(ManagedBy::Helm));
     }
 }

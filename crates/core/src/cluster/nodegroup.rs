@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Quirk, SelfManaged, Status, Tags};
+use super::{SelfManaged, Status, Tags, UnsupportedSetting};
 use crate::{
     base::{AmiId, Finding, GroupName, Minor, Release, SubnetId},
     images::{AmiType, TemplateRef, TemplateVersion},
@@ -22,7 +22,10 @@ pub struct GroupRelease {
 impl fmt::Display for GroupRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.version)?;
-        self.release.iter().try_for_each(|release| write!(f, " ({release})"))
+        if let Some(release) = &self.release {
+            write!(f, " ({release})")?;
+        }
+        Ok(())
     }
 }
 
@@ -38,8 +41,8 @@ pub struct Nodegroup {
     pub desired_size: usize,
     /// How many nodes EKS replaces at once.
     pub max_unavailable: usize,
-    pub strategy: Strategy,
-    pub market: Market,
+    pub strategy: UpdateStrategy,
+    pub capacity_type: CapacityType,
     pub subnets: Vec<SubnetId>,
     pub launch_template: Option<TemplateRef>,
     pub auto_scaling_group: Option<String>,
@@ -50,14 +53,14 @@ pub struct Nodegroup {
 
 /// The order in which EKS replaces a group's nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
+pub enum UpdateStrategy {
     LaunchFirst,
     TerminateFirst,
 }
 
 /// How instances are bought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Market {
+pub enum CapacityType {
     OnDemand,
     Spot,
     /// Capacity Blocks and the like, which no vCPU quota limits.
@@ -86,10 +89,10 @@ impl Nodegroup {
         };
         self.launch_template = Some(TemplateRef { id: launch.id.clone(), version: in_use.number });
         if in_use.members.contains_key("InstanceType") {
-            group.quirks.remove(&Quirk::NoInstanceType);
+            group.unsupported.remove(&UnsupportedSetting::NoInstanceType);
         }
         if in_use.members.contains_key("InstanceRequirements") {
-            group.quirks.insert(Quirk::RequirementsInTemplate);
+            group.unsupported.insert(UnsupportedSetting::RequirementsInTemplate);
         }
         self.release = in_use.image.as_ref().map(|image| image.as_str().into());
         *has_stragglers = in_use.image.as_ref().is_some_and(|image| !group.outdated(versions, image).is_empty());

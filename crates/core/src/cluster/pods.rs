@@ -32,7 +32,7 @@ pub struct WorkloadPod {
     /// Its own address, unless it shares its node's.
     pub address: Option<Ipv4Addr>,
     pub images: Vec<Image>,
-    pub weaknesses: BTreeSet<Weakness>,
+    pub risks: BTreeSet<PodRisk>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub enum Phase {
 
 /// Something in a pod's spec that makes an upgrade rougher for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weakness {
+pub enum PodRisk {
     NoReadinessProbe,
     NoSpread,
     NoGracePeriod,
@@ -62,9 +62,9 @@ impl WorkloadPod {
             Some(set.strip_suffix(hash.as_str())?.strip_suffix('-')?.to_owned())
         };
         let (kind, name) = match &self.controller {
-            Some((kind, name)) => match deployment(name).filter(|_| kind == "ReplicaSet") {
-                Some(name) => ("Deployment", name),
-                None => (kind.as_str(), name.clone()),
+            Some((kind, name)) => match deployment(name) {
+                Some(name) if kind == "ReplicaSet" => ("Deployment", name),
+                _ => (kind.as_str(), name.clone()),
             },
             None => ("Pod", self.name.clone()),
         };
@@ -77,19 +77,19 @@ impl WorkloadPod {
     }
 
     /// The Eviction API lets a pod that has not started go without looking at any budget.
-    pub(crate) fn heeds_budgets(&self) -> bool {
+    pub(crate) fn is_subject_to_pdbs(&self) -> bool {
         self.is_evictable() && self.phase != Phase::Pending
     }
 }
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug)]
-pub struct Budget {
+pub struct Pdb {
     pub namespace: String,
     pub name: String,
     /// Without one it covers no pod, and with an empty one all in its namespace.
-    pub selector: Option<Vec<Term>>,
-    pub count: Count,
+    pub selector: Option<Vec<LabelRequirement>>,
+    pub count: PdbStatus,
     pub unhealthy_pods: UnhealthyPods,
     /// Its label keys and its owners' API versions, which tell whose it is.
     pub marks: Vec<String>,
@@ -97,7 +97,7 @@ pub struct Budget {
 
 /// A budget's status. Until its controller has counted, it is all zero and allows nothing.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Count {
+pub struct PdbStatus {
     pub expected: i32,
     pub healthy: i32,
     pub required: i32,
@@ -112,7 +112,7 @@ pub enum UnhealthyPods {
 
 /// A label that a pod must have, or must lack: with one of `values` or, for `None`, with any.
 #[derive(Clone, Debug)]
-pub struct Term {
+pub struct LabelRequirement {
     pub key: String,
     pub values: Option<Vec<String>>,
     pub must_have: bool,
@@ -131,13 +131,13 @@ const FAILOVER_OPERATORS: [(&str, &str); 9] = [
     ("longhorn.io", "Longhorn"),
 ];
 
-impl Budget {
+impl Pdb {
     pub(crate) fn id(&self) -> ObjectId {
         ObjectId { namespace: self.namespace.clone(), name: self.name.clone(), kind: "PodDisruptionBudget".into() }
     }
 
     pub(crate) fn covers(&self, pod: &WorkloadPod) -> bool {
-        let holds = |term: &Term| {
+        let holds = |term: &LabelRequirement| {
             let has = |value| term.values.as_ref().is_none_or(|values| values.contains(value));
             pod.labels.get(&term.key).is_some_and(has) == term.must_have
         };
@@ -146,7 +146,7 @@ impl Budget {
 
     /// Whether the Eviction API would refuse a covered pod now.
     pub(crate) fn holds_back(&self, pod: &WorkloadPod) -> bool {
-        let Count { healthy, required, disruptions_allowed, .. } = self.count;
+        let PdbStatus { healthy, required, disruptions_allowed, .. } = self.count;
         let may_drop_unready =
             self.unhealthy_pods == UnhealthyPods::AlwaysEvicted || (healthy >= required && required > 0);
         disruptions_allowed <= 0 && !(pod.phase == Phase::NotReady && may_drop_unready)

@@ -1,6 +1,6 @@
 //! EC2's vCPU quotas.
 
-use super::Market;
+use super::CapacityType;
 use crate::base::InstanceType;
 
 /// A quota's code in Service Quotas.
@@ -9,7 +9,7 @@ pub struct QuotaCode(&'static str);
 
 impl QuotaCode {
     /// The quota that such instances count against, if one is known.
-    pub fn of(instance_type: &InstanceType, market: Market) -> Option<Self> {
+    pub fn of(instance_type: &InstanceType, capacity_type: CapacityType) -> Option<Self> {
         let family = instance_type.as_str().split(|c: char| !c.is_ascii_lowercase()).next()?;
         let (on_demand, spot) = match family {
             "a" | "c" | "d" | "h" | "i" | "im" | "is" | "m" | "r" | "t" | "z" => ("L-1216C47A", Some("L-34B43A08")),
@@ -24,10 +24,10 @@ impl QuotaCode {
             "u" => ("L-43DA4232", None),
             _ => return None,
         };
-        match market {
-            Market::OnDemand => Some(Self(on_demand)),
-            Market::Spot => spot.map(Self),
-            Market::Reserved => None,
+        match capacity_type {
+            CapacityType::OnDemand => Some(Self(on_demand)),
+            CapacityType::Spot => spot.map(Self),
+            CapacityType::Reserved => None,
         }
     }
 
@@ -49,10 +49,10 @@ mod tests {
 
     #[test]
     fn a_family_is_all_the_letters_before_the_generation() {
-        let code = |name: &str| QuotaCode::of(&name.into(), Market::OnDemand);
+        let code = |name: &str| QuotaCode::of(&name.into(), CapacityType::OnDemand);
         assert_eq!(code("im4gn.large"), code("m7i-flex.large"));
         assert_ne!(code("inf2.xlarge"), code("i4i.large"));
         assert_eq!(code("mac2.metal"), None);
-        assert_ne!(QuotaCode::of(&"m7i.large".into(), Market::Spot), code("m7i.large"));
+        assert_ne!(QuotaCode::of(&"m7i.large".into(), CapacityType::Spot), code("m7i.large"));
     }
 }

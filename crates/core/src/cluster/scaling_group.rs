@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Market, Resource, Tags};
+use super::{CapacityType, Resource, Tags};
 use crate::{
     base::{AmiId, Code, Finding, GroupName, InstanceId, SubnetId, TemplateId},
     images::{TemplateRef, TemplateVersion},
@@ -19,25 +19,25 @@ pub struct ScalingGroup {
     pub min: usize,
     pub max: usize,
     /// A launch configuration is none.
-    pub template: Option<Launch>,
+    pub template: Option<TemplateSpecification>,
     pub suspended: BTreeSet<String>,
-    pub members: Vec<Member>,
-    pub market: Market,
+    pub members: Vec<GroupInstance>,
+    pub capacity_type: CapacityType,
     pub subnets: Vec<SubnetId>,
     pub zones: Vec<String>,
-    pub quirks: BTreeSet<Quirk>,
+    pub unsupported: BTreeSet<UnsupportedSetting>,
     pub tags: Tags,
 }
 
 #[derive(Clone, Debug)]
-pub struct Launch {
+pub struct TemplateSpecification {
     pub id: TemplateId,
-    pub version: Pointer,
+    pub version: VersionSelector,
 }
 
 /// How a group names its launch template's version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pointer {
+pub enum VersionSelector {
     Number(u64),
     Latest,
     Default,
@@ -45,7 +45,7 @@ pub enum Pointer {
 
 /// What a roll cannot be trusted with. Displays as the end of a sentence about the group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-pub enum Quirk {
+pub enum UnsupportedSetting {
     #[strum(to_string = "has a launch configuration instead of a launch template")]
     LaunchConfiguration,
     #[strum(to_string = "gives some instance types a launch template or an image of their own")]
@@ -65,20 +65,20 @@ pub enum Quirk {
 }
 
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct GroupInstance {
     pub id: InstanceId,
     pub zone: String,
     pub template: Option<TemplateRef>,
     pub is_leaving: bool,
 }
 
-impl Launch {
+impl TemplateSpecification {
     /// The one of the template's `versions` that new instances get.
     pub fn resolve<'a>(&self, versions: &'a [TemplateVersion]) -> Option<&'a TemplateVersion> {
         match self.version {
-            Pointer::Number(number) => versions.iter().find(|it| it.number == number),
-            Pointer::Latest => versions.iter().max_by_key(|it| it.number),
-            Pointer::Default => versions.iter().find(|it| it.is_default),
+            VersionSelector::Number(number) => versions.iter().find(|it| it.number == number),
+            VersionSelector::Latest => versions.iter().max_by_key(|it| it.number),
+            VersionSelector::Default => versions.iter().find(|it| it.is_default),
         }
     }
 }
@@ -94,7 +94,7 @@ impl ScalingGroup {
 
     pub(crate) fn obstacle(&self) -> Option<Finding> {
         let resource = Resource::Nodegroup(self.name.clone());
-        let message = format!("{resource} cannot be rolled safely: it {}.", self.quirks.first()?);
+        let message = format!("{resource} cannot be rolled safely: it {}.", self.unsupported.first()?);
         Some(Code::GroupUnsupported.blocker(resource, message, "Change that, or `skip` it and roll it yourself."))
     }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Addon, Cluster, Node, NodeState, Nodegroup, Resource, ScalingGroup, SelfManaged, Status, Strategy, SystemWorkload,
-    Tags, Workload,
+    Addon, Cluster, Node, NodeState, Nodegroup, Resource, ScalingGroup, SelfManaged, Status, SystemWorkload, Tags,
+    UpdateStrategy, Workload,
 };
 use crate::base::{AddonName, GroupName, InstanceId, Minor};
 
@@ -43,12 +43,12 @@ impl Snapshot {
 
     /// The workload, unless an EKS add-on manages it.
     pub fn self_managed(&self, id: SystemWorkload) -> Option<&Workload> {
-        self.workload(id).filter(|_| self.addon(&id.addon()).is_none())
+        if self.addon(&id.addon()).is_some() { None } else { self.workload(id) }
     }
 
     /// Whether kube-proxy or the like is self-managed and deployed by a tool, which alone may change it.
     pub(crate) fn is_kept_by_tool(&self, id: SystemWorkload) -> bool {
-        self.self_managed(id).is_some_and(|workload| workload.keeper.is_some())
+        self.self_managed(id).is_some_and(|workload| workload.managed_by.is_some())
     }
 
     /// The Kubernetes version that kube-proxy is set to.
@@ -71,7 +71,9 @@ impl Snapshot {
     pub fn count_lingering_nodes_as_down(&mut self, now: Timestamp) {
         let lingers = |since| now.duration_since(since) > SignedDuration::from_mins(30);
         let lingering = self.nodes.iter_mut().filter(|node| node.silent_since.is_some_and(lingers));
-        lingering.for_each(|node| node.state = NodeState::NotReady);
+        for node in lingering {
+            node.state = NodeState::NotReady;
+        }
     }
 
     pub(crate) fn staying_nodes(&self) -> impl Iterator<Item = &Node> {
@@ -107,8 +109,8 @@ impl Snapshot {
                 issues: Vec::new(),
                 desired_size: group.desired,
                 max_unavailable: group.batch(),
-                strategy: Strategy::LaunchFirst,
-                market: group.market,
+                strategy: UpdateStrategy::LaunchFirst,
+                capacity_type: group.capacity_type,
                 subnets: group.subnets.clone(),
                 launch_template: None,
                 auto_scaling_group: Some(group.name.to_string()),

@@ -17,19 +17,19 @@ pub struct Update {
     pub addon_version: Option<AddonVersion>,
     /// All that the update of a group with a custom AMI says of its target.
     pub template_version: Option<u64>,
-    pub errors: Vec<Fault>,
+    pub errors: Vec<ErrorDetail>,
     pub created: Timestamp,
 }
 
 /// An update's error, or a resource's health issue.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct ErrorDetail {
     pub code: String,
     pub message: String,
     pub resource_ids: Vec<String>,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for ErrorDetail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.code, self.message)?;
         if self.resource_ids.is_empty() { Ok(()) } else { write!(f, " ({})", listed(&self.resource_ids)) }
@@ -46,7 +46,7 @@ pub enum UpdateStatus {
 
 /// EKS's answer to a call that asks for an update.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum UpdateResponse {
     Accepted(UpdateId),
     /// Another update is running, whether or not the resource's status shows it.
     Busy(String),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Keeper;
+use super::ManagedBy;
 use crate::{
     base::{AddonName, Minor, NodeName},
     images::{Image, Images},
@@ -76,7 +76,7 @@ pub struct Workload {
     /// aws-node's network policy sidecar, which stays as it is.
     pub policy_agent: Option<Image>,
     /// The tool that would put an edited image back.
-    pub keeper: Option<Keeper>,
+    pub managed_by: Option<ManagedBy>,
     /// Whether someone has set a field of it with kubectl.
     pub is_edited: bool,
     pub controller: Controller,

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Stops a run whose control plane someone else is moving, or has moved, since its API servers agreed on `planned`.
-pub fn heed_control_plane(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
+pub fn stop_if_moved(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
     let mut elsewhere = running.iter().filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
     match elsewhere.next() {
         Some(other) if other < planned => stop_for_rollback(run, planned, other),
@@ -19,12 +19,12 @@ pub fn heed_control_plane(run: &mut Run, planned: Minor, live: Minor, running: &
     }
 }
 
-/// Stops an upgrade whose control plane someone else has begun to roll back since the run set off.
+/// Stops an upgrade whose control plane someone else has begun to roll back since the run began.
 pub fn stop_if_rolled_back(run: &mut Run, direction: Direction, cluster_updates: &[Update]) {
     let is_rollback = |it: &&Update| {
         it.direction == Direction::Back
             && matches!(it.status, UpdateStatus::InProgress | UpdateStatus::Successful)
-            && run.set_off_at.is_some_and(|start| it.created > start)
+            && run.began_at.is_some_and(|start| it.created > start)
     };
     if direction == Direction::Up
         && let Some(version) = cluster_updates.iter().filter(is_rollback).find_map(|it| it.version)

@@ -6,19 +6,19 @@ use crate::{
         text::{listed, spoken},
     },
     change::GroupChange,
-    cluster::{Backend, Budget, Node, NodeState, Resource, Snapshot, Webhook, WorkloadKind, WorkloadPod},
+    cluster::{Backend, Node, NodeState, Pdb, Resource, Snapshot, Webhook, WorkloadKind, WorkloadPod},
     rollout::rolling_update,
 };
 
 /// Names each pod on those nodes whose budget allows no disruption, or that has two budgets, which is as final.
-pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[Budget]) -> Finding {
+pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[Pdb]) -> Finding {
     let obstacle = |pod: &WorkloadPod| {
         let covering: Vec<_> = budgets.iter().filter(|it| it.covers(pod)).collect();
         let names = listed(covering.iter().map(|budget| &budget.name));
         (covering.len() > 1 || covering.iter().any(|budget| budget.holds_back(pod)))
             .then(|| format!("pod {}/{} on node {} (disruption budget {names})", pod.namespace, pod.name, pod.node))
     };
-    let obstacles: Vec<_> = pods.iter().filter(|pod| pod.heeds_budgets()).filter_map(obstacle).collect();
+    let obstacles: Vec<_> = pods.iter().filter(|pod| pod.is_subject_to_pdbs()).filter_map(obstacle).collect();
     let (resource, name) = (format!("nodegroup/{}", change.name), &change.name);
     let force = format!("set \"nodegroups\": {{\"{name}\": {{\"force\": true}}}}");
     if obstacles.is_empty() {
@@ -111,12 +111,12 @@ impl JoinFailure<'_> {
 
 /// For a self-managed group that stayed short of Ready nodes. `boot` is one of the instances that did not join.
 pub fn short_of_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) -> Finding {
-    let (resource, patience) = (format!("nodegroup/{}", change.name), spoken(rolling_update::PATIENCE));
+    let (resource, wait_max) = (format!("nodegroup/{}", change.name), spoken(rolling_update::WAIT_MAX));
     let cause = match boot {
-        Some((id, output)) => format!("was not Ready after {patience}. The boot output of {id} ends: {output}"),
-        None => format!("could not be launched within {patience}. Its Auto Scaling activities say why."),
+        Some((id, output)) => format!("was not Ready after {wait_max}. The boot output of {id} ends: {output}"),
+        None => format!("could not be launched within {wait_max}. Its Auto Scaling activities say why."),
     };
-    let remedy = "Its launch template keeps the new image, which a canary has proved. Mend the cause, then run again.";
+    let remedy = "Its launch template keeps the new image, which a canary has proved. Fix the cause, then run again.";
     Code::NodesDidNotJoin.blocker(&resource, format!("A new node of {resource} {cause}"), remedy)
 }
 

@@ -8,7 +8,7 @@ use crate::{
         text::{counted, listed},
     },
     change::{Change, GroupChange},
-    cluster::{Baseline, Excuses, MEND_AND_RUN_AGAIN, NodeState, Resource, Snapshot, Status, short_of_pods},
+    cluster::{Baseline, FIX_AND_RUN_AGAIN, IgnoredNodes, NodeState, Resource, Snapshot, Status, short_of_pods},
     state::{Entry, Progress},
 };
 
@@ -24,12 +24,12 @@ pub fn problems<'a>(
         .filter(|entry| entry.is_under_way())
         .filter_map(|entry| Some(&entry.change.group()?.name))
         .collect();
-    let excuses = Excuses::new(&snapshot.nodes, baseline, &rolling, now);
+    let ignored = IgnoredNodes::new(&snapshot.nodes, baseline, &rolling, now);
     let applied = entries.filter(|entry| entry.progress == Progress::Applied);
 
     let mut problems = Vec::from_iter(new_cluster_issues(snapshot, baseline));
-    problems.extend(unready_nodes(snapshot, &excuses));
-    problems.extend(snapshot.workloads.iter().filter_map(|workload| short_of_pods(workload, baseline, &excuses)));
+    problems.extend(unready_nodes(snapshot, &ignored));
+    problems.extend(snapshot.workloads.iter().filter_map(|workload| short_of_pods(workload, baseline, &ignored)));
     problems.extend(applied.filter_map(|entry| not_in_effect(&entry.change, snapshot, baseline)));
     problems
 }
@@ -37,14 +37,14 @@ pub fn problems<'a>(
 fn new_cluster_issues(snapshot: &Snapshot, baseline: &Baseline) -> Option<Finding> {
     let new: Vec<_> = snapshot.cluster.issues.iter().filter(|issue| !baseline.cluster_issues.contains(issue)).collect();
     let message = format!("EKS reports new health issues: {}.", listed(&new));
-    (!new.is_empty()).then(|| Code::HealthWorse.blocker(Resource::ControlPlane, message, "Mend them, then run again."))
+    (!new.is_empty()).then(|| Code::HealthWorse.blocker(Resource::ControlPlane, message, "Fix them, then run again."))
 }
 
-fn unready_nodes(snapshot: &Snapshot, excuses: &Excuses) -> Option<Finding> {
+fn unready_nodes(snapshot: &Snapshot, ignored: &IgnoredNodes) -> Option<Finding> {
     let unready = snapshot.nodes.iter().filter(|node| node.state == NodeState::NotReady).map(|node| &node.name);
-    let names: Vec<_> = unready.filter(|name| !excuses.cover_node(name)).collect();
+    let names: Vec<_> = unready.filter(|name| !ignored.cover_node(name)).collect();
     let message = format!("Nodes are not Ready: {}.", listed(&names));
-    (!names.is_empty()).then(|| Code::HealthWorse.blocker("nodes", message, MEND_AND_RUN_AGAIN))
+    (!names.is_empty()).then(|| Code::HealthWorse.blocker("nodes", message, FIX_AND_RUN_AGAIN))
 }
 
 fn not_in_effect(change: &Change, snapshot: &Snapshot, baseline: &Baseline) -> Option<Finding> {
@@ -66,7 +66,7 @@ fn not_in_effect(change: &Change, snapshot: &Snapshot, baseline: &Baseline) -> O
         Change::ControlPlane { .. } | Change::Workload(_) | Change::Pool(_) => return None,
     };
     let resource = change.resource();
-    Some(Code::HealthWorse.blocker(&resource, format!("After its update {resource} {trouble}."), MEND_AND_RUN_AGAIN))
+    Some(Code::HealthWorse.blocker(&resource, format!("After its update {resource} {trouble}."), FIX_AND_RUN_AGAIN))
 }
 
 fn group_trouble(change: &GroupChange, snapshot: &Snapshot, baseline: &Baseline) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The life of an EKS update in the journal: asking for it, following it, and adopting one that is under way.
+//! The life of an EKS update in the journal: asking for it, tracking it, and taking over one that is under way.
 
 use jiff::Timestamp;
 
@@ -9,14 +9,15 @@ use crate::{
     },
     change::{AddonChange, Change, GroupChange, OnRefusal, pace},
     cluster::{
-        Addon, Answer, GroupRelease, Node, NodeState, Nodegroup, Resource, Snapshot, Status, Update, UpdateStatus,
+        Addon, GroupRelease, Node, NodeState, Nodegroup, Resource, Snapshot, Status, Update, UpdateResponse,
+        UpdateStatus,
     },
     state::{Entry, Journal, Progress},
 };
 
 /// The resource that an entry is about, as it is now.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject<'a> {
+pub enum LiveResource<'a> {
     ControlPlane(Minor),
     Addon(&'a Addon),
     Nodegroup(&'a Nodegroup, &'a [Node]),
@@ -27,7 +28,7 @@ pub enum Subject<'a> {
 /// EKS is asked only if the entry is `Intended` afterwards.
 pub fn prepare(
     entry: &mut Entry,
-    subject: Subject<'_>,
+    subject: LiveResource<'_>,
     updates: &[Update],
     direction: Direction,
     now: Timestamp,
@@ -42,19 +43,23 @@ pub fn prepare(
         return Some(defer(entry, &format!("update {} is running", update.id), now));
     }
     let is_there = match (&mut entry.change, subject) {
-        (Change::ControlPlane { from, to }, Subject::ControlPlane(live)) if live != *from && live != *to => {
+        (Change::ControlPlane { from, to }, LiveResource::ControlPlane(live)) if live != *from && live != *to => {
             // Asking now would skip a minor or, worse, start a rollback.
             let message = format!("The control plane is at {live}, which the plan's move to {to} did not foresee.");
             let finding = Code::ChangedMeanwhile.blocker(resource, message, "Run again, to plan from where it is.");
             entry.close(Progress::Dropped, finding, now);
             return None;
         }
-        (Change::ControlPlane { to, .. }, Subject::ControlPlane(live)) => live == *to,
-        (Change::Addon(change), Subject::Addon(live)) => rebase_addon(change, live, direction),
-        (Change::Nodegroup(change), Subject::Nodegroup(live, nodes)) => rebase_group(change, live, nodes, direction),
+        (Change::ControlPlane { to, .. }, LiveResource::ControlPlane(live)) => live == *to,
+        (Change::Addon(change), LiveResource::Addon(live)) => rebase_addon(change, live, direction),
+        (Change::Nodegroup(change), LiveResource::Nodegroup(live, nodes)) => {
+            rebase_group(change, live, nodes, direction)
+        }
         _ => true,
     };
-    if let Some(update) = finished_unseen(entry, updates).filter(|_| !is_there) {
+    if let Some(update) = finished_unseen(entry, updates)
+        && !is_there
+    {
         entry.launch(Progress::Running { update: update.id.clone() }, now);
         return None;
     }
@@ -64,7 +69,7 @@ pub fn prepare(
         (
             true,
             Progress::Intended | Progress::Deferred,
-            Subject::ControlPlane(_) | Subject::Addon(_) | Subject::Nodegroup(..),
+            LiveResource::ControlPlane(_) | LiveResource::Addon(_) | LiveResource::Nodegroup(..),
         ) => {
             note_choice(&mut entry.change, None, subject);
             (Progress::Applied, Some(format!("EKS finished {}.", entry.change)))
@@ -116,15 +121,15 @@ fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node], dire
 }
 
 /// Records EKS's answer to the call for `entry`, and says what happened.
-pub fn answered(entry: &mut Entry, answer: Answer, now: Timestamp) -> String {
+pub fn answered(entry: &mut Entry, answer: UpdateResponse, now: Timestamp) -> String {
     let resource = entry.change.resource();
     match (answer, &mut entry.change) {
-        (Answer::Accepted(update), _) => {
+        (UpdateResponse::Accepted(update), _) => {
             entry.launch(Progress::Running { update }, now);
             format!("Started {}.", entry.change)
         }
-        (Answer::Busy(why), _) => defer(entry, &why, now),
-        (Answer::BadParameter(why), Change::Nodegroup(change))
+        (UpdateResponse::Busy(why), _) => defer(entry, &why, now),
+        (UpdateResponse::BadParameter(why), Change::Nodegroup(change))
             if change.on_refusal == OnRefusal::LetEksChoose && change.to.release.is_some() =>
         {
             let message = format!("EKS refused {} for {resource} ({why}), so it chooses the release.", change.to);
@@ -133,9 +138,9 @@ pub fn answered(entry: &mut Entry, answer: Answer, now: Timestamp) -> String {
             entry.findings.push(Code::ReleaseLeftToEks.warning(resource, &message, NOTHING_TO_DO));
             message
         }
-        (Answer::BadParameter(why) | Answer::Refused(why), _) => {
+        (UpdateResponse::BadParameter(why) | UpdateResponse::Refused(why), _) => {
             let message = format!("EKS refused {}: {why}", entry.change);
-            let finding = Code::UpdateRefused.blocker(resource, &message, "Mend what EKS names, then run again.");
+            let finding = Code::UpdateRefused.blocker(resource, &message, "Fix what EKS names, then run again.");
             entry.close(Progress::Dropped, finding, now);
             message
         }
@@ -154,12 +159,12 @@ pub fn defer(entry: &mut Entry, why: &str, now: Timestamp) -> String {
 }
 
 /// Records what DescribeUpdate says about a running entry. Says what happened if the update has ended.
-pub fn observe(entry: &mut Entry, update: &Update, subject: Subject<'_>, now: Timestamp) -> Option<String> {
+pub fn observe(entry: &mut Entry, update: &Update, subject: LiveResource<'_>, now: Timestamp) -> Option<String> {
     let resource = entry.change.resource();
     let errors = listed(&update.errors);
     // On a large cluster EKS can stop waiting for an add-on that then arrives all the same.
     let landed = match (&entry.change, subject) {
-        (Change::Addon(change), Subject::Addon(live)) if live.version == change.to => Some(&live.status),
+        (Change::Addon(change), LiveResource::Addon(live)) if live.version == change.to => Some(&live.status),
         _ => None,
     };
     match (update.status, landed) {
@@ -188,8 +193,8 @@ pub fn observe(entry: &mut Entry, update: &Update, subject: Subject<'_>, now: Ti
 }
 
 /// Fills in the release that EKS chose, where it was left to.
-fn note_choice(change: &mut Change, reported: Option<&Release>, subject: Subject<'_>) {
-    if let (Change::Nodegroup(change), Subject::Nodegroup(live, _)) = (change, subject) {
+fn note_choice(change: &mut Change, reported: Option<&Release>, subject: LiveResource<'_>) {
+    if let (Change::Nodegroup(change), LiveResource::Nodegroup(live, _)) = (change, subject) {
         change.to.release = change.to.release.take().or_else(|| reported.or(live.release.as_ref()).cloned());
     }
 }
@@ -200,8 +205,8 @@ fn remedy(resource: &Resource, update: &Update) -> &'static str {
             "Those fields were edited in the cluster. Run again with its `resolveConflicts` at PRESERVE to keep them, \
              or at OVERWRITE to reset them."
         }
-        Resource::Nodegroup(_) => "The group may hold old and new nodes. Mend the cause, then run again.",
-        _ => "Mend what EKS names, then run again.",
+        Resource::Nodegroup(_) => "The group may hold old and new nodes. Fix the cause, then run again.",
+        _ => "Fix what EKS names, then run again.",
     }
 }
 
@@ -209,7 +214,7 @@ fn remedy(resource: &Resource, update: &Update) -> &'static str {
 ///
 /// Afterwards this run has one `Running` entry for each update to follow. A rollout that an earlier run
 /// was watching stays open, for the planner to pick up.
-pub fn adopt(
+pub fn resume_tracking(
     journal: &mut Journal,
     run: &ExecutionArn,
     snapshot: &Snapshot,
@@ -225,7 +230,7 @@ pub fn adopt(
                 entry.set(if was_undoing { Progress::Undone } else { Progress::Dropped }, now);
             }
         } else if entry.is_pending() || entry.is_watched() {
-            // Its canary is swept up, its stack is waited for, and the plan is made from what they leave.
+            // Its canary is cleaned up, its stack is waited for, and the plan is made from what they leave.
             entry.set(if entry.progress == Progress::Replacing { Progress::Failed } else { Progress::Dropped }, now);
         } else {
             (entry.run, entry.slot) = (run.clone(), None);
@@ -250,8 +255,8 @@ pub fn not_awaited(change: &Change) -> Finding {
 
 /// Settles a running entry whose update EKS does not know. Its resource was deleted, and if the update is
 /// an earlier run's, perhaps made again under the same name. One that this run started may only be too new.
-pub fn observe_missing(entry: &mut Entry, subject: Subject<'_>, now: Timestamp) -> Option<String> {
-    (matches!(subject, Subject::Gone) || entry.slot.is_none()).then(|| {
+pub fn observe_missing(entry: &mut Entry, subject: LiveResource<'_>, now: Timestamp) -> Option<String> {
+    (matches!(subject, LiveResource::Gone) || entry.slot.is_none()).then(|| {
         entry.set(Progress::Unneeded, now);
         format!("{} was deleted during its update.", entry.change.resource())
     })
@@ -263,11 +268,9 @@ pub fn supersede(journal: &mut Journal, entry: &Entry) {
         |old: &Entry| old.run != entry.run && old.is_open() && old.change.resource() == entry.change.resource();
     journal.retain(|old| !is_taken_over(old) || old.change != entry.change);
     // Another change's prior value is what a rollback goes back to.
-    journal
-        .entries_mut()
-        .iter_mut()
-        .filter(|old| is_taken_over(old))
-        .for_each(|old| old.set(Progress::Dropped, entry.updated_at));
+    for old in journal.entries_mut().iter_mut().filter(|old| is_taken_over(old)) {
+        old.set(Progress::Dropped, entry.updated_at);
+    }
 }
 
 #[cfg(test)]
@@ -300,7 +303,7 @@ mod tests {
             [(33, Progress::Dropped), (34, Progress::Intended), (35, Progress::Unneeded), (36, Progress::Dropped)]
         {
             let mut entry = control_plane();
-            prepare(&mut entry, Subject::ControlPlane(Minor::v1(live)), &[], Direction::Up, at(0));
+            prepare(&mut entry, LiveResource::ControlPlane(Minor::v1(live)), &[], Direction::Up, at(0));
             assert_eq!(entry.progress, progress, "at 1.{live}");
         }
     }
@@ -308,15 +311,15 @@ mod tests {
     #[test]
     fn an_update_that_finished_behind_a_lost_reply_is_still_this_runs_change() {
         let mut entry = control_plane();
-        prepare(&mut entry, Subject::ControlPlane(Minor::v1(34)), &[], Direction::Up, at(0));
-        prepare(&mut entry, Subject::ControlPlane(Minor::v1(35)), &[], Direction::Up, at(700));
+        prepare(&mut entry, LiveResource::ControlPlane(Minor::v1(34)), &[], Direction::Up, at(0));
+        prepare(&mut entry, LiveResource::ControlPlane(Minor::v1(35)), &[], Direction::Up, at(700));
         assert_eq!(entry.progress, Progress::Applied);
     }
 
     #[test]
     fn a_stale_read_does_not_repeat_an_update_that_finished_behind_a_lost_reply() {
         let after = |status, created| {
-            let (mut entry, stale) = (control_plane(), Subject::ControlPlane(Minor::v1(34)));
+            let (mut entry, stale) = (control_plane(), LiveResource::ControlPlane(Minor::v1(34)));
             prepare(&mut entry, stale, &[], Direction::Up, at(0));
             let updates = [Update { created: at(created), ..update(status, Some(35)) }];
             prepare(&mut entry, stale, &updates, Direction::Up, at(700));
@@ -334,7 +337,7 @@ mod tests {
             let mut entry = control_plane();
             prepare(
                 &mut entry,
-                Subject::ControlPlane(Minor::v1(34)),
+                LiveResource::ControlPlane(Minor::v1(34)),
                 &[update(UpdateStatus::InProgress, version)],
                 Direction::Up,
                 at(0),
@@ -347,16 +350,16 @@ mod tests {
     fn an_adopted_update_that_eks_no_longer_knows_is_let_go() {
         let mut entry = control_plane();
         entry.launch(Progress::Running { update: "of-a-deleted-cluster".into() }, at(0));
-        observe_missing(&mut entry, Subject::ControlPlane(Minor::v1(34)), at(10));
+        observe_missing(&mut entry, LiveResource::ControlPlane(Minor::v1(34)), at(10));
         assert!(!entry.is_open());
     }
 
     #[test]
     fn waiting_for_a_busy_cluster_has_a_deadline() {
         let mut entry = control_plane();
-        answered(&mut entry, Answer::Busy("409".into()), at(7_199));
+        answered(&mut entry, UpdateResponse::Busy("409".into()), at(7_199));
         assert_eq!(entry.progress, Progress::Deferred);
-        answered(&mut entry, Answer::Busy("409".into()), at(7_200));
+        answered(&mut entry, UpdateResponse::Busy("409".into()), at(7_200));
         assert_eq!((entry.progress, entry.findings[0].code), (Progress::Dropped, Code::EksBusy));
     }
 
@@ -367,7 +370,7 @@ mod tests {
         target.release = Some("1.35.0-20200101".into());
         let change = Change::Nodegroup(GroupChange::new(&fixtures::snapshot(34).groups[0], target));
         let mut entry = Entry::intend(&"run".into(), None, change, at(0));
-        prepare(&mut entry, Subject::Nodegroup(&snapshot.groups[0], &snapshot.nodes), &[], Direction::Up, at(0));
+        prepare(&mut entry, LiveResource::Nodegroup(&snapshot.groups[0], &snapshot.nodes), &[], Direction::Up, at(0));
         assert_eq!(entry.progress, Progress::Unneeded);
     }
 
@@ -382,7 +385,7 @@ mod tests {
         ] {
             live.status = status;
             let mut entry = Entry::intend(&"run".into(), None, change.clone(), at(0));
-            observe(&mut entry, &update(UpdateStatus::Failed, None), Subject::Addon(&live), at(60));
+            observe(&mut entry, &update(UpdateStatus::Failed, None), LiveResource::Addon(&live), at(60));
             assert_eq!(entry.progress, progress);
         }
     }

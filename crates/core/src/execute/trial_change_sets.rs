@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A stack's later update, as far as it can be made today.
-pub struct Preview<'a> {
+pub struct TrialChangeSet<'a> {
     pub resource: Resource,
     pub owner: &'a Owner,
     pub task: Task<'a>,
@@ -20,7 +20,7 @@ pub struct Preview<'a> {
 
 /// One for each stack that the plan updates after the control plane's own change, from `leg` on.
 /// A group's is preferred, since it reaches furthest. None names a launch template version that is still to be made.
-pub fn wanted(plan: &Plan, leg: usize) -> BTreeMap<&StackId, Preview<'_>> {
+pub fn wanted(plan: &Plan, leg: usize) -> BTreeMap<&StackId, TrialChangeSet<'_>> {
     let (ahead, mut wanted) = (plan.ahead(leg), BTreeMap::new());
     if !ahead.moves_control_plane() {
         return wanted;
@@ -38,7 +38,7 @@ pub fn wanted(plan: &Plan, leg: usize) -> BTreeMap<&StackId, Preview<'_>> {
             }
         };
         if let Some(owner) = owner {
-            wanted.entry(&owner.id).or_insert(Preview { resource, owner, task });
+            wanted.entry(&owner.id).or_insert(TrialChangeSet { resource, owner, task });
         }
     }
     wanted
@@ -55,7 +55,7 @@ pub fn not_tried(plan: &Plan) -> Option<Finding> {
     (!stacks.is_empty()).then(|| Code::ChangeSetsNotTried.info("stacks", message, NOTHING_TO_DO))
 }
 
-impl Preview<'_> {
+impl TrialChangeSet<'_> {
     pub fn skipped(&self) -> Finding {
         let stack = &self.owner.stack;
         let message =

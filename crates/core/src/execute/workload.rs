@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use crate::{
     base::{Code, Error},
-    change::{Undo, WorkloadChange},
-    cluster::{Excuses, Workload},
+    change::{OnFailure, WorkloadChange},
+    cluster::{IgnoredNodes, Workload},
     images::Images,
-    rollout::workload::{Rollout, Watch, assess},
+    rollout::workload::{RolloutProgress, RolloutStatus, assess},
     state::{Entry, Progress},
 };
 
@@ -18,7 +18,7 @@ pub fn advance(
     entry: &mut Entry,
     change: &WorkloadChange,
     live: Option<&Workload>,
-    excuses: &Excuses,
+    ignored: &IgnoredNodes,
     now: Timestamp,
 ) -> Option<Images> {
     let resource = entry.change.resource();
@@ -29,22 +29,22 @@ pub fn advance(
     let (on_prior, on_new) = (live.image == change.from, live.image == change.to);
     match entry.progress {
         Progress::Planned | Progress::Intended if on_new => {
-            entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now)
+            entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(now) }, now)
         }
         Progress::Planned | Progress::Intended if on_prior => {
             entry.set(Progress::Intended, now);
             return Some(change.goal());
         }
         Progress::Undoing { .. } if on_new => return Some(change.prior()),
-        Progress::RollingOut { watch } if on_new => match assess(live, excuses, watch, now) {
-            Rollout::Complete => entry.set(Progress::Applied, now),
-            Rollout::Advancing(watch) => entry.progress = Progress::RollingOut { watch },
-            Rollout::Stuck(why) => return give_up(entry, change, &why, now),
+        Progress::RollingOut { watch } if on_new => match assess(live, ignored, watch, now) {
+            RolloutStatus::Complete => entry.set(Progress::Applied, now),
+            RolloutStatus::Advancing(watch) => entry.progress = Progress::RollingOut { watch },
+            RolloutStatus::Stuck(why) => return give_up(entry, change, &why, now),
         },
-        Progress::Undoing { watch } if on_prior => match assess(live, excuses, watch, now) {
-            Rollout::Complete => entry.set(Progress::Undone, now),
-            Rollout::Advancing(watch) => entry.progress = Progress::Undoing { watch },
-            Rollout::Stuck(why) => {
+        Progress::Undoing { watch } if on_prior => match assess(live, ignored, watch, now) {
+            RolloutStatus::Complete => entry.set(Progress::Undone, now),
+            RolloutStatus::Advancing(watch) => entry.progress = Progress::Undoing { watch },
+            RolloutStatus::Stuck(why) => {
                 let message = format!("{} is back, but its pods did not recover: {why}.", change.from);
                 let remedy = "Look at the pods now: the fault is not the new image's alone.";
                 entry.close(Progress::Failed, Code::RolloutFailed.blocker(resource, message, remedy), now);
@@ -64,7 +64,7 @@ pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
     let is_undo = matches!(entry.progress, Progress::Undoing { .. });
     match refusal {
         None if is_undo => {}
-        None => entry.launch(Progress::RollingOut { watch: Watch::starting(now) }, now),
+        None => entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(now) }, now),
         Some(error) => {
             let (progress, what) = if is_undo { (Progress::Failed, "the undo of ") } else { (Progress::Dropped, "") };
             let message = format!("Kubernetes refused {what}{}: {error}", entry.change);
@@ -88,10 +88,12 @@ pub fn describe(entry: &Entry) -> String {
 
 fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp) -> Option<Images> {
     let (progress, restore, sequel) = match change.undo {
-        Undo::RestorePrior => {
-            (Progress::Undoing { watch: Watch::starting(now) }, Some(change.prior()), "The old image was put back")
-        }
-        Undo::Impossible => (Progress::Failed, None, "The old image does not exist, so the new one stays"),
+        OnFailure::RestorePrior => (
+            Progress::Undoing { watch: RolloutProgress::starting(now) },
+            Some(change.prior()),
+            "The old image was put back",
+        ),
+        OnFailure::Impossible => (Progress::Failed, None, "The old image does not exist, so the new one stays"),
     };
     let finding = Code::RolloutFailed.blocker(
         entry.change.resource(),

@@ -49,11 +49,18 @@ impl fmt::Display for Image {
         if let Some(tag) = &self.tag {
             write!(f, ":{tag}")?;
         }
-        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+        if let Some(digest) = &self.digest {
+            write!(f, "@{digest}")?;
+        }
+        Ok(())
     }
 }
 
 impl Image {
+    /// The tag by which it is pulled. A digest takes its place.
+    pub(crate) fn pulled_tag(&self) -> Option<&AddonVersion> {
+        if self.digest.is_none() { self.tag.as_ref() } else { None }
+    }
     /// The tag, or the digest where there is none.
     pub fn label(&self) -> &str {
         let digest = self.digest.as_ref().map(Digest::as_str);

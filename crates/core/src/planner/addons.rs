@@ -33,7 +33,7 @@ pub(super) fn check_exact(
     exact: &AddonVersion,
 ) -> Result<(), Box<Finding>> {
     let (target, key) = (inputs.route.target, format!("request.addons.{name}"));
-    let mut offered: Vec<_> = inputs.offers.catalogue(name, target).into_iter().flat_map(|c| &c.versions).collect();
+    let mut offered: Vec<_> = inputs.available.catalogue(name, target).into_iter().flat_map(|c| &c.versions).collect();
     offered.sort_by(|a, b| b.cmp(a));
     if !offered.contains(&&exact.plain()) {
         let message = format!("EKS offers no {name} {exact} for Kubernetes {target}.");
@@ -63,11 +63,15 @@ pub fn reconfirm_addon(planned: &AddonChange, catalogue: &Catalogue, version: Mi
 
 /// The add-on's own minors that it must pass through on its way.
 pub(crate) fn minors_between(addon: &AddonName, from: &AddonVersion, to: &AddonVersion) -> Vec<Minor> {
-    let ends = from.minor().zip(to.minor()).filter(|_| STEPWISE.contains(&addon.as_str()));
-    ends.into_iter().flat_map(|(from, to)| from.next().through(to).filter(move |minor| *minor < to)).collect()
+    match (from.minor(), to.minor()) {
+        (Some(from), Some(to)) if STEPWISE.contains(&addon.as_str()) => {
+            from.next().through(to).filter(|minor| *minor < to).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
-pub(super) fn missing_stone(resource: Resource, minor: Minor) -> Finding {
+pub(super) fn missing_step(resource: Resource, minor: Minor) -> Finding {
     let message = format!("{resource} moves one minor at a time, and EKS lists no v{minor} where it is needed.");
     Code::AddonIncompatible.blocker(resource, message, "Take it past that minor yourself, or `keep` it.")
 }
@@ -88,7 +92,7 @@ impl Planner<'_> {
     }
 
     fn catalogue(&self, version: Minor) -> Option<&Catalogue> {
-        self.inputs.offers.catalogue(&self.addon.name, version)
+        self.inputs.available.catalogue(&self.addon.name, version)
     }
 
     fn listed(&self, version: Minor) -> impl Iterator<Item = &AddonVersion> {
@@ -112,10 +116,11 @@ impl Planner<'_> {
 
     /// Whether another tool has put a managed kube-proxy on an image that is missing, or of an older minor.
     fn is_astray(&self) -> bool {
-        let workload = self.inputs.snapshot.workload(SystemWorkload::KubeProxy).filter(|_| self.is_kube_proxy());
-        workload.is_some_and(|it| {
-            it.is_dead() || it.oldest_running().is_some_and(|minor| Some(minor) < self.addon.version.minor())
-        })
+        let workload = self.inputs.snapshot.workload(SystemWorkload::KubeProxy);
+        self.is_kube_proxy()
+            && workload.is_some_and(|it| {
+                it.is_dead() || it.oldest_running().is_some_and(|minor| Some(minor) < self.addon.version.minor())
+            })
     }
 
     fn keep(&self, draft: &mut Draft) {
@@ -156,7 +161,7 @@ impl Planner<'_> {
             if goal == current && !(must_repeat && self.runs_on(current, version)) {
                 continue;
             }
-            for step in self.stepping_stones(catalogue, current, goal, draft).into_iter().chain([goal]) {
+            for step in self.intermediate_versions(catalogue, current, goal, draft).into_iter().chain([goal]) {
                 let resolve_conflicts = self.inputs.request.resolve_conflicts(name);
                 let change =
                     AddonChange { name: name.clone(), from: current.clone(), to: step.clone(), resolve_conflicts };
@@ -221,12 +226,12 @@ impl Planner<'_> {
             ));
         }
         // The minors that the next catalogue lacks can only be passed through now.
-        let last_chance = || newer().max().filter(|_| STEPWISE.contains(&self.addon.name.as_str()));
+        let last_chance = || if STEPWISE.contains(&self.addon.name.as_str()) { newer().max() } else { None };
         bridge.or_else(last_chance).unwrap_or(goal)
     }
 
     /// The newest build of each minor on the way.
-    fn stepping_stones<'c>(
+    fn intermediate_versions<'c>(
         &self,
         catalogue: &'c Catalogue,
         from: &AddonVersion,
@@ -236,7 +241,7 @@ impl Planner<'_> {
         let newest_of = |minor| {
             let newest = catalogue.versions.iter().filter(|it| it.minor() == Some(minor)).max();
             if newest.is_none() {
-                draft.note(missing_stone(self.resource(), minor));
+                draft.note(missing_step(self.resource(), minor));
             }
             newest
         };

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::{Inputs, Vetting, draft::Draft};
+use super::{ImageFilter, Inputs, draft::Draft};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Severity},
     change::{Change, GroupChange},
-    cluster::{CustomImages, GroupRelease, Named, Node, Nodegroup, Resource},
+    cluster::{CustomImages, GroupRelease, NamedImage, Node, Nodegroup, Resource},
     images::{Ami, Candidate, Lineage},
     request::ImageChoice,
     rollout::canary,
@@ -42,11 +42,10 @@ impl Planner<'_> {
                 continue;
             }
             // A launch template can be ahead of its instances, as when a roll was cut short or another tool changed it.
-            let in_template =
-                self.images.current.as_ref().filter(|_| version == route.from && self.group.has_stragglers());
-            let candidates = match (self.candidates(version, must_move, draft), in_template) {
+            let has_stragglers = version == route.from && self.group.has_stragglers();
+            let candidates = match (self.candidates(version, must_move, draft), &self.images.current) {
                 (Ok(candidates), _) if !candidates.is_empty() => candidates,
-                (_, Some(ami)) if self.may_be_of(ami, version) => vec![self.candidate(ami, version)],
+                (_, Some(ami)) if has_stragglers && self.may_be_of(ami, version) => vec![self.candidate(ami, version)],
                 (Ok(none), _) => none,
                 // Naming an image would not help a group that cannot be rolled.
                 (Err(finding), _) => return draft.note(self.group.obstacle().unwrap_or(*finding)),
@@ -75,22 +74,23 @@ impl Planner<'_> {
         };
         let offered: Vec<_> = offered.into_iter().filter(is_news).collect();
 
-        let vetting = Vetting::new(self.inputs, &self.group.ami_type);
+        let filter = ImageFilter::new(self.inputs, &self.group.ami_type);
         let is_pinned = matches!(choice, Some(ImageChoice::Image(_)));
         let allowed = || {
             offered
                 .iter()
                 .copied()
-                .filter(|it| !vetting.denies_custom(it) && (is_pinned || !vetting.has_failed(Some(&it.id), None)))
+                .filter(|it| !filter.denies_custom(it) && (is_pinned || !filter.has_failed(Some(&it.id), None)))
         };
-        let mut usable: Vec<_> = allowed().filter(|ami| is_pinned || !vetting.is_young(ami.created)).collect();
+        let mut usable: Vec<_> = allowed().filter(|ami| is_pinned || !filter.is_young(ami.created)).collect();
         if usable.is_empty() && must_move {
             usable.extend(allowed());
         }
         if let Some(newest) = offered.first().filter(|newest| usable.first() != Some(newest)) {
-            let why = match vetting.denies_custom(newest) {
-                true => "is in `denyImages`".to_owned(),
-                false => vetting.objection(Some(&newest.id), None, newest.created),
+            let why = if filter.denies_custom(newest) {
+                "is in `denyImages`".to_owned()
+            } else {
+                filter.objection(Some(&newest.id), None, newest.created)
             };
             let message = format!("{} {why}, so it is passed over.", newest.id);
             draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
@@ -105,7 +105,7 @@ impl Planner<'_> {
     }
 
     fn may_be_of(&self, ami: &Ami, version: Minor) -> bool {
-        Vetting::new(self.inputs, &self.group.ami_type).allows(ami)
+        ImageFilter::new(self.inputs, &self.group.ami_type).allows(ami)
             && Lineage::of(&ami.name).is_none_or(|it| it.version == version)
     }
 
@@ -114,7 +114,7 @@ impl Planner<'_> {
     }
 
     /// The images of the current one's line, newest first, up to the one that its publisher recommends.
-    fn line(&self, version: Minor, recommended: Option<&Named>) -> Vec<&Ami> {
+    fn line(&self, version: Minor, recommended: Option<&NamedImage>) -> Vec<&Ami> {
         let (Some(current), Some(lineage)) = (&self.images.current, self.lineage()) else { return Vec::new() };
         let is_kin = |ami: &&Ami| {
             ami.is_available
@@ -130,10 +130,10 @@ impl Planner<'_> {
     }
 
     /// The image that the request names, if EC2 confirms that it will do.
-    fn confirm<'n>(&self, named: Option<&'n Named>, version: Minor) -> Result<&'n Ami, Box<Finding>> {
+    fn confirm<'n>(&self, named: Option<&'n NamedImage>, version: Minor) -> Result<&'n Ami, Box<Finding>> {
         let (account, current) = (&self.inputs.request.cluster.location.account, self.images.current.as_ref());
         let trouble = match named {
-            Some(Named { ami: Some(ami), .. }) => match Lineage::of(&ami.name).map(|it| it.version) {
+            Some(NamedImage { ami: Some(ami), .. }) => match Lineage::of(&ami.name).map(|it| it.version) {
                 _ if !ami.is_available => format!("{} is not available", ami.id),
                 _ if ami.owner != *account && current.is_none_or(|it| it.owner != ami.owner) => {
                     format!(
@@ -147,14 +147,14 @@ impl Planner<'_> {
                 Some(other) if other != version => format!("{} is for Kubernetes {other}", ami.id),
                 _ => return Ok(ami),
             },
-            Some(Named { id: Some(id), .. }) => format!("EC2 has no image {id} that this account can see"),
-            Some(Named { parameter: Some(name), .. }) => {
+            Some(NamedImage { id: Some(id), .. }) => format!("EC2 has no image {id} that this account can see"),
+            Some(NamedImage { parameter: Some(name), .. }) => {
                 format!("the SSM parameter {name} does not exist, or holds no AMI id")
             }
             _ => "it could not be looked up".to_owned(),
         };
         let message = format!("The image named for {} at {version} will not do: {trouble}.", self.resource());
-        Err(Code::ImageUnavailable.blocker(self.resource(), message, "Mend `image` or `imageParameter`.").into())
+        Err(Code::ImageUnavailable.blocker(self.resource(), message, "Fix `image` or `imageParameter`.").into())
     }
 
     fn candidate(&self, ami: &Ami, version: Minor) -> Candidate {

@@ -3,6 +3,7 @@
 mod addons;
 mod custom;
 mod draft;
+mod image_filter;
 mod nodegroups;
 mod pools;
 pub mod rollback;
@@ -11,7 +12,6 @@ mod sources;
 mod stack_updates;
 #[cfg(test)]
 mod tests;
-mod vetting;
 pub mod workloads;
 
 use std::collections::BTreeSet;
@@ -22,14 +22,14 @@ use self::draft::Draft;
 pub(crate) use self::sources::StaleSources;
 pub use self::{
     addons::reconfirm_addon,
+    image_filter::ImageFilter,
     route::{Route, may_name_empty_pool, unknown_cluster},
     sources::SourceUpdate,
     stack_updates::Stacks,
-    vetting::Vetting,
 };
 use crate::{
     base::{Direction, Finding, Minor},
-    cluster::{Baseline, Offers, Snapshot, Update},
+    cluster::{AvailableVersions, Baseline, Snapshot, Update},
     request::{NodeRolls, Request},
     rollout::agreement,
     state::{Journal, Plan},
@@ -43,7 +43,7 @@ pub struct Inputs<'a> {
     /// The request's, unless EKS or a stack needs more.
     pub node_rolls: NodeRolls,
     pub snapshot: &'a Snapshot,
-    pub offers: &'a Offers,
+    pub available: &'a AvailableVersions,
     pub journal: &'a Journal,
     /// The control plane's updates, whoever started them.
     pub cluster_updates: &'a [Update],
@@ -70,7 +70,7 @@ impl Inputs<'_> {
             stack_reads: BTreeSet::new(),
             max_concurrent_groups: request.max_concurrent_groups,
             first_group_alone: request.first_group_alone,
-            rivals: BTreeSet::new(),
+            groups_sharing_pdbs: BTreeSet::new(),
             controls: request.controls.clone(),
         }
     }
@@ -83,8 +83,8 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
         return Ok(rollback::plan(inputs));
     }
     let mut draft = Draft::new(route);
-    // Neither the next hop nor putting a lent flag back may start before the API servers agree.
-    let has_work = route.target > route.from || !inputs.journal.debts.loans.is_empty();
+    // Neither the next hop nor reverting an override may start before the API servers agree.
+    let has_work = route.target > route.from || !inputs.journal.debts.overrides.is_empty();
     if has_work && agreement::is_in_doubt(inputs.cluster_updates, now) {
         draft.visit(route.from);
     }

@@ -2,7 +2,7 @@
 
 use jiff::{civil::Date, tz::TimeZone};
 
-use super::{Inputs, Vetting, custom, draft::Draft};
+use super::{ImageFilter, Inputs, custom, draft::Draft};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Release},
     change::{Change, GroupChange, OnRefusal},
@@ -19,7 +19,7 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
             draft.note(Code::Skipped.info(planner.resource(), message, NOTHING_TO_DO));
         } else if let Some(mistake) = planner.check_options().or_else(|| planner.check_pin()) {
             draft.reject(mistake);
-        } else if let Some(images) = inputs.offers.custom.get(&group.name) {
+        } else if let Some(images) = inputs.available.custom.get(&group.name) {
             custom::Planner { inputs, group, images }.walk(draft);
         } else {
             planner.walk(draft);
@@ -27,13 +27,17 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
     }
 }
 
-/// If EKS refuses a hop while groups lag they are levelled, for which each needs an image of every version.
+/// If EKS refuses a hop while groups lag they catch up first, for which each needs an image of every version.
 pub(super) fn check_fallback(inputs: Inputs<'_>, draft: &mut Draft) {
     let mut fallback = Draft::new(inputs.route);
     plan(Inputs { node_rolls: NodeRolls::EveryHop, ..inputs }, &mut fallback);
     let obstacles: Vec<_> = fallback.blockers().filter(|it| draft.blockers().all(|known| known != *it)).collect();
     for Finding { code, resource, message, remedy, .. } in obstacles {
-        draft.note(code.warning(resource, format!("{message} That stops the run if EKS wants it levelled."), remedy));
+        draft.note(code.warning(
+            resource,
+            format!("{message} That stops the run if EKS wants the group at that version first."),
+            remedy,
+        ));
     }
 }
 
@@ -47,20 +51,21 @@ impl Planner<'_> {
         Resource::Nodegroup(self.group.name.clone())
     }
 
-    fn vetting(&self) -> Vetting<'_> {
-        Vetting::new(self.inputs, &self.group.ami_type)
+    fn filter(&self) -> ImageFilter<'_> {
+        ImageFilter::new(self.inputs, &self.group.ami_type)
     }
 
     /// An option that is meant for the other kind of group would be ignored in silence.
     fn check_options(&self) -> Option<Finding> {
         let Nodegroup { name, ami_type, .. } = self.group;
         let options = self.inputs.request.nodegroups.named.get(name)?;
-        let (is_wrong, remedy) = match ami_type.is_custom() {
-            true => (options.release.is_some(), "Use `image`, not `releaseVersion`."),
-            false => (
+        let (is_wrong, remedy) = if ami_type.is_custom() {
+            (options.release.is_some(), "Use `image`, not `releaseVersion`.")
+        } else {
+            (
                 options.image.is_some() || options.image_parameter.is_some(),
                 "Use `releaseVersion`: its image cannot be set.",
-            ),
+            )
         };
         let message = format!("The AMI type of {} is {ami_type}.", self.resource());
         is_wrong.then(|| Code::InvalidRequest.blocker(format!("request.nodegroups.{name}"), message, remedy))
@@ -103,14 +108,16 @@ impl Planner<'_> {
             if (!must_move && route.is_departure(version)) || self.inputs.nodes_may_wait(oldest, version) {
                 continue;
             }
-            let goal = match request.pinned_release(&self.group.name).filter(|_| version == route.target) {
-                Some(pin) => {
-                    self.doubt_pin(pin, version).into_iter().for_each(|doubt| draft.note(doubt));
+            let goal = match request.pinned_release(&self.group.name) {
+                Some(pin) if version == route.target => {
+                    if let Some(doubt) = self.doubt_pin(pin, version) {
+                        draft.note(doubt);
+                    }
                     let to = GroupRelease { version, release: Some(pin.clone()), ami: None };
                     (must_move || to.release != current.release).then_some((to, OnRefusal::Stop))
                 }
-                None if must_move => self.required(&current, version, draft),
-                None => self.optional(version, draft),
+                _ if must_move => self.required(&current, version, draft),
+                _ => self.optional(version, draft),
             };
             let Some((to, on_refusal)) = goal else { continue };
             let eviction = request.eviction(&self.group.name);
@@ -135,7 +142,7 @@ impl Planner<'_> {
     }
 
     fn images(&self, version: Minor) -> &[StockImage] {
-        self.inputs.offers.images.get(&(self.group.ami_type.clone(), version)).map_or(&[], Vec::as_slice)
+        self.inputs.available.images.get(&(self.group.ami_type.clone(), version)).map_or(&[], Vec::as_slice)
     }
 
     /// The recommended image if it will do, or else the newest one before it that will.
@@ -166,10 +173,10 @@ impl Planner<'_> {
         let Some(family) = self.family() else {
             return self.left_to_eks(version, format!("this release does not know the AMI type {ami_type}"), draft);
         };
-        let image = self.best(version, |image| self.vetting().is_usable(image));
-        let image = image.or_else(|| self.best(version, |image| self.vetting().is_allowed(image)));
-        // The group must move, and whatever kept the only image from joining may have been mended since.
-        let is_not_denied = |it: &StockImage| !self.vetting().is_denied(it.ami.as_ref(), it.release.as_ref());
+        let image = self.best(version, |image| self.filter().is_usable(image));
+        let image = image.or_else(|| self.best(version, |image| self.filter().is_allowed(image)));
+        // The group must move, and whatever kept the only image from joining may have been fixed since.
+        let is_not_denied = |it: &StockImage| !self.filter().is_denied(it.ami.as_ref(), it.release.as_ref());
         let is_stranded = version == self.inputs.route.from;
         let Some(image) = image.or_else(|| self.best(version, |image| is_stranded && is_not_denied(image))) else {
             draft.note(self.unavailable(version));
@@ -187,7 +194,7 @@ impl Planner<'_> {
                 None
             }
             Some(release) if is_comparable && self.is_older(Some(release), current.release.as_ref()) => {
-                if self.vetting().is_denied(None, current.release.as_ref()) {
+                if self.filter().is_denied(None, current.release.as_ref()) {
                     let message = format!("{} is on a denied release, and every other is older.", self.resource());
                     draft.note(Code::ImageUnavailable.blocker(self.resource(), message, "Wait for a newer one."));
                     return None;
@@ -208,7 +215,7 @@ impl Planner<'_> {
             return None;
         };
         let best =
-            self.best(version, |image| self.vetting().is_usable(image)).filter(|image| self.is_news(image, version));
+            self.best(version, |image| self.filter().is_usable(image)).filter(|image| self.is_news(image, version));
         if best.is_none() && self.is_news(recommended, version) {
             self.note_passed_over(version, draft);
         }
@@ -253,7 +260,7 @@ impl Planner<'_> {
     fn note_passed_over(&self, version: Minor, draft: &mut Draft) {
         let Some(recommended) = self.images(version).first() else { return };
         let why =
-            self.vetting().objection(recommended.ami.as_ref(), recommended.release.as_ref(), recommended.published);
+            self.filter().objection(recommended.ami.as_ref(), recommended.release.as_ref(), recommended.published);
         let message =
             format!("The recommended {} image for {version} {why}, so it is passed over.", self.group.ami_type);
         draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));

@@ -6,17 +6,21 @@ use super::{Inputs, draft::Draft};
 use crate::{
     base::{Code, Minor, NOTHING_TO_DO},
     change::{Change, PoolChange},
-    cluster::{DriftBudget, ImageSource, NodePool, Pool},
+    cluster::{DisruptionBudget, ImageSource, NodePool, Pool},
 };
 
 pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
     let mut pools: BTreeMap<&Pool, Vec<Minor>> = BTreeMap::new();
     for node in inputs.snapshot.lasting_nodes() {
-        node.pool.iter().for_each(|pool| pools.entry(pool).or_default().push(node.kubelet));
+        if let Some(pool) = &node.pool {
+            pools.entry(pool).or_default().push(node.kubelet);
+        }
     }
-    inputs.offers.pools.iter().for_each(|settings| check_alias(inputs, settings, draft));
+    for settings in inputs.available.pools.iter() {
+        check_alias(inputs, settings, draft);
+    }
     for (pool, kubelets) in pools {
-        let settings = inputs.offers.pools.iter().find(|it| *pool != Pool::Fargate && it.name == pool.name());
+        let settings = inputs.available.pools.iter().find(|it| *pool != Pool::Fargate && it.name == pool.name());
         let Some(oldest) = kubelets.iter().copied().min().filter(|oldest| *oldest < inputs.route.target) else {
             continue;
         };
@@ -60,7 +64,7 @@ fn warn_of_drift(Inputs { route, .. }: Inputs<'_>, pool: &Pool, settings: Option
         return;
     }
     let (when, remedy) = match settings.map(|it| it.budget) {
-        Some(DriftBudget::Scheduled) => {
+        Some(DisruptionBudget::Scheduled) => {
             (" and its budget's schedule allows", "Run when that is, or the run ends Incomplete.")
         }
         _ => ("", "To hold it back, give the NodePool a budget of zero nodes first."),
@@ -73,9 +77,13 @@ fn warn_of_drift(Inputs { route, .. }: Inputs<'_>, pool: &Pool, settings: Option
 }
 
 /// Without an image for the cluster's version, Karpenter can launch no node at all.
-fn check_alias(Inputs { route, offers, .. }: Inputs<'_>, NodePool { name, images, .. }: &NodePool, draft: &mut Draft) {
+fn check_alias(
+    Inputs { route, available, .. }: Inputs<'_>,
+    NodePool { name, images, .. }: &NodePool,
+    draft: &mut Draft,
+) {
     let ImageSource::Alias(alias) = images else { return };
-    if let Some(hop) = route.versions().skip(1).find(|hop| offers.missing_aliases.contains(&(alias.clone(), *hop))) {
+    if let Some(hop) = route.versions().skip(1).find(|hop| available.missing_aliases.contains(&(alias.clone(), *hop))) {
         let pool = Pool::Karpenter(name.clone());
         let message = format!(
             "{pool} takes its image from {}, which AWS does not publish for {hop}. It could launch no node.",

@@ -10,7 +10,7 @@ use crate::{
     change::{Change, Manager},
     cloudformation::{Author, Edit, Owner},
     cluster::Resource,
-    state::{Ownership, Part, Plan, Way},
+    state::{Ownership, Part, Plan, UpdateVia},
 };
 
 /// A remedy spells out the values of this many resources at most.
@@ -66,7 +66,7 @@ impl StaleSources {
                 let (source, key) =
                     match plan.owners.iter().find(|it| it.resource == change.resource() && it.part == part) {
                         None => (Source::Unknown, terraform.to_owned()),
-                        Some(Ownership { way: Way::Stack | Way::Unversioned, .. }) => continue,
+                        Some(Ownership { way: UpdateVia::Stack | UpdateVia::Unversioned, .. }) => continue,
                         // Its stack numbers its own launch template's versions, when it is next deployed.
                         Some(Ownership { owner, .. }) if part == Part::Itself && owns_template(plan, change, owner) => {
                             continue;

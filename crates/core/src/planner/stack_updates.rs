@@ -7,11 +7,11 @@ use super::sources::StaleSources;
 use crate::{
     base::{Code, Direction, Finding, GroupName, Permission, StackId, text::listed},
     change::{AddonChange, Change, GroupChange, Manager, ResolveConflicts},
-    cloudformation::{Author, Edit, Live, Loan, Nest, Obstacle, Owner, Stack, Task, entanglement},
+    cloudformation::{Author, Edit, Live, Obstacle, Owner, Stack, StackChain, Task, TemplateOverride, entanglement},
     cluster::{Resource, Snapshot},
     images::TemplateVersion,
-    rollout::rolling_update::Surge,
-    state::{Ownership, Part, Plan, Way},
+    rollout::rolling_update::RollingUpdate,
+    state::{Ownership, Part, Plan, UpdateVia},
 };
 
 /// Stands for a launch template version that does not exist yet. Any number shows whether it can be written.
@@ -22,12 +22,12 @@ const ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
 
 /// The stacks that a plan goes through, and the live state to hold them against.
 pub struct Stacks<'a> {
-    pub nests: BTreeMap<StackId, Nest>,
+    pub chains: BTreeMap<StackId, StackChain>,
     /// The launch template version that each group uses.
     pub templates: BTreeMap<Resource, TemplateVersion>,
     pub snapshot: &'a Snapshot,
-    pub loans: Vec<Loan>,
-    pub surges: BTreeMap<GroupName, Surge>,
+    pub overrides: Vec<TemplateOverride>,
+    pub surges: BTreeMap<GroupName, RollingUpdate>,
 }
 
 /// What the updates on paper have shown.
@@ -47,17 +47,17 @@ impl Notes {
 
 impl Stacks<'_> {
     /// Goes round the stacks whose templates turn out to be CDK's, or to name no version. Those are let go of.
-    pub fn choose_ways(&mut self, plan: &mut Plan) {
-        for Ownership { resource, owner, way, .. } in plan.owners.iter_mut().filter(|it| it.way == Way::Stack) {
-            let Some(nest) = self.nests.get(&owner.id) else { continue };
+    pub fn choose_update_paths(&mut self, plan: &mut Plan) {
+        for Ownership { resource, owner, way, .. } in plan.owners.iter_mut().filter(|it| it.way == UpdateVia::Stack) {
+            let Some(chain) = self.chains.get(&owner.id) else { continue };
             let is_custom = matches!(resource, Resource::Nodegroup(name) if self.snapshot.group(name).is_some_and(|it| it.ami_type.is_custom()));
-            if nest.stacks().any(|stack| stack.author == Author::Cdk) {
-                (owner.author, *way) = (Author::Cdk, Way::Api);
-            } else if !is_custom && nest.has_no_version(&owner.logical_id) {
-                *way = Way::Unversioned;
+            if chain.stacks().any(|stack| stack.author == Author::Cdk) {
+                (owner.author, *way) = (Author::Cdk, UpdateVia::Api);
+            } else if !is_custom && chain.has_no_version(&owner.logical_id) {
+                *way = UpdateVia::Unversioned;
             }
         }
-        self.nests.retain(|id, _| plan.owners.iter().any(|it| it.way == Way::Stack && it.owner.id == *id));
+        self.chains.retain(|id, _| plan.owners.iter().any(|it| it.way == UpdateVia::Stack && it.owner.id == *id));
     }
 
     /// Adds to `plan` what stands in the way of its stack updates, and what they will write.
@@ -71,7 +71,11 @@ impl Stacks<'_> {
             }
         }
         findings.extend(notes.warnings);
-        findings.extend(if blockers.is_empty() { self.unpaid_loans() } else { blockers.into_values().collect() });
+        findings.extend(if blockers.is_empty() {
+            self.unreverted_overrides()
+        } else {
+            blockers.into_values().collect()
+        });
         findings.dedup();
         plan.findings.extend(findings);
         for ownership in &mut plan.owners {
@@ -85,12 +89,12 @@ impl Stacks<'_> {
     }
 
     fn note_reads(&self, plan: &mut Plan, notes: &mut Notes) {
-        for nest in self.by_root().values() {
+        for chain in self.by_root().values() {
             // A template that cannot be read blocks the update that is tried next.
-            let Ok(reads) = nest.reads() else { continue };
+            let Ok(reads) = chain.reads() else { continue };
             plan.stack_reads.extend(reads.calls.into_iter().map(|(action, resource)| Permission { action, resource }));
             if !reads.unknown_types.is_empty() {
-                let (stack, types) = (&nest.root().name, listed(&reads.unknown_types));
+                let (stack, types) = (&chain.root().name, listed(&reads.unknown_types));
                 let message = format!(
                     "An update of the stack {stack} reads attributes of {types} as the operator role, which may not be allowed to."
                 );
@@ -100,9 +104,9 @@ impl Stacks<'_> {
         }
     }
 
-    /// One nest for each outermost stack.
-    pub fn by_root(&self) -> BTreeMap<&StackId, &Nest> {
-        self.nests.values().map(|nest| (&nest.root().id, nest)).collect()
+    /// One chain for each outermost stack.
+    pub fn by_root(&self) -> BTreeMap<&StackId, &StackChain> {
+        self.chains.values().map(|chain| (&chain.root().id, chain)).collect()
     }
 
     fn drift(&self, plan: &Plan, resource: &Resource) -> Vec<Finding> {
@@ -114,7 +118,7 @@ impl Stacks<'_> {
         };
         let check = |(part, live): (Part, Option<Live<'_>>)| {
             let owner = plan.stack_of(resource, part)?;
-            match self.nests.get(&owner.id)?.check_drift(&owner.logical_id, live?) {
+            match self.chains.get(&owner.id)?.check_drift(&owner.logical_id, live?) {
                 Ok(unread) => unread.map(|what| {
                     let message =
                         format!("In the stack {}, {what} could not be compared with what is live.", owner.stack);
@@ -132,8 +136,9 @@ impl Stacks<'_> {
     fn rehearse(&mut self, plan: &Plan, change: &Change, notes: &mut Notes) -> Result<(), Box<Finding>> {
         let resource = change.resource();
         let (own, template) = (plan.stack_of(&resource, Part::Itself), plan.stack_of(&resource, Part::LaunchTemplate));
-        if let Some(owner) =
-            own.or(template).filter(|_| plan.direction == Direction::Back && !matches!(change, Change::Addon(_)))
+        if let Some(owner) = own.or(template)
+            && plan.direction == Direction::Back
+            && !matches!(change, Change::Addon(_))
         {
             return Err(Obstacle::GoingBack.finding(resource, &owner.stack).into());
         }
@@ -159,9 +164,9 @@ impl Stacks<'_> {
             Change::Nodegroup(GroupChange { candidates, .. }) if let Some(candidate) = candidates.first() => {
                 let neighbour = own.zip(template).filter(|(own, template)| own.id == template.id);
                 let follows = neighbour.is_some_and(|(own, template)| {
-                    self.nests
+                    self.chains
                         .get(&own.id)
-                        .is_some_and(|nest| nest.follows(&own.logical_id, &template.logical_id) == Ok(true))
+                        .is_some_and(|chain| chain.follows(&own.logical_id, &template.logical_id) == Ok(true))
                 });
                 let group = neighbour.map(|(own, _)| &own.logical_id);
                 let is_made = in_use.is_some_and(|it| it.image.as_ref() == Some(&candidate.image));
@@ -184,16 +189,16 @@ impl Stacks<'_> {
 
     fn check_scaling_group(&self, name: &GroupName, owner: &Owner) -> Result<(), Obstacle> {
         let live = self.snapshot.group(name).and_then(|group| group.self_managed.as_ref());
-        let Some((nest, live)) = self.nests.get(&owner.id).zip(live) else { return Ok(()) };
+        let Some((chain, live)) = self.chains.get(&owner.id).zip(live) else { return Ok(()) };
         // What an earlier roll has added is given back before the stack is next updated.
-        let owed = self.surges.get(name).map_or(0, |surge| surge.owed(&live.group));
-        nest.check_scaling_group(&owner.logical_id, live.group.desired - owed)
+        let owed = self.surges.get(name).map_or(0, |surge| surge.surplus(&live.group));
+        chain.check_scaling_group(&owner.logical_id, live.group.desired - owed)
     }
 
     /// NONE in the place of PRESERVE loses nothing: at worst the update fails on an edited field.
     fn check_conflict_mode(&self, change: &AddonChange, owner: &Owner, notes: &mut Notes) -> Result<(), Obstacle> {
-        let Some(nest) = self.nests.get(&owner.id) else { return Ok(()) };
-        let Some(imposed) = nest.imposed_mode(&owner.logical_id, change.resolve_conflicts)? else { return Ok(()) };
+        let Some(chain) = self.chains.get(&owner.id) else { return Ok(()) };
+        let Some(imposed) = chain.imposed_mode(&owner.logical_id, change.resolve_conflicts)? else { return Ok(()) };
         let is_edited = self.snapshot.workloads.iter().any(|it| it.id.addon() == change.name && it.is_edited);
         if imposed != "NONE" || change.resolve_conflicts != ResolveConflicts::Preserve || is_edited {
             return Err(Obstacle::ConflictMode(imposed, change.resolve_conflicts));
@@ -212,11 +217,11 @@ impl Stacks<'_> {
     }
 
     fn apply(&mut self, owner: &Owner, task: Task<'_>, notes: &mut Notes) -> Result<Vec<Edit>, Obstacle> {
-        let Some(nest) = self.nests.get(&owner.id) else { return Ok(Vec::new()) };
-        let Some(update) = nest.update(&owner.logical_id, task, &self.loans)? else {
+        let Some(chain) = self.chains.get(&owner.id) else { return Ok(Vec::new()) };
+        let Some(update) = chain.update(&owner.logical_id, task, &self.overrides)? else {
             return if matches!(task, Task::Move(_)) { Err(Obstacle::AlreadySet) } else { Ok(Vec::new()) };
         };
-        if update.body.is_some() && nest.may_be_mangled() {
+        if update.body.is_some() && chain.may_be_mangled() {
             let message = format!(
                 "The template of {} has question marks, which may stand for characters that CloudFormation cannot \
                  return. A change to any resource is refused, but one to a comment cannot be seen.",
@@ -228,18 +233,18 @@ impl Stacks<'_> {
                 "Deploy your own source again afterwards.",
             ));
         }
-        for nest in self.nests.values_mut() {
-            nest.apply(&update);
+        for chain in self.chains.values_mut() {
+            chain.apply(&update);
         }
-        self.loans.retain(|loan| loan.stack != owner.root);
-        self.loans.extend(update.loans);
+        self.overrides.retain(|entry| entry.stack != owner.root);
+        self.overrides.extend(update.overrides);
         Ok(update.edits)
     }
 
     /// At the end of the plan, everything that a parameter feeds must have caught up.
-    fn unpaid_loans(&self) -> Vec<Finding> {
-        let obstacle = |root: &Stack| entanglement(root, &self.loans).unwrap_or_else(Some);
-        let roots = self.by_root().into_values().map(Nest::root);
+    fn unreverted_overrides(&self) -> Vec<Finding> {
+        let obstacle = |root: &Stack| entanglement(root, &self.overrides).unwrap_or_else(Some);
+        let roots = self.by_root().into_values().map(StackChain::root);
         roots.filter_map(|root| Some(obstacle(root)?.finding("a version", &root.name))).collect()
     }
 }

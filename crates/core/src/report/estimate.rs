@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     change::pace,
-    execute::schedule::Board,
+    execute::schedule::Scheduler,
     request::Controls,
     state::{Entry, Journal, Plan, Progress, Root, Run, Stage},
 };
@@ -30,7 +30,7 @@ fn of_stage(plan: &Plan, leg: usize, stage: Stage) -> SignedDuration {
     (run.leg, run.stage) = (leg, stage);
     let mut now = start;
     loop {
-        while let Some((slot, change)) = Board::new(plan, &journal, &run, now).startable() {
+        while let Some((slot, change)) = Scheduler::new(plan, &journal, &run, now).startable() {
             let mut entry = Entry::intend(&run.root.execution, Some(slot), change.clone(), now);
             entry.launch(Progress::Trying, now);
             entry.look_again(pace::expected_in_all(change), now);

@@ -41,7 +41,7 @@ impl Controls {
         }
     }
 
-    /// A rollback is often the answer to an alarm, so it heeds none, and has nothing to soak.
+    /// A rollback is often the answer to an alarm, so none stops it, and has nothing to soak.
     #[must_use]
     pub fn going(self, direction: Direction) -> Self {
         match direction {

@@ -119,7 +119,7 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Collects every problem, so that the user can mend them all at once.
+/// Collects every problem, so that the user can fix them all at once.
 #[derive(Default)]
 pub(super) struct Problems(pub(super) Vec<Finding>);
 

@@ -122,7 +122,7 @@ impl Request {
 
     /// An image, or a parameter without `{version}`, is one image, and so serves only the last hop.
     pub fn image_choice(&self, group: &GroupName, version: Minor, target: Minor) -> Option<ImageChoice> {
-        let image = self.nodegroups.get(group, |options| options.image.clone()).filter(|_| version == target);
+        let image = if version == target { self.nodegroups.get(group, |options| options.image.clone()) } else { None };
         let parameter = self.nodegroups.get(group, |options| options.image_parameter.as_ref());
         let parameter = parameter.filter(|name| version == target || name.contains("{version}"));
         image

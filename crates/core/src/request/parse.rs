@@ -142,7 +142,7 @@ fn cluster(root: &Field, home: &Location) -> Parsed<ClusterArn> {
         match field.text()?.to_ascii_lowercase() {
             text if !is_valid(&text) => Err(field.problem(format!("not an AWS {key}"), fix)),
             text if from_arn.is_some() && text != *default => {
-                Err(field.problem(format!("but the cluster's ARN says {default}"), "Remove it, or mend the ARN."))
+                Err(field.problem(format!("but the cluster's ARN says {default}"), "Remove it, or fix the ARN."))
             }
             text => Ok(text),
         }

@@ -34,9 +34,12 @@ pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
     let invalid = |cause: &str, fix: &str| {
         Code::PolicyInvalid.blocker(name, format!("The cluster's policy in {name} cannot be used: {cause}"), fix)
     };
-    let value = json::read(text).map_err(|error| match error.is_data() {
-        true => vec![invalid(&format!("{error}."), "Give each key once.")],
-        false => vec![invalid(&format!("it is not JSON ({error})."), "Store JSON, as a plain String.")],
+    let value = json::read(text).map_err(|error| {
+        if error.is_data() {
+            vec![invalid(&format!("{error}."), "Give each key once.")]
+        } else {
+            vec![invalid(&format!("it is not JSON ({error})."), "Store JSON, as a plain String.")]
+        }
     })?;
     let (root, mut problems) = (Field::root("policy", &value), Problems::default());
     let keys = ["window", "freezes", "approval", "soakMinutes", "alarms", "highestVersion"];

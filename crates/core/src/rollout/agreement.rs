@@ -49,23 +49,29 @@ pub struct Streak {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum AgreementStatus {
     Agreed { note: String },
     NotYet { streak: Option<Streak>, note: String },
     GiveUp(Finding),
 }
 
 /// Adds `round` to `streak`. `began` is when sampling started.
-pub fn judge(planned: Minor, streak: Option<Streak>, round: &Round, began: Timestamp, now: Timestamp) -> Verdict {
+pub fn judge(
+    planned: Minor,
+    streak: Option<Streak>,
+    round: &Round,
+    began: Timestamp,
+    now: Timestamp,
+) -> AgreementStatus {
     let trouble = match round {
         Round::Agreed { answers } => return extend(planned, streak, *answers, now),
         Round::Dissent(other) => format!("An API server still answers {other} instead of {planned}"),
         Round::Failed(error) => format!("The API servers could not be asked for their version ({error})"),
     };
     if now.duration_since(began) < WAIT_MAX {
-        return Verdict::NotYet { streak: None, note: format!("{trouble}. Nothing changes until all agree.") };
+        return AgreementStatus::NotYet { streak: None, note: format!("{trouble}. Nothing changes until all agree.") };
     }
-    Verdict::GiveUp(Code::ApiServersDisagree.blocker(
+    AgreementStatus::GiveUp(Code::ApiServersDisagree.blocker(
         Resource::ControlPlane,
         format!("{trouble}, after {} of trying. Add-ons and nodes were left as they are.", spoken(WAIT_MAX)),
         "Run again later. If `kubectl get --raw /version` still varies from call to call, ask AWS Support.",
@@ -79,15 +85,15 @@ pub(crate) fn is_in_doubt(cluster_updates: &[Update], now: Timestamp) -> bool {
         .any(|it| it.version.is_some() && now.duration_since(it.created) < SignedDuration::from_hours(24))
 }
 
-fn extend(planned: Minor, streak: Option<Streak>, answers: usize, now: Timestamp) -> Verdict {
+fn extend(planned: Minor, streak: Option<Streak>, answers: usize, now: Timestamp) -> AgreementStatus {
     let earlier = streak.unwrap_or(Streak { since: now, rounds: 0, answers: 0 });
     let streak = Streak { rounds: earlier.rounds + 1, answers: earlier.answers + answers, ..earlier };
     let length = now.duration_since(streak.since);
     if streak.answers >= ANSWERS_MIN && streak.rounds >= ROUNDS_MIN && length >= STREAK_MIN {
         let note = format!("The API servers agree on {planned}: {} answers over {}.", streak.answers, spoken(length));
-        return Verdict::Agreed { note };
+        return AgreementStatus::Agreed { note };
     }
-    Verdict::NotYet { streak: Some(streak), note: format!("Counting API server answers of {planned}.") }
+    AgreementStatus::NotYet { streak: Some(streak), note: format!("Counting API server answers of {planned}.") }
 }
 
 #[cfg(test)]
@@ -98,11 +104,11 @@ mod tests {
     const GOOD: Round = Round::Agreed { answers: 10 };
 
     /// The second at which the rounds, `gap` seconds apart, reach a verdict.
-    fn verdict_of(rounds: impl IntoIterator<Item = Round>, gap: i64) -> Option<(i64, Verdict)> {
+    fn verdict_of(rounds: impl IntoIterator<Item = Round>, gap: i64) -> Option<(i64, AgreementStatus)> {
         let mut streak = None;
         (0..).map(|n| n * gap).zip(rounds).find_map(|(second, round)| {
             match judge(Minor::v1(35), streak, &round, at(0), at(second)) {
-                Verdict::NotYet { streak: longer, .. } => streak = longer,
+                AgreementStatus::NotYet { streak: longer, .. } => streak = longer,
                 verdict => return Some((second, verdict)),
             }
             None
@@ -111,9 +117,12 @@ mod tests {
 
     #[test]
     fn agreement_takes_sixty_seconds_and_sixty_answers() {
-        assert!(matches!(verdict_of(vec![GOOD; 99], 10), Some((60, Verdict::Agreed { .. }))));
-        assert!(matches!(verdict_of(vec![GOOD; 99], 1), Some((60, Verdict::Agreed { .. }))));
-        assert!(matches!(verdict_of(vec![Round::Agreed { answers: 2 }; 99], 10), Some((290, Verdict::Agreed { .. }))));
+        assert!(matches!(verdict_of(vec![GOOD; 99], 10), Some((60, AgreementStatus::Agreed { .. }))));
+        assert!(matches!(verdict_of(vec![GOOD; 99], 1), Some((60, AgreementStatus::Agreed { .. }))));
+        assert!(matches!(
+            verdict_of(vec![Round::Agreed { answers: 2 }; 99], 10),
+            Some((290, AgreementStatus::Agreed { .. }))
+        ));
     }
 
     #[test]
@@ -121,7 +130,7 @@ mod tests {
         let reset = Class::Unreachable.error("reset");
         for trouble in [34, 36].map(Minor::v1).map(Round::Dissent).into_iter().chain([Round::Failed(reset)]) {
             let rounds = [vec![GOOD; 6], vec![trouble], vec![GOOD; 99]].concat();
-            assert!(matches!(verdict_of(rounds, 10), Some((130, Verdict::Agreed { .. }))));
+            assert!(matches!(verdict_of(rounds, 10), Some((130, AgreementStatus::Agreed { .. }))));
         }
     }
 
@@ -135,6 +144,6 @@ mod tests {
     #[test]
     fn disagreement_has_a_deadline() {
         let rounds = std::iter::repeat(Round::Dissent(Minor::v1(34)));
-        assert!(matches!(verdict_of(rounds, 10), Some((3_600, Verdict::GiveUp(_)))));
+        assert!(matches!(verdict_of(rounds, 10), Some((3_600, AgreementStatus::GiveUp(_)))));
     }
 }

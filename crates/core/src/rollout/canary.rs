@@ -35,10 +35,10 @@ pub(crate) fn shortlist<T: Clone>(images: &[T]) -> Vec<T> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct CanaryTest {
     failed: Vec<AmiId>,
     control: Control,
-    pub boot: Option<Boot>,
+    pub boot: Option<CanaryInstance>,
     /// A canary that has been judged, until it is known to be terminating.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent: Option<InstanceId>,
@@ -56,20 +56,20 @@ enum Control {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Boot {
+pub struct CanaryInstance {
     pub instance: InstanceId,
-    pub subject: Subject,
+    pub subject: CanaryImage,
     pub since: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Subject {
+pub enum CanaryImage {
     Candidate(Candidate),
     Control(AmiId),
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for CanaryImage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -80,7 +80,7 @@ impl fmt::Display for Subject {
     }
 }
 
-impl Subject {
+impl CanaryImage {
     pub fn image(&self) -> &AmiId {
         match self {
             Self::Candidate(Candidate { image, .. }) | Self::Control(image) => image,
@@ -97,14 +97,19 @@ pub enum InstanceState {
     Terminated,
 }
 
-impl Trial {
+impl CanaryTest {
     /// What to boot next, or why the trial is lost. `current` is the image that the group runs now.
-    pub fn next(&self, candidates: &[Candidate], current: &AmiId, group: &Resource) -> Result<Subject, Box<Finding>> {
+    pub fn next(
+        &self,
+        candidates: &[Candidate],
+        current: &AmiId,
+        group: &Resource,
+    ) -> Result<CanaryImage, Box<Finding>> {
         let untried = candidates.iter().find(|candidate| !self.failed.contains(&candidate.image));
         let tried = listed(&self.failed);
         match (self.control, untried) {
             // No image is blamed for what would have stopped any node.
-            (Control::Untried, _) if self.failed.len() >= FAILURES_BEFORE_CONTROL || untried.is_none() => Ok(Subject::Control(current.clone())),
+            (Control::Untried, _) if self.failed.len() >= FAILURES_BEFORE_CONTROL || untried.is_none() => Ok(CanaryImage::Control(current.clone())),
             (Control::Failed, _) => Err(Code::CanaryControlFailed.blocker(
                 group,
                 format!("The fault is not the new images' ({tried}): the current image of {group}, {current}, does not join either."),
@@ -112,7 +117,7 @@ impl Trial {
                  volumes. Then run again.",
             )
             .into()),
-            (_, Some(candidate)) => Ok(Subject::Candidate(candidate.clone())),
+            (_, Some(candidate)) => Ok(CanaryImage::Candidate(candidate.clone())),
             (_, None) => Err(Code::NoImageJoins.blocker(
                 group,
                 format!("No image for {group} joined the cluster ({tried}). Its nodes were not touched."),
@@ -127,13 +132,13 @@ impl Trial {
         self.spent = self.boot.take().map(|boot| boot.instance);
     }
 
-    pub fn record(&mut self, subject: Subject, outcome: Result<(), ()>) {
+    pub fn record(&mut self, subject: CanaryImage, outcome: Result<(), ()>) {
         self.call_off();
         match (subject, outcome) {
-            (Subject::Candidate(candidate), Ok(())) => self.passed = Some(candidate),
-            (Subject::Candidate(candidate), Err(())) => self.failed.push(candidate.image),
-            (Subject::Control(_), Ok(())) => self.control = Control::Joined,
-            (Subject::Control(_), Err(())) => self.control = Control::Failed,
+            (CanaryImage::Candidate(candidate), Ok(())) => self.passed = Some(candidate),
+            (CanaryImage::Candidate(candidate), Err(())) => self.failed.push(candidate.image),
+            (CanaryImage::Control(_), Ok(())) => self.control = Control::Joined,
+            (CanaryImage::Control(_), Err(())) => self.control = Control::Failed,
         }
     }
 
@@ -143,7 +148,7 @@ impl Trial {
     }
 }
 
-impl Boot {
+impl CanaryInstance {
     /// `None` while it is too early to say. `Err` says what went wrong.
     pub fn judge(
         &self,
@@ -152,7 +157,7 @@ impl Boot {
         version: Minor,
         now: Timestamp,
     ) -> Option<Result<(), String>> {
-        let is_candidate = matches!(self.subject, Subject::Candidate(_));
+        let is_candidate = matches!(self.subject, CanaryImage::Candidate(_));
         let is_late = now.duration_since(self.since) >= JOIN_MAX;
         Some(match node {
             Some(node) if is_candidate && node.kubelet != version => {
@@ -188,20 +193,20 @@ mod tests {
     }
 
     /// What is booted, in order, and how the trial ends.
-    fn trial(images: &[&str], bad: &[&str]) -> (Vec<String>, Result<Trial, Code>) {
+    fn canary_test(images: &[&str], bad: &[&str]) -> (Vec<String>, Result<CanaryTest, Code>) {
         let candidates: Vec<_> = images.iter().map(|image| candidate(image)).collect();
-        let (mut trial, mut booted) = (Trial::default(), Vec::new());
-        while trial.passed.is_none() {
-            match trial.next(&candidates, &"now".into(), &Resource::ControlPlane) {
+        let (mut canary_test, mut booted) = (CanaryTest::default(), Vec::new());
+        while canary_test.passed.is_none() {
+            match canary_test.next(&candidates, &"now".into(), &Resource::ControlPlane) {
                 Ok(subject) => {
                     booted.push(subject.image().to_string());
                     let outcome = if bad.contains(&subject.image().as_str()) { Err(()) } else { Ok(()) };
-                    trial.record(subject, outcome);
+                    canary_test.record(subject, outcome);
                 }
                 Err(finding) => return (booted, Err(finding.code)),
             }
         }
-        (booted, Ok(trial))
+        (booted, Ok(canary_test))
     }
 
     #[test]
@@ -212,10 +217,10 @@ mod tests {
 
     #[test]
     fn after_two_failures_the_current_image_is_the_control() {
-        let (booted, end) = trial(&["a", "b", "c"], &["a", "b"]);
+        let (booted, end) = canary_test(&["a", "b", "c"], &["a", "b"]);
         assert_eq!((booted.join(" "), end.unwrap().culprits().len()), ("a b now c".to_owned(), 2));
-        assert_eq!(trial(&["a", "b", "c"], &["a", "b", "now"]).1, Err(Code::CanaryControlFailed));
-        assert_eq!(trial(&["a"], &["a"]), (vec!["a".into(), "now".into()], Err(Code::NoImageJoins)));
+        assert_eq!(canary_test(&["a", "b", "c"], &["a", "b", "now"]).1, Err(Code::CanaryControlFailed));
+        assert_eq!(canary_test(&["a"], &["a"]), (vec!["a".into(), "now".into()], Err(Code::NoImageJoins)));
     }
 
     #[test]
@@ -229,7 +234,8 @@ mod tests {
 
     #[test]
     fn a_ready_canary_with_the_wrong_kubelet_fails() {
-        let boot = Boot { instance: "i-1".into(), subject: Subject::Candidate(candidate("a")), since: at(0) };
+        let boot =
+            CanaryInstance { instance: "i-1".into(), subject: CanaryImage::Candidate(candidate("a")), since: at(0) };
         let node = &fixtures::snapshot(34).nodes[0];
         let judge = |node, version, second| boot.judge(InstanceState::Alive, node, Minor::v1(version), at(second));
         assert_eq!(judge(Some(node), 34, 10), Some(Ok(())));

@@ -7,14 +7,14 @@ use crate::{
 
 /// The pods on a node that a drain removes.
 #[derive(Debug, Default)]
-pub struct Tenants {
+pub struct EvictablePods {
     pub staying: Vec<WorkloadPod>,
     /// In their grace period.
     pub leaving: Vec<WorkloadPod>,
 }
 
 #[derive(Debug)]
-pub enum Drain {
+pub enum DrainStep {
     Terminate,
     /// With none, those that were evicted are still leaving.
     Evict(Vec<WorkloadPod>),
@@ -28,17 +28,17 @@ pub enum Clock {
     Late,
 }
 
-impl Tenants {
-    pub fn next(mut self, node: &Node, eviction: Eviction, clock: Clock) -> Drain {
+impl EvictablePods {
+    pub fn next(mut self, node: &Node, eviction: Eviction, clock: Clock) -> DrainStep {
         // Only a kubelet that answers can say that a pod has gone.
         if !node.answers() {
             self.leaving.clear();
         }
         match (clock, eviction) {
-            _ if self.staying.is_empty() && self.leaving.is_empty() => Drain::Terminate,
-            (Clock::InTime, _) => Drain::Evict(self.staying),
-            (Clock::Late, Eviction::Forced) => Drain::Terminate,
-            (Clock::Late, Eviction::WithinBudgets) => Drain::GiveUp([self.staying, self.leaving].concat()),
+            _ if self.staying.is_empty() && self.leaving.is_empty() => DrainStep::Terminate,
+            (Clock::InTime, _) => DrainStep::Evict(self.staying),
+            (Clock::Late, Eviction::Forced) => DrainStep::Terminate,
+            (Clock::Late, Eviction::WithinBudgets) => DrainStep::GiveUp([self.staying, self.leaving].concat()),
         }
     }
 }

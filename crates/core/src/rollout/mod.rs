@@ -7,6 +7,6 @@ pub mod pool;
 pub mod rolling_update;
 pub mod workload;
 
-pub use self::drain::{Clock, Drain, Tenants};
+pub use self::drain::{Clock, DrainStep, EvictablePods};
 #[doc(hidden)]
 pub use crate::compat::rollout::*;

@@ -11,7 +11,7 @@ use crate::{
         text::{listed, spoken},
     },
     change::PoolChange,
-    cluster::{Budget, Node, Phase, Pool, WorkloadPod, node_hold, pod_hold},
+    cluster::{Node, Pdb, Phase, Pool, WorkloadPod, node_hold, pod_hold},
 };
 
 pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
@@ -26,7 +26,7 @@ const RESTARTS_MAX: usize = 10;
 /// The best that a pool has done so far.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Renewal {
+pub struct PoolProgress {
     old: usize,
     since: Timestamp,
     /// Each workload that had a ready pod evicted and has not recovered, with that pod's node.
@@ -34,7 +34,7 @@ pub struct Renewal {
 }
 
 #[derive(Debug)]
-pub enum Turn<'a> {
+pub enum PoolStep<'a> {
     Done,
     /// Evict these, which may be none, and look again.
     Go(Vec<&'a WorkloadPod>),
@@ -43,7 +43,7 @@ pub enum Turn<'a> {
     Fail(Finding),
 }
 
-impl Renewal {
+impl PoolProgress {
     pub fn starting(old: usize, now: Timestamp) -> Self {
         Self { old, since: now, restarting: BTreeMap::new() }
     }
@@ -55,11 +55,11 @@ impl Renewal {
         now.duration_since(self.since)
     }
 
-    pub fn await_drift(&mut self, old: &[&Node], now: Timestamp) -> Turn<'static> {
+    pub fn await_drift(&mut self, old: &[&Node], now: Timestamp) -> PoolStep<'static> {
         match self.stall(old.len(), now) {
-            _ if old.is_empty() => Turn::Done,
-            stall if stall >= DRIFT_STALL_MAX => Turn::Lapse,
-            _ => Turn::Go(Vec::new()),
+            _ if old.is_empty() => PoolStep::Done,
+            stall if stall >= DRIFT_STALL_MAX => PoolStep::Lapse,
+            _ => PoolStep::Go(Vec::new()),
         }
     }
 
@@ -70,9 +70,9 @@ impl Renewal {
         &mut self,
         old: &[&Node],
         (pods, waiting): (&'a [WorkloadPod], &[WorkloadPod]),
-        budgets: &[Budget],
+        budgets: &[Pdb],
         now: Timestamp,
-    ) -> Turn<'a> {
+    ) -> PoolStep<'a> {
         let old: BTreeSet<_> = old.iter().map(|node| &node.name).collect();
         let (due, renewed): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| old.contains(&pod.node));
         let starting = renewed.into_iter().filter(|pod| pod.phase != Phase::Ready).chain(waiting);
@@ -92,44 +92,44 @@ impl Renewal {
         due.sort_by_key(|pod| pod.phase == Phase::Ready);
         let is_late = self.stall(old.len(), now) >= RESTART_STALL_MAX;
         if self.restarting.is_empty() && (due.is_empty() || is_late) {
-            return if old.is_empty() { Turn::Done } else { Turn::Lapse };
+            return if old.is_empty() { PoolStep::Done } else { PoolStep::Lapse };
         }
         if is_late {
-            return Turn::Fail(self.failure());
+            return PoolStep::Fail(self.failure());
         }
         let is_free = |pod: &&WorkloadPod| unsettled.insert(pod.workload().to_string());
         let chosen: Vec<_> =
             due.into_iter().filter(is_free).take(RESTARTS_MAX.saturating_sub(self.restarting.len())).collect();
         let ready = chosen.iter().filter(|pod| pod.phase == Phase::Ready);
         self.restarting.extend(ready.map(|pod| (pod.workload().to_string(), pod.node.clone())));
-        Turn::Go(chosen)
+        PoolStep::Go(chosen)
     }
 
     fn failure(&self) -> Finding {
-        let (names, patience) = (listed(self.restarting.keys()), spoken(RESTART_STALL_MAX));
+        let (names, wait_max) = (listed(self.restarting.keys()), spoken(RESTART_STALL_MAX));
         let message = format!(
-            "Restarted Fargate pods of {names} were not ready after {patience}. Their other pods were left alone."
+            "Restarted Fargate pods of {names} were not ready after {wait_max}. Their other pods were left alone."
         );
         Code::PodsDidNotReturn.blocker(
             Pool::Fargate,
             message,
-            "Find the cause with `kubectl describe`, mend it, then run again.",
+            "Find the cause with `kubectl describe`, fix it, then run again.",
         )
     }
 }
 
 /// Names each of the `old` nodes with its reason, as far as `pods` and `budgets` show one.
-pub fn held(change: &PoolChange, old: &[&Node], pods: &[WorkloadPod], budgets: &[Budget]) -> Finding {
+pub fn held(change: &PoolChange, old: &[&Node], pods: &[WorkloadPod], budgets: &[Pdb]) -> Finding {
     let PoolChange { pool, to, .. } = change;
     let reason = |node: &&Node| {
-        let tenants = || pods.iter().filter(|pod| pod.node == node.name);
+        let evictable_pods = || pods.iter().filter(|pod| pod.node == node.name);
         let by_pod = |pod| pod_hold(pool, pod, &Vec::from_iter(budgets.iter().filter(|it| it.covers(pod))));
         let otherwise = match pool {
-            Pool::Fargate if tenants().next().is_none() => "its pod has ended, and has not been deleted",
+            Pool::Fargate if evictable_pods().next().is_none() => "its pod has ended, and has not been deleted",
             Pool::Fargate => "its workload was not ready for a restart",
             _ => "no pod holds it, so look at the NodePool's budgets and events",
         };
-        let why = node_hold(pool, node).or_else(|| tenants().find_map(by_pod));
+        let why = node_hold(pool, node).or_else(|| evictable_pods().find_map(by_pod));
         format!("{} ({})", node.name, why.as_deref().unwrap_or(otherwise))
     };
     let message = format!("Nodes of {pool} have not reached {to}: {}.", listed(old.iter().map(reason)));

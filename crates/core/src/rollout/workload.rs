@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::text::{counted, listed, spoken},
-    cluster::{Controller, Excuses, Pod, PodState, Workload},
+    cluster::{Controller, IgnoredNodes, Pod, PodState, Workload},
 };
 
 /// Twice Kubernetes' own deadline for a Deployment without progress: an undo is a second rollout, and no cure for a slow one.
@@ -16,25 +16,30 @@ const BROKEN_MAX: SignedDuration = SignedDuration::from_mins(2);
 
 /// The best that a rollout has done so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Watch {
+pub struct RolloutProgress {
     ready: usize,
     since: Timestamp,
 }
 
-impl Watch {
+impl RolloutProgress {
     pub fn starting(now: Timestamp) -> Self {
         Self { ready: 0, since: now }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Rollout {
+pub(crate) enum RolloutStatus {
     Complete,
-    Advancing(Watch),
+    Advancing(RolloutProgress),
     Stuck(String),
 }
 
-pub(crate) fn assess(workload: &Workload, excuses: &Excuses, best: Watch, now: Timestamp) -> Rollout {
+pub(crate) fn assess(
+    workload: &Workload,
+    ignored: &IgnoredNodes,
+    best: RolloutProgress,
+    now: Timestamp,
+) -> RolloutStatus {
     let is_new = |pod: &&Pod| pod.image.as_ref() == Some(&workload.image);
     let new_pods = || workload.pods.iter().filter(is_new);
     let ready = new_pods().filter(|pod| pod.state == PodState::Ready).count();
@@ -42,26 +47,26 @@ pub(crate) fn assess(workload: &Workload, excuses: &Excuses, best: Watch, now: T
     let lagging: Vec<_> = workload
         .pods
         .iter()
-        .filter(|pod| !(excuses.cover(pod) || is_new(pod) && pod.state == PodState::Ready))
+        .filter(|pod| !(ignored.cover(pod) || is_new(pod) && pod.state == PodState::Ready))
         .collect();
 
     let has_all_pods = workload.pods.len() >= workload.desired && (ready > 0 || workload.desired == 0);
     if workload.controller == Controller::InStep && has_all_pods && lagging.is_empty() && broken.is_empty() {
-        return Rollout::Complete;
+        return RolloutStatus::Complete;
     }
-    let best = if ready > best.ready { Watch { ready, since: now } } else { best };
-    let (patience, culprits) = if broken.is_empty() { (STALL_MAX, lagging) } else { (BROKEN_MAX, broken) };
-    if now.duration_since(best.since) < patience {
-        return Rollout::Advancing(best);
+    let best = if ready > best.ready { RolloutProgress { ready, since: now } } else { best };
+    let (wait_max, culprits) = if broken.is_empty() { (STALL_MAX, lagging) } else { (BROKEN_MAX, broken) };
+    if now.duration_since(best.since) < wait_max {
+        return RolloutStatus::Advancing(best);
     }
     let reasons = culprits.into_iter().map(|pod| match pod.state {
         PodState::Ready => format!("{} still runs the other image", pod.name),
         _ => format!("{} {}", pod.name, pod.state),
     });
-    Rollout::Stuck(format!(
+    RolloutStatus::Stuck(format!(
         "{ready} of {} became ready, and none in the last {} ({})",
         counted(workload.desired, "pod"),
-        spoken(patience),
+        spoken(wait_max),
         listed(reasons)
     ))
 }
@@ -71,7 +76,7 @@ mod tests {
     use super::*;
     use crate::{
         base::Code,
-        change::{Change, Undo, WorkloadChange},
+        change::{Change, OnFailure, WorkloadChange},
         cluster::{Baseline, NodeState, SystemWorkload},
         execute::workload::advance,
         fixtures,
@@ -87,28 +92,28 @@ mod tests {
     struct Case {
         entry: Entry,
         change: WorkloadChange,
-        excuses: Excuses,
+        ignored: IgnoredNodes,
     }
 
     impl Case {
-        fn rolling_out(undo: Undo) -> Self {
+        fn rolling_out(undo: OnFailure) -> Self {
             let workload = SystemWorkload::KubeProxy;
             let (from, to) = (kube_proxy_image(OLD), kube_proxy_image(NEW));
             let change = WorkloadChange { workload, from, to, init: None, undo };
             let mut entry = Entry::intend(&"run".into(), None, Change::Workload(change.clone()), at(0));
-            entry.launch(Progress::RollingOut { watch: Watch::starting(at(0)) }, at(0));
-            Self { entry, change, excuses: Excuses::default() }
+            entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(at(0)) }, at(0));
+            Self { entry, change, ignored: IgnoredNodes::default() }
         }
 
         fn sees(&mut self, second: i64, tag: &str, pods: &[(&str, PodState)]) -> Option<Image> {
             let live = fixtures::kube_proxy(tag, pods);
-            advance(&mut self.entry, &self.change, Some(&live), &self.excuses, at(second)).map(|images| images.main)
+            advance(&mut self.entry, &self.change, Some(&live), &self.ignored, at(second)).map(|images| images.main)
         }
     }
 
     #[test]
     fn ready_old_pods_are_not_a_finished_rollout() {
-        let mut case = Case::rolling_out(Undo::RestorePrior);
+        let mut case = Case::rolling_out(OnFailure::RestorePrior);
         case.sees(10, NEW, &[(NEW, PodState::Ready), (OLD, PodState::Ready)]);
         assert!(case.entry.is_under_way());
         case.sees(20, NEW, &[(NEW, PodState::Ready), (NEW, PodState::Ready)]);
@@ -117,7 +122,7 @@ mod tests {
 
     #[test]
     fn an_image_that_cannot_be_pulled_is_undone_even_across_a_crash() {
-        let mut case = Case::rolling_out(Undo::RestorePrior);
+        let mut case = Case::rolling_out(OnFailure::RestorePrior);
         let stuck = [(NEW, PodState::CannotPull), (OLD, PodState::Ready)];
         assert_eq!(case.sees(119, NEW, &stuck), None);
         assert_eq!(case.sees(120, NEW, &stuck), Some(kube_proxy_image(OLD)));
@@ -128,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_missing_prior_image_is_never_put_back() {
-        let mut case = Case::rolling_out(Undo::Impossible);
+        let mut case = Case::rolling_out(OnFailure::Impossible);
         assert_eq!(case.sees(120, NEW, &[(NEW, PodState::Crashing)]), None);
         assert_eq!(case.entry.progress, Progress::Failed);
     }
@@ -137,8 +142,8 @@ mod tests {
     fn a_node_that_was_already_down_neither_fails_a_rollout_nor_proves_it() {
         let mut snapshot = fixtures::snapshot(34);
         snapshot.nodes[0].state = NodeState::NotReady;
-        let mut case = Case::rolling_out(Undo::RestorePrior);
-        case.excuses = Excuses::new(&snapshot.nodes, &Baseline::of(&snapshot, at(0)), &[], at(0));
+        let mut case = Case::rolling_out(OnFailure::RestorePrior);
+        case.ignored = IgnoredNodes::new(&snapshot.nodes, &Baseline::of(&snapshot, at(0)), &[], at(0));
         case.sees(10, NEW, &[(OLD, PodState::NotReady)]);
         assert!(case.entry.is_under_way());
         case.sees(20, NEW, &[(OLD, PodState::Terminating), (NEW, PodState::Ready)]);
@@ -147,7 +152,7 @@ mod tests {
 
     #[test]
     fn another_writers_image_is_left_alone() {
-        let mut case = Case::rolling_out(Undo::RestorePrior);
+        let mut case = Case::rolling_out(OnFailure::RestorePrior);
         assert_eq!(case.sees(10, OLD, &[(OLD, PodState::Ready)]), None);
         assert_eq!(case.entry.findings[0].code, Code::ChangedMeanwhile);
     }

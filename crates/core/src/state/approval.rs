@@ -9,24 +9,24 @@ use crate::base::{Minor, PlanHash, text::clipped};
 
 /// What a run is waiting to have approved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct ApprovalRequest {
     pub plan: PlanHash,
     /// The last version that the approval would cover.
     pub through: Minor,
     pub expires: Timestamp,
 }
 
-/// A person's answer to an [`Ask`].
+/// A person's answer to an [`ApprovalRequest`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ruling {
-    pub ask: Ask,
-    pub decision: Decision,
+pub struct ApprovalDecision {
+    pub ask: ApprovalRequest,
+    pub decision: ApprovalStatus,
     pub signal: Signal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Decision {
+pub enum ApprovalStatus {
     Approved,
     Rejected,
 }
@@ -43,8 +43,8 @@ pub struct Approval {
     pub through: Minor,
 }
 
-impl Ruling {
-    pub(crate) fn answers(&self, ask: &Ask, root: &Root) -> bool {
+impl ApprovalDecision {
+    pub(crate) fn answers(&self, ask: &ApprovalRequest, root: &Root) -> bool {
         self.ask == *ask && self.signal.is_for(root)
     }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{AmiId, ChangeSetName, Code, Finding, GroupName, LogicalId, Release, StackId},
-    cloudformation::{Loan, Stack},
+    cloudformation::{Stack, TemplateOverride},
     images::AmiType,
-    rollout::rolling_update::Surge,
+    rollout::rolling_update::RollingUpdate,
 };
 
 /// Long enough that a nightly schedule does not try a bad image again before its successor is out.
@@ -22,10 +22,11 @@ pub struct Debts {
     /// Groups for which a canary may be running.
     pub canaries: BTreeSet<GroupName>,
     pub change_sets: BTreeSet<(StackId, ChangeSetName)>,
-    pub loans: Vec<Loan>,
+    #[serde(rename = "loans")]
+    pub overrides: Vec<TemplateOverride>,
     /// Self-managed groups whose sizes, processes or nodes may not be as their owner set them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub surges: BTreeMap<GroupName, Surge>,
+    pub surges: BTreeMap<GroupName, RollingUpdate>,
 }
 
 impl Debts {
@@ -35,19 +36,21 @@ impl Debts {
     }
 
     pub fn restart_surges(&mut self, now: Timestamp) {
-        self.surges.values_mut().for_each(|surge| surge.restart(now));
+        for surge in self.surges.values_mut() {
+            surge.restart(now);
+        }
     }
 
     /// Forgets the stack's loans that are not, or no longer, in its template.
     pub fn reconcile(&mut self, stack: &Stack) {
-        self.loans.retain(|loan| loan.stack != stack.id || loan.is_in(stack) != Ok(false));
+        self.overrides.retain(|entry| entry.stack != stack.id || entry.is_in(stack) != Ok(false));
     }
 
     /// Leaves an add-on's lent `ResolveConflicts` in its template for good, if putting it back is what `failed`.
     pub fn write_off_mode(&mut self, stack: &StackId, failed: &LogicalId) -> Option<Finding> {
-        let loan = self.loans.remove(self.loans.iter().position(|loan| loan.is_mode_of(stack, failed))?);
+        let entry = self.overrides.remove(self.overrides.iter().position(|entry| entry.is_mode_of(stack, failed))?);
         let message = format!(
-            "{loan}. EKS refused the template's own mode, which would undo or conflict with the add-on's edited fields."
+            "{entry}. EKS refused the template's own mode, which would undo or conflict with the add-on's edited fields."
         );
         Some(Code::LeftBehind.warning(
             stack.name(),
@@ -76,7 +79,7 @@ impl Debts {
         canaries
             .chain(sets)
             .chain(surges)
-            .chain(self.loans.iter().map(|loan| left(loan.stack.name(), format!("{loan}, for the time being."))))
+            .chain(self.overrides.iter().map(|entry| left(entry.stack.name(), format!("{entry}, for the time being."))))
             .collect()
     }
 }

@@ -7,9 +7,9 @@ use super::Slot;
 use crate::{
     base::{Direction, ExecutionArn, Finding, IdempotencyToken, UpdateId, later, text::fingerprint},
     change::{Change, pace},
-    cloudformation::{Edit, Ticket},
+    cloudformation::{Edit, PendingChangeSet},
     cluster::{LastHop, Resource},
-    rollout::{canary::Trial, pool::Renewal, workload::Watch},
+    rollout::{canary::CanaryTest, pool::PoolProgress, workload::RolloutProgress},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ use crate::{
 pub struct Entry {
     /// The root execution that answers for this change now.
     pub run: ExecutionArn,
-    /// Its place in that run's plan. An adopted change has none.
+    /// Its place in that run's plan. An update that the run only tracks has none.
     pub slot: Option<Slot>,
     pub change: Change,
     pub progress: Progress,
@@ -28,8 +28,8 @@ pub struct Entry {
     pub deadline: Timestamp,
     /// When the step that made the change should look at it again, if EKS has no update to poll.
     pub next_look: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trial: Option<Trial>,
+    #[serde(default, rename = "trial", skip_serializing_if = "Option::is_none")]
+    pub canary_test: Option<CanaryTest>,
     /// What its stack updates have written for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
@@ -49,22 +49,24 @@ pub enum Progress {
         update: UpdateId,
     },
     RollingOut {
-        watch: Watch,
+        watch: RolloutProgress,
     },
     /// The rollout failed, and the prior image is going back.
     Undoing {
-        watch: Watch,
+        watch: RolloutProgress,
     },
     /// A canary is booting.
     Trying,
     InStack {
-        ticket: Ticket,
+        #[serde(rename = "ticket")]
+        pending: PendingChangeSet,
     },
     /// The run is replacing a self-managed group's instances.
     Replacing,
     /// A pool's nodes are being replaced.
     Renewing {
-        renewal: Renewal,
+        #[serde(rename = "renewal")]
+        progress: PoolProgress,
     },
     /// Some of a pool's nodes stay old, which stops nothing else.
     Lapsed,
@@ -91,7 +93,7 @@ impl Entry {
             updated_at: now,
             deadline: later(now, pace::BUSY_MAX),
             next_look: now,
-            trial: None,
+            canary_test: None,
             edits: Vec::new(),
             findings: Vec::new(),
         }
@@ -144,7 +146,7 @@ impl Entry {
     /// Whether its next step may be what sets the change, or more of it, off.
     pub fn awaits_execution(&self) -> bool {
         match &self.progress {
-            Progress::InStack { ticket } => !ticket.is_executed,
+            Progress::InStack { pending } => !pending.is_executed,
             progress => matches!(progress, Progress::Replacing | Progress::Renewing { .. }),
         }
     }
@@ -152,7 +154,7 @@ impl Entry {
     /// With those of a stack update that is still under way.
     pub(crate) fn template_edits(&self) -> impl Iterator<Item = (Resource, &Edit)> {
         let under_way = match &self.progress {
-            Progress::InStack { ticket } if ticket.is_executed => ticket.edits.as_slice(),
+            Progress::InStack { pending } if pending.is_executed => pending.edits.as_slice(),
             _ => &[],
         };
         self.edits.iter().chain(under_way).map(|edit| (self.change.resource(), edit))

@@ -5,13 +5,13 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Ruling, Run, Signal};
+use super::{ApprovalDecision, ApprovalRequest, Run, Signal};
 use crate::base::ExecutionArn;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Hold {
-    Approval(Ask),
+    Approval(ApprovalRequest),
     /// `room` is the time that the next step needs.
     Window {
         room: SignedDuration,
@@ -22,7 +22,7 @@ pub enum Hold {
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Approval(Ask { plan, through, expires }) => {
+            Self::Approval(ApprovalRequest { plan, through, expires }) => {
                 write!(f, "Waiting until {expires:.0} for approval of plan {plan} as far as {through}.")
             }
             Self::Window { opening: Some(opening), .. } => {
@@ -35,7 +35,7 @@ impl fmt::Display for Hold {
 
 /// A sleeping run, as it leaves word in the bucket.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parked {
+pub struct SleepingRun {
     pub run: ExecutionArn,
     pub hold: Hold,
     pub token: TaskToken,
@@ -56,17 +56,17 @@ impl fmt::Debug for TaskToken {
 #[derive(Clone, Debug, Default)]
 pub struct Signals {
     pub stop: Option<Signal>,
-    pub ruling: Option<Ruling>,
+    pub ruling: Option<ApprovalDecision>,
 }
 
 impl Signals {
-    pub(crate) fn ruling_for(&self, run: &Run) -> Option<&Ruling> {
+    pub(crate) fn decision_for(&self, run: &Run) -> Option<&ApprovalDecision> {
         self.ruling
             .as_ref()
             .filter(|ruling| matches!(&run.hold, Some(Hold::Approval(ask)) if ruling.answers(ask, &run.root)))
     }
 
     pub fn would_wake(&self, run: &Run) -> bool {
-        self.ruling_for(run).is_some() || self.stop.as_ref().is_some_and(|stop| stop.is_for(&run.root))
+        self.decision_for(run).is_some() || self.stop.as_ref().is_some_and(|stop| stop.is_for(&run.root))
     }
 }

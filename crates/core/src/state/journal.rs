@@ -23,7 +23,7 @@ pub struct Journal {
     pub debts: Debts,
     #[serde(default, rename = "failedImages")]
     pub(crate) failed_images: Vec<FailedImage>,
-    /// The version that a rollback has set off from, until a person goes there again.
+    /// The version that a rollback has started from, until a person goes there again.
     #[serde(default, rename = "rolledBack", skip_serializing_if = "Option::is_none")]
     pub(crate) rolled_back: Option<Minor>,
     /// EKS updates that are over and decide nothing, so that none is described a second time.
@@ -84,7 +84,7 @@ impl Journal {
     }
 
     /// Notes that a run has begun to carry out `plan`.
-    pub fn note_departure(&mut self, plan: &Plan) {
+    pub fn note_start(&mut self, plan: &Plan) {
         self.rolled_back = match plan.direction {
             Direction::Back => Some(plan.target.next()),
             Direction::Up => self.rolled_back.filter(|version| plan.target < *version),
@@ -92,7 +92,7 @@ impl Journal {
     }
 
     /// Remembers that nodes of this image did not join, so that later runs pass over it.
-    pub fn condemn(&mut self, ami: Option<&AmiId>, release: Option<(&AmiType, &Release)>, now: Timestamp) {
+    pub fn mark_image_failed(&mut self, ami: Option<&AmiId>, release: Option<(&AmiType, &Release)>, now: Timestamp) {
         let release = release.map(|(ami_type, release)| (ami_type.clone(), release.clone()));
         self.failed_images.push(FailedImage { ami: ami.cloned(), release, at: now });
     }

@@ -25,7 +25,7 @@ pub enum ExecutionState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum LockStatus {
     TakeOver,
     After(SignedDuration),
     Busy,
@@ -33,15 +33,15 @@ pub enum Claim {
 
 impl Lock {
     /// What another run may do about this lock.
-    pub fn claim(&self, holder: ExecutionState, now: Timestamp) -> Claim {
+    pub fn claim(&self, holder: ExecutionState, now: Timestamp) -> LockStatus {
         let last_sign_of_life = match holder {
-            ExecutionState::Running => return Claim::Busy,
+            ExecutionState::Running => return LockStatus::Busy,
             ExecutionState::Ended(at) => at,
             ExecutionState::Unknown => self.taken_at,
         };
         match QUIET_PERIOD - now.duration_since(last_sign_of_life) {
-            left if left.is_positive() => Claim::After(left.min(QUIET_PERIOD)),
-            _ => Claim::TakeOver,
+            left if left.is_positive() => LockStatus::After(left.min(QUIET_PERIOD)),
+            _ => LockStatus::TakeOver,
         }
     }
 }
@@ -54,11 +54,11 @@ mod tests {
     #[test]
     fn a_lock_changes_hands_only_after_its_holder_has_been_quiet() {
         let lock = Lock { holder: "other".into(), taken_at: at(0) };
-        let after = |seconds| Claim::After(SignedDuration::from_secs(seconds));
-        assert_eq!(lock.claim(ExecutionState::Running, at(999_999)), Claim::Busy);
+        let after = |seconds| LockStatus::After(SignedDuration::from_secs(seconds));
+        assert_eq!(lock.claim(ExecutionState::Running, at(999_999)), LockStatus::Busy);
         assert_eq!(lock.claim(ExecutionState::Ended(at(1_000)), at(1_060)), after(300));
-        assert_eq!(lock.claim(ExecutionState::Ended(at(1_000)), at(1_360)), Claim::TakeOver);
+        assert_eq!(lock.claim(ExecutionState::Ended(at(1_000)), at(1_360)), LockStatus::TakeOver);
         assert_eq!(lock.claim(ExecutionState::Unknown, at(1)), after(359));
-        assert_eq!(lock.claim(ExecutionState::Unknown, at(360)), Claim::TakeOver);
+        assert_eq!(lock.claim(ExecutionState::Unknown, at(360)), LockStatus::TakeOver);
     }
 }

@@ -8,23 +8,23 @@ mod journal;
 mod lock;
 mod plan;
 mod position;
-mod previews;
 mod root;
 mod run;
 mod signal;
+mod trial_change_sets;
 
 pub(crate) use self::debts::FAILURE_MEMORY;
 pub use self::{
-    approval::{Approval, Ask, Decision, Ruling},
+    approval::{Approval, ApprovalDecision, ApprovalRequest, ApprovalStatus},
     debts::{Debts, FailedImage},
     entry::{Entry, Progress},
-    hold::{Hold, Parked, Signals, TaskToken},
+    hold::{Hold, Signals, SleepingRun, TaskToken},
     journal::Journal,
-    lock::{Claim, ExecutionState, Lock, QUIET_PERIOD},
-    plan::{Ahead, Leg, Ownership, Part, Plan, Way},
+    lock::{ExecutionState, Lock, LockStatus, QUIET_PERIOD},
+    plan::{Ahead, Leg, Ownership, Part, Plan, UpdateVia},
     position::{Slot, Stage},
-    previews::Previews,
     root::Root,
     run::{Ending, Next, Run},
     signal::Signal,
+    trial_change_sets::TrialChangeSets,
 };

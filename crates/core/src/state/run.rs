@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Hold, Previews, Root, Stage};
+use super::{Approval, Hold, Root, Stage, TrialChangeSets};
 use crate::{
     base::{
         Caught, Class, ClusterArn, Code, Error, Finding, GroupName, Location, Minor, Outcome, Result, sentence,
         text::{clipped, fingerprint},
     },
     change::Change,
-    cloudformation::Ticket,
+    cloudformation::PendingChangeSet,
     request::NodeRolls,
     rollout::agreement::Streak,
 };
@@ -64,7 +64,7 @@ pub struct Run {
     pub refreshing_since: Option<Timestamp>,
     /// When the checks first found a blocker that may pass.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub doubting_since: Option<Timestamp>,
+    pub blocker_first_seen: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub streak: Option<Streak>,
     /// The version on which the API servers last agreed.
@@ -75,7 +75,7 @@ pub struct Run {
     pub kube_proxy: Option<Change>,
     /// The stack update with which `tidy-up` is putting a flag back.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ticket: Option<Ticket>,
+    pub pending: Option<PendingChangeSet>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soaking_since: Option<Timestamp>,
     /// When the run last asked for approval.
@@ -83,7 +83,7 @@ pub struct Run {
     pub asked_at: Option<Timestamp>,
     /// When the run first got past its checks and its approval.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub set_off_at: Option<Timestamp>,
+    pub began_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -96,8 +96,8 @@ pub struct Run {
     /// For each group whose size has changed since the plan was made, the batches that its roll takes now.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) live_batches: BTreeMap<GroupName, usize>,
-    #[serde(default, skip_serializing_if = "Previews::is_unused")]
-    pub previews: Previews,
+    #[serde(default, skip_serializing_if = "TrialChangeSets::is_unused")]
+    pub trial_change_sets: TrialChangeSets,
     /// For the result, from steps that have no entry in the journal to put them in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) warnings: Vec<Finding>,
@@ -180,20 +180,20 @@ impl Run {
             tidying_since: None,
             node_rolls: None,
             refreshing_since: None,
-            doubting_since: None,
+            blocker_first_seen: None,
             streak: None,
             agreed_on: None,
             kube_proxy: None,
-            ticket: None,
+            pending: None,
             soaking_since: None,
             asked_at: None,
-            set_off_at: None,
+            began_at: None,
             hold: None,
             approvals: Vec::new(),
             ending: None,
             sent_back_to: None,
             live_batches: BTreeMap::new(),
-            previews: Previews::default(),
+            trial_change_sets: TrialChangeSets::default(),
             warnings: Vec::new(),
             child: None,
             failures: 0,
@@ -326,7 +326,9 @@ mod tests {
     fn a_long_history_hands_back_to_the_parent_and_starts_afresh() {
         let wait = SignedDuration::from_secs(30);
         let mut run = fixtures::run(Stage::Nodes);
-        (1..STEPS_PER_EXECUTION).for_each(|_| run.begin_step());
+        for _ in 1..STEPS_PER_EXECUTION {
+            run.begin_step();
+        }
         run = run.after(wait, Next::Poll);
         assert_eq!((run.status, run.wait_seconds), (Next::Poll, 30));
         run.begin_step();

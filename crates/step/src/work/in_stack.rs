@@ -5,21 +5,21 @@ use std::ops::ControlFlow;
 use stepup_core::{
     base::{Class, Code, Outcome, Result},
     change::Change,
-    cloudformation::{Owner, Purpose, Task, Ticket},
+    cloudformation::{Owner, PendingChangeSet, Purpose, Task},
     execute::{stack_update, stack_update::LOOK_INTERVAL, tracking},
-    rollout::rolling_update::Surge,
+    rollout::rolling_update::RollingUpdate,
     state::{Entry, Part, Progress},
 };
 
 use super::Work;
-use crate::{Found, Intent, Operator, Stacker, Turn};
+use crate::{Found, Intent, Operator, StackUpdateStatus, StackUpdater};
 
 /// A change needs three stack updates at most. More means that someone else keeps updating the stack.
 const ATTEMPTS_MAX: u32 = 20;
 
 impl Work {
-    pub(super) fn stacker<'a>(&'a mut self, operator: &'a Operator) -> Stacker<'a> {
-        Stacker { operator, records: &self.records, ledger: &mut self.ledger }
+    pub(super) fn updater<'a>(&'a mut self, operator: &'a Operator) -> StackUpdater<'a> {
+        StackUpdater { operator, records: &self.records, ledger: &mut self.ledger }
     }
 
     /// Starts the stack update that does `task`. Continues if the template already says so.
@@ -31,18 +31,18 @@ impl Work {
         task: Task<'_>,
     ) -> Result<ControlFlow<()>> {
         let (resource, now) = (entry.change.resource(), self.now);
-        let nest = operator.account.nest(&owner.root, &owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
-        let Some(nest) = nest else {
+        let chain = operator.account.chain(&owner.root, &owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
+        let Some(chain) = chain else {
             let message =
                 format!("The stack {} has been deleted, or keeps being updated by someone else.", owner.stack);
             self.abandon(entry, Code::ChangedMeanwhile.blocker(resource, message, "Run again."));
             return Ok(ControlFlow::Break(()));
         };
-        if let Some(busy) = nest.busy() {
+        if let Some(busy) = chain.busy() {
             self.run.say(tracking::defer(entry, &format!("the stack {} is {}", busy.name, busy.status.0), now));
             return Ok(ControlFlow::Break(()));
         }
-        let update = match nest.update(&owner.logical_id, task, &self.ledger.journal.debts.loans) {
+        let update = match chain.update(&owner.logical_id, task, &self.ledger.journal.debts.overrides) {
             Ok(Some(update)) => update,
             Ok(None) => return Ok(ControlFlow::Continue(())),
             Err(obstacle) => {
@@ -53,8 +53,8 @@ impl Work {
 
         self.ledger.journal.record(entry.clone());
         let purpose = if matches!(task, Task::Evict(_) | Task::Protect(_)) { Purpose::Switch } else { Purpose::Move };
-        match self.stacker(operator).submit(&owner.root, &update, entry.token(), purpose).await {
-            Ok(ticket) => {
+        match self.updater(operator).submit(&owner.root, &update, entry.token(), purpose).await {
+            Ok(pending) => {
                 if let (Task::Move(_), Change::Nodegroup(group)) = (task, &mut entry.change) {
                     group.to.release.take_if(|_| update.leaves_release_open(&owner.logical_id));
                 }
@@ -64,14 +64,14 @@ impl Work {
                     _ => entry.change.to_string(),
                 };
                 self.run.say(format!("Made a change set in the stack {} for {what}.", owner.root.name()));
-                entry.launch(Progress::InStack { ticket }, now);
+                entry.launch(Progress::InStack { pending }, now);
                 entry.look_again(LOOK_INTERVAL, now);
             }
             Err(error) if error.is_refusal() => {
                 let message = format!("CloudFormation refused a change set for {}: {error}", entry.change);
                 self.abandon(
                     entry,
-                    Code::UpdateRefused.blocker(resource, message, "Mend what it names, then run again."),
+                    Code::UpdateRefused.blocker(resource, message, "Fix what it names, then run again."),
                 );
             }
             Err(error) => return Err(error),
@@ -83,19 +83,19 @@ impl Work {
         &mut self,
         operator: &Operator,
         entry: &mut Entry,
-        mut ticket: Ticket,
+        mut pending: PendingChangeSet,
     ) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.now);
         let intent = if self.run.ending.is_some() { Intent::Withdraw } else { Intent::Execute };
-        match self.stacker(operator).advance(&mut ticket, &resource.to_string(), intent).await? {
-            Turn::Pending => {
-                let is_long = ticket.is_executed && ticket.purpose == Purpose::Move;
+        match self.updater(operator).advance(&mut pending, &resource.to_string(), intent).await? {
+            StackUpdateStatus::Pending => {
+                let is_long = pending.is_executed && pending.purpose == Purpose::Move;
                 entry.look_again(if is_long { entry.usual_wait(now) } else { LOOK_INTERVAL }, now);
-                entry.progress = Progress::InStack { ticket };
+                entry.progress = Progress::InStack { pending };
             }
-            Turn::StartOver | Turn::Withdrawn => entry.next_attempt(Progress::Planned, now),
-            Turn::Refused(finding) => self.abandon(entry, finding),
-            Turn::Failed(finding, cause) => {
+            StackUpdateStatus::StartOver | StackUpdateStatus::Withdrawn => entry.next_attempt(Progress::Planned, now),
+            StackUpdateStatus::Refused(finding) => self.abandon(entry, finding),
+            StackUpdateStatus::Failed(finding, cause) => {
                 if let Some(note) = cause.and_then(|cause| stack_update::fall_back(entry, &cause, now)) {
                     self.run.say(note);
                     return Ok(());
@@ -105,10 +105,10 @@ impl Work {
                     if entry.change.is_an_update() { self.updates(operator, &resource).await? } else { Vec::new() };
                 stack_update::fail(entry, finding, &updates, now);
             }
-            Turn::Succeeded => {
+            StackUpdateStatus::Succeeded => {
                 // The stack's success is not the resource's: live state says whether more is needed.
-                self.run.say(format!("The stack {} has been updated.", ticket.stack.name()));
-                entry.edits.extend(ticket.edits);
+                self.run.say(format!("The stack {} has been updated.", pending.stack.name()));
+                entry.edits.extend(pending.edits);
                 if !entry.change.is_an_update() {
                     entry.next_attempt(Progress::Planned, now);
                     return self.keep_size(operator, entry).await;
@@ -128,8 +128,8 @@ impl Work {
     /// The size that the resource's template gives it.
     async fn size_in_template(&self, operator: &Operator, entry: &Entry) -> Result<Option<usize>> {
         let Some(owner) = self.plan.stack_of(&entry.change.resource(), Part::Itself) else { return Ok(None) };
-        let Some(nest) = operator.account.nest(&owner.root, &owner.id).await? else { return Ok(None) };
-        nest.desired_size(&owner.logical_id).map_err(|obstacle| Class::Unexpected.error(obstacle))
+        let Some(chain) = operator.account.chain(&owner.root, &owner.id).await? else { return Ok(None) };
+        chain.desired_size(&owner.logical_id).map_err(|obstacle| Class::Unexpected.error(obstacle))
     }
 
     async fn check_size(&mut self, operator: &Operator, entry: &Entry, before: usize, found: &Found) -> Result<()> {
@@ -149,7 +149,7 @@ impl Work {
             && live.desired > change.nodes
             && self.size_in_template(operator, entry).await? == Some(live.desired)
         {
-            let surge = Surge::after_reset(&live, change.nodes, self.now);
+            let surge = RollingUpdate::after_reset(&live, change.nodes, self.now);
             self.ledger.journal.debts.surges.entry(change.name.clone()).or_insert(surge);
         }
         Ok(())

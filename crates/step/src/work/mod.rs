@@ -1,7 +1,7 @@
 //! A step's view of a planned run, and the one way in which it makes a change.
 
 mod in_stack;
-mod preview;
+mod trial_change_sets;
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,8 @@ use stepup_core::{
     base::{Class, Finding, Minor, Result},
     change::{Change, Manager},
     cloudformation::{Obstacle, Task},
-    cluster::{Answer, Resource, Update},
-    execute::{control, schedule, schedule::Board, tracking},
+    cluster::{Resource, Update, UpdateResponse},
+    execute::{control, schedule, schedule::Scheduler, tracking},
     state::{Entry, Part, Plan, Progress, Run, Slot, Stage},
 };
 
@@ -30,28 +30,28 @@ impl Work {
         let records = deployment.records(&run)?;
         let (plan, ledger, stop) =
             futures_util::try_join!(records.required_plan(), records.ledger(), records.stop_signal())?;
-        control::heed_stop(&mut run, stop.as_ref());
+        control::stop_if_asked(&mut run, stop.as_ref());
         Ok(Self { run, now, plan, ledger, records })
     }
 
     /// Before a change begins: no alarm may speak against it, and the control plane must be where it was verified.
-    pub async fn look_around(&mut self, access: &Access) -> Result<()> {
-        if self.board().startable().is_none() && !self.board().watched().is_some_and(Entry::awaits_execution) {
+    pub async fn check_before_change(&mut self, access: &Access) -> Result<()> {
+        if self.scheduler().startable().is_none() && !self.scheduler().watched().is_some_and(Entry::awaits_execution) {
             return Ok(());
         }
         if self.run.stage != Stage::ControlPlane {
             let planned = self.version()?;
-            access.heed_control_plane(&mut self.run, planned, &self.ledger.journal).await?;
+            access.stop_if_control_plane_moved(&mut self.run, planned, &self.ledger.journal).await?;
         }
         self.measure_groups(access).await?;
-        self.heed_alarms(access).await
+        self.stop_if_alarm_fires(access).await
     }
 
     /// Reads the size of each group that is about to start. If one no longer fits the window, the next may.
     async fn measure_groups(&mut self, access: &Access) -> Result<()> {
         let mut measured = BTreeSet::new();
         while self.plan.controls.has_calendar()
-            && let Some((_, Change::Nodegroup(group))) = self.board().startable()
+            && let Some((_, Change::Nodegroup(group))) = self.scheduler().startable()
             && measured.insert(group.name.clone())
         {
             let name = group.name.clone();
@@ -73,9 +73,9 @@ impl Work {
         Ok(updates)
     }
 
-    pub async fn heed_alarms(&mut self, access: &Access) -> Result<()> {
+    pub async fn stop_if_alarm_fires(&mut self, access: &Access) -> Result<()> {
         let watched = &self.plan.controls.alarms;
-        control::heed_alarms(&mut self.run, watched, &access.account.alarms(watched).await?);
+        control::stop_if_alarm_fires(&mut self.run, watched, &access.account.alarms(watched).await?);
         Ok(())
     }
 
@@ -84,8 +84,8 @@ impl Work {
         self.plan.version_of(self.run.leg)
     }
 
-    pub fn board(&self) -> Board<'_> {
-        Board::new(&self.plan, &self.ledger.journal, &self.run, self.now)
+    pub fn scheduler(&self) -> Scheduler<'_> {
+        Scheduler::new(&self.plan, &self.ledger.journal, &self.run, self.now)
     }
 
     /// The slot's entry in the journal, or a new one for `change`.
@@ -103,8 +103,8 @@ impl Work {
 
     /// The change to look at or, if none is due, the one to start.
     pub fn next_entry(&self) -> Option<Entry> {
-        let board = self.board();
-        board.watched().cloned().or_else(|| board.startable().map(|(slot, change)| self.entry(slot, change)))
+        let scheduler = self.scheduler();
+        scheduler.watched().cloned().or_else(|| scheduler.startable().map(|(slot, change)| self.entry(slot, change)))
     }
 
     /// Moves a change on by one step, through its stack or else by calling `ask`.
@@ -112,7 +112,7 @@ impl Work {
         &mut self,
         operator: &Operator,
         entry: &mut Entry,
-        ask: impl AsyncFnOnce(&Entry, &Found) -> Option<Result<Answer>>,
+        ask: impl AsyncFnOnce(&Entry, &Found) -> Option<Result<UpdateResponse>>,
     ) -> Result<()> {
         let Some(found) = self.look(operator, entry).await? else { return Ok(()) };
         let Some(owner) = self.plan.stack_of(&entry.change.resource(), Part::Itself).cloned() else {
@@ -145,8 +145,8 @@ impl Work {
     /// Follows the entry's stack update, or an update that already makes its change.
     /// Returns the resource only if something must still be asked for.
     pub async fn look(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Option<Found>> {
-        if let Progress::InStack { ticket } = entry.progress.clone() {
-            return self.follow_stack(operator, entry, ticket).await.map(|()| None);
+        if let Progress::InStack { pending } = entry.progress.clone() {
+            return self.follow_stack(operator, entry, pending).await.map(|()| None);
         }
         let found = self.observe(operator, entry).await?;
         Ok((entry.progress == Progress::Intended).then_some(found))
@@ -157,9 +157,9 @@ impl Work {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let updates = self.updates(operator, &resource).await?;
         let found = operator.find(&resource).await?;
-        tracking::prepare(entry, found.subject(), &updates, self.plan.direction, self.now)
-            .into_iter()
-            .for_each(|note| self.run.say(note));
+        if let Some(note) = tracking::prepare(entry, found.subject(), &updates, self.plan.direction, self.now) {
+            self.run.say(note);
+        }
         Ok(found)
     }
 
@@ -176,6 +176,6 @@ impl Work {
             self.ledger.journal.record(entry);
         }
         self.records.save(&mut self.ledger).await?;
-        Ok(schedule::steer(self.run, &self.plan, &self.ledger.journal, self.now))
+        Ok(schedule::next_step(self.run, &self.plan, &self.ledger.journal, self.now))
     }
 }

@@ -157,7 +157,7 @@ pub(crate) struct Deployed {
 pub(crate) struct Which {
     #[command(flatten)]
     pub(crate) of: Deployed,
-    /// The execution's name [default: the one that has the cluster, or else the latest]
+    /// The execution's name [default: the one that is running, or else the latest]
     #[arg(long, value_name = "NAME")]
     pub(crate) run: Option<String>,
 }

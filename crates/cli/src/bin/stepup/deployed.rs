@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
-use stepup_cli::{Account, Enrolment, Failure, Followed, History, Reach, Site, View, cluster_named, printable};
+use stepup_cli::{
+    Account, DeploymentClient, Enrolment, Failure, History, Reach, RunClient, View, cluster_named, printable,
+};
 use stepup_core::{
     base::{ClusterArn, Outcome},
-    state::Decision,
+    state::ApprovalStatus,
 };
 use stepup_page::Origin;
 
@@ -23,10 +25,10 @@ impl Aws {
 }
 
 impl Deployed {
-    async fn open(self) -> Result<(Site, ClusterArn), Failure> {
+    async fn open(self) -> Result<(DeploymentClient, ClusterArn), Failure> {
         let caller = self.aws.sign_in().await?;
         let cluster = cluster_named(&self.cluster, &caller.home)?;
-        Ok((Site::find(caller, &self.stack).await?, cluster))
+        Ok((DeploymentClient::find(caller, &self.stack).await?, cluster))
     }
 }
 
@@ -71,18 +73,23 @@ async fn launch_run(
     output: Output,
 ) -> Result<Outcome, Failure> {
     input.extend(dry_run.then(|| ("dryRun".to_owned(), true.into())));
-    let (site, _) = of.open().await?;
-    start_and_follow(&site, &input.into(), no_wait, output).await
+    let (client, _) = of.open().await?;
+    start_and_follow(&client, &input.into(), no_wait, output).await
 }
 
 pub(crate) async fn resume(Resume { of, run, no_wait }: Resume, output: Output) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let input = site.request_to_resume(&cluster, run.as_deref()).await?;
-    start_and_follow(&site, &input, no_wait, output).await
+    let (client, cluster) = of.open().await?;
+    let input = client.request_to_resume(&cluster, run.as_deref()).await?;
+    start_and_follow(&client, &input, no_wait, output).await
 }
 
-async fn start_and_follow(site: &Site, input: &Value, no_wait: bool, output: Output) -> Result<Outcome, Failure> {
-    let run = site.start(input).await?;
+async fn start_and_follow(
+    client: &DeploymentClient,
+    input: &Value,
+    no_wait: bool,
+    output: Output,
+) -> Result<Outcome, Failure> {
+    let run = client.start(input).await?;
     if no_wait || output == Output::Text {
         output.print(&json!({"execution": run.execution()}), format!("Started {}", run.execution()))?;
     }
@@ -90,42 +97,42 @@ async fn start_and_follow(site: &Site, input: &Value, no_wait: bool, output: Out
 }
 
 pub(crate) async fn watch(Which { of, run }: Which, output: Output) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    follow(&site.run(&cluster, run.as_deref()).await?, output).await
+    let (client, cluster) = of.open().await?;
+    follow(&client.run(&cluster, run.as_deref()).await?, output).await
 }
 
-async fn follow(run: &Followed<'_>, output: Output) -> Result<Outcome, Failure> {
+async fn follow(run: &RunClient<'_>, output: Output) -> Result<Outcome, Failure> {
     let view = stepup_cli::watch(run, output == Output::Text).await?;
     output.print(&view, &view)?;
     Ok(view.outcome().unwrap_or(DONE))
 }
 
 pub(crate) async fn status(Which { of, run }: Which, output: Output) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let view = site.run(&cluster, run.as_deref()).await?.view().await?;
+    let (client, cluster) = of.open().await?;
+    let view = client.run(&cluster, run.as_deref()).await?.view().await?;
     output.print(&view, &view)?;
     Ok(view.outcome().unwrap_or(DONE))
 }
 
 pub(crate) async fn history(of: Deployed, limit: usize, output: Output) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let history = History { runs: site.history(&cluster, limit).await? };
+    let (client, cluster) = of.open().await?;
+    let history = History { runs: client.history(&cluster, limit).await? };
     output.print(&history, &history)?;
     Ok(DONE)
 }
 
 pub(crate) async fn answer(
     Answer { of, plan, reason }: Answer,
-    decision: Decision,
+    decision: ApprovalStatus,
     output: Output,
 ) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let run = site.holder(&cluster).await?;
+    let (client, cluster) = of.open().await?;
+    let run = client.holder(&cluster).await?;
     let ask = run.ask().await?;
     match plan {
         Some(hash) if hash.trim() != ask.plan.as_str() => return Err(Failure::OtherPlan(ask.plan)),
         // What is approved must have been seen.
-        None if decision == Decision::Approved => {
+        None if decision == ApprovalStatus::Approved => {
             let view: View = run.view().await?;
             output.print(&view, &view)?;
             return Err(Failure::Request(format!("to approve this plan, add --plan {}", ask.plan)));
@@ -133,15 +140,15 @@ pub(crate) async fn answer(
         _ => {}
     }
     let ruling = run.rule(ask, decision, reason).await?;
-    let verb = if decision == Decision::Approved { "Approved" } else { "Rejected" };
+    let verb = if decision == ApprovalStatus::Approved { "Approved" } else { "Rejected" };
     let (plan, by) = (&ruling.ask.plan, printable(&ruling.signal.by));
     output.print(&ruling, format!("{verb} plan {plan} as far as {}, as {by}.", ruling.ask.through))?;
     Ok(DONE)
 }
 
 pub(crate) async fn stop(of: Deployed, reason: Option<String>, output: Output) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let run = site.holder(&cluster).await?;
+    let (client, cluster) = of.open().await?;
+    let run = client.holder(&cluster).await?;
     let was_waiting = run.stop(reason).await?;
     let when = if was_waiting { "now" } else { "once the step under way has ended, and starts no other" };
     let text = format!("The run {} ends {when}.", printable(run.execution().name()));
@@ -154,8 +161,8 @@ pub(crate) async fn report(
     html: Option<PathBuf>,
     output: Output,
 ) -> Result<Outcome, Failure> {
-    let (site, cluster) = of.open().await?;
-    let result = site.report(&cluster, run.as_deref()).await?;
+    let (client, cluster) = of.open().await?;
+    let result = client.report(&cluster, run.as_deref()).await?;
     output.print(&result, Account(&result))?;
     if let Some(path) = html {
         write(&path, &stepup_page::render(&result, Origin::Live).map_err(Failure::Deployment)?)?;

@@ -7,12 +7,12 @@ use std::{io, process::ExitCode};
 use clap::{CommandFactory, Parser};
 use serde::Deserialize;
 use serde_json::Value;
-use stepup_cli::{Banner, Failure, Outlook, Rehearsal, Session, Timeline, printable};
+use stepup_cli::{Banner, Failure, PlanOutput, Rehearsal, Session, Timeline, printable};
 use stepup_core::{
     base::{ClusterArn, Finding, Outcome},
     report::{result, result::Preview},
     request,
-    state::Decision,
+    state::ApprovalStatus,
 };
 use stepup_sim::{Scenario, Simulator};
 
@@ -52,8 +52,8 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
         Command::Watch(which) => deployed::watch(which, output).await,
         Command::Status(which) => deployed::status(which, output).await,
         Command::History { of, limit } => deployed::history(of, limit, output).await,
-        Command::Approve(answer) => deployed::answer(answer, Decision::Approved, output).await,
-        Command::Reject(answer) => deployed::answer(answer, Decision::Rejected, output).await,
+        Command::Approve(answer) => deployed::answer(answer, ApprovalStatus::Approved, output).await,
+        Command::Reject(answer) => deployed::answer(answer, ApprovalStatus::Rejected, output).await,
         Command::Stop { of, reason } => deployed::stop(of, reason, output).await,
         Command::Report { which, html } => deployed::report(which, html, output).await,
         Command::Schema { of } => {
@@ -86,8 +86,10 @@ async fn rehearse(scenario: &[u8], Page { report }: Page, output: Output) -> Res
     if let Some(path) = report {
         write(&path, &rehearsal.page()?)?;
     }
-    let outcome = Outcome::deserialize(&rehearsal.record.result["outcome"]).ok();
-    Ok(outcome.filter(|_| rehearsal.record.violations.is_empty()).unwrap_or(Outcome::Failed))
+    match Outcome::deserialize(&rehearsal.record.result["outcome"]) {
+        Ok(outcome) if rehearsal.record.violations.is_empty() => Ok(outcome),
+        _ => Ok(Outcome::Failed),
+    }
 }
 
 async fn plan(upgrade: Upgrade, output: Output) -> Result<Outcome, Failure> {
@@ -95,7 +97,7 @@ async fn plan(upgrade: Upgrade, output: Output) -> Result<Outcome, Failure> {
         Ok(session) => stepup_cli::preview(&session).await?,
         Err(mistakes) => Preview::ended(None, Outcome::Invalid, mistakes),
     };
-    output.print(&preview, Outlook(&preview))?;
+    output.print(&preview, PlanOutput(&preview))?;
     Ok(preview.result.outcome)
 }
 

@@ -6,8 +6,10 @@ use crate::{
         Class, Code, Minor, Permission,
         Severity::{Blocker, Info, Warning},
     },
-    checks::{Caller, Decision, Deprecation, Freshness, Insight, InsightStatus, Refresh, RefreshStatus, await_refresh},
-    cluster::{Market, Quota, QuotaCode, Strategy, WorkloadPod},
+    checks::{
+        Caller, Deprecation, Freshness, IamDecision, Insight, InsightStatus, Refresh, RefreshStatus, await_refresh,
+    },
+    cluster::{CapacityType, Quota, QuotaCode, UpdateStrategy, WorkloadPod},
     fixtures,
     fixtures::{AL2023, at},
     images::{BootOption, TemplateRef, TemplateVersion},
@@ -84,7 +86,9 @@ fn only_a_refresh_of_this_moment_counts() {
 
 fn with_free(free: [usize; 3]) -> Case {
     Case::with(|case| {
-        case.inspection.subnets.iter_mut().flatten().zip(free).for_each(|(subnet, free)| subnet.free = free)
+        for (subnet, free) in case.inspection.subnets.iter_mut().flatten().zip(free) {
+            subnet.free = free;
+        }
     })
 }
 
@@ -92,7 +96,7 @@ fn with_free(free: [usize; 3]) -> Case {
 fn the_control_plane_needs_five_addresses_in_two_zones() {
     let full = |free, target| {
         let mut case = Case { target, ..with_free(free) };
-        case.snapshot.groups[0].strategy = Strategy::TerminateFirst;
+        case.snapshot.groups[0].strategy = UpdateStrategy::TerminateFirst;
         case.findings()
     };
     assert_eq!(full([5, 5, 5], 35), []);
@@ -117,7 +121,7 @@ fn a_roll_needs_addresses_for_its_extra_nodes_and_for_the_pods_that_move() {
 
 #[test]
 fn fewer_groups_roll_at_once_where_that_fits_the_quota() {
-    let code = QuotaCode::of(&"m7i.xlarge".into(), Market::OnDemand).unwrap();
+    let code = QuotaCode::of(&"m7i.xlarge".into(), CapacityType::OnDemand).unwrap();
     let with_room = |room: usize| {
         let mut case = Case::with(|case| ["b", "c", "d"].into_iter().for_each(|name| case.add_group(name)));
         case.inspection.quotas.insert(code, Quota { limit: 500 + room, used: 500 });
@@ -208,7 +212,7 @@ fn the_end_of_the_targets_standard_support_is_told_90_days_ahead() {
 fn only_a_certain_denial_blocks() {
     let permission = Permission { action: "eks:UpdateAddon", resource: "arn".into() };
     for (decision, expected) in
-        [(Decision::Allowed, None), (Decision::Doubtful, Some(Warning)), (Decision::Denied, Some(Blocker))]
+        [(IamDecision::Allowed, None), (IamDecision::Doubtful, Some(Warning)), (IamDecision::Denied, Some(Blocker))]
     {
         let case = Case::with(|case| case.inspection.permissions.push((permission.clone(), decision)));
         assert_eq!(case.findings(), Vec::from_iter(expected.map(|it| (Code::PermissionMissing, it))));

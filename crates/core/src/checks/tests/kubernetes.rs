@@ -6,28 +6,29 @@ use crate::{
         Code,
         Severity::{Blocker, Info, Warning},
     },
-    change::{Change, Undo, WorkloadChange},
+    change::{Change, OnFailure, WorkloadChange},
     checks::Rule,
     cluster::{
-        ApiResource, Backend, Budget, Count, Phase, SystemWorkload, Term, UnhealthyPods, Weakness, Webhook, WorkloadPod,
+        ApiResource, Backend, LabelRequirement, Pdb, PdbStatus, Phase, PodRisk, SystemWorkload, UnhealthyPods, Webhook,
+        WorkloadPod,
     },
     fixtures::pod,
     images::Image,
 };
 
-fn budget(name: &str, healthy: i32, required: i32) -> Budget {
-    Budget {
+fn budget(name: &str, healthy: i32, required: i32) -> Pdb {
+    Pdb {
         namespace: "shop".into(),
         name: name.into(),
-        selector: Some(vec![Term { key: "app".into(), values: Some(vec!["web".into()]), must_have: true }]),
-        count: Count { expected: 2, healthy, required, disruptions_allowed: (healthy - required).max(0) },
+        selector: Some(vec![LabelRequirement { key: "app".into(), values: Some(vec!["web".into()]), must_have: true }]),
+        count: PdbStatus { expected: 2, healthy, required, disruptions_allowed: (healthy - required).max(0) },
         unhealthy_pods: UnhealthyPods::EvictedIfBudgetIsMet,
         marks: Vec::new(),
     }
 }
 
 /// Two pods of `web` under `budgets`.
-fn web(budgets: &[Budget]) -> Case {
+fn web(budgets: &[Pdb]) -> Case {
     Case { pods: vec![pod("web", "node-0"), pod("web", "node-1")], budgets: budgets.to_vec(), ..Case::new() }
 }
 
@@ -62,7 +63,7 @@ fn a_budget_is_no_obstacle_to_a_drain_that_it_will_not_meet() {
 #[test]
 fn unready_pods_are_held_only_if_their_budget_says_so() {
     let unready = |unhealthy_pods| {
-        each_pod(web(&[Budget { unhealthy_pods, ..budget("web", 0, 1) }]), |pod| pod.phase = Phase::NotReady).findings()
+        each_pod(web(&[Pdb { unhealthy_pods, ..budget("web", 0, 1) }]), |pod| pod.phase = Phase::NotReady).findings()
     };
     assert_eq!(unready(UnhealthyPods::EvictedIfBudgetIsMet), [(Code::BudgetExhausted, Blocker)]);
     assert_eq!(unready(UnhealthyPods::AlwaysEvicted), []);
@@ -70,13 +71,13 @@ fn unready_pods_are_held_only_if_their_budget_says_so() {
 
 #[test]
 fn a_database_operators_failover_budget_only_warns() {
-    let primary = Budget { marks: vec!["postgresql.cnpg.io/v1".into()], ..budget("db-primary", 2, 2) };
+    let primary = Pdb { marks: vec!["postgresql.cnpg.io/v1".into()], ..budget("db-primary", 2, 2) };
     assert_eq!(web(&[primary]).findings(), [(Code::BudgetBlocksDrain, Warning)]);
 }
 
 #[test]
 fn strimzi_moves_a_broker_only_with_its_drain_cleaner() {
-    let kafka = || web(&[Budget { marks: vec!["strimzi.io/cluster".into()], ..budget("kafka", 2, 2) }]);
+    let kafka = || web(&[Pdb { marks: vec!["strimzi.io/cluster".into()], ..budget("kafka", 2, 2) }]);
     assert_eq!(kafka().findings(), [(Code::BudgetBlocksDrain, Blocker)]);
     let mut case = kafka();
     case.pods.push(pod("strimzi-drain-cleaner", "fargate-1"));
@@ -91,25 +92,26 @@ fn two_budgets_on_one_pod_block_however_loose_they_are() {
 #[test]
 fn groups_are_rivals_only_if_one_budget_has_pods_on_both() {
     let mut case = web(&[budget("web", 2, 1)]);
-    ["b", "c"].into_iter().for_each(|name| case.add_group(name));
-    assert!(case.checked().rivals.is_empty());
+    for name in ["b", "c"] {
+        case.add_group(name);
+    }
+    assert!(case.checked().groups_sharing_pdbs.is_empty());
     case.pods[1].node = "b".into();
     let plan = case.checked();
-    assert_eq!(["b", "c"].map(|other| plan.share_a_budget(&"general".into(), &other.into())), [true, false]);
+    assert_eq!(["b", "c"].map(|other| plan.share_a_pdb(&"general".into(), &other.into())), [true, false]);
     assert_eq!(case.findings(), [(Code::BudgetShared, Info)]);
 }
 
 #[test]
 fn each_weakness_is_told_once_for_its_workload() {
-    for (weakness, code) in [
-        (Weakness::NoReadinessProbe, Code::NoReadinessProbe),
-        (Weakness::NoSpread, Code::NoSpread),
-        (Weakness::NoGracePeriod, Code::NoGracePeriod),
-        (Weakness::DockerSocket, Code::DockerSocket),
-        (Weakness::GitRepoVolume, Code::GitRepoVolume),
+    for (risk, code) in [
+        (PodRisk::NoReadinessProbe, Code::NoReadinessProbe),
+        (PodRisk::NoSpread, Code::NoSpread),
+        (PodRisk::NoGracePeriod, Code::NoGracePeriod),
+        (PodRisk::DockerSocket, Code::DockerSocket),
+        (PodRisk::GitRepoVolume, Code::GitRepoVolume),
     ] {
-        let findings =
-            each_pod(web(&[budget("web", 2, 1)]), |pod| pod.weaknesses = [weakness].into()).checked().findings;
+        let findings = each_pod(web(&[budget("web", 2, 1)]), |pod| pod.risks = [risk].into()).checked().findings;
         let told: Vec<_> = findings.iter().map(|it| (it.code, it.severity, it.resource.as_str())).collect();
         assert_eq!(told, [(code, Warning, "deployment/shop/web")]);
     }
@@ -160,7 +162,7 @@ fn a_webhook_that_is_down_blocks_if_the_upgrade_writes_through_it() {
 
 fn image_change(workload: SystemWorkload, from: &str, to: &str) -> Change {
     let [from, to] = [from, to].map(|tag| format!("image:{tag}").parse().unwrap());
-    Change::Workload(WorkloadChange { workload, from, to, init: None, undo: Undo::RestorePrior })
+    Change::Workload(WorkloadChange { workload, from, to, init: None, undo: OnFailure::RestorePrior })
 }
 
 #[test]

@@ -5,14 +5,14 @@ mod kubernetes;
 
 use serde_json::{Value, json};
 
-use super::{Census, Facts, Inspection, Source, Verdict, preflight::FINDINGS_MAX, run, verdict};
+use super::{Facts, Inspection, PodSummary, PreflightStatus, Source, preflight::FINDINGS_MAX, preflight_status, run};
 use crate::{
     base::{
         Class, Code, Minor, Severity,
         Severity::{Blocker, Warning},
     },
     change::{AddonChange, Change, GroupChange},
-    cluster::{Addon, Budget, ClusterVersion, Node, NodeState, Pool, Snapshot, Status, Subnet, WorkloadPod},
+    cluster::{Addon, ClusterVersion, Node, NodeState, Pdb, Pool, Snapshot, Status, Subnet, WorkloadPod},
     fixtures,
     fixtures::{AL2023, at},
     state::{Leg, Plan, Stage},
@@ -27,7 +27,7 @@ struct Case {
     /// Made before the first hop.
     first: Vec<Change>,
     request: Value,
-    budgets: Vec<Budget>,
+    budgets: Vec<Pdb>,
     pods: Vec<WorkloadPod>,
 }
 
@@ -80,8 +80,10 @@ impl Case {
         let mut plan = Plan { target: Minor::v1(self.target), legs, ..fixtures::empty_plan() };
 
         let subnets = self.inspection.subnets.as_deref().unwrap_or_default();
-        self.inspection.census = Census::new(&self.snapshot, self.budgets.clone(), subnets);
-        self.pods.iter().for_each(|pod| self.inspection.census.count(pod));
+        self.inspection.summary = PodSummary::new(&self.snapshot, self.budgets.clone(), subnets);
+        for pod in self.pods.iter() {
+            self.inspection.summary.count(pod);
+        }
         let Self { snapshot, inspection, versions, .. } = self;
         run(&mut plan, 0, Facts { last_hop: None, request, snapshot, versions, inspection, now: at(0) });
         // Every hop has these.
@@ -118,11 +120,12 @@ fn what_could_not_be_read_blocks_beside_everything_else_unless_it_is_waived() {
 fn only_trouble_that_may_pass_gets_more_looks_and_only_for_five_minutes() {
     let mut case = Case::with(|case| case.snapshot.nodes[0].state = NodeState::NotReady);
     let (plan, mut run) = (case.checked(), fixtures::run(Stage::Planning));
-    let verdicts = [0, 299, 300].map(|second| matches!(verdict(&mut run, &plan, at(second)), Verdict::LookAgain(_)));
+    let verdicts = [0, 299, 300]
+        .map(|second| matches!(preflight_status(&mut run, &plan, at(second)), PreflightStatus::LookAgain(_)));
     assert_eq!(verdicts, [true, true, false]);
     case.snapshot.cluster.subnets.push("subnet-gone".into());
-    assert_eq!(verdict(&mut run, &case.checked(), at(301)), Verdict::Blocked);
-    assert_eq!(verdict(&mut run, &Case::new().checked(), at(302)), Verdict::Clear);
+    assert_eq!(preflight_status(&mut run, &case.checked(), at(301)), PreflightStatus::Blocked);
+    assert_eq!(preflight_status(&mut run, &Case::new().checked(), at(302)), PreflightStatus::Clear);
 }
 
 #[test]

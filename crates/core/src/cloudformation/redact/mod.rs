@@ -70,12 +70,18 @@ fn find_secret_leaves(member: &Member, is_under_secret: bool, cuts: &mut Vec<Cut
     let is_secret = is_under_secret || sounds_secret(&member.key) || folded(&member.key) == "userdata";
     match member.value.members() {
         [] if is_secret => cuts.push(cut(member, REDACTED)),
-        members => members.iter().for_each(|member| find_secret_leaves(member, is_secret, cuts)),
+        members => {
+            for member in members.iter() {
+                find_secret_leaves(member, is_secret, cuts);
+            }
+        }
     }
 }
 
 fn find_secrets(node: &Node, user_data: &str, cuts: &mut Vec<Cut>) {
-    node.items().iter().for_each(|item| find_secrets(item, user_data, cuts));
+    for item in node.items().iter() {
+        find_secrets(item, user_data, cuts);
+    }
     for member @ Member { key, value, .. } in node.members() {
         let is_reference = value.call().is_some_and(|(function, _)| function == "Ref" || function == "GetAtt");
         let is_payload = match key.as_str() {

@@ -51,9 +51,9 @@ fn hide_own(stack: &mut Stack, hidden: &mut Hidden) -> Result<(), Obstacle> {
         ["Resources", "Outputs"].iter().filter_map(|it| root.get(&[it])).flat_map(references).collect();
     // A value that a condition compares with is in the template anyway, and any other fails the test as well.
     let mut compared = BTreeSet::from([""]);
-    root.get(&["Conditions"])
-        .into_iter()
-        .for_each(|it| it.walk(&mut Vec::new(), &mut |_, it| compared.extend(it.text())));
+    for it in root.get(&["Conditions"]) {
+        it.walk(&mut Vec::new(), &mut |_, it| compared.extend(it.text()));
+    }
 
     for Member { key, value: declaration, .. } in root.get(&["Parameters"]).map_or(&[][..], Node::members) {
         let id = (stack.id.clone(), key.clone());

@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 
-use super::{group_move, group_update, nest};
+use super::{chain, group_move, group_update};
 use crate::{
     change::{Change, Eviction, GroupChange, OnRefusal, VersionFallback},
-    cloudformation::{Nest, Task},
+    cloudformation::{StackChain, Task},
 };
 
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ const NEW: [(&str, &str); 2] = [("Version", "1.35"), ("ReleaseVersion", "1.35.1-
 proptest! {
     #[test]
     fn replacing_changes_only_the_two_values(layout in layouts()) {
-        let update = group_update(&nest(&layout.render(&[], &OLD), &[])).unwrap().unwrap();
+        let update = group_update(&chain(&layout.render(&[], &OLD), &[])).unwrap().unwrap();
         prop_assert_eq!(update.body, Some(layout.render(&[], &NEW)));
     }
 
@@ -92,7 +92,7 @@ proptest! {
     fn inserting_adds_only_the_one_key(layout in layouts()) {
         let group = group_move(OnRefusal::LetEksChoose).group().unwrap().clone();
         let change = Change::Nodegroup(GroupChange { fallback: Some(VersionFallback::AddVersion), ..group });
-        let before = nest(&layout.render(&[], &OLD[1..]), &[]);
+        let before = chain(&layout.render(&[], &OLD[1..]), &[]);
         let update = before.update(&"Group".into(), Task::Move(&change), &[]).unwrap().unwrap();
         prop_assert_eq!(update.body, Some(layout.render(&[("Version", "\"1.35\"")], &NEW[1..])));
     }
@@ -100,8 +100,8 @@ proptest! {
     #[test]
     fn a_lent_switch_leaves_no_trace(layout in layouts(), own in 0..2_usize) {
         let original = layout.render(&[], &[("ForceUpdateEnabled", "false")][..own]);
-        let lent = nest(&original, &[]).update(&"Group".into(), Task::Evict(Eviction::Forced), &[]).unwrap().unwrap();
-        let tidied = lent.after.update(&"Group".into(), Task::Tidy, &lent.loans).unwrap().unwrap();
+        let overridden = chain(&original, &[]).update(&"Group".into(), Task::Evict(Eviction::Forced), &[]).unwrap().unwrap();
+        let tidied = overridden.after.update(&"Group".into(), Task::Tidy, &overridden.overrides).unwrap().unwrap();
         prop_assert_eq!(tidied.body, Some(original));
     }
 
@@ -110,8 +110,8 @@ proptest! {
         let mut text: Vec<_> = layout.render(&[], &OLD).chars().collect();
         let at = cut % text.len();
         text.splice(at..=at, junk.chars());
-        let pin = |nest: &Nest| nest.update(&"Group".into(), Task::Move(&group_move(OnRefusal::Stop)), &[]);
-        if let Ok(Some(update)) = pin(&nest(&text.into_iter().collect::<String>(), &[])) {
+        let pin = |chain: &StackChain| chain.update(&"Group".into(), Task::Move(&group_move(OnRefusal::Stop)), &[]);
+        if let Ok(Some(update)) = pin(&chain(&text.into_iter().collect::<String>(), &[])) {
             prop_assert!(matches!(pin(&update.after), Ok(None)), "{:?}", update.body);
         }
     }

@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::{CLUSTER, SHARED, nest};
+use super::{CLUSTER, SHARED, chain};
 use crate::{
     change::Eviction,
     cloudformation::{Task, redact},
@@ -68,16 +68,16 @@ fn rest_of(text: &str) -> Option<Value> {
 #[test]
 fn a_key_without_a_value_is_refused() {
     let text = "Mappings: {M: {a: {b, c: d}}}\nResources:\n  Cluster:\n    Properties: {Version: {'Fn::FindInMap': [M, a, b]}}\n";
-    assert!(nest(text, &[]).update(&"Cluster".into(), Task::Move(&CLUSTER), &[]).is_err());
+    assert!(chain(text, &[]).update(&"Cluster".into(), Task::Move(&CLUSTER), &[]).is_err());
 }
 
 proptest! {
     #[test]
     fn an_edit_is_refused_or_changes_the_version_alone(text in mutations(SEEDS, TOKENS)) {
-        let before = nest(&text, &[("V", "1.34")]);
+        let before = chain(&text, &[("V", "1.34")]);
         let _ = redact(&mut [before.stack.clone()], str::to_owned);
         if let Ok(Some(update)) = before.update(&"Cluster".into(), Task::Move(&CLUSTER), &[]) {
-            let again = update.after.update(&"Cluster".into(), Task::Move(&CLUSTER), &update.loans);
+            let again = update.after.update(&"Cluster".into(), Task::Move(&CLUSTER), &update.overrides);
             prop_assert!(matches!(again, Ok(None)), "{:?}", update.body);
             // Where the two readers disagree on the original, neither can judge the other.
             if let Some(rest) = rest_of(&text) {
@@ -88,8 +88,8 @@ proptest! {
 
     #[test]
     fn a_lent_switch_is_refused_or_leaves_no_trace(text in mutations(SEEDS, TOKENS)) {
-        if let Ok(Some(lent)) = nest(&text, &[("V", "1.34")]).update(&"Group".into(), Task::Evict(Eviction::Forced), &[]) {
-            let tidied = lent.after.update(&"Group".into(), Task::Tidy, &lent.loans);
+        if let Ok(Some(overridden)) = chain(&text, &[("V", "1.34")]).update(&"Group".into(), Task::Evict(Eviction::Forced), &[]) {
+            let tidied = overridden.after.update(&"Group".into(), Task::Tidy, &overridden.overrides);
             prop_assert_eq!(tidied.map(|it| it.and_then(|update| update.body)), Ok(Some(text)));
         }
     }

@@ -1,10 +1,10 @@
 //! Templates that would take all memory, all time or the whole stack are refused instead.
 
-use super::{group_update, group_with, nest};
+use super::{chain, group_update, group_with};
 use crate::cloudformation::Obstacle;
 
 fn refusal(metadata: &str) -> String {
-    match group_update(&nest(&format!("{metadata}\n{}", group_with("")), &[])) {
+    match group_update(&chain(&format!("{metadata}\n{}", group_with("")), &[])) {
         Err(Obstacle::Unreadable(why)) => why,
         other => panic!("{:?}", other.map(|it| it.is_some())),
     }

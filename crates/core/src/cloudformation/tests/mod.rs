@@ -3,8 +3,8 @@ mod fuzz;
 mod limits;
 
 use super::{
-    Author, ChangeSet, ChangeSetState, Detail, Event, Nest, Obstacle, Parameter, ResourceChange, Stack, StackStatus,
-    StackUpdate, Task, root_cause,
+    Author, ChangeSet, ChangeSetState, Detail, Event, Obstacle, Parameter, ResourceChange, Stack, StackChain,
+    StackStatus, StackUpdate, Task, root_cause,
 };
 use crate::{
     base::Minor,
@@ -13,7 +13,7 @@ use crate::{
     fixtures::AL2023,
 };
 
-pub(crate) fn nest(body: &str, parameters: &[(&str, &str)]) -> Nest {
+pub(crate) fn chain(body: &str, parameters: &[(&str, &str)]) -> StackChain {
     let parameter =
         |&(name, value): &(&str, &str)| (name.to_owned(), Parameter { value: value.into(), ..Parameter::default() });
     let stack = Stack {
@@ -29,7 +29,7 @@ pub(crate) fn nest(body: &str, parameters: &[(&str, &str)]) -> Nest {
         exports: [].into(),
         location: fixtures::home(),
     };
-    Nest { stack, ancestors: Vec::new(), others: Vec::new() }
+    StackChain { stack, ancestors: Vec::new(), others: Vec::new() }
 }
 
 const CLUSTER: Change = Change::ControlPlane { from: Minor::v1(34), to: Minor::v1(35) };
@@ -39,8 +39,8 @@ fn group_move(on_refusal: OnRefusal) -> Change {
     Change::Nodegroup(GroupChange { on_refusal, ..GroupChange::new(&from, to.runs()) })
 }
 
-fn group_update(nest: &Nest) -> Result<Option<StackUpdate>, Obstacle> {
-    nest.update(&"Group".into(), Task::Move(&group_move(OnRefusal::LetEksChoose)), &[])
+fn group_update(chain: &StackChain) -> Result<Option<StackUpdate>, Obstacle> {
+    chain.update(&"Group".into(), Task::Move(&group_move(OnRefusal::LetEksChoose)), &[])
 }
 
 fn group_with(properties: &str) -> String {
@@ -60,35 +60,35 @@ Resources:
 
 #[test]
 fn a_shared_parameter_moves_last_and_the_template_ends_as_it_began() {
-    let first = nest(SHARED, &[("V", "1.34")]).update(&"Cluster".into(), Task::Move(&CLUSTER), &[]).unwrap().unwrap();
+    let first = chain(SHARED, &[("V", "1.34")]).update(&"Cluster".into(), Task::Move(&CLUSTER), &[]).unwrap().unwrap();
     assert_eq!((first.body, first.parameters.len()), (Some(SHARED.replace("!Ref V", "\"1.35\"")), 0));
 
-    let forced = first.after.update(&"Group".into(), Task::Evict(Eviction::Forced), &first.loans).unwrap().unwrap();
+    let forced = first.after.update(&"Group".into(), Task::Evict(Eviction::Forced), &first.overrides).unwrap().unwrap();
     let change = group_move(OnRefusal::LetEksChoose);
-    let second = forced.after.update(&"Group".into(), Task::Move(&change), &forced.loans).unwrap().unwrap();
+    let second = forced.after.update(&"Group".into(), Task::Move(&change), &forced.overrides).unwrap().unwrap();
     assert_eq!(second.parameters, [("V".to_owned(), "1.35".to_owned())].into());
 
-    let last = second.after.update(&"Group".into(), Task::Tidy, &second.loans).unwrap().unwrap();
-    assert_eq!((last.body.as_deref(), last.loans), (Some(SHARED), vec![]));
+    let last = second.after.update(&"Group".into(), Task::Tidy, &second.overrides).unwrap().unwrap();
+    assert_eq!((last.body.as_deref(), last.overrides), (Some(SHARED), vec![]));
 }
 
 #[test]
 fn a_loan_that_the_owner_has_deployed_over_is_forgotten() {
-    let original = nest(SHARED, &[("V", "1.34")]);
-    let lent = original.update(&"Group".into(), Task::Evict(Eviction::Forced), &[]).unwrap().unwrap();
-    assert!(original.update(&"Group".into(), Task::Tidy, &lent.loans).unwrap().is_none());
+    let original = chain(SHARED, &[("V", "1.34")]);
+    let overridden = original.update(&"Group".into(), Task::Evict(Eviction::Forced), &[]).unwrap().unwrap();
+    assert!(original.update(&"Group".into(), Task::Tidy, &overridden.overrides).unwrap().is_none());
 }
 
 #[test]
 fn a_template_that_forces_evictions_is_overruled_by_a_request_that_does_not() {
-    let forced = nest(&group_with("      ForceUpdateEnabled: true\n"), &[]);
+    let forced = chain(&group_with("      ForceUpdateEnabled: true\n"), &[]);
     let update = forced.update(&"Group".into(), Task::Evict(Eviction::WithinBudgets), &[]).unwrap().unwrap();
     assert_eq!(update.body, Some(group_with("      ForceUpdateEnabled: false\n")));
 }
 
 #[test]
 fn version_and_release_end_consistent() {
-    let after = |properties: &str| group_update(&nest(&group_with(properties), &[])).unwrap().unwrap().body.unwrap();
+    let after = |properties: &str| group_update(&chain(&group_with(properties), &[])).unwrap().unwrap().body.unwrap();
     assert_eq!(
         after("      Version: 1.34\n      ReleaseVersion: 1.34.1-20260610\n"),
         group_with("      Version: \"1.35\"\n      ReleaseVersion: 1.35.1-20260610\n")
@@ -96,7 +96,7 @@ fn version_and_release_end_consistent() {
     assert_eq!(after("      Version: '1.34'\n"), group_with("      Version: '1.35'\n"));
     assert_eq!(after("      ReleaseVersion: 1.34.1-20260610\n"), group_with("      ReleaseVersion: 1.35.1-20260610\n"));
 
-    let pinned = nest(&group_with(""), &[]).update(&"Group".into(), Task::Move(&group_move(OnRefusal::Stop)), &[]);
+    let pinned = chain(&group_with(""), &[]).update(&"Group".into(), Task::Move(&group_move(OnRefusal::Stop)), &[]);
     assert!(pinned.unwrap().unwrap().body.unwrap().contains("ReleaseVersion: \"1.35.1-20260610\""));
 }
 
@@ -106,7 +106,7 @@ fn conditions_and_mappings_are_followed_to_the_value() {
     let group = group_with(
         "      Version: !FindInMap [M, !Ref 'AWS::Region', V]\n      ReleaseVersion: !If [Has, !Ref R, !Ref 'AWS::NoValue']\n",
     );
-    let update = group_update(&nest(&format!("{head}{group}"), &[("R", "1.34.1-20260610")])).unwrap().unwrap();
+    let update = group_update(&chain(&format!("{head}{group}"), &[("R", "1.34.1-20260610")])).unwrap().unwrap();
     assert_eq!(update.body, Some(format!("{}{group}", head.replacen("1.34", "1.35", 1))));
     assert_eq!(update.parameters["R"], "1.35.1-20260610");
 }
@@ -126,22 +126,22 @@ fn what_cannot_be_changed_safely_is_an_obstacle() {
         (limited, "AllowedValues"),
         ("Resources: [".to_owned(), "cannot be read"),
     ] {
-        let obstacle = group_update(&nest(&body, &[("V", "1.34")])).unwrap_err().to_string();
+        let obstacle = group_update(&chain(&body, &[("V", "1.34")])).unwrap_err().to_string();
         assert!(obstacle.contains(reason), "{body}: {obstacle}");
     }
-    let mut wedged = nest(&group_with(""), &[]);
+    let mut wedged = chain(&group_with(""), &[]);
     wedged.stack.status = StackStatus("UPDATE_ROLLBACK_FAILED".into());
     assert!(matches!(group_update(&wedged), Err(Obstacle::Wedged(_))));
 }
 
 #[test]
 fn an_ssm_parameter_that_has_moved_on_is_an_obstacle() {
-    let mut nest = nest(&group_with("  Bastion:\n    Properties: {ImageId: !Ref Ami}\n"), &[]);
+    let mut chain = chain(&group_with("  Bastion:\n    Properties: {ImageId: !Ref Ami}\n"), &[]);
     let moved =
         Parameter { value: "/latest".into(), resolved: Some("ami-1".into()), resolves_now: Some("ami-2".into()) };
-    nest.stack.parameters.insert("Ami".into(), moved);
+    chain.stack.parameters.insert("Ami".into(), moved);
     assert_eq!(
-        group_update(&nest).unwrap_err().to_string(),
+        group_update(&chain).unwrap_err().to_string(),
         "the update would also change Bastion.ImageId (the SSM parameters of Ami have new values)"
     );
 }
@@ -149,10 +149,11 @@ fn an_ssm_parameter_that_has_moved_on_is_an_obstacle() {
 #[test]
 fn a_nested_stack_changes_through_its_roots_parameters_or_not_at_all() {
     let mut root =
-        nest("Resources:\n  Nodes:\n    Properties:\n      Parameters: {V: !Ref Top}\n", &[("Top", "1.34")]).stack;
+        chain("Resources:\n  Nodes:\n    Properties:\n      Parameters: {V: !Ref Top}\n", &[("Top", "1.34")]).stack;
     root.id = "stack/root/1".into();
     root.physical_ids.insert("Nodes".into(), "stack/main/1".into());
-    let nested = |version| Nest { ancestors: vec![root.clone()], ..nest(&group_with(version), &[("V", "1.34")]) };
+    let nested =
+        |version| StackChain { ancestors: vec![root.clone()], ..chain(&group_with(version), &[("V", "1.34")]) };
     let update = group_update(&nested("      Version: !Ref V\n")).unwrap().unwrap();
     assert_eq!((update.body, update.parameters["Top"].as_str()), (None, "1.35"));
     assert!(matches!(group_update(&nested("      Version: '1.34'\n")), Err(Obstacle::Nested(_))));
@@ -160,7 +161,7 @@ fn a_nested_stack_changes_through_its_roots_parameters_or_not_at_all() {
 
 #[test]
 fn a_change_set_may_do_what_was_planned_and_no_more() {
-    let expectation = group_update(&nest(&group_with(""), &[])).unwrap().unwrap().expectation;
+    let expectation = group_update(&chain(&group_with(""), &[])).unwrap().unwrap().expectation;
     let change = |resource: &str, replacement: &str, target: &str, reads: Option<&str>| ResourceChange {
         stack: "stack/main/1".into(),
         resource: resource.into(),
@@ -193,7 +194,7 @@ fn a_change_set_may_do_what_was_planned_and_no_more() {
 fn an_optional_release_is_given_through_its_parameter() {
     let group = group_with("      Version: '1.35'\n      ReleaseVersion: !If [Has, !Ref R, !Ref 'AWS::NoValue']\n");
     let with =
-        |condition: &str| group_update(&nest(&format!("Conditions: {{Has: {condition}}}\n{group}"), &[("R", "")]));
+        |condition: &str| group_update(&chain(&format!("Conditions: {{Has: {condition}}}\n{group}"), &[("R", "")]));
     let update = with("!Not [!Equals [!Ref R, '']]").unwrap().unwrap();
     assert_eq!((update.body, update.parameters["R"].as_str()), (None, "1.35.1-20260610"));
     assert!(matches!(with("!Equals [a, b]"), Err(Obstacle::Computed(_))));

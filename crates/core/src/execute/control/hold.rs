@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::heed_stop;
+use super::stop_if_asked;
 use crate::{
     base::{Code, Outcome, later},
     change::Change,
     request::{Controls, Frequency, HORIZON, HORIZON_DAYS},
-    state::{Ask, Decision, Hold, Journal, Next, Plan, Ruling, Run, Signals, Stage},
+    state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Journal, Next, Plan, Run, Signals, Stage},
 };
 
 /// A run wakes this long before its window, so that looking at the cluster again uses none of it.
@@ -22,7 +22,7 @@ const NEARLY_OPEN_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 const SLEEP_MAX: SignedDuration = SignedDuration::from_hours(6);
 
 /// Sends a run whose checks have passed to its next leg, or first to ask for approval.
-pub fn set_off(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
+pub fn start(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
     if let Some(ask) = lacking(&run, plan, now) {
         if run.approvals.last().is_some_and(|approval| approval.plan != ask.plan) {
             run.say("The plan has changed since it was approved.");
@@ -30,8 +30,8 @@ pub fn set_off(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
         (run.hold, run.stage, run.asked_at) = (Some(Hold::Approval(ask)), Stage::Holding, Some(now));
         return run.then(Next::Ask);
     }
-    let next = if run.set_off_at.is_some() { Next::Continue } else { Next::Begin };
-    run.set_off_at.get_or_insert(now);
+    let next = if run.began_at.is_some() { Next::Continue } else { Next::Begin };
+    run.began_at.get_or_insert(now);
     run.hand_over(Stage::ControlPlane).then(next)
 }
 
@@ -52,8 +52,9 @@ pub(crate) fn await_window(mut run: Run, room: SignedDuration, opening: Option<T
 
 /// Whether a held run sleeps on, ends, or looks at the cluster again.
 pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Journal, now: Timestamp) -> Run {
-    heed_stop(&mut run, signals.stop.as_ref());
-    let sleep = match run.hold.clone().filter(|_| run.ending.is_none()) {
+    stop_if_asked(&mut run, signals.stop.as_ref());
+    let sleep = match run.hold.clone() {
+        _ if run.ending.is_some() => None,
         Some(Hold::Approval(ask)) => for_approval(&mut run, &ask, signals, now).map(|wait| (wait, Next::Approval)),
         Some(Hold::Window { room, .. }) => for_window(&mut run, controls, room, now).map(|wait| (wait, Next::Window)),
         None => None,
@@ -72,15 +73,15 @@ pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Jo
     }
 }
 
-fn for_approval(run: &mut Run, ask: &Ask, signals: &Signals, now: Timestamp) -> Option<SignedDuration> {
-    let Ask { plan, through, expires } = ask;
-    let (code, message) = match signals.ruling_for(run) {
-        Some(ruling @ Ruling { decision: Decision::Approved, signal, .. }) => {
+fn for_approval(run: &mut Run, ask: &ApprovalRequest, signals: &Signals, now: Timestamp) -> Option<SignedDuration> {
+    let ApprovalRequest { plan, through, expires } = ask;
+    let (code, message) = match signals.decision_for(run) {
+        Some(ruling @ ApprovalDecision { decision: ApprovalStatus::Approved, signal, .. }) => {
             run.say(signal.told(&format!("approved plan {plan} as far as {through}")));
             run.approvals.push(ruling.approval());
             return None;
         }
-        Some(Ruling { signal, .. }) => (Code::ApprovalRefused, signal.told(&format!("rejected plan {plan}"))),
+        Some(ApprovalDecision { signal, .. }) => (Code::ApprovalRefused, signal.told(&format!("rejected plan {plan}"))),
         None if now >= *expires => (Code::ApprovalExpired, format!("Nobody approved plan {plan} by {expires:.0}.")),
         None => return Some(expires.duration_since(now)),
     };
@@ -101,15 +102,18 @@ fn for_window(run: &mut Run, controls: &Controls, room: SignedDuration, now: Tim
 }
 
 /// The approval that the run lacks for its next leg, if it lacks one.
-pub(crate) fn lacking(run: &Run, plan: &Plan, now: Timestamp) -> Option<Ask> {
+pub(crate) fn lacking(run: &Run, plan: &Plan, now: Timestamp) -> Option<ApprovalRequest> {
     let rule = plan.controls.approval?;
     let next_hop = plan.ahead(run.leg).changes().find_map(|change| match change {
         Change::ControlPlane { to, .. } => Some(*to),
         _ => None,
     });
-    let through = next_hop.filter(|_| rule.when == Frequency::EveryHop).unwrap_or(plan.target);
+    let through = match rule.when {
+        Frequency::EveryHop => next_hop.unwrap_or(plan.target),
+        Frequency::Once => plan.target,
+    };
     let hash = plan.hash();
     let is_granted = run.approvals.iter().any(|approval| approval.plan == hash && approval.through >= through);
     let expires = later(now, rule.timeout);
-    (!is_granted).then_some(Ask { plan: hash, through, expires })
+    (!is_granted).then_some(ApprovalRequest { plan: hash, through, expires })
 }

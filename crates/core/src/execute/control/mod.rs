@@ -8,6 +8,6 @@ mod tests;
 
 pub(crate) use self::{hold::await_window, soak::soak_left};
 pub use self::{
-    hold::{review, set_off},
-    stop::{heed_alarms, heed_stop},
+    hold::{review, start},
+    stop::{stop_if_alarm_fires, stop_if_asked},
 };

@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{heed_stop, review, set_off};
+use super::{review, start, stop_if_asked};
 use crate::{
     base::{Code, Minor},
     change::{Change, Eviction, GroupChange},
@@ -12,7 +12,7 @@ use crate::{
     planner::Route,
     request,
     request::{Controls, Target, parse_policy},
-    state::{Decision, Hold, Journal, Leg, Next, Plan, Ruling, Run, Signal, Signals, Stage},
+    state::{ApprovalDecision, ApprovalStatus, Hold, Journal, Leg, Next, Plan, Run, Signal, Signals, Stage},
 };
 
 fn controls(keys: Value) -> Controls {
@@ -157,10 +157,11 @@ fn only_an_alarm_that_is_firing_or_missing_blocks() {
 }
 
 fn approved(plan: &Plan) -> Run {
-    let run = set_off(fixtures::run(Stage::Planning), plan, at(0));
+    let run = start(fixtures::run(Stage::Planning), plan, at(0));
     let Some(Hold::Approval(ask)) = run.hold.clone() else { panic!("{run:?}") };
     let signal = Signal { run: "run".into(), by: "someone".into(), at: at(5), reason: None };
-    let signals = Signals { stop: None, ruling: Some(Ruling { ask, decision: Decision::Approved, signal }) };
+    let signals =
+        Signals { stop: None, ruling: Some(ApprovalDecision { ask, decision: ApprovalStatus::Approved, signal }) };
     review(run, &plan.controls, &signals, &Journal::default(), at(5))
 }
 
@@ -168,17 +169,17 @@ fn approved(plan: &Plan) -> Run {
 fn an_approval_covers_its_own_plan_and_its_own_hops() {
     for (when, at_second_hop) in [("once", Next::Begin), ("everyHop", Next::Ask)] {
         let plan = two_hops(json!({"approval": when}));
-        assert_eq!(set_off(approved(&plan), &plan, at(9)).status, Next::Begin);
+        assert_eq!(start(approved(&plan), &plan, at(9)).status, Next::Begin);
         let mut later = approved(&plan);
         later.leg = 1;
-        assert_eq!(set_off(later, &plan, at(9)).status, at_second_hop);
+        assert_eq!(start(later, &plan, at(9)).status, at_second_hop);
     }
     let plan = two_hops(json!({"approval": true}));
     let after = |edit: fn(&mut GroupChange)| {
         let mut edited = plan.clone();
         let Change::Nodegroup(roll) = &mut edited.legs[1].changes[1] else { panic!() };
         edit(roll);
-        set_off(approved(&plan), &edited, at(9)).status
+        start(approved(&plan), &edited, at(9)).status
     };
     assert_eq!(after(|roll| (roll.nodes, roll.batches) = (9, 9)), Next::Begin);
     assert_eq!(after(|roll| roll.to.release = Some("newer".into())), Next::Ask);
@@ -189,7 +190,7 @@ fn an_approval_covers_its_own_plan_and_its_own_hops() {
 fn a_signal_for_an_earlier_run_of_the_same_name_is_not_heeded() {
     for (run, second, is_heeded) in [("run", 5, true), ("other", 5, false), ("run", -91 * 86_400, false)] {
         let mut ours = fixtures::run(Stage::Nodes);
-        heed_stop(&mut ours, Some(&Signal { run: run.into(), by: "someone".into(), at: at(second), reason: None }));
+        stop_if_asked(&mut ours, Some(&Signal { run: run.into(), by: "someone".into(), at: at(second), reason: None }));
         assert_eq!(ours.ending.is_some(), is_heeded);
     }
 }

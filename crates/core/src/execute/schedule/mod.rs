@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A stage's planned changes beside what the journal says has become of them.
-pub struct Board<'a> {
+pub struct Scheduler<'a> {
     plan: &'a Plan,
     run: &'a Run,
     rows: Vec<Row<'a>>,
@@ -52,7 +52,7 @@ impl Row<'_> {
     }
 }
 
-impl<'a> Board<'a> {
+impl<'a> Scheduler<'a> {
     pub fn new(plan: &'a Plan, journal: &'a Journal, run: &'a Run, now: Timestamp) -> Self {
         let row = |(slot, change): (Slot, &'a Change)| Row {
             slot,
@@ -86,10 +86,10 @@ impl<'a> Board<'a> {
     }
 
     /// The wait for the first window that a change fits.
-    fn held(&self) -> Option<Decision> {
+    fn held(&self) -> Option<NextStep> {
         let all = self.ready().map(|row| (self.opening(row), row.room()));
         let (opening, room) = all.min_by_key(|(opening, _)| opening.unwrap_or(Timestamp::MAX))?;
-        Some(Decision::Hold(room, opening))
+        Some(NextStep::Hold(room, opening))
     }
 
     /// The rollout, canary or stack update to look at now, if there is one.
@@ -131,7 +131,7 @@ impl<'a> Board<'a> {
         let open = self.rows.iter().filter(|row| row.is(Entry::is_open)).filter_map(Row::group);
         let others: Vec<_> = open.filter(|other| other.name != group.name).collect();
         others.len() < self.plan.max_concurrent_groups
-            && !others.iter().any(|other| self.plan.share_a_budget(&group.name, &other.name))
+            && !others.iter().any(|other| self.plan.share_a_pdb(&group.name, &other.name))
     }
 
     /// The smallest group goes alone. After it, each image is tried on its own smallest group first.
@@ -141,37 +141,37 @@ impl<'a> Board<'a> {
             let trials = self.rows.iter().filter(|row| !row.is(|entry| entry.progress == Progress::Unneeded));
             let trials =
                 trials.filter_map(|row| Some((row, row.group().filter(|each| each.nodes > 0 && among(each))?)));
-            trials.min_by_key(|(_, trial)| trial.nodes).is_none_or(|(row, trial)| {
-                trial.name == group.name || row.is(|entry| entry.progress == Progress::Confirmed)
+            trials.min_by_key(|(_, canary_test)| canary_test.nodes).is_none_or(|(row, canary_test)| {
+                canary_test.name == group.name || row.is(|entry| entry.progress == Progress::Confirmed)
             })
         };
         has_waited_for_smallest(&|_| true) && has_waited_for_smallest(&|other| other.shares_image_with(group))
     }
 
-    fn decide(&self) -> Decision {
+    fn decide(&self) -> NextStep {
         let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
         if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
-            Decision::Now(Next::Check)
+            NextStep::Now(Next::Check)
         } else if self.run.has_just_failed && self.watched().is_some() {
-            Decision::After(pace::BUSY_INTERVAL, Next::Watch)
+            NextStep::After(pace::BUSY_INTERVAL, Next::Watch)
         } else if self.startable().is_some() || self.watched().is_some() {
-            Decision::Now(Next::Start)
+            NextStep::Now(Next::Start)
         } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
-            Decision::After(wait, if self.followed().all(Entry::is_watched) { Next::Watch } else { Next::Poll })
+            NextStep::After(wait, if self.followed().all(Entry::is_watched) { Next::Watch } else { Next::Poll })
         } else if self.is_stopping() {
-            Decision::Stop
+            NextStep::Stop
         } else if let Some(hold) = self.held() {
             hold
         } else if self.rows.iter().any(Row::is_waiting) {
-            Decision::After(pace::BUSY_INTERVAL, Next::Wait)
+            NextStep::After(pace::BUSY_INTERVAL, Next::Wait)
         } else {
-            Decision::StageDone
+            NextStep::StageDone
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Decision {
+enum NextStep {
     Now(Next),
     After(SignedDuration, Next),
     /// The room that the next change needs, and when it will have it.
@@ -187,19 +187,19 @@ fn soonest_poll<'a>(entries: impl Iterator<Item = &'a Entry>, now: Timestamp) ->
 }
 
 /// Points `run` at its next step.
-pub fn steer(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Run {
-    match (Board::new(plan, journal, &run, now).decide(), run.stage) {
-        (Decision::Now(next), _) => run.then(next),
-        (Decision::After(wait, next), _) => run.after(wait, next),
-        (Decision::Hold(room, opening), _) => control::await_window(run, room, opening, now),
-        (Decision::Stop, _) => run.end(Outcome::Failed, []),
-        (Decision::StageDone, Stage::Addons) => run.then(Next::Check),
-        (Decision::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
+pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Run {
+    match (Scheduler::new(plan, journal, &run, now).decide(), run.stage) {
+        (NextStep::Now(next), _) => run.then(next),
+        (NextStep::After(wait, next), _) => run.after(wait, next),
+        (NextStep::Hold(room, opening), _) => control::await_window(run, room, opening, now),
+        (NextStep::Stop, _) => run.end(Outcome::Failed, []),
+        (NextStep::StageDone, Stage::Addons) => run.then(Next::Check),
+        (NextStep::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
             (run.leg, run.stage) = (run.leg + 1, Stage::Gating);
             run.then(Next::Gate)
         }
-        (Decision::StageDone, Stage::Nodes) => run.then(Next::Report),
-        (Decision::StageDone, _) => run.then(Next::Done),
+        (NextStep::StageDone, Stage::Nodes) => run.then(Next::Report),
+        (NextStep::StageDone, _) => run.then(Next::Done),
     }
 }
 
@@ -227,19 +227,19 @@ pub fn stop_repeating(entry: &mut Entry, now: Timestamp) {
 ///
 /// Whether EKS minds that is documented both ways, and its message is not to be relied on. The new plan leaves
 /// no group behind, so a refusal for any other reason comes again and stands.
-pub fn level_if_refused(run: &mut Run, plan: &Plan, journal: &mut Journal, entry: &Entry) -> bool {
+pub fn catch_up_if_refused(run: &mut Run, plan: &Plan, journal: &mut Journal, entry: &Entry) -> bool {
     let is_refused = entry.findings.iter().any(|finding| finding.code == Code::UpdateRefused);
-    let must_level = is_refused && run.node_rolls.is_none() && plan.ahead(run.leg).leaves_groups_behind();
-    if must_level {
+    let must_catch_up = is_refused && run.node_rolls.is_none() && plan.ahead(run.leg).leaves_groups_behind();
+    if must_catch_up {
         journal.retain(|old| old.run != entry.run || old.slot != entry.slot);
-        run.say("Groups are behind the control plane, so they are levelled first.");
+        run.say("Groups are behind the control plane, so they catch up first.");
         run.node_rolls = Some(NodeRolls::EveryHop);
     }
-    must_level
+    must_catch_up
 }
 
-/// Points a run that is following adopted updates at its next step. Whatever their end, planning comes next.
-pub fn steer_adoption(run: Run, journal: &Journal, now: Timestamp) -> Run {
+/// Points a run that is tracking updates from before its start at its next step. Whatever their end, planning comes next.
+pub fn next_step_before_planning(run: Run, journal: &Journal, now: Timestamp) -> Run {
     let under_way = || journal.of(&run.root.execution).filter(|entry| entry.is_under_way());
     if under_way().any(|entry| entry.is_overdue(now)) {
         return run.end(Outcome::Failed, []);
@@ -251,7 +251,7 @@ pub fn steer_adoption(run: Run, journal: &Journal, now: Timestamp) -> Run {
 }
 
 /// Acts on a health check: confirms what was applied, looks again later, or stops the run.
-pub fn steer_by_health(
+pub fn next_step_after_health_check(
     mut run: Run,
     problems: Vec<Finding>,
     plan: &Plan,
@@ -266,9 +266,11 @@ pub fn steer_by_health(
         run.stop(Outcome::Failed, problems);
     } else {
         let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
-        journal.entries_mut().iter_mut().filter(applied).for_each(|entry| entry.progress = Progress::Confirmed);
+        for entry in journal.entries_mut().iter_mut().filter(applied) {
+            entry.progress = Progress::Confirmed;
+        }
         let may_soak = run.stage == Stage::Addons && run.ending.is_none();
-        if let Some(left) = control::soak_left(&run, plan, journal, now).filter(|_| may_soak) {
+        if may_soak && let Some(left) = control::soak_left(&run, plan, journal, now) {
             run.say(format!("The cluster is healthy, and soaks until {:.0}.", now.checked_add(left).unwrap_or(now)));
             run.waiting_since = None;
             run.soaking_since.get_or_insert(now);
@@ -285,5 +287,5 @@ pub fn steer_by_health(
         }
     }
     run.waiting_since = None;
-    steer(run, plan, journal, now)
+    next_step(run, plan, journal, now)
 }

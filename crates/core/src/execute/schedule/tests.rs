@@ -1,4 +1,4 @@
-use super::{Board, Decision};
+use super::{NextStep, Scheduler};
 use crate::{
     base::Minor,
     change::{AddonChange, Change, GroupChange, ResolveConflicts},
@@ -29,14 +29,14 @@ impl Case {
         Self::new(Stage::Nodes, groups.iter().map(change).collect())
     }
 
-    fn board(&self) -> Board<'_> {
-        Board::new(&self.plan, &self.journal, &self.run, at(0))
+    fn scheduler(&self) -> Scheduler<'_> {
+        Scheduler::new(&self.plan, &self.journal, &self.run, at(0))
     }
 
     /// Starts whatever may start, and names it.
     fn start_all(&mut self) -> Vec<String> {
         let mut started = Vec::new();
-        while let Some((slot, change)) = self.board().startable() {
+        while let Some((slot, change)) = self.scheduler().startable() {
             let mut entry = Entry::intend(&self.run.root.execution, Some(slot), change.clone(), at(0));
             entry.launch(Progress::Running { update: "u".into() }, at(0));
             started.push(change.resource().to_string().split_once('/').unwrap().1.to_owned());
@@ -68,13 +68,13 @@ fn each_image_is_tried_on_one_group_first() {
     case.end("cpu", Progress::Confirmed);
     assert_eq!(case.start_all(), ["gpu-a"]);
     case.end("gpu-a", Progress::Applied);
-    assert_eq!(case.board().decide(), Decision::Now(Next::Check));
+    assert_eq!(case.scheduler().decide(), NextStep::Now(Next::Check));
 }
 
 #[test]
 fn groups_that_share_a_budget_take_turns_while_others_go_on() {
     let mut case = Case::groups(&[("a", 9, "X"), ("b", 5, "X"), ("c", 2, "X")]);
-    (case.plan.first_group_alone, case.plan.rivals) = (false, [["a".into(), "b".into()].into()].into());
+    (case.plan.first_group_alone, case.plan.groups_sharing_pdbs) = (false, [["a".into(), "b".into()].into()].into());
     assert_eq!(case.start_all(), ["a", "c"]);
     case.end("/a", Progress::Confirmed);
     assert_eq!(case.start_all(), ["b"]);
@@ -94,9 +94,9 @@ fn after_a_failure_nothing_starts_and_the_rest_are_followed_to_their_end() {
     (case.plan.first_group_alone, case.plan.max_concurrent_groups) = (false, 2);
     assert_eq!(case.start_all(), ["a", "b"]);
     case.end("/a", Progress::Failed);
-    assert!(matches!(case.board().decide(), Decision::After(_, Next::Poll)));
+    assert!(matches!(case.scheduler().decide(), NextStep::After(_, Next::Poll)));
     case.end("/b", Progress::Applied);
-    assert_eq!(case.board().decide(), Decision::Stop);
+    assert_eq!(case.scheduler().decide(), NextStep::Stop);
 }
 
 #[test]

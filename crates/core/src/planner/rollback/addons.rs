@@ -18,13 +18,16 @@ pub(super) struct Steps {
 }
 
 pub(super) fn steps(inputs: Inputs<'_>, hop: Option<LastHop>, addon: &Addon) -> Steps {
-    let (Inputs { request, route, offers, journal, .. }, Addon { name, version: live, .. }) = (inputs, addon);
+    let (Inputs { request, route, available, journal, .. }, Addon { name, version: live, .. }) = (inputs, addon);
     let resource = Resource::Addon(name.clone());
-    let listed = |version: Minor| offers.catalogue(name, version).into_iter().flat_map(|it| &it.versions);
+    let listed = |version: Minor| available.catalogue(name, version).into_iter().flat_map(|it| &it.versions);
     let is_listed = |it: &AddonVersion, version| listed(version).any(|listed| listed == it);
-    let will_run = |it: &&AddonVersion| match *name == SystemWorkload::KubeProxy.addon() {
-        true => it.minor() <= Some(route.target),
-        false => is_listed(it, route.target),
+    let will_run = |it: &&AddonVersion| {
+        if *name == SystemWorkload::KubeProxy.addon() {
+            it.minor() <= Some(route.target)
+        } else {
+            is_listed(it, route.target)
+        }
     };
     let is_kept = request.addon_version(name) == Some(&VersionChoice::Keep);
     let earlier = since(journal, hop, resource.clone())
@@ -35,8 +38,7 @@ pub(super) fn steps(inputs: Inputs<'_>, hop: Option<LastHop>, addon: &Addon) -> 
     let nearest = || listed(route.from).filter(|it| !is_kept && live.is_newer_than(it)).filter(will_run).max();
     let direct = Some(goal).filter(|goal| *goal != live && is_listed(goal, route.from)).filter(will_run);
     // With no version for both sides it runs unsupported for the length of the hop, as it did on the way up.
-    let unsupported =
-        || Some(live).filter(|_| *name != SystemWorkload::KubeProxy.addon() && is_listed(goal, route.target));
+    let unsupported = || (*name != SystemWorkload::KubeProxy.addon() && is_listed(goal, route.target)).then_some(live);
     let Some(bridge) = direct.or(Some(live).filter(will_run)).or_else(nearest).or_else(unsupported) else {
         let message =
             format!("{resource} cannot stay on {live}, and EKS lists no other that the run may use for both versions.");
@@ -48,9 +50,9 @@ pub(super) fn steps(inputs: Inputs<'_>, hop: Option<LastHop>, addon: &Addon) -> 
     let end = Some(goal).filter(|goal| *goal != live && is_listed(goal, route.target)).unwrap_or(bridge);
 
     let descend = |from: &AddonVersion, to: &AddonVersion, version| {
-        let stones = minors_between(name, to, from).into_iter().rev();
-        let stones = stones.filter_map(|minor| listed(version).filter(|it| it.minor() == Some(minor)).max());
-        let path: Vec<_> = [from].into_iter().chain(stones).chain([to]).collect();
+        let steps = minors_between(name, to, from).into_iter().rev();
+        let steps = steps.filter_map(|minor| listed(version).filter(|it| it.minor() == Some(minor)).max());
+        let path: Vec<_> = [from].into_iter().chain(steps).chain([to]).collect();
         let step = |(from, to): (&&AddonVersion, &&AddonVersion)| {
             let (from, to, resolve_conflicts) = ((*from).clone(), (*to).clone(), request.resolve_conflicts(name));
             Change::Addon(AddonChange { name: name.clone(), from, to, resolve_conflicts })

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What the hops `ahead` do to the way back.
-pub(crate) fn outlook(ahead: Ahead<'_>, last: Option<LastHop>, now: Timestamp) -> Vec<Finding> {
+pub(crate) fn effect_on_rollback(ahead: Ahead<'_>, last: Option<LastHop>, now: Timestamp) -> Vec<Finding> {
     let Ahead { from, target, .. } = ahead;
     if !ahead.is_whole() || target <= from {
         return Vec::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{addons, impossible};
 use crate::{
     base::{AddonVersion, AmiId, Direction, Finding, GroupName, text::listed},
-    change::{Change, GroupChange, InitChange, Undo, WorkloadChange},
+    change::{Change, GroupChange, InitChange, OnFailure, WorkloadChange},
     cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Workload, WorkloadKind},
     images::Candidate,
     planner::Inputs,
@@ -25,7 +25,7 @@ fn earlier_release<'a>(journal: &'a Journal, hop: Option<LastHop>, group: &Group
 
 fn earlier_workload(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) -> Option<&WorkloadChange> {
     since(journal, hop, Resource::Workload(id)).find_map(|change| match change {
-        Change::Workload(change) if change.undo == Undo::RestorePrior => Some(change),
+        Change::Workload(change) if change.undo == OnFailure::RestorePrior => Some(change),
         _ => None,
     })
 }
@@ -80,7 +80,7 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
 }
 
 fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> Result<Option<Change>, Box<Finding>> {
-    let (Inputs { request, route, snapshot, offers, journal, .. }, name) = (inputs, &group.name);
+    let (Inputs { request, route, snapshot, available, journal, .. }, name) = (inputs, &group.name);
     let newest = snapshot
         .nodes_of(name)
         .map(|node| node.kubelet)
@@ -106,7 +106,7 @@ fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> 
     let mut change = GroupChange { eviction: request.eviction(name), ..GroupChange::new(group, to) };
     change.from.version = newest.unwrap_or(route.from);
     if group.ami_type.is_custom() {
-        let found = offers.custom.get(name).and_then(|images| images.named.get(&route.target)?.ami.as_ref());
+        let found = available.custom.get(name).and_then(|images| images.named.get(&route.target)?.ami.as_ref());
         let ami = found.filter(|ami| ami.is_available).ok_or_else(|| stuck("EC2 no longer has its earlier image"))?;
         change.aim_at(&ami.id);
         change.candidates = vec![Candidate { image: ami.id.clone(), parameter: None }];
@@ -115,7 +115,7 @@ fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> 
 }
 
 fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) -> Result<Option<Change>, Box<Finding>> {
-    let (Inputs { route, offers, journal, .. }, resource) = (inputs, Resource::Workload(live.id));
+    let (Inputs { route, available, journal, .. }, resource) = (inputs, Resource::Workload(live.id));
     let stuck = |why: String| {
         let message = format!("{resource} cannot go back: {why}.");
         Box::new(impossible(
@@ -124,12 +124,12 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
             format!("Give it an image for {} yourself, then run again.", route.target),
         ))
     };
-    let tags = offers.tags.get(&live.id);
+    let tags = available.tags.get(&live.id);
     let fits = |it: &&WorkloadChange| {
         live.id != SystemWorkload::KubeProxy || it.from.tag.as_ref().and_then(AddonVersion::minor) <= Some(route.target)
     };
-    let Some(earlier) =
-        earlier_workload(journal, hop, live.id).filter(|_| tags.is_some()).filter(fits).map(WorkloadChange::prior)
+    let Some((earlier, tags)) =
+        earlier_workload(journal, hop, live.id).filter(fits).map(WorkloadChange::prior).zip(tags)
     else {
         let is_ahead = live.id == SystemWorkload::KubeProxy && inputs.snapshot.kube_proxy_minor() > Some(route.target);
         return if is_ahead {
@@ -138,8 +138,7 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
             Ok(None)
         };
     };
-    let tag = earlier.main.tag.as_ref().filter(|_| earlier.main.digest.is_none());
-    if tags.zip(tag).is_some_and(|(tags, tag)| tags.main.confirms(tag) == Some(false)) {
+    if earlier.main.pulled_tag().is_some_and(|tag| tags.main.confirms(tag) == Some(false)) {
         return Err(stuck(format!("{} no longer exists", earlier.main)));
     }
     // An earlier rollback may have set the image, and not seen its rollout to the end.
@@ -153,7 +152,7 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
         from: live.image.clone(),
         to: earlier.main,
         init,
-        undo: Undo::RestorePrior,
+        undo: OnFailure::RestorePrior,
     })))
 }
 

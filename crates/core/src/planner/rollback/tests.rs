@@ -6,7 +6,7 @@ use crate::{
     change::{AddonChange, Change, GroupChange},
     checks,
     checks::{Facts, Insight, InsightStatus, Inspection},
-    cluster::{LastHop, Offers, PodState, Snapshot, Update, UpdateStatus},
+    cluster::{AvailableVersions, LastHop, PodState, Snapshot, Update, UpdateStatus},
     fixtures,
     fixtures::{AL2023, at},
     planner::{Inputs, Route},
@@ -31,7 +31,7 @@ fn execution(name: &str) -> ExecutionArn {
 /// A cluster that a run took from 1.34 to 1.35 an hour ago, with its group, and CoreDNS from `v1.1.0` to `v1.1.9`.
 struct Case {
     snapshot: Snapshot,
-    offers: Offers,
+    available: AvailableVersions,
     journal: Journal,
     inspection: Inspection,
 }
@@ -51,19 +51,20 @@ impl Case {
                 ..Entry::intend(&execution("up"), None, change, at(9))
             });
         }
-        let mut case = Self { snapshot, offers: Offers::default(), journal, inspection: Inspection::default() };
+        let mut case =
+            Self { snapshot, available: AvailableVersions::default(), journal, inspection: Inspection::default() };
         case.list(OLD, &["v1.1.0"]);
         case.list(NEW, &["v1.1.0", "v1.1.9"]);
         case
     }
 
     fn list(&mut self, version: Minor, coredns: &[&str]) {
-        let catalogue = self.offers.addons.entry(("coredns".into(), version)).or_default();
+        let catalogue = self.available.addons.entry(("coredns".into(), version)).or_default();
         catalogue.versions = coredns.iter().map(|&it| it.into()).collect();
     }
 
     fn plan(&self) -> Plan {
-        let Self { snapshot, offers, journal, inspection } = self;
+        let Self { snapshot, available, journal, inspection } = self;
         let hop = Update {
             id: "hop".into(),
             status: UpdateStatus::Successful,
@@ -77,7 +78,7 @@ impl Case {
         };
         let (request, cluster_updates, now) = (&request(json!({})), &[hop], at(3_600));
         let (route, node_rolls) = (Route { from: NEW, target: OLD }, request.node_rolls);
-        let mut plan = plan(Inputs { request, route, node_rolls, snapshot, offers, journal, cluster_updates, now });
+        let mut plan = plan(Inputs { request, route, node_rolls, snapshot, available, journal, cluster_updates, now });
         let (last_hop, versions) = (LastHop::of(cluster_updates), &fixtures::offered());
         checks::run(&mut plan, 0, Facts { last_hop, request, snapshot, versions, inspection, now });
         plan

@@ -4,7 +4,7 @@ use super::Case;
 use crate::{
     base::{Code, Minor},
     change::Change,
-    cluster::{CustomImages, Named},
+    cluster::{CustomImages, NamedImage},
     fixtures::at,
     images::Ami,
     state::Plan,
@@ -22,11 +22,11 @@ fn ubuntu(id: &str, minor: u16, age_days: i64) -> Ami {
     }
 }
 
-fn on_ubuntu(related: Vec<Ami>, named: Option<Named>) -> Case {
+fn on_ubuntu(related: Vec<Ami>, named: Option<NamedImage>) -> Case {
     let mut case = Case::at(34);
     (case.snapshot.groups[0].ami_type, case.snapshot.groups[0].release) = ("CUSTOM".into(), Some("ami-old".into()));
     let named = named.map(|named| (Minor::v1(35), named)).into_iter().collect();
-    case.offers
+    case.available
         .custom
         .insert("general".into(), CustomImages { current: Some(ubuntu("ami-old", 34, 200)), related, named });
     case
@@ -57,7 +57,7 @@ fn only_the_same_publishers_available_images_of_the_same_line_are_candidates() {
 
 #[test]
 fn an_image_that_its_publisher_has_withdrawn_is_not_tried() {
-    let recommended = Named { id: Some("ami-older".into()), ..Named::default() };
+    let recommended = NamedImage { id: Some("ami-older".into()), ..NamedImage::default() };
     let case = on_ubuntu(vec![ubuntu("ami-older", 35, 60), ubuntu("ami-withdrawn", 35, 10)], Some(recommended));
     assert_eq!(candidates(&case.plan(json!({}))), ["ami-older"]);
 }
@@ -65,10 +65,10 @@ fn an_image_that_its_publisher_has_withdrawn_is_not_tried() {
 #[test]
 fn a_failed_image_is_remembered_for_thirty_days_unless_it_is_named() {
     let bad = ubuntu("ami-bad", 35, 40);
-    let named = Named { id: Some(bad.id.clone()), ami: Some(bad.clone()), parameter: None };
+    let named = NamedImage { id: Some(bad.id.clone()), ami: Some(bad.clone()), parameter: None };
     let failed = |days_ago: i64| {
         let mut case = on_ubuntu(vec![bad.clone()], Some(named.clone()));
-        case.journal.condemn(Some(&bad.id), None, at(-days_ago * 86_400));
+        case.journal.mark_image_failed(Some(&bad.id), None, at(-days_ago * 86_400));
         case
     };
     assert!(failed(29).plan(json!({})).is_blocked());
@@ -86,7 +86,7 @@ fn a_named_image_must_be_confirmed_by_ec2() {
         (Some(Ami { architecture: "arm64".into(), ..good }), "is for arm64"),
         (Some(ubuntu("ami-1", 36, 9)), "is for Kubernetes 1.36"),
     ] {
-        let case = on_ubuntu(Vec::new(), Some(Named { id: Some("ami-1".into()), ami, parameter: None }));
+        let case = on_ubuntu(Vec::new(), Some(NamedImage { id: Some("ami-1".into()), ami, parameter: None }));
         let plan = case.plan(json!({"nodegroups": {"general": {"image": "ami-1"}}}));
         assert!(plan.is_blocked() && plan.findings[0].message.contains(reason), "{:?}", plan.findings);
     }

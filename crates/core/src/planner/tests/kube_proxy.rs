@@ -3,7 +3,7 @@ use serde_json::json;
 use super::Case;
 use crate::{
     base::{Code, Minor, Severity},
-    change::{Change, Undo, WorkloadChange},
+    change::{Change, OnFailure, WorkloadChange},
     cluster::{Controller, KnownTags, NodeState, PodState, SystemWorkload, TagSurvey, WorkloadTags},
     fixtures,
     fixtures::at,
@@ -53,7 +53,7 @@ fn a_registry_with_no_image_for_the_target_blocks() {
 fn a_missing_tag_is_repaired_first_even_to_a_lower_one() {
     let plan = to_33(&on("v1.32.99", TagSurvey::Confirmed(known(&[OLD, "v1.33.5-eksbuild.2"]))));
     assert_eq!(plan.targets("kube-proxy"), [OLD, "v1.33.5-eksbuild.2"]);
-    assert_eq!((first_change(&plan).undo, plan.is_blocked()), (Undo::Impossible, false));
+    assert_eq!((first_change(&plan).undo, plan.is_blocked()), (OnFailure::Impossible, false));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn what_could_never_roll_out_blocks() {
 fn a_tag_that_has_gone_since_planning_is_chosen_again() {
     let case = on(OLD, TagSurvey::Confirmed(known(&[OLD, "v1.33.10-eksbuild.62"])));
     let (planned, version) = (first_change(&to_33(&case)).clone(), Minor::v1(33));
-    let catalogue = case.offers.catalogue(&"kube-proxy".into(), version).unwrap();
+    let catalogue = case.available.catalogue(&"kube-proxy".into(), version).unwrap();
     let again = |tags: &[&str]| {
         let survey = WorkloadTags { main: TagSurvey::Confirmed(known(tags)), init: None };
         workloads::reconfirm(&planned, &case.snapshot.workloads[0], catalogue, &survey, &case.journal, version)

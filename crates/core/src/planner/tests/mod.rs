@@ -14,23 +14,28 @@ use crate::{
     checks,
     checks::{Facts, Inspection},
     cloudformation::{Author, Owner},
-    cluster::{Catalogue, Offers, Resource, Snapshot, Status, StockImage, SystemWorkload, TagSurvey, WorkloadTags},
+    cluster::{
+        AvailableVersions, Catalogue, Resource, Snapshot, Status, StockImage, SystemWorkload, TagSurvey, WorkloadTags,
+    },
     fixtures,
     fixtures::{AL2023, at},
-    state::{Journal, Ownership, Part, Plan, Way},
+    state::{Journal, Ownership, Part, Plan, UpdateVia},
 };
 
 /// A cluster, and offers of exactly what it runs for every version.
 struct Case {
     snapshot: Snapshot,
-    offers: Offers,
+    available: AvailableVersions,
     journal: Journal,
 }
 
 impl Case {
     fn at(minor: u16) -> Self {
-        let mut case =
-            Self { snapshot: fixtures::snapshot(minor), offers: Offers::default(), journal: Journal::default() };
+        let mut case = Self {
+            snapshot: fixtures::snapshot(minor),
+            available: AvailableVersions::default(),
+            journal: Journal::default(),
+        };
         let tags: Vec<_> = (30..=37).map(|minor| format!("v1.{minor}.1-eksbuild.1")).collect();
         for (minor, tag) in (30..).zip(&tags) {
             case.catalogue("kube-proxy", minor, &[tag]);
@@ -44,12 +49,12 @@ impl Case {
     }
 
     fn registry(&mut self, id: SystemWorkload, main: TagSurvey) {
-        self.offers.tags.insert(id, WorkloadTags { main, init: None });
+        self.available.tags.insert(id, WorkloadTags { main, init: None });
     }
 
     /// The first is the default.
     fn catalogue(&mut self, addon: &str, minor: u16, versions: &[&str]) -> &mut Catalogue {
-        let catalogue = self.offers.addons.entry((addon.into(), Minor::v1(minor))).or_default();
+        let catalogue = self.available.addons.entry((addon.into(), Minor::v1(minor))).or_default();
         catalogue.versions = versions.iter().map(|&version| version.into()).collect();
         catalogue.default = catalogue.versions.first().cloned();
         catalogue
@@ -62,11 +67,11 @@ impl Case {
             ami: Some(format!("ami-{release}").into()),
             published: at(-days * 86_400),
         };
-        self.offers.images.insert((ami_type.into(), Minor::v1(minor)), releases.iter().map(image).collect());
+        self.available.images.insert((ami_type.into(), Minor::v1(minor)), releases.iter().map(image).collect());
     }
 
     fn try_plan(&self, overrides: Value) -> Result<Plan, Vec<Finding>> {
-        let Self { snapshot, offers, journal } = self;
+        let Self { snapshot, available, journal } = self;
         let request = &fixtures::request(overrides);
         let route = Route::choose(request, (snapshot, &[]), &fixtures::offered(), (snapshot.cluster.version, None));
         let mut plan = plan(Inputs {
@@ -74,7 +79,7 @@ impl Case {
             node_rolls: request.node_rolls,
             route: route.map_err(|ending| ending.findings)?,
             snapshot,
-            offers,
+            available,
             journal,
             cluster_updates: &[],
             now: at(0),
@@ -180,11 +185,11 @@ fn a_group_that_eks_cannot_update_blocks_unless_it_is_skipped() {
 fn only_the_named_exceptions_go_round_a_stack() {
     let group = Resource::Nodegroup("general".into());
     for (resource, author, stacks, way) in [
-        (&group, Author::Eksctl, "update", Way::Stack),
-        (&Resource::ControlPlane, Author::Other, "update", Way::Stack),
-        (&Resource::ControlPlane, Author::Eksctl, "update", Way::Api),
-        (&group, Author::Cdk, "update", Way::Api),
-        (&group, Author::Other, "bypass", Way::Api),
+        (&group, Author::Eksctl, "update", UpdateVia::Stack),
+        (&Resource::ControlPlane, Author::Other, "update", UpdateVia::Stack),
+        (&Resource::ControlPlane, Author::Eksctl, "update", UpdateVia::Api),
+        (&group, Author::Cdk, "update", UpdateVia::Api),
+        (&group, Author::Other, "bypass", UpdateVia::Api),
     ] {
         let owner = Owner { stack: "s".into(), id: "s".into(), root: "s".into(), logical_id: "It".into(), author };
         let request = fixtures::request(json!({"stacks": stacks}));

@@ -55,7 +55,7 @@ fn a_hop_without_an_image_blocks() {
 fn young_and_denied_images_are_passed_over() {
     let mut case = Case::at(34);
     case.images(AL2023, 35, &[("1.35.3-20261130", 1), ("1.35.1-20260901", 90), ("1.35.2-20261101", 30)]);
-    let mut images = case.offers.images.values_mut().flatten();
+    let mut images = case.available.images.values_mut().flatten();
     images.find(|it| it.release == Some("1.35.2-20261101".into())).unwrap().ami = Some("ami-0123abcd".into());
     let target = |overrides| case.plan(overrides).targets("general").concat();
     assert_eq!(target(json!({})), "1.35 (1.35.2-20261101)");
@@ -78,7 +78,7 @@ fn a_denied_release_is_neither_carried_along_nor_left_to_chance() {
     let mut case = Case::at(34);
     case.snapshot.groups[0].ami_type = "WINDOWS_CORE_2022_x86_64".into();
     let image = StockImage { release: None, ami: Some("ami-1".into()), published: at(-9_999_999) };
-    case.offers.images.insert(("WINDOWS_CORE_2022_x86_64".into(), Minor::v1(35)), vec![image]);
+    case.available.images.insert(("WINDOWS_CORE_2022_x86_64".into(), Minor::v1(35)), vec![image]);
     assert!(case.plan(json!({"denyImages": "1.35-2026.11.01"})).is_blocked() && !case.plan(json!({})).is_blocked());
 }
 

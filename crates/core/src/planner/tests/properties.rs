@@ -90,10 +90,10 @@ impl Shape {
         for (index, Group { lag, straggler, size, .. }) in self.groups.iter().enumerate() {
             let (name, version) = (format!("g{index}"), self.from - lag);
             case.snapshot.groups.push(fixtures::group(&name, AL2023, version, *size));
-            let kubelets = (0..*size).map(|seat| version - if seat == 0 { *straggler } else { 0 }).enumerate();
+            let kubelets = (0..*size).map(|instance| version - if instance == 0 { *straggler } else { 0 }).enumerate();
             case.snapshot
                 .nodes
-                .extend(kubelets.map(|(seat, minor)| node(format!("{name}-{seat}"), Some(&name), minor)));
+                .extend(kubelets.map(|(instance, minor)| node(format!("{name}-{instance}"), Some(&name), minor)));
         }
         case.snapshot.nodes.extend(self.unmanaged_lag.map(|lag| node("own".into(), None, self.from - lag)));
 

@@ -4,7 +4,7 @@ use super::Case;
 use crate::{
     base::{Code, Severity},
     change::{Change, WorkloadChange},
-    cluster::{Container, Keeper, PodState, SystemWorkload, TagSurvey, Workload},
+    cluster::{Container, ManagedBy, PodState, SystemWorkload, TagSurvey, Workload},
     fixtures,
 };
 
@@ -58,7 +58,7 @@ fn the_cnis_init_container_moves_with_it_to_a_tag_that_both_have() {
     let mut case = with(SystemWorkload::AwsNode, all[0], &all, &all);
     let image = "mirror.example:5000/amazon-k8s-cni-init:v1.21.0".parse().unwrap();
     case.snapshot.workloads[1].init = Some(Container { name: "aws-vpc-cni-init".into(), image });
-    case.offers.tags.get_mut(&SystemWorkload::AwsNode).unwrap().init = Some(confirmed(&all[..2]));
+    case.available.tags.get_mut(&SystemWorkload::AwsNode).unwrap().init = Some(confirmed(&all[..2]));
     let plan = case.plan(json!({"addons": {"vpc-cni": "latest"}}));
     let Some(Change::Workload(WorkloadChange { to, init: Some(init), .. })) =
         plan.changes().find(|change| change.moves(SystemWorkload::AwsNode))
@@ -75,7 +75,7 @@ fn the_cnis_init_container_moves_with_it_to_a_tag_that_both_have() {
 fn what_a_tool_owns_is_left_alone_and_blocks_only_a_request_that_names_it() {
     let (old, new) = ("v1.9.0-eksbuild.1", "v1.10.0-eksbuild.1");
     let mut case = with(SystemWorkload::Coredns, old, &[old], &[new]);
-    case.snapshot.workloads[1].keeper = Some(Keeper::Flux);
+    case.snapshot.workloads[1].managed_by = Some(ManagedBy::Flux);
     let plan = case.plan(json!({"addons": {"*": "latest"}}));
     assert_eq!((plan.targets("coredns").len(), plan.is_blocked()), (0, false));
     assert_eq!(
@@ -89,7 +89,7 @@ fn what_a_tool_owns_is_left_alone_and_blocks_only_a_request_that_names_it() {
 fn a_kube_proxy_that_a_tool_owns_must_still_keep_within_skew() {
     for (from, severity) in [(32, None), (31, Some(Severity::Blocker))] {
         let mut case = Case::at(from);
-        case.snapshot.workloads[0].keeper = Some(Keeper::ArgoCd);
+        case.snapshot.workloads[0].managed_by = Some(ManagedBy::ArgoCd);
         let plan = case.plan(json!({}));
         assert_eq!((plan.targets("kube-proxy").len(), plan.severity_of(Code::VersionSkew)), (0, severity));
     }

@@ -11,7 +11,7 @@ use self::picker::{Picker, forms};
 use super::{Inputs, addons, draft::Draft};
 use crate::{
     base::{AddonVersion, Code, Finding, Minor, Severity},
-    change::{Change, Undo, WorkloadChange},
+    change::{Change, OnFailure, WorkloadChange},
     cluster::{Catalogue, Controller, Resource, Snapshot, SystemWorkload, TagSurvey, Workload, WorkloadTags},
     request::{Request, VersionChoice},
     state::Journal,
@@ -20,7 +20,9 @@ use crate::{
 /// The self-managed workloads whose registries are worth asking.
 pub fn movable<'a>(snapshot: &'a Snapshot, request: &'a Request) -> impl Iterator<Item = &'a Workload> {
     let all = SystemWorkload::ALL.into_iter().filter_map(|id| snapshot.self_managed(id));
-    all.filter(|live| live.keeper.is_none() && request.addon_version(&live.id.addon()) != Some(&VersionChoice::Keep))
+    all.filter(|live| {
+        live.managed_by.is_none() && request.addon_version(&live.id.addon()) != Some(&VersionChoice::Keep)
+    })
 }
 
 /// The tags to ask a registry about: the one in use, and each catalogue version in each of its forms.
@@ -33,11 +35,15 @@ pub fn candidate_tags<'a>(live: &Workload, catalogues: impl IntoIterator<Item = 
 pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
     for live in SystemWorkload::ALL.into_iter().filter_map(|id| inputs.snapshot.self_managed(id)) {
         let planner = Planner { inputs, live, choice: inputs.request.addon_version(&live.id.addon()) };
-        match (planner.choice, inputs.offers.tags.get(&live.id)) {
+        match (planner.choice, inputs.available.tags.get(&live.id)) {
             (Some(VersionChoice::Keep), _) => draft.note(addons::kept(planner.resource(), live.image.label())),
             (_, tags) => match (planner.reason_to_stay(), tags) {
                 (None, Some(tags)) => planner.walk(Picker::new(live, tags, inputs.journal), draft),
-                (reason, _) => reason.into_iter().for_each(|reason| draft.note(reason)),
+                (reason, _) => {
+                    if let Some(reason) = reason {
+                        draft.note(reason);
+                    }
+                }
             },
         }
         planner.check_compatibility(draft);
@@ -96,7 +102,7 @@ impl Planner<'_> {
     }
 
     fn catalogue(&self, version: Minor) -> Option<&Catalogue> {
-        self.inputs.offers.catalogue(&self.live.id.addon(), version)
+        self.inputs.available.catalogue(&self.live.id.addon(), version)
     }
 
     /// EKS drops old builds from its catalogue, so any build of the same release counts, and so does a newer one.
@@ -106,15 +112,16 @@ impl Planner<'_> {
     }
 
     fn reason_to_stay(&self) -> Option<Finding> {
-        let Workload { id, image, keeper, .. } = self.live;
-        let is_silent = self.inputs.offers.tags.get(id).is_some_and(|it| matches!(it.main, TagSurvey::Silent { .. }));
+        let Workload { id, image, managed_by, .. } = self.live;
+        let is_silent =
+            self.inputs.available.tags.get(id).is_some_and(|it| matches!(it.main, TagSurvey::Silent { .. }));
         let is_stranger = match id {
             SystemWorkload::KubeProxy => false,
             SystemWorkload::Coredns => image.tag.as_ref().is_none_or(|tag| is_silent && !tag.is_eks_build()),
             SystemWorkload::AwsNode => image.tag.as_ref().and_then(AddonVersion::minor).is_none(),
         };
-        let (why, remedy) = match keeper {
-            Some(keeper) => (format!("{keeper} owns it"), format!("Update it in {keeper}'s source.")),
+        let (why, remedy) = match managed_by {
+            Some(managed_by) => (format!("{managed_by} owns it"), format!("Update it in {managed_by}'s source.")),
             None if is_stranger => ("its image is no known build of EKS's".into(), "Update it yourself.".into()),
             None if *id == SystemWorkload::Coredns && self.live.has_nowhere_to_run() => {
                 ("no node could show that a new image works".into(), "Run again once the cluster has nodes.".into())
@@ -141,8 +148,8 @@ impl Planner<'_> {
         });
         if let Some(entry) = unfinished {
             draft.add(route.from, entry.change.clone());
-            picker.undo = Undo::RestorePrior;
-        } else if picker.undo == Undo::Impossible {
+            picker.undo = OnFailure::RestorePrior;
+        } else if picker.undo == OnFailure::Impossible {
             let message =
                 format!("{resource} points at {}, which does not exist. It is repaired first.", self.live.image);
             draft.note(Code::TagMissing.warning(
@@ -169,7 +176,7 @@ impl Planner<'_> {
     fn bring_up(&self, picker: &mut Picker<'_>, version: Minor, draft: &mut Draft) {
         let (id, route) = (self.live.id, self.inputs.route);
         let must_move = match id {
-            _ if picker.undo == Undo::Impossible => true,
+            _ if picker.undo == OnFailure::Impossible => true,
             SystemWorkload::KubeProxy => picker.in_use().and_then(AddonVersion::minor).is_some_and(|it| it < version),
             _ => !self.runs_on(picker.in_use(), version),
         };
@@ -220,12 +227,18 @@ impl Planner<'_> {
         let ends = picker.in_use().cloned().zip(picker.first_available(builds, choice, version));
         let minors = ends.iter().flat_map(|(from, to)| addons::minors_between(&self.live.id.addon(), from, to));
         let (missing, minors): (Vec<_>, Vec<_>) = minors.partition(|minor| self.builds_of(*minor).is_empty());
-        missing.into_iter().for_each(|minor| draft.note(addons::missing_stone(self.resource(), minor)));
-        let stones = minors.into_iter().map(|minor| (self.builds_of(minor), Some(&VersionChoice::Latest)));
-        for (builds, choice) in stones.chain([(builds.to_vec(), choice)]) {
+        for minor in missing {
+            draft.note(addons::missing_step(self.resource(), minor));
+        }
+        let steps = minors.into_iter().map(|minor| (self.builds_of(minor), Some(&VersionChoice::Latest)));
+        for (builds, choice) in steps.chain([(builds.to_vec(), choice)]) {
             let (change, findings) = picker.step(&builds, choice, version);
-            findings.into_iter().for_each(|finding| draft.note(finding));
-            change.into_iter().for_each(|change| draft.add(version, Change::Workload(change)));
+            for finding in findings {
+                draft.note(finding);
+            }
+            if let Some(change) = change {
+                draft.add(version, Change::Workload(change));
+            }
         }
     }
 
@@ -241,7 +254,10 @@ impl Planner<'_> {
         let (resource, route) = (self.resource(), self.inputs.route);
         // Kubernetes' skew policy judges kube-proxy, and a version that cannot be read has been reported.
         let Some(mut tag) = self.live.image.tag.clone().filter(|tag| tag.minor().is_some()) else { return };
-        for version in route.versions().skip(1).filter(|_| self.live.id != SystemWorkload::KubeProxy) {
+        if self.live.id == SystemWorkload::KubeProxy {
+            return;
+        }
+        for version in route.versions().skip(1) {
             tag = draft.version_before(&resource, version).cloned().unwrap_or(tag);
             if self.catalogue(version).is_some() && !self.runs_on(Some(&tag), version) {
                 let message =

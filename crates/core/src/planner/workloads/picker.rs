@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     base::{AddonVersion, Code, Finding, Minor, NOTHING_TO_DO, text::listed},
-    change::{Change, InitChange, Undo, WorkloadChange},
+    change::{Change, InitChange, OnFailure, WorkloadChange},
     cluster::{PodState, Resource, SystemWorkload, TagSurvey, Workload, WorkloadTags},
     images::{Image, Images},
     request::VersionChoice,
@@ -24,7 +24,7 @@ pub(super) fn forms(id: SystemWorkload, build: &AddonVersion) -> Vec<AddonVersio
 pub(super) struct Picker<'a> {
     id: SystemWorkload,
     current: Images,
-    pub(super) undo: Undo,
+    pub(super) undo: OnFailure,
     tags: &'a WorkloadTags,
     /// Tags whose rollout was undone. Without a registry's word they are the last to be tried again.
     failed: Vec<&'a AddonVersion>,
@@ -38,9 +38,9 @@ impl<'a> Picker<'a> {
         let none_can_pull =
             pods().any(|pod| pod.state == PodState::CannotPull) && pods().all(|pod| pod.state != PodState::Ready);
         // A digest is pulled whatever tag stands beside it.
-        let tag = live.image.tag.as_ref().filter(|_| live.image.digest.is_none());
+        let tag = live.image.pulled_tag();
         let is_missing = tag.and_then(|tag| tags.main.confirms(tag)).map_or(none_can_pull, |exists| !exists);
-        let undo = if is_missing { Undo::Impossible } else { Undo::RestorePrior };
+        let undo = if is_missing { OnFailure::Impossible } else { OnFailure::RestorePrior };
         Self { id: live.id, current: live.images(), undo, tags, failed }
     }
 
@@ -50,12 +50,15 @@ impl<'a> Picker<'a> {
 
     /// The current tag, unless it does not exist and so is no version.
     pub(super) fn in_use(&self) -> Option<&AddonVersion> {
-        self.current.main.tag.as_ref().filter(|_| self.undo == Undo::RestorePrior)
+        match self.undo {
+            OnFailure::RestorePrior => self.current.main.tag.as_ref(),
+            OnFailure::Impossible => None,
+        }
     }
 
     /// Whether no registry has said that the current image is missing.
     pub(super) fn may_exist(&self) -> bool {
-        self.undo == Undo::RestorePrior || self.silence().is_some()
+        self.undo == OnFailure::RestorePrior || self.silence().is_some()
     }
 
     fn surveys(&self) -> impl Iterator<Item = &'a TagSurvey> {
@@ -134,7 +137,7 @@ impl<'a> Picker<'a> {
         let Images { main: from, init: prior_init } =
             std::mem::replace(&mut self.current, Images { main: main.clone(), init: init.clone() });
         let init = prior_init.zip(init).map(|(from, to)| InitChange { from, to });
-        let undo = std::mem::replace(&mut self.undo, Undo::RestorePrior);
+        let undo = std::mem::replace(&mut self.undo, OnFailure::RestorePrior);
         (Some(WorkloadChange { workload: self.id, from, to: main, init, undo }), findings)
     }
 

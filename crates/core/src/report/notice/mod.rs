@@ -17,7 +17,7 @@ use crate::{
         text::{counted, is_control, shell_word, spoken},
     },
     change::{Change, Eviction, pace},
-    state::{Ask, Hold, Plan, Root, Run},
+    state::{ApprovalRequest, Hold, Plan, Root, Run},
 };
 
 /// A message has room for this many changes or findings. The report has the rest.
@@ -46,13 +46,13 @@ pub enum Kind {
 }
 
 /// The run that a notice is about, as the command line would be pointed at it.
-pub struct Subject<'a> {
+pub struct RunRef<'a> {
     pub root: &'a Root,
     pub cluster: Option<&'a ClusterArn>,
     pub stack: &'a StackName,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> RunRef<'a> {
     pub fn of(run: &'a Run, stack: &'a StackName) -> Self {
         Self { root: &run.root, cluster: run.cluster.as_ref(), stack }
     }
@@ -122,7 +122,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn approval_needed(&self, run: &Run, plan: &Plan) -> Result<Notice> {
-        let Some(Hold::Approval(Ask { plan: hash, through, expires })) = &run.hold else {
+        let Some(Hold::Approval(ApprovalRequest { plan: hash, through, expires })) = &run.hold else {
             return Err(Class::Unexpected.error("the run is not waiting for approval"));
         };
         let is_stale = run.approvals.last().is_some_and(|approval| approval.plan != *hash);
@@ -145,7 +145,7 @@ impl<'a> Subject<'a> {
         let mut commands = result.resume_commands().into_iter().map(str::to_owned);
         let report = result.report_uri.as_ref().and_then(|_| self.run_command("report"));
         let summary = summary.replace(is_control, " ");
-        let made = result.source_updates.iter().filter(|_| result.outcome != Outcome::Planned);
+        let made = if result.outcome == Outcome::Planned { [].iter() } else { result.source_updates.iter() };
         let values =
             bulleted(made.map(|it| format!("In {}, for {}, set {} to {}", it.source, it.resource, it.key, it.value)));
         let headline = match result.outcome {

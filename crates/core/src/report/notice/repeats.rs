@@ -34,7 +34,7 @@ pub enum Audience {
 
 impl Audience {
     pub fn of(run: &Run) -> Self {
-        if run.set_off_at.is_some() || run.asked_at.is_some() { Self::Waiting } else { Self::Unaware }
+        if run.began_at.is_some() || run.asked_at.is_some() { Self::Waiting } else { Self::Unaware }
     }
 }
 

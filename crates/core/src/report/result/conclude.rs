@@ -15,7 +15,7 @@ use crate::{
     cluster::{Pool, Resource, Snapshot},
     execute::health,
     planner::StaleSources,
-    report::notice::Subject,
+    report::notice::RunRef,
     request::{Mode, Request},
     state::{Ending, Entry, Journal, Plan, Progress, Run},
 };
@@ -51,7 +51,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
     let stale = plan.map(|plan| stale_sources(plan, &entries, outcome)).unwrap_or_default();
     findings.extend(stale.findings());
-    let way_back = way_back(evidence).filter(|_| outcome != Outcome::Planned);
+    let way_back = if outcome == Outcome::Planned { None } else { way_back(evidence) };
     findings.extend(way_back.clone());
     findings.sort_by_key(|finding| finding.severity);
 
@@ -78,7 +78,9 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         approvals: run.approvals.clone(),
     };
     result.summary = summary(&result, evidence);
-    if let Some(way_back) = way_back.filter(|_| result.findings.iter().any(|it| it.code == Code::AlarmFiring)) {
+    if let Some(way_back) = way_back
+        && result.findings.iter().any(|it| it.code == Code::AlarmFiring)
+    {
         result.summary = format!("{} To roll back: {}", result.summary, way_back.remedy);
     }
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
@@ -90,7 +92,10 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
 /// How long the journal's last hop can still be taken back, if the control plane is where that left it.
 fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<'_>) -> Option<Finding> {
     let hop = journal.entries().iter().filter_map(Entry::hop).max_by_key(|hop| hop.began)?;
-    hop.way_back(&Subject::of(run, stack).command("rollback", "")?, *now).filter(|_| Some(hop.to) == *control_plane)
+    if Some(hop.to) != *control_plane {
+        return None;
+    }
+    hop.way_back(&RunRef::of(run, stack).command("rollback", "")?, *now)
 }
 
 /// The outcome, and the findings that only the final look at the cluster can give.
@@ -120,10 +125,10 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
     }
     let ill =
         health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
-    // A rollback goes round the stacks, so a value that was lent to one is drift like the rest.
+    // A rollback goes round the stacks, so an override that is still in one is drift like the rest.
     let is_back = plan.direction == Direction::Back && !plan.legs.is_empty();
-    let excused = if is_back { evidence.journal.debts.loans.len() } else { 0 };
-    match (has_changed && !ill.is_empty(), old.len() <= excused) {
+    let ignored_count = if is_back { evidence.journal.debts.overrides.len() } else { 0 };
+    match (has_changed && !ill.is_empty(), old.len() <= ignored_count) {
         (true, _) => (Outcome::Failed, [ill, old].concat()),
         (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
         (_, false) => (Outcome::Incomplete, old),
@@ -163,8 +168,10 @@ fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Fi
 fn findings_of(entry: &Entry) -> Vec<Finding> {
     let mut findings = entry.findings.clone();
     if entry.slot.is_none() {
-        // The run planned afresh after an adopted update, so that update's failure is not this run's.
-        findings.iter_mut().for_each(|finding| finding.severity = finding.severity.max(Severity::Warning));
+        // The run planned afresh after an update that it only tracked, so that update's failure is not this run's.
+        for finding in findings.iter_mut() {
+            finding.severity = finding.severity.max(Severity::Warning);
+        }
     }
     let state = match &entry.progress {
         Progress::Running { update } => format!("is still running as update {update}"),
@@ -172,7 +179,7 @@ fn findings_of(entry: &Entry) -> Vec<Finding> {
             "is still rolling out".to_owned()
         }
         Progress::Undoing { .. } => "is still being undone".to_owned(),
-        Progress::InStack { ticket } => format!("is still under way in the stack {}", ticket.stack.name()),
+        Progress::InStack { pending } => format!("is still under way in the stack {}", pending.stack.name()),
         Progress::Intended => "may have started: the call's answer never came".to_owned(),
         _ => return findings,
     };
@@ -290,9 +297,10 @@ pub(crate) fn add_skew(findings: &mut [Finding], version: Minor, live: &Snapshot
     let nodes = live.lasting_nodes().filter(|node| node.kubelet > version);
     let kubelets: BTreeSet<_> = nodes.map(|node| format!("kubelets of {} at {}", node.owner(), node.kubelet)).collect();
     let ahead: Vec<_> = proxy.into_iter().chain(kubelets).collect();
-    let skew = match ahead.is_empty() {
-        true => " Neither kube-proxy nor a kubelet is newer than it.".to_owned(),
-        false => format!(" These are now newer than it, a skew that Kubernetes does not support: {}.", listed(ahead)),
+    let skew = if ahead.is_empty() {
+        " Neither kube-proxy nor a kubelet is newer than it.".to_owned()
+    } else {
+        format!(" These are now newer than it, a skew that Kubernetes does not support: {}.", listed(ahead))
     };
     let resource = Resource::ControlPlane.to_string();
     if let Some(finding) = findings.iter_mut().find(|it| it.code == Code::ChangedMeanwhile && it.resource == resource) {

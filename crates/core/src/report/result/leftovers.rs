@@ -93,7 +93,9 @@ fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(
 fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
     let mut old: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for node in live.lasting_nodes().filter(|node| node.kubelet < plan.target) {
-        node.pool.iter().for_each(|pool| old.entry(pool).or_default().push(&node.name));
+        if let Some(pool) = &node.pool {
+            old.entry(pool).or_default().push(&node.name);
+        }
     }
     let is_held =
         |pool: &Pool| plan.findings.iter().any(|it| it.code == Code::PoolHeld && it.resource == pool.to_string());

@@ -98,7 +98,7 @@ impl RunResult {
             self.changes.iter().filter(|it| it.status == ChangeStatus::Done && it.ended_at.is_some_and(is_recent));
         let is_old =
             |resource: &&str| self.findings.iter().any(|it| it.code == Code::NotAtTarget && it.resource == *resource);
-        fresh.map(|it| it.resource.as_str()).find(is_old).filter(|_| self.outcome == Outcome::Incomplete)
+        if self.outcome == Outcome::Incomplete { fresh.map(|it| it.resource.as_str()).find(is_old) } else { None }
     }
 
     /// The summary without the command that resumes the run.

@@ -6,7 +6,7 @@ use crate::{
         Code,
         text::{is_control, shell_word},
     },
-    report::notice::Subject,
+    report::notice::RunRef,
     request,
 };
 
@@ -14,7 +14,7 @@ use crate::{
 const INPUT_BYTES_MAX: usize = 1_000;
 
 pub(super) fn add_commands(result: &mut RunResult, evidence: &Evidence<'_>) {
-    let ours = Subject::of(evidence.run, evidence.stack).run_command("resume");
+    let ours = RunRef::of(evidence.run, evidence.stack).run_command("resume");
     let theirs = aws_command(evidence);
     let Some(first) = ours.as_ref().or(theirs.as_ref()) else { return };
     result.summary = format!("{} To resume: {first}", result.summary);

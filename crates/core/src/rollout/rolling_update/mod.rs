@@ -1,4 +1,4 @@
-//! Replacing a self-managed group's instances, and giving back the room that was borrowed to do it.
+//! Replacing a self-managed group's instances, and removing the extra capacity that it took.
 //!
 //! The group grows by one batch. Each batch is then drained once every new node is Ready, and terminated, and the
 //! group launches its successors. The last batch takes the extra capacity with it, where that leaves the zones even.
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Clock;
 use crate::{
     base::{Code, Finding, GroupName, InstanceId, NodeName},
-    cluster::{Mark, Member, Node, NodeState, ScalingGroup},
+    cluster::{GroupInstance, Mark, Node, NodeState, ScalingGroup},
 };
 
 pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
@@ -24,7 +24,7 @@ pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 pub const REBALANCING: &str = "AZRebalance";
 
 /// What EKS gives a managed group's nodes to join, and again to drain.
-pub const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
+pub const WAIT_MAX: SignedDuration = SignedDuration::from_mins(15);
 
 /// Auto Scaling shows a change only eventually, and lowering a size on an old view of it would cost a node.
 pub const LAG: SignedDuration = SignedDuration::from_mins(2);
@@ -32,12 +32,12 @@ pub const LAG: SignedDuration = SignedDuration::from_mins(2);
 /// What EKS gives load balancers to stop sending traffic to a node.
 const DEREGISTRATION: SignedDuration = SignedDuration::from_mins(1);
 
-const CLAIMS_PER_STEP: usize = 50;
+const MARKS_PER_STEP: usize = 50;
 
-/// What a roll has borrowed from a group, and how far it has come.
+/// What a roll has changed in a group, and how far it has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Surge {
+pub struct RollingUpdate {
     /// The group's sizes before the roll.
     desired: usize,
     max: usize,
@@ -51,7 +51,7 @@ pub struct Surge {
     /// Whether another run began it, whose instances that never joined say nothing of this run's chances.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_inherited: bool,
-    /// Whether it has borrowed once more, to even out the zones. One that has no capacity stays short.
+    /// Whether it has grown the group once more, to even out the zones. One that has no capacity stays short.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_evening_out: bool,
     draining: BTreeSet<InstanceId>,
@@ -75,7 +75,7 @@ enum Growth {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Move {
+pub enum RollStep {
     SuspendRebalancing,
     Raise {
         desired: usize,
@@ -85,8 +85,8 @@ pub enum Move {
     Lower {
         desired: usize,
     },
-    Claim(Claim, Vec<NodeName>),
-    Unclaim(Claim, Vec<NodeName>),
+    Claim(TemporaryMark, Vec<NodeName>),
+    Unclaim(TemporaryMark, Vec<NodeName>),
     /// Evict the pods of these instances, and terminate each that has none.
     Drain(Vec<(InstanceId, Option<NodeName>)>),
     Wait,
@@ -101,7 +101,7 @@ pub enum Move {
 
 /// What a roll does to a node for a while, with a note on the node that a run has done it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum TemporaryMark {
     Cordon,
     /// Keeps Cluster Autoscaler from removing it.
     Guard,
@@ -117,7 +117,7 @@ pub enum Capacity {
 
 /// A group as it is now.
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct GroupState<'a> {
     pub group: &'a ScalingGroup,
     pub nodes: &'a [Node],
     /// The instances to replace. With none, the roll winds down.
@@ -125,37 +125,43 @@ pub struct Sight<'a> {
     pub now: Timestamp,
 }
 
-type Seat<'a> = (&'a Member, Option<&'a Node>);
+type InstanceWithNode<'a> = (&'a GroupInstance, Option<&'a Node>);
 
-fn is_ready((_, node): &Seat<'_>) -> bool {
+fn is_ready((_, node): &InstanceWithNode<'_>) -> bool {
     node.is_some_and(|node| node.state == NodeState::Ready)
 }
 
-fn nodes_where(seats: &[Seat<'_>], test: impl Fn(&Member, &Node) -> bool) -> Option<Vec<NodeName>> {
-    let found = seats.iter().filter_map(|(member, node)| node.filter(|node| test(member, node)));
-    Some(found.take(CLAIMS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
+fn nodes_where(
+    instances: &[InstanceWithNode<'_>],
+    test: impl Fn(&GroupInstance, &Node) -> bool,
+) -> Option<Vec<NodeName>> {
+    let found = instances.iter().filter_map(|(member, node)| node.filter(|node| test(member, node)));
+    Some(found.take(MARKS_PER_STEP).map(|node| node.name.clone()).collect()).filter(|all: &Vec<_>| !all.is_empty())
 }
 
-fn zone_sizes<'a>(members: impl Iterator<Item = &'a Member>) -> BTreeMap<&'a str, usize> {
+fn zone_sizes<'a>(members: impl Iterator<Item = &'a GroupInstance>) -> BTreeMap<&'a str, usize> {
     let mut sizes = BTreeMap::new();
-    members.for_each(|it| *sizes.entry(it.zone.as_str()).or_default() += 1);
+    for it in members {
+        *sizes.entry(it.zone.as_str()).or_default() += 1;
+    }
     sizes
 }
 
 /// How many instances must change zones for none to have two more than another.
-fn misplaced(zones: &[String], seats: &[Seat<'_>]) -> usize {
-    let sizes = || zones.iter().map(|zone| seats.iter().filter(|(it, _)| it.zone == *zone).count());
+fn misplaced(zones: &[String], instances: &[InstanceWithNode<'_>]) -> usize {
+    let sizes = || zones.iter().map(|zone| instances.iter().filter(|(it, _)| it.zone == *zone).count());
     let (total, count) = (sizes().sum::<usize>(), zones.len().max(1));
     let missing: usize = sizes().map(|size| (total / count).saturating_sub(size)).sum();
     missing.max(sizes().map(|size| size.saturating_sub(total.div_ceil(count))).sum())
 }
 
-/// Those that do not work, then the newest of the fullest zone. Rebalancing would mend uneven zones without a drain.
-fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<InstanceId> {
+/// Those that do not work, then the newest of the fullest zone. Rebalancing would fix uneven zones without a drain.
+fn choose(count: usize, among: &[InstanceWithNode<'_>], beside: &[InstanceWithNode<'_>]) -> BTreeSet<InstanceId> {
     let (mut zones, mut chosen) = (zone_sizes(among.iter().chain(beside).map(|(it, _)| *it)), BTreeSet::new());
     for _ in 0..count {
-        let rank =
-            |seat: &&Seat<'_>| (!is_ready(seat), zones.get(seat.0.zone.as_str()).copied(), seat.1.map(|it| it.created));
+        let rank = |instance: &&InstanceWithNode<'_>| {
+            (!is_ready(instance), zones.get(instance.0.zone.as_str()).copied(), instance.1.map(|it| it.created))
+        };
         let Some((member, _)) = among.iter().filter(|(it, _)| !chosen.contains(&it.id)).max_by_key(rank) else { break };
         zones.entry(&member.zone).and_modify(|size| *size -= 1);
         chosen.insert(member.id.clone());
@@ -163,8 +169,8 @@ fn choose(count: usize, among: &[Seat<'_>], beside: &[Seat<'_>]) -> BTreeSet<Ins
     chosen
 }
 
-impl Surge {
-    pub fn of(Sight { group, now, .. }: Sight<'_>) -> Self {
+impl RollingUpdate {
+    pub fn of(GroupState { group, now, .. }: GroupState<'_>) -> Self {
         Self {
             desired: group.desired,
             max: group.max,
@@ -185,7 +191,7 @@ impl Surge {
 
     /// For a group that had `before` nodes until a stack update gave it its template's size. The difference is given back.
     pub fn after_reset(group: &ScalingGroup, before: usize, now: Timestamp) -> Self {
-        let fresh = Self::of(Sight { group, nodes: &[], outdated: &BTreeSet::new(), now });
+        let fresh = Self::of(GroupState { group, nodes: &[], outdated: &BTreeSet::new(), now });
         Self { desired: before, extra: group.desired.saturating_sub(before), growth: Growth::Seen, ..fresh }
     }
 
@@ -201,7 +207,7 @@ impl Surge {
     }
 
     /// Leaves the extra nodes in the group, since they cannot be drained.
-    pub fn write_off(&mut self, group: &GroupName, now: Timestamp) -> Finding {
+    pub fn keep_extra_nodes(&mut self, group: &GroupName, now: Timestamp) -> Finding {
         self.extra = 0;
         self.restart(now);
         let message =
@@ -216,66 +222,69 @@ impl Surge {
     }
 
     fn is_late(&self, now: Timestamp) -> bool {
-        now.duration_since(self.since) >= PATIENCE
+        now.duration_since(self.since) >= WAIT_MAX
     }
 
-    fn staying<'a>(&self, group: &'a ScalingGroup) -> impl Iterator<Item = &'a Member> {
+    fn staying<'a>(&self, group: &'a ScalingGroup) -> impl Iterator<Item = &'a GroupInstance> {
         group.members.iter().filter(|it| !it.is_leaving && !self.terminated.contains(&it.id))
     }
 
     /// How much of the group's desired size is still the roll's. Whoever has scaled it in, or raised its minimum, has
     /// taken that back.
-    pub(crate) fn owed(&self, group: &ScalingGroup) -> usize {
+    pub(crate) fn surplus(&self, group: &ScalingGroup) -> usize {
         let returned = self.returned.iter().filter(|id| self.staying(group).all(|it| it.id != **id)).count();
         self.extra.saturating_sub(returned).min(group.desired.saturating_sub(self.desired.max(group.min)))
     }
 
-    pub fn next(&mut self, Sight { group, nodes, outdated, now }: Sight<'_>) -> Move {
+    pub fn next(&mut self, GroupState { group, nodes, outdated, now }: GroupState<'_>) -> RollStep {
         let nodes: BTreeMap<_, _> = nodes.iter().filter_map(|node| Some((node.instance.as_ref()?, node))).collect();
-        let seats: Vec<Seat<'_>> = self.staying(group).map(|it| (it, nodes.get(&it.id).copied())).collect();
-        let (old, new): (Vec<Seat<'_>>, Vec<Seat<'_>>) = seats.iter().partition(|(it, _)| outdated.contains(&it.id));
-        self.draining.retain(|id| seats.iter().any(|(it, _)| it.id == *id));
+        let instances: Vec<InstanceWithNode<'_>> =
+            self.staying(group).map(|it| (it, nodes.get(&it.id).copied())).collect();
+        let (old, new): (Vec<InstanceWithNode<'_>>, Vec<InstanceWithNode<'_>>) =
+            instances.iter().partition(|(it, _)| outdated.contains(&it.id));
+        self.draining.retain(|id| instances.iter().any(|(it, _)| it.id == *id));
         if self.growth == Growth::Asked && group.desired >= self.desired + self.extra {
             self.growth = Growth::Seen;
         }
 
-        let is_spared = |it: &Member, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
-        if let Some(spared) = nodes_where(&seats, is_spared) {
-            return Move::Unclaim(Claim::Cordon, spared);
+        let is_spared = |it: &GroupInstance, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&instances, is_spared) {
+            return RollStep::Unclaim(TemporaryMark::Cordon, spared);
         }
-        let is_spared = |it: &Member, node: &Node| node.has(Mark::ExcludedByRun) && !self.draining.contains(&it.id);
-        if let Some(spared) = nodes_where(&seats, is_spared) {
-            return Move::Unclaim(Claim::Exclude, spared);
+        let is_spared =
+            |it: &GroupInstance, node: &Node| node.has(Mark::ExcludedByRun) && !self.draining.contains(&it.id);
+        if let Some(spared) = nodes_where(&instances, is_spared) {
+            return RollStep::Unclaim(TemporaryMark::Exclude, spared);
         }
         if !old.is_empty() && !group.suspended.contains(REBALANCING) {
-            return Move::SuspendRebalancing;
+            return RollStep::SuspendRebalancing;
         }
         // Cluster Autoscaler would take the spare nodes for waste.
-        if let Some(open) = nodes_where(&seats, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
-            return Move::Claim(Claim::Guard, open);
+        if let Some(open) = nodes_where(&instances, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
+            return RollStep::Claim(TemporaryMark::Guard, open);
         }
         if self.draining.is_empty() {
             match self.next_batch(group, &old, &new, now) {
                 Err(step) => return step,
-                Ok(victims) => (self.draining, self.since, self.excluded_since) = (victims, now, None),
+                Ok(batch) => (self.draining, self.since, self.excluded_since) = (batch, now, None),
             }
         }
         if let Some(serving) =
-            nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.has(Mark::Excluded))
+            nodes_where(&instances, |it, node| self.draining.contains(&it.id) && !node.has(Mark::Excluded))
         {
-            return Move::Claim(Claim::Exclude, serving);
+            return RollStep::Claim(TemporaryMark::Exclude, serving);
         }
         self.excluded_since.get_or_insert(now);
-        match nodes_where(&seats, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
-            Some(open) => Move::Claim(Claim::Cordon, open),
-            None => Move::Drain(
+        match nodes_where(&instances, |it, node| self.draining.contains(&it.id) && !node.is_cordoned) {
+            Some(open) => RollStep::Claim(TemporaryMark::Cordon, open),
+            None => RollStep::Drain(
                 self.draining.iter().map(|id| (id.clone(), nodes.get(id).map(|it| it.name.clone()))).collect(),
             ),
         }
     }
 
     /// Asks for spare capacity on top of the sizes that the group has now, which someone may have changed.
-    fn borrow(&mut self, group: &ScalingGroup, wanted: usize, now: Timestamp) {
+    fn grow(&mut self, group: &ScalingGroup, wanted: usize, now: Timestamp) {
         if self.growth != Growth::Asked {
             self.max = if group.max == self.raised_max { self.max } else { group.max };
             (self.growth, self.since) = (Growth::Asked, now);
@@ -285,40 +294,40 @@ impl Surge {
         self.returned.clear();
     }
 
-    fn raise(&self, group: &ScalingGroup) -> Move {
-        Move::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) }
+    fn raise(&self, group: &ScalingGroup) -> RollStep {
+        RollStep::Raise { desired: self.desired + self.extra, max: self.raised_max.max(group.max) }
     }
 
     /// The next batch or, if its time has not come, what to do instead.
     fn next_batch(
         &mut self,
         group: &ScalingGroup,
-        old: &[Seat<'_>],
-        new: &[Seat<'_>],
+        old: &[InstanceWithNode<'_>],
+        new: &[InstanceWithNode<'_>],
         now: Timestamp,
-    ) -> Result<BTreeSet<InstanceId>, Move> {
-        if !old.is_empty() && self.owed(group) == 0 {
-            self.borrow(group, old.len(), now);
+    ) -> Result<BTreeSet<InstanceId>, RollStep> {
+        if !old.is_empty() && self.surplus(group) == 0 {
+            self.grow(group, old.len(), now);
         }
         if !old.is_empty() && self.growth == Growth::Asked {
             return Err(self.raise(group));
         }
-        let unready: Vec<_> = new.iter().filter(|seat| !is_ready(seat)).map(|(it, _)| it.id.clone()).collect();
+        let unready: Vec<_> = new.iter().filter(|instance| !is_ready(instance)).map(|(it, _)| it.id.clone()).collect();
         let is_whole = unready.is_empty() && old.len() + new.len() >= group.desired;
         if !is_whole && (!old.is_empty() || self.awaits_successor) {
-            let duds: BTreeSet<_> =
+            let never_joined: BTreeSet<_> =
                 new.iter().filter(|(_, node)| node.is_none()).map(|(it, _)| it.id.clone()).collect();
             return match self.clock(now) {
-                Clock::InTime => Err(Move::Wait),
-                Clock::Late if std::mem::take(&mut self.is_inherited) && !duds.is_empty() => Ok(duds),
-                Clock::Late => Err(Move::NotJoining(unready)),
+                Clock::InTime => Err(RollStep::Wait),
+                Clock::Late if std::mem::take(&mut self.is_inherited) && !never_joined.is_empty() => Ok(never_joined),
+                Clock::Late => Err(RollStep::NotJoining(unready)),
             };
         }
         (self.awaits_successor, self.is_inherited) = (false, false);
         if old.is_empty() {
             self.wind_down(group, new, now)
         } else {
-            Ok(choose(self.owed(group).min(group.batch()), old, new))
+            Ok(choose(self.surplus(group).min(group.batch()), old, new))
         }
     }
 
@@ -326,45 +335,45 @@ impl Surge {
     fn wind_down(
         &mut self,
         group: &ScalingGroup,
-        seats: &[Seat<'_>],
+        instances: &[InstanceWithNode<'_>],
         now: Timestamp,
-    ) -> Result<BTreeSet<InstanceId>, Move> {
-        let (owed, is_settled) = (self.owed(group), now.duration_since(self.since) >= LAG);
-        let is_short = owed > 0 && seats.len() < group.desired;
-        let is_booting = self.is_evening_out && owed > 0 && !seats.iter().all(is_ready);
+    ) -> Result<BTreeSet<InstanceId>, RollStep> {
+        let (surplus, is_settled) = (self.surplus(group), now.duration_since(self.since) >= LAG);
+        let is_short = surplus > 0 && instances.len() < group.desired;
+        let is_booting = self.is_evening_out && surplus > 0 && !instances.iter().all(is_ready);
         if (!is_settled && (is_short || self.growth == Growth::Asked))
-            || ((is_booting || seats.len() < group.members.len()) && !self.is_late(now))
+            || ((is_booting || instances.len() < group.members.len()) && !self.is_late(now))
         {
-            return Err(Move::Wait);
+            return Err(RollStep::Wait);
         }
         if is_short {
-            return Err(Move::Lower { desired: seats.len().max(group.desired - owed) });
+            return Err(RollStep::Lower { desired: instances.len().max(group.desired - surplus) });
         }
-        if owed > 0 {
-            return Ok(choose(owed.min(group.batch()), seats, &[]));
+        if surplus > 0 {
+            return Ok(choose(surplus.min(group.batch()), instances, &[]));
         }
         // Someone else's scaling in can leave the zones uneven. New instances go to the emptiest.
-        let misplaced = misplaced(&group.zones, seats);
+        let misplaced = misplaced(&group.zones, instances);
         if misplaced > 0 && self.was_rebalancing && (!self.is_evening_out || self.growth == Growth::Asked) {
             self.is_evening_out = true;
-            self.borrow(group, misplaced, now);
+            self.grow(group, misplaced, now);
             return Err(self.raise(group));
         }
         // A maximum below the desired size would terminate nodes, and one that someone has changed is theirs.
         let max =
             Some(self.max).filter(|max| group.max > *max && group.max == self.raised_max && group.desired <= *max);
-        Err(match nodes_where(seats, |_, node| node.has(Mark::Guarded)) {
-            Some(guarded) => Move::Unclaim(Claim::Guard, guarded),
-            None => Move::Restore { max, resume_rebalancing: self.was_rebalancing },
+        Err(match nodes_where(instances, |_, node| node.has(Mark::Guarded)) {
+            Some(guarded) => RollStep::Unclaim(TemporaryMark::Guard, guarded),
+            None => RollStep::Restore { max, resume_rebalancing: self.was_rebalancing },
         })
     }
 
     /// Decides what becomes of a drained instance's place. It must be saved before the instance is terminated.
-    pub fn release(&mut self, instance: &InstanceId, Sight { group, outdated, .. }: Sight<'_>) -> Capacity {
+    pub fn release(&mut self, instance: &InstanceId, GroupState { group, outdated, .. }: GroupState<'_>) -> Capacity {
         let old = self.staying(group).filter(|it| outdated.contains(&it.id)).count();
-        let (owed, zones) = (self.owed(group), zone_sizes(self.staying(group)));
+        let (surplus, zones) = (self.surplus(group), zone_sizes(self.staying(group)));
         let own_zone = self.staying(group).find(|it| it.id == *instance).and_then(|it| zones.get(it.zone.as_str()));
-        if owed > 0 && (old == 0 || (old <= owed && own_zone == zones.values().max())) {
+        if surplus > 0 && (old == 0 || (old <= surplus && own_zone == zones.values().max())) {
             self.returned.insert(instance.clone());
             return Capacity::Shrink;
         }
@@ -373,7 +382,7 @@ impl Surge {
         Capacity::Replace
     }
 
-    pub fn note_terminated(&mut self, instance: &InstanceId, Sight { group, now, .. }: Sight<'_>) {
+    pub fn note_terminated(&mut self, instance: &InstanceId, GroupState { group, now, .. }: GroupState<'_>) {
         self.terminated.retain(|id| group.members.iter().any(|it| it.id == *id));
         self.terminated.insert(instance.clone());
         self.draining.remove(instance);

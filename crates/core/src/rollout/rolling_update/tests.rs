@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
-use super::{Capacity, Claim, Growth, Move, REBALANCING, Sight, Surge};
+use super::{Capacity, GroupState, Growth, REBALANCING, RollStep, RollingUpdate, TemporaryMark};
 use crate::{
     base::InstanceId,
     change::Eviction,
-    cluster::{Mark, Market, Member, Node, NodeState, ScalingGroup},
+    cluster::{CapacityType, GroupInstance, Mark, Node, NodeState, ScalingGroup},
     fixtures,
     fixtures::at,
-    rollout::{Clock, Drain, Tenants},
+    rollout::{Clock, DrainStep, EvictablePods},
 };
 
 /// A group whose instances are named after their zone and their image: `a-old`, `b-new`.
@@ -20,7 +20,7 @@ struct Case {
 impl Case {
     fn of(instances: &str, max: usize) -> Self {
         let ids: Vec<InstanceId> = instances.split(' ').map(Into::into).collect();
-        let member = |id: &InstanceId| Member {
+        let member = |id: &InstanceId| GroupInstance {
             id: id.clone(),
             zone: id.as_str()[..1].into(),
             template: None,
@@ -41,40 +41,46 @@ impl Case {
             template: None,
             suspended: [REBALANCING.to_owned()].into(),
             members: ids.iter().map(member).collect(),
-            market: Market::OnDemand,
+            capacity_type: CapacityType::OnDemand,
             subnets: Vec::new(),
             zones: ["a", "b", "c"].map(Into::into).into(),
-            quirks: [].into(),
+            unsupported: [].into(),
             tags: [].into(),
         };
         let outdated = ids.iter().filter(|id| id.as_str().ends_with("old")).cloned().collect();
         Self { group, nodes: ids.iter().map(node).collect(), outdated }
     }
 
-    fn at(&self, second: i64) -> Sight<'_> {
-        Sight { group: &self.group, nodes: &self.nodes, outdated: &self.outdated, now: at(second) }
+    fn at(&self, second: i64) -> GroupState<'_> {
+        GroupState { group: &self.group, nodes: &self.nodes, outdated: &self.outdated, now: at(second) }
     }
 }
 
 /// Of a group of three that has been seen to have four.
-fn raised() -> Surge {
+fn raised() -> RollingUpdate {
     let before = Case::of("a-old b-old c-old", 3);
-    Surge { growth: Growth::Seen, extra: 1, raised_max: 4, was_rebalancing: true, ..Surge::of(before.at(0)) }
+    RollingUpdate {
+        growth: Growth::Seen,
+        extra: 1,
+        raised_max: 4,
+        was_rebalancing: true,
+        ..RollingUpdate::of(before.at(0))
+    }
 }
 
 #[test]
 fn nothing_is_drained_until_the_new_node_is_ready() {
     let before = Case::of("a-old b-old c-old", 3);
-    let mut surge = Surge::of(before.at(0));
-    assert_eq!(surge.next(before.at(0)), Move::Raise { desired: 4, max: 4 });
+    let mut surge = RollingUpdate::of(before.at(0));
+    assert_eq!(surge.next(before.at(0)), RollStep::Raise { desired: 4, max: 4 });
     let mut grown = Case::of("a-old b-old c-old b-new", 4);
     grown.nodes[3].state = NodeState::NotReady;
-    assert_eq!(surge.next(grown.at(899)), Move::Wait);
-    assert_eq!(surge.next(grown.at(900)), Move::NotJoining(vec!["b-new".into()]));
+    assert_eq!(surge.next(grown.at(899)), RollStep::Wait);
+    assert_eq!(surge.next(grown.at(900)), RollStep::NotJoining(vec!["b-new".into()]));
     grown.nodes[3].state = NodeState::Ready;
-    assert_eq!(surge.next(grown.at(920)), Move::Claim(Claim::Exclude, vec!["b-old".into()]));
+    assert_eq!(surge.next(grown.at(920)), RollStep::Claim(TemporaryMark::Exclude, vec!["b-old".into()]));
     grown.nodes[1].marks.insert(Mark::Excluded);
-    assert_eq!(surge.next(grown.at(930)), Move::Claim(Claim::Cordon, vec!["b-old".into()]));
+    assert_eq!(surge.next(grown.at(930)), RollStep::Claim(TemporaryMark::Cordon, vec!["b-old".into()]));
     assert_eq!([989, 990].map(|second| surge.is_deregistered(at(second))), [false, true]);
 }
 
@@ -83,12 +89,12 @@ fn an_instance_that_never_joined_for_an_earlier_run_is_replaced_once() {
     let (mut surge, mut case) = (raised(), Case::of("a-old b-old c-old b-new", 4));
     surge.restart(at(0));
     case.nodes[3].state = NodeState::NotReady;
-    assert_eq!(surge.clone().next(case.at(900)), Move::NotJoining(vec!["b-new".into()]), "it may have pods");
+    assert_eq!(surge.clone().next(case.at(900)), RollStep::NotJoining(vec!["b-new".into()]), "it may have pods");
     case.nodes.pop();
-    assert_eq!(surge.next(case.at(900)), Move::Drain(vec![("b-new".into(), None)]));
+    assert_eq!(surge.next(case.at(900)), RollStep::Drain(vec![("b-new".into(), None)]));
     let mut successor = Case::of("a-old b-old c-old b2-new", 4);
     successor.nodes.pop();
-    assert_eq!(surge.next(successor.at(1800)), Move::NotJoining(vec!["b2-new".into()]));
+    assert_eq!(surge.next(successor.at(1800)), RollStep::NotJoining(vec!["b2-new".into()]));
 }
 
 #[test]
@@ -100,7 +106,7 @@ fn the_extra_capacity_leaves_from_the_fullest_zone() {
     }
     assert_eq!(
         raised().next(Case::of("a-new b-new b2-new c-new", 4).at(0)),
-        Move::Claim(Claim::Exclude, vec!["b2-new".into()])
+        RollStep::Claim(TemporaryMark::Exclude, vec!["b2-new".into()])
     );
 }
 
@@ -108,26 +114,29 @@ fn the_extra_capacity_leaves_from_the_fullest_zone() {
 fn a_size_is_not_lowered_on_a_view_that_may_be_old() {
     let mut short = Case::of("a-new b-new c-new", 4);
     short.group.desired = 4;
-    assert_eq!([119, 120].map(|second| raised().next(short.at(second))), [Move::Wait, Move::Lower { desired: 3 }]);
+    assert_eq!(
+        [119, 120].map(|second| raised().next(short.at(second))),
+        [RollStep::Wait, RollStep::Lower { desired: 3 }]
+    );
 }
 
 #[test]
 fn capacity_that_someone_has_taken_back_is_borrowed_again_before_any_drain() {
-    assert_eq!(raised().next(Case::of("a-old b-old", 4).at(0)), Move::Raise { desired: 3, max: 4 });
+    assert_eq!(raised().next(Case::of("a-old b-old", 4).at(0)), RollStep::Raise { desired: 3, max: 4 });
 }
 
 #[test]
 fn rebalancing_is_suspended_whoever_has_grown_the_group() {
     let mut grown = Case::of("a-old b-old c-old a-new", 4);
     grown.group.suspended.clear();
-    assert_eq!(raised().next(grown.at(0)), Move::SuspendRebalancing);
+    assert_eq!(raised().next(grown.at(0)), RollStep::SuspendRebalancing);
 }
 
 #[test]
 fn nothing_is_given_back_below_a_raised_minimum() {
     let mut case = Case::of("a-new b-new c-new a2-new", 4);
     case.group.min = 4;
-    assert_eq!(raised().next(case.at(0)), Move::Restore { max: None, resume_rebalancing: true });
+    assert_eq!(raised().next(case.at(0)), RollStep::Restore { max: None, resume_rebalancing: true });
 }
 
 #[test]
@@ -135,7 +144,7 @@ fn a_maximum_that_someone_else_has_changed_stays_theirs() {
     for (live, max) in [(4, Some(3)), (9, None)] {
         assert_eq!(
             raised().next(Case::of("a-new b-new c-new", live).at(0)),
-            Move::Restore { max, resume_rebalancing: true }
+            RollStep::Restore { max, resume_rebalancing: true }
         );
     }
 }
@@ -143,15 +152,15 @@ fn a_maximum_that_someone_else_has_changed_stays_theirs() {
 #[test]
 fn zones_that_someone_left_uneven_are_evened_out_once_before_rebalancing_resumes() {
     let (mut surge, uneven) = (raised(), Case::of("a-new a2-new b-new", 4));
-    assert_eq!(surge.next(uneven.at(0)), Move::Raise { desired: 4, max: 4 });
-    assert_eq!(surge.next(uneven.at(120)), Move::Raise { desired: 4, max: 4 }, "the first call never arrived");
+    assert_eq!(surge.next(uneven.at(0)), RollStep::Raise { desired: 4, max: 4 });
+    assert_eq!(surge.next(uneven.at(120)), RollStep::Raise { desired: 4, max: 4 }, "the first call never arrived");
     let mut grown = Case::of("a-new a2-new b-new c-new", 4);
     grown.nodes[3].state = NodeState::NotReady;
-    assert_eq!(surge.next(grown.at(140)), Move::Wait);
+    assert_eq!(surge.next(grown.at(140)), RollStep::Wait);
     grown.nodes[3].state = NodeState::Ready;
-    assert_eq!(surge.next(grown.at(160)), Move::Claim(Claim::Exclude, vec!["a2-new".into()]));
+    assert_eq!(surge.next(grown.at(160)), RollStep::Claim(TemporaryMark::Exclude, vec!["a2-new".into()]));
     let still_uneven = Case::of("a-new b-new b2-new", 4);
-    assert_eq!(surge.next(still_uneven.at(300)), Move::Restore { max: Some(3), resume_rebalancing: true });
+    assert_eq!(surge.next(still_uneven.at(300)), RollStep::Restore { max: Some(3), resume_rebalancing: true });
 }
 
 #[test]
@@ -159,12 +168,12 @@ fn a_pod_is_waited_for_only_while_its_kubelet_answers_and_outlasted_only_by_forc
     let next = |staying, leaving, state, eviction, clock| {
         let node = Node { state, ..fixtures::snapshot(34).nodes.remove(0) };
         let [staying, leaving] = [staying, leaving].map(|count| vec![fixtures::pod("web", "node-0"); count]);
-        Tenants { staying, leaving }.next(&node, eviction, clock)
+        EvictablePods { staying, leaving }.next(&node, eviction, clock)
     };
     let (ready, dead, careful) = (NodeState::Ready, NodeState::NotReady, Eviction::WithinBudgets);
-    assert!(matches!(next(0, 1, ready, careful, Clock::InTime), Drain::Evict(pods) if pods.is_empty()));
-    assert!(matches!(next(0, 1, dead, careful, Clock::InTime), Drain::Terminate));
-    assert!(matches!(next(1, 1, dead, Eviction::Forced, Clock::InTime), Drain::Evict(pods) if pods.len() == 1));
-    assert!(matches!(next(1, 1, ready, careful, Clock::Late), Drain::GiveUp(pods) if pods.len() == 2));
-    assert!(matches!(next(1, 1, ready, Eviction::Forced, Clock::Late), Drain::Terminate));
+    assert!(matches!(next(0, 1, ready, careful, Clock::InTime), DrainStep::Evict(pods) if pods.is_empty()));
+    assert!(matches!(next(0, 1, dead, careful, Clock::InTime), DrainStep::Terminate));
+    assert!(matches!(next(1, 1, dead, Eviction::Forced, Clock::InTime), DrainStep::Evict(pods) if pods.len() == 1));
+    assert!(matches!(next(1, 1, ready, careful, Clock::Late), DrainStep::GiveUp(pods) if pods.len() == 2));
+    assert!(matches!(next(1, 1, ready, Eviction::Forced, Clock::Late), DrainStep::Terminate));
 }

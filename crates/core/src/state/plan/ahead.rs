@@ -13,7 +13,7 @@ pub struct Ahead<'a> {
     pub from: Minor,
     pub target: Minor,
     legs: &'a [Leg],
-    /// What the run set off with, once it has.
+    /// What the run began with, once it has begun.
     accepted: Option<&'a Baseline>,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Ahead<'a> {
         self.changes().any(|change| change.resource() == *resource)
     }
 
-    /// Whether the node was down already when the checks let the run set off.
+    /// Whether the node was down already when the checks let the run begin.
     pub(crate) fn has_accepted(self, node: &NodeName) -> bool {
         self.accepted.is_some_and(|baseline| baseline.unready_nodes.contains(node))
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     ahead::Ahead,
-    ownership::{Ownership, Part, Way},
+    ownership::{Ownership, Part, UpdateVia},
 };
 use super::{Slot, Stage};
 use crate::{
@@ -42,8 +42,8 @@ pub struct Plan {
     pub(crate) max_concurrent_groups: usize,
     pub(crate) first_group_alone: bool,
     /// Sets of groups whose pods share a disruption budget, and which therefore roll one after another.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(crate) rivals: BTreeSet<BTreeSet<GroupName>>,
+    #[serde(default, rename = "rivals", skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) groups_sharing_pdbs: BTreeSet<BTreeSet<GroupName>>,
     /// The request's and the policy's, as of the latest checks.
     #[serde(default, skip_serializing_if = "Controls::are_none")]
     pub controls: Controls,
@@ -51,7 +51,8 @@ pub struct Plan {
 
 /// The work at one Kubernetes version: the control plane's move to it, then add-ons, then node groups.
 ///
-/// A leg at the cluster's own version has no control-plane change. It levels what lags, or serves `current`.
+/// A leg at the cluster's own version has no control-plane change. In it, whatever lags catches up, or is
+/// patched for a target of `current`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leg {
     pub version: Minor,
@@ -67,12 +68,12 @@ impl Plan {
         self.changes().map(Change::resource).collect()
     }
 
-    pub(crate) fn share_a_budget(&self, one: &GroupName, other: &GroupName) -> bool {
-        self.rivals.iter().any(|groups| groups.contains(one) && groups.contains(other))
+    pub(crate) fn share_a_pdb(&self, one: &GroupName, other: &GroupName) -> bool {
+        self.groups_sharing_pdbs.iter().any(|groups| groups.contains(one) && groups.contains(other))
     }
 
     /// Says why the nodes roll on every hop although the request asked for fewer rolls.
-    pub fn note_levelling(&mut self, why: &str) {
+    pub fn note_catch_up(&mut self, why: &str) {
         let message = format!("Node groups roll on every hop despite `nodeRolls: fewest`, because {why}.");
         self.findings.push(Code::NodesLevelled.info("request.nodeRolls", message, NOTHING_TO_DO));
     }
@@ -123,7 +124,8 @@ impl Plan {
 
     /// The stack that this part of the resource changes through, if it does.
     pub fn stack_of(&self, resource: &Resource, part: Part) -> Option<&Owner> {
-        let found = self.owners.iter().find(|it| it.resource == *resource && it.part == part && it.way == Way::Stack);
+        let found =
+            self.owners.iter().find(|it| it.resource == *resource && it.part == part && it.way == UpdateVia::Stack);
         found.map(|ownership| &ownership.owner)
     }
 

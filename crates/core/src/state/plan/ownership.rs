@@ -14,7 +14,7 @@ pub struct Ownership {
     pub resource: Resource,
     pub part: Part,
     pub owner: Owner,
-    pub way: Way,
+    pub way: UpdateVia,
     /// What earlier releases stored in the place of `edits`.
     sources: Option<Vec<Option<String>>>,
     /// What its stack updates will write, as they came out on paper.
@@ -32,7 +32,7 @@ pub enum Part {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Way {
+pub enum UpdateVia {
     Stack,
     Api,
     /// By API too, and nothing goes stale, since its nested stack names no version.
@@ -45,7 +45,7 @@ impl Ownership {
         let goes_by_api = request.stacks == StackPolicy::Bypass
             || matches!(owner.author, Author::Cdk | Author::Provider)
             || (owner.author == Author::Eksctl && resource == Resource::ControlPlane);
-        let way = if goes_by_api { Way::Api } else { Way::Stack };
+        let way = if goes_by_api { UpdateVia::Api } else { UpdateVia::Stack };
         Self { resource, part, owner, way, sources: None, edits: Vec::new() }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use indicatif::ProgressBar;
 use stepup_core::report::result::{ChangeStatus, Standing};
 
-use super::{Followed, View, view::State};
+use super::{RunClient, View, view::State};
 use crate::{Failure, printable};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const FAILURES_MAX: u32 = 30;
 
 /// Returns the run's end. It says nothing before that unless `is_narrated`.
-pub async fn watch(run: &Followed<'_>, is_narrated: bool) -> Result<View, Failure> {
+pub async fn watch(run: &RunClient<'_>, is_narrated: bool) -> Result<View, Failure> {
     let is_live = is_narrated && std::io::stdout().is_terminal();
     let status = if is_live { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     let (mut told, mut failures) = (BTreeSet::new(), 0);
@@ -26,8 +26,11 @@ pub async fn watch(run: &Followed<'_>, is_narrated: bool) -> Result<View, Failur
             Ok(View { state: State::Running { standing, .. }, .. }) => {
                 failures = 0;
                 status.set_message(printable(&format!("{}  {}", standing.pace(), standing.summary)));
-                for line in news(&standing, &mut told).iter().filter(|_| is_narrated) {
-                    status.suspend(|| writeln!(anstream::stdout(), "[{}] {}", standing.pace(), printable(line)))?;
+                if is_narrated {
+                    for line in news(&standing, &mut told) {
+                        status
+                            .suspend(|| writeln!(anstream::stdout(), "[{}] {}", standing.pace(), printable(&line)))?;
+                    }
                 }
             }
             Err(Failure::Deployment(error)) if error.may_pass() && failures < FAILURES_MAX => failures += 1,

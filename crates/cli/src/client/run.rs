@@ -6,22 +6,22 @@ use stepup_aws::{End, Execution};
 use stepup_core::{
     base::{ClusterArn, ExecutionArn},
     report::result::Standing,
-    state::{Ask, Decision, Hold, Ruling, Signal},
+    state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Signal},
 };
 use stepup_step::Records;
 
-use super::{Site, View, view::State};
+use super::{DeploymentClient, View, view::State};
 use crate::Failure;
 
-pub struct Followed<'a> {
-    site: &'a Site,
+pub struct RunClient<'a> {
+    client: &'a DeploymentClient,
     cluster: ClusterArn,
     execution: ExecutionArn,
 }
 
-impl<'a> Followed<'a> {
-    pub(super) fn new(site: &'a Site, cluster: ClusterArn, execution: ExecutionArn) -> Self {
-        Self { site, cluster, execution }
+impl<'a> RunClient<'a> {
+    pub(super) fn new(client: &'a DeploymentClient, cluster: ClusterArn, execution: ExecutionArn) -> Self {
+        Self { client, cluster, execution }
     }
 
     pub fn execution(&self) -> &ExecutionArn {
@@ -33,9 +33,9 @@ impl<'a> Followed<'a> {
         for wait in [0, 1, 2] {
             tokio::time::sleep(Duration::from_secs(wait)).await;
             if let Some(execution) =
-                self.site.executions().describe(&self.execution).await.map_err(Failure::Deployment)?
+                self.client.executions().describe(&self.execution).await.map_err(Failure::Deployment)?
             {
-                let records = self.site.records(&self.cluster, &execution.root);
+                let records = self.client.records(&self.cluster, &execution.root);
                 return Ok((execution, records));
             }
         }
@@ -48,7 +48,7 @@ impl<'a> Followed<'a> {
             let Some(End { status, result, .. }) = end else {
                 let (plan, ledger, parked) = (records.plan().await?, records.ledger().await?, records.parked().await?);
                 let hold = parked.map(|parked| parked.hold);
-                let standing = Standing::of(&root, plan.as_ref(), &ledger.journal, hold.as_ref(), self.site.now());
+                let standing = Standing::of(&root, plan.as_ref(), &ledger.journal, hold.as_ref(), self.client.now());
                 return Ok(State::Running { standing, hold });
             };
             Ok(match if result.is_some() { result } else { records.report().await? } {
@@ -61,7 +61,7 @@ impl<'a> Followed<'a> {
     }
 
     /// What it is waiting to have approved.
-    pub async fn ask(&self) -> Result<Ask, Failure> {
+    pub async fn ask(&self) -> Result<ApprovalRequest, Failure> {
         match self.describe().await?.1.parked().await.map_err(Failure::Deployment)?.map(|parked| parked.hold) {
             Some(Hold::Approval(ask)) => Ok(ask),
             _ => Err(Failure::NotAsking(self.execution.name().to_owned())),
@@ -69,13 +69,18 @@ impl<'a> Followed<'a> {
     }
 
     fn signal(&self, reason: Option<String>) -> Signal {
-        let at = self.site.now().round(jiff::Unit::Second).unwrap_or(self.site.caller.now);
-        Signal { run: self.execution.clone(), by: self.site.caller.arn.clone(), at, reason }
+        let at = self.client.now().round(jiff::Unit::Second).unwrap_or(self.client.caller.now);
+        Signal { run: self.execution.clone(), by: self.client.caller.arn.clone(), at, reason }
     }
 
-    pub async fn rule(&self, ask: Ask, decision: Decision, reason: Option<String>) -> Result<Ruling, Failure> {
-        let ruling = Ruling { ask, decision, signal: self.signal(reason) };
-        self.describe().await?.1.send_ruling(&ruling).await.map_err(Failure::Deployment)?;
+    pub async fn rule(
+        &self,
+        ask: ApprovalRequest,
+        decision: ApprovalStatus,
+        reason: Option<String>,
+    ) -> Result<ApprovalDecision, Failure> {
+        let ruling = ApprovalDecision { ask, decision, signal: self.signal(reason) };
+        self.describe().await?.1.send_decision(&ruling).await.map_err(Failure::Deployment)?;
         Ok(ruling)
     }
 

@@ -32,9 +32,9 @@ pub async fn preview(session: &Session) -> Result<Preview, Failure> {
 }
 
 /// A preview as people read it.
-pub struct Outlook<'a>(pub &'a Preview);
+pub struct PlanOutput<'a>(pub &'a Preview);
 
-impl Display for Outlook<'_> {
+impl Display for PlanOutput<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let result = &self.0.result;
         if !result.changes.is_empty() {

@@ -10,7 +10,7 @@ use crate::{
         Code, ExecutionArn, Finding, IdempotencyToken, NOTHING_TO_DO, StackId,
         text::{fingerprint, listed},
     },
-    cloudformation::Ticket,
+    cloudformation::PendingChangeSet,
     cluster::Resource,
 };
 
@@ -22,17 +22,17 @@ const WAIT_MAX: SignedDuration = SignedDuration::from_mins(10);
 /// How far a run has come with them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Previews {
+pub struct TrialChangeSets {
     is_over: bool,
     /// The names of the stacks that need none any more.
     done: BTreeSet<String>,
     /// By the stack that each is for, which may be a nested one.
-    open: BTreeMap<StackId, (Resource, Ticket)>,
+    open: BTreeMap<StackId, (Resource, PendingChangeSet)>,
     made: u32,
     last_made_at: Option<Timestamp>,
 }
 
-impl Previews {
+impl TrialChangeSets {
     pub(crate) fn is_unused(&self) -> bool {
         *self == Self::default()
     }
@@ -41,7 +41,7 @@ impl Previews {
         self.is_over
     }
 
-    pub fn open(&self) -> BTreeMap<StackId, (Resource, Ticket)> {
+    pub fn open(&self) -> BTreeMap<StackId, (Resource, PendingChangeSet)> {
         self.open.clone()
     }
 
@@ -55,8 +55,8 @@ impl Previews {
         fingerprint(&format!("{run}\n{stack}\npreview {}", self.made)).into()
     }
 
-    pub fn begin(&mut self, stack: &StackId, resource: &Resource, ticket: Ticket, now: Timestamp) {
-        self.open.insert(stack.clone(), (resource.clone(), ticket));
+    pub fn begin(&mut self, stack: &StackId, resource: &Resource, pending: PendingChangeSet, now: Timestamp) {
+        self.open.insert(stack.clone(), (resource.clone(), pending));
         (self.made, self.last_made_at) = (self.made + 1, Some(now));
     }
 

@@ -8,10 +8,10 @@ use stepup_core::{
     request::Mode,
 };
 
-use super::Site;
+use super::DeploymentClient;
 use crate::Failure;
 
-impl Site {
+impl DeploymentClient {
     /// The request of the run of this name, or else of the cluster's last, with its target pinned.
     pub async fn request_to_resume(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<Value, Failure> {
         let Execution { root, input, input_text, .. } = match name {

@@ -1,7 +1,7 @@
 //! A deployment, as a person reaches it with their own credentials.
 
-mod followed;
 mod resume;
+mod run;
 mod view;
 mod watch;
 
@@ -19,13 +19,13 @@ use stepup_core::{
 use stepup_step::{Records, folder_of};
 
 pub use self::{
-    followed::Followed,
+    run::RunClient,
     view::{History, View},
     watch::watch,
 };
 use crate::Failure;
 
-pub struct Site {
+pub struct DeploymentClient {
     caller: Caller,
     opened: Instant,
     machine: StateMachineArn,
@@ -50,7 +50,7 @@ pub async fn role_prefix(caller: &Caller, stack: &str) -> Result<String, Failure
     Ok(name.strip_suffix("-reader").unwrap_or(name).to_owned())
 }
 
-impl Site {
+impl DeploymentClient {
     pub async fn find(caller: Caller, stack: &str) -> Result<Self, Failure> {
         let [machine, bucket] = output(&caller, stack, ["StateMachineArn", "BucketName"]).await?;
         Ok(Self { caller, opened: Instant::now(), machine: machine.into(), bucket })
@@ -79,27 +79,27 @@ impl Site {
     }
 
     /// A request that is wrong starts nothing.
-    pub async fn start(&self, input: &Value) -> Result<Followed<'_>, Failure> {
+    pub async fn start(&self, input: &Value) -> Result<RunClient<'_>, Failure> {
         let cluster = request::parse(input, &self.caller.home)?.cluster;
         let name = format!("{:.50}-{}", cluster.name, self.now().strftime("%Y%m%dT%H%M%S-%6f"));
         self.executions().start(&self.machine, &name, input).await.map_err(Failure::Deployment)?;
-        Ok(Followed::new(self, cluster, self.machine.execution(&name)))
+        Ok(RunClient::new(self, cluster, self.machine.execution(&name)))
     }
 
-    /// The run of this name or else the one that has the cluster, or else its latest.
-    pub async fn run(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<Followed<'_>, Failure> {
+    /// The run of this name or else the one that holds the cluster's lock, or else its latest.
+    pub async fn run(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<RunClient<'_>, Failure> {
         let execution = match (name, self.running_holder(cluster).await?) {
             (Some(name), _) => Some(self.machine.execution(name)),
             (None, Some(holder)) => Some(holder),
             (None, None) => self.reported(cluster).await?.pop().map(|root| root.execution),
         };
-        Ok(Followed::new(self, cluster.clone(), execution.ok_or_else(|| Failure::NoRun(cluster.name.clone()))?))
+        Ok(RunClient::new(self, cluster.clone(), execution.ok_or_else(|| Failure::NoRun(cluster.name.clone()))?))
     }
 
-    /// The run that has the cluster.
-    pub async fn holder(&self, cluster: &ClusterArn) -> Result<Followed<'_>, Failure> {
+    /// The run that holds the cluster's lock.
+    pub async fn holder(&self, cluster: &ClusterArn) -> Result<RunClient<'_>, Failure> {
         let holder = self.running_holder(cluster).await?.ok_or_else(|| Failure::NotRunning(cluster.name.clone()))?;
-        Ok(Followed::new(self, cluster.clone(), holder))
+        Ok(RunClient::new(self, cluster.clone(), holder))
     }
 
     async fn lock_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
@@ -139,7 +139,7 @@ impl Site {
     pub async fn history(&self, cluster: &ClusterArn, limit: usize) -> Result<Vec<View>, Failure> {
         let mut views = Vec::new();
         if let Some(holder) = self.running_holder(cluster).await? {
-            views.push(Followed::new(self, cluster.clone(), holder).view().await?);
+            views.push(RunClient::new(self, cluster.clone(), holder).view().await?);
         }
         for root in self.reported(cluster).await?.into_iter().rev().take(limit) {
             let report = self.records(cluster, &root).report().await.map_err(Failure::Deployment)?;

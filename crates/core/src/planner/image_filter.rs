@@ -12,14 +12,14 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Vetting<'a> {
+pub struct ImageFilter<'a> {
     pub request: &'a Request,
     pub journal: &'a Journal,
     pub ami_type: &'a AmiType,
     pub now: Timestamp,
 }
 
-impl<'a> Vetting<'a> {
+impl<'a> ImageFilter<'a> {
     pub(super) fn new(Inputs { request, journal, now, .. }: Inputs<'a>, ami_type: &'a AmiType) -> Self {
         Self { request, journal, ami_type, now }
     }

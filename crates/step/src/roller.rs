@@ -1,0 +1,127 @@
+//! One step of a self-managed group's roll, or of winding it down.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use stepup_core::{
+    base::{InstanceId, NodeName, Result, text::counted},
+    change::Eviction,
+    cluster::{Node, ScalingGroup, WorkloadPod},
+    rollout::{
+        DrainStep,
+        rolling_update::{GroupState, RollStep, RollingUpdate},
+    },
+};
+use stepup_kube::Kube;
+
+use crate::{Ledger, Operator, Records};
+
+pub struct GroupRoller<'a> {
+    pub operator: &'a Operator,
+    pub records: &'a Records,
+    pub ledger: &'a mut Ledger,
+    pub group: &'a ScalingGroup,
+    pub eviction: Eviction,
+    pub now: Timestamp,
+}
+
+pub enum RollStatus {
+    /// With what was done, if anything.
+    Pending(Option<String>),
+    /// The group has its own sizes and settings again.
+    Done,
+    NotJoining(Vec<InstanceId>),
+    /// The drain has had its time, and these pods are still there.
+    Undrained(Vec<WorkloadPod>),
+}
+
+impl GroupRoller<'_> {
+    /// With nothing `outdated`, puts back what the journal says that a roll has changed.
+    pub async fn advance(&mut self, outdated: &BTreeSet<InstanceId>) -> Result<RollStatus> {
+        let name = &self.group.name;
+        if outdated.is_empty() && !self.ledger.journal.debts.surges.contains_key(name) {
+            return Ok(RollStatus::Done);
+        }
+        let (kube, scaling) = (self.operator.kube().await?, self.operator.account.auto_scaling());
+        let state = GroupState { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
+        let step = self.surge(state).next(state);
+        if step != RollStep::Wait {
+            self.records.save_before_change(self.ledger).await?;
+        }
+        let note = match step {
+            RollStep::Wait => None,
+            RollStep::NotJoining(instances) => return Ok(RollStatus::NotJoining(instances)),
+            RollStep::Drain(batch) => return self.drain(&kube, batch, state).await,
+            RollStep::SuspendRebalancing => scaling.suspend_rebalancing(name).await.map(|()| None)?,
+            RollStep::Raise { desired, max } => {
+                scaling.resize(name, Some(desired), Some(max)).await?;
+                Some(format!("Grew nodegroup/{name} to {}.", counted(desired, "node")))
+            }
+            RollStep::Lower { desired } => scaling.resize(name, Some(desired), None).await.map(|()| None)?,
+            RollStep::Claim(claim, nodes) => patch_all(&nodes, async |node| kube.claim(node, claim).await).await?,
+            RollStep::Unclaim(claim, nodes) => patch_all(&nodes, async |node| kube.unclaim(node, claim).await).await?,
+            RollStep::Restore { max, resume_rebalancing } => {
+                if max.is_some() {
+                    scaling.resize(name, None, max).await?;
+                }
+                if resume_rebalancing {
+                    scaling.resume_rebalancing(name).await?;
+                }
+                self.ledger.journal.debts.surges.remove(name);
+                return Ok(RollStatus::Done);
+            }
+        };
+        Ok(RollStatus::Pending(note))
+    }
+
+    fn surge(&mut self, state: GroupState<'_>) -> &mut RollingUpdate {
+        self.ledger.journal.debts.surges.entry(self.group.name.clone()).or_insert_with(|| RollingUpdate::of(state))
+    }
+
+    async fn drain(
+        &mut self,
+        kube: &Kube,
+        batch: Vec<(InstanceId, Option<NodeName>)>,
+        state: GroupState<'_>,
+    ) -> Result<RollStatus> {
+        let (clock, mut left, mut gone) = (self.surge(state).clock(state.now), Vec::new(), Vec::new());
+        for (instance, name) in batch {
+            let node = state.nodes.iter().find(|node| Some(&node.name) == name.as_ref());
+            let step = match node {
+                Some(node) => kube.evictable_pods(&node.name).await?.next(node, self.eviction, clock),
+                None => DrainStep::Terminate,
+            };
+            match step {
+                DrainStep::Terminate
+                    if node.is_some_and(Node::answers) && !self.surge(state).is_deregistered(state.now) => {}
+                DrainStep::Terminate => {
+                    self.terminate(&instance, state).await?;
+                    gone.push(name.map_or_else(|| instance.to_string(), |name| name.to_string()));
+                }
+                DrainStep::Evict(pods) => {
+                    for pod in &pods {
+                        kube.evict(pod).await?;
+                    }
+                }
+                DrainStep::GiveUp(pods) => left.extend(pods),
+            }
+        }
+        let note = (!gone.is_empty()).then(|| format!("Drained and terminated {}.", gone.join(", ")));
+        Ok(if left.is_empty() { RollStatus::Pending(note) } else { RollStatus::Undrained(left) })
+    }
+
+    async fn terminate(&mut self, instance: &InstanceId, state: GroupState<'_>) -> Result<()> {
+        let capacity = self.surge(state).release(instance, state);
+        self.records.save_before_change(self.ledger).await?;
+        self.operator.account.auto_scaling().terminate(instance, capacity).await?;
+        self.surge(state).note_terminated(instance, state);
+        Ok(())
+    }
+}
+
+async fn patch_all(nodes: &[NodeName], patch: impl AsyncFn(&NodeName) -> Result<()>) -> Result<Option<String>> {
+    for node in nodes {
+        patch(node).await?;
+    }
+    Ok(None)
+}
