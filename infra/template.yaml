@@ -370,6 +370,17 @@ Resources:
             - Effect: Allow
               Action: states:StartExecution
               Resource: !Ref UpgradeStateMachine
+      Events:
+        CleanUp:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.states]
+              detail-type: [Step Functions Execution Status Change]
+              detail:
+                status: [ABORTED, TIMED_OUT, FAILED]
+                stateMachineArn:
+                  - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-upgrade
 
   FunctionLogs:
     Type: AWS::Logs::LogGroup

@@ -1,4 +1,6 @@
 //! The Step Functions definitions, exactly as they are deployed. `${…}` marks a substitution.
+//!
+//! They are generated from `source/`, as `tests/generate.rs` says.
 
 /// The machine that users start: plan, one child execution after another, report.
 pub const UPGRADE: &str = include_str!("../upgrade.asl.json");

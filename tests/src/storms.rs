@@ -40,7 +40,7 @@ impl Functions for Without {
         let skipped = match (self.0, name) {
             (Protection::Agreement, "verify-version") => Some("done"),
             (Protection::Tidying, "tidy-up") => {
-                Some(if payload["run"]["stage"] == "sweeping" { "plan" } else { "report" })
+                Some(if payload["run"]["stage"] == "cleaningUp" { "plan" } else { "report" })
             }
             (Protection::Ownership, "plan" | "gate") => {
                 payload["request"]["stacks"] = json!("bypass");

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use stepup_core::{
     base::{Class, Result, text::fingerprint},
     cloudformation::TemplateObject,
+    state::Journal,
 };
 
 use crate::{
@@ -13,8 +14,10 @@ use crate::{
     error::{Failure, Reply, required, unexpected},
 };
 
-/// The format of every object but a report.
-const SCHEMA_VERSION: u32 = 1;
+/// Formats are numbered across all kinds of object, and each is written in the oldest that can hold it.
+const FIRST_FORMAT: u32 = 1;
+
+const NEWEST_FORMAT: u32 = Journal::FORMAT;
 
 pub struct Store {
     client: Client,
@@ -55,7 +58,17 @@ impl Store {
 
     /// `None` means that the condition did not hold: someone else wrote first.
     pub async fn put(&self, key: &str, content: &impl Serialize, condition: Condition) -> Result<Option<ETag>> {
-        self.put_bare(key, &Envelope { schema_version: SCHEMA_VERSION, content }, condition).await
+        self.put_in_format(key, FIRST_FORMAT, content, condition).await
+    }
+
+    pub async fn put_in_format(
+        &self,
+        key: &str,
+        schema_version: u32,
+        content: &impl Serialize,
+        condition: Condition,
+    ) -> Result<Option<ETag>> {
+        self.put_bare(key, &Envelope { schema_version, content }, condition).await
     }
 
     /// The same, for a document that carries its own `schemaVersion`.
@@ -138,7 +151,7 @@ fn open<T: DeserializeOwned>(bytes: &[u8], uri: &str) -> Result<T> {
 
     let Envelope { schema_version, content: Nothing {} } =
         serde_json::from_slice(bytes).map_err(|it| unexpected(uri, &it))?;
-    if schema_version > SCHEMA_VERSION {
+    if schema_version > NEWEST_FORMAT {
         let message = format!("{uri} has format {schema_version}, from a later release. Deploy that release again");
         return Err(Class::Unexpected.error(message));
     }
@@ -147,7 +160,6 @@ fn open<T: DeserializeOwned>(bytes: &[u8], uri: &str) -> Result<T> {
 
 #[cfg(test)]
 mod tests {
-    use stepup_core::state::Journal;
 
     use super::*;
 
@@ -155,7 +167,7 @@ mod tests {
     fn a_later_format_or_a_damaged_object_is_refused_not_taken_for_empty() {
         let open = |text: &str| open::<Journal>(text.as_bytes(), "s3://b/k");
         assert_eq!(open(r#"{"schemaVersion": 1, "entries": []}"#), Ok(Journal::default()));
-        assert!(open(r#"{"schemaVersion": 2, "entries": []}"#).unwrap_err().message.contains("later release"));
+        assert!(open(r#"{"schemaVersion": 3, "entries": []}"#).unwrap_err().message.contains("later release"));
         assert!(open(r#"{"schemaVersion": 1}"#).is_err() && open("").is_err());
     }
 }

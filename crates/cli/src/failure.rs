@@ -37,7 +37,7 @@ pub enum Failure {
     NoReport(String),
     #[error("{0} has no run to resume: start one with `stepup start`")]
     NothingToResume(String),
-    #[error("no run has {0} now")]
+    #[error("no run of {0} is under way")]
     NotRunning(String),
     #[error("the run {0} is not waiting for approval")]
     NotAsking(String),

@@ -18,8 +18,8 @@ use crate::{
 
 pub async fn preview(session: &Session) -> Result<Preview, Failure> {
     let Reading { survey, mut draft, .. } = match Box::pin(session.read()).await? {
-        Ok(reading) => reading,
-        Err(Ending { outcome, findings }) => {
+        ControlFlow::Continue(reading) => reading,
+        ControlFlow::Break(Ending { outcome, findings }) => {
             return Ok(Preview::ended(Some(&session.request.cluster.name), outcome, findings));
         }
     };

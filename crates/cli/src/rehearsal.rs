@@ -15,7 +15,7 @@ const ASKING: &str = "Wait for approval";
 
 pub struct Rehearsal {
     pub about: String,
-    /// With the result of the last run to start.
+    /// With the result of the last run to start, not counting the cleanup that follows an abort.
     pub record: Record,
     pub steps: Vec<Step>,
     /// The plan as that run stored it, if it got that far.
@@ -61,7 +61,8 @@ impl Rehearsal {
         }
 
         let no_run = || Failure::Scenario("deliveries: none of them started a run".to_owned());
-        let record = runner.record(runner.runs().pop().ok_or_else(no_run)?);
+        let was_asked_for = |run: &_| runner.arn(*run).is_some_and(|arn| !follows_an_abort(&arn.into()));
+        let record = runner.record(runner.runs().into_iter().rfind(was_asked_for).ok_or_else(no_run)?);
         let folder = record.result["reportUri"].as_str().and_then(|uri| uri.strip_suffix("report.json"));
         let [plan, report] = ["plan", "report"].map(|name| simulator.object(&format!("{}{name}.json", folder?)));
         Ok(Self {

@@ -78,36 +78,44 @@ pub(crate) struct Reading<'a> {
 }
 
 impl Session {
-    /// `Err` within is what is wrong with the request.
-    pub async fn open(config: SdkConfig, input: Value) -> Result<Result<Self, Vec<Finding>>, Failure> {
+    /// Breaks with what is wrong with the request.
+    pub async fn open(config: SdkConfig, input: Value) -> Result<ControlFlow<Vec<Finding>, Self>, Failure> {
         let caller = sign_in(config).await?;
-        Ok(request::parse(&input, &caller.home).and_then(|request| {
-            check_account(&caller, &request.cluster)?;
-            Ok(Self { reader: Access::new(caller.account(&request.cluster)), request, input, now: caller.now })
+        let request = match request::parse(&input, &caller.home) {
+            Ok(request) => request,
+            Err(mistakes) => return Ok(ControlFlow::Break(mistakes)),
+        };
+        if let Err(mistakes) = check_account(&caller, &request.cluster) {
+            return Ok(ControlFlow::Break(mistakes));
+        }
+        Ok(ControlFlow::Continue(Self {
+            reader: Access::new(caller.account(&request.cluster)),
+            request,
+            input,
+            now: caller.now,
         }))
     }
 
-    /// `Err` within is why there is no plan.
-    pub(crate) async fn read(&self) -> Result<Result<Reading<'_>, Ending>> {
-        let invalid = |findings| Ok(Err(Ending { outcome: Outcome::Invalid, findings }));
+    /// Breaks with why there is no plan.
+    pub(crate) async fn read(&self) -> Result<ControlFlow<Ending, Reading<'_>>> {
         // The journal is a deployment's.
         let journal = Journal::default();
         let survey = match Survey::take(&self.reader, &self.request, &journal, self.now).await? {
-            Ok(survey) => survey,
-            Err(ending) => return Ok(Err(ending)),
+            ControlFlow::Continue(survey) => survey,
+            ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
         };
         let (route, limit) = match survey.route(survey.snapshot.cluster.version) {
             Ok(route) => route,
-            Err(ending) => return Ok(Err(ending)),
+            Err(ending) => return Ok(ControlFlow::Break(ending)),
         };
         let mut draft = match survey.draft(route, self.request.node_rolls, &journal).await? {
-            Ok(draft) => draft,
-            Err(mistakes) => return invalid(mistakes),
+            ControlFlow::Continue(draft) => draft,
+            ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
         };
         let under_way = survey.updates_under_way(&journal).await?;
         draft.plan.findings.extend(under_way.iter().map(|(change, _)| tracking::not_awaited(change)).chain(limit));
         let inspection = survey.inspect(&draft.plan, 0, None).await?;
         survey.check(&mut draft.plan, 0, &inspection);
-        Ok(Ok(Reading { survey, draft, inspection }))
+        Ok(ControlFlow::Continue(Reading { survey, draft, inspection }))
     }
 }

@@ -7,9 +7,10 @@ use crate::{
     base::{Location, Minor, SubnetId},
     cluster::{
         Addon, Baseline, CapacityType, Cluster, ClusterVersion, Controller, Machine, Node, NodeState, Nodegroup, Phase,
-        Pod, PodState, Snapshot, Status, Support, SystemWorkload, UpdateStrategy, Workload, WorkloadPod,
+        Pod, PodState, ScalingGroup, Snapshot, Status, Support, SystemWorkload, TemplateSpecification, UpdateStrategy,
+        VersionSelector, Workload, WorkloadPod,
     },
-    images::Image,
+    images::{Image, TemplateVersion},
     request,
     request::Request,
     state::{Plan, Run, Stage},
@@ -54,6 +55,8 @@ pub(crate) fn empty_plan() -> Plan {
         overrides_insights: false,
         legs: Vec::new(),
         findings: Vec::new(),
+        waived: Vec::new(),
+        held_pools: [].into(),
         baseline: Baseline::default(),
         owners: Vec::new(),
         stack_reads: [].into(),
@@ -100,6 +103,37 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         auto_scaling_group: None,
         self_managed: None,
         tags: [].into(),
+    }
+}
+
+/// A self-managed group that launches version 1 of its template.
+pub(crate) fn scaling_group() -> ScalingGroup {
+    ScalingGroup {
+        name: "workers".into(),
+        arn: String::new(),
+        desired: 2,
+        min: 0,
+        max: 2,
+        template: Some(TemplateSpecification { id: "lt-1".into(), version: VersionSelector::Number(1) }),
+        suspended: [].into(),
+        members: Vec::new(),
+        capacity_type: CapacityType::OnDemand,
+        subnets: Vec::new(),
+        zones: Vec::new(),
+        unsupported: [].into(),
+        tags: [].into(),
+    }
+}
+
+pub(crate) fn template_version(image: &str) -> TemplateVersion {
+    TemplateVersion {
+        number: 1,
+        image: Some(image.into()),
+        is_default: true,
+        members: [].into(),
+        settings: String::new(),
+        snapshots: [].into(),
+        boot_options: [].into(),
     }
 }
 

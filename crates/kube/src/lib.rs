@@ -19,12 +19,14 @@ use rustls::{
     crypto::aws_lc_rs,
     pki_types::{CertificateDer, pem::PemObject},
 };
+#[doc(hidden)]
+pub use stepup_core::change::KubernetesWrite as Write;
 use stepup_core::{
     base::{Class, Error, Result},
     cluster::{Endpoint, Exposure},
 };
 
-pub use self::{client::Kube, probe::sample_version, settings::Write};
+pub use self::{client::Kube, probe::sample_version};
 
 /// TLS settings that trust the cluster's CA, and no other.
 fn trusting(endpoint: &Endpoint) -> Result<ClientConfig> {

@@ -7,30 +7,12 @@ use kube::core::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use stepup_core::{base::Result, checks::Rule, cluster::SystemWorkload};
+use stepup_core::{base::Result, change::KubernetesWrite, checks::Rule, cluster::SystemWorkload};
 
 use crate::{
     Kube,
     workloads::{NAMESPACE, plural},
 };
-
-/// A kind of change that a run makes through the Kubernetes API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Write {
-    SetImage(SystemWorkload),
-    Cordon,
-    Evict,
-}
-
-impl std::fmt::Display for Write {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::SetImage(id) => write!(f, "patch {}/{} in {NAMESPACE}", id.kind(), id.name()),
-            Self::Cordon => f.write_str("patch nodes"),
-            Self::Evict => f.write_str("evict pods"),
-        }
-    }
-}
 
 impl Kube {
     /// `None` if CoreDNS is not configured in the usual place.
@@ -53,18 +35,18 @@ impl Kube {
     }
 
     /// Asks the API server whether the caller could make such a change.
-    pub async fn may(&self, write: Write) -> Result<bool> {
+    pub async fn may(&self, write: KubernetesWrite) -> Result<bool> {
         #[derive(Deserialize)]
         struct Review {
             status: SubjectAccessReviewStatus,
         }
 
         let attributes = match write {
-            Write::SetImage(id) => {
+            KubernetesWrite::SetImage(id) => {
                 json!({"verb": "patch", "group": "apps", "resource": plural(id), "namespace": NAMESPACE, "name": id.name()})
             }
-            Write::Cordon => json!({"verb": "patch", "resource": "nodes"}),
-            Write::Evict => json!({"verb": "create", "resource": "pods", "subresource": "eviction"}),
+            KubernetesWrite::Cordon => json!({"verb": "patch", "resource": "nodes"}),
+            KubernetesWrite::Evict => json!({"verb": "create", "resource": "pods", "subresource": "eviction"}),
         };
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",

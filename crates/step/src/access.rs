@@ -97,12 +97,16 @@ impl Access {
         Ok(())
     }
 
-    /// The stricter of the request's and the cluster's policy's. `Err` within is what is wrong with the policy.
-    pub async fn controls(&self, request: &Request) -> Result<Result<Controls, Vec<Finding>>> {
-        let name = policy_parameter(&request.cluster);
-        let policy = self.account.parameter(&name).await?.map(|text| parse_policy(&name, &text)).transpose();
-        Ok(policy
-            .map(|policy| policy.into_iter().fold(request.controls.clone(), Controls::and).going(request.direction)))
+    /// The stricter of the request's and the cluster's policy's. A policy that cannot be used ends the run.
+    pub async fn controls(&self, request: &Request) -> Result<ControlFlow<Ending, Controls>> {
+        let (name, mut controls) = (policy_parameter(&request.cluster), request.controls.clone());
+        if let Some(text) = self.account.parameter(&name).await? {
+            match parse_policy(&name, &text) {
+                Ok(policy) => controls = controls.and(policy),
+                Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Blocked, findings })),
+            }
+        }
+        Ok(ControlFlow::Continue(controls.going(request.direction)))
     }
 
     /// Reads the endpoint and the CA afresh, since both can change during an upgrade.

@@ -25,6 +25,7 @@ pub struct Seen {
     request: Option<Request>,
     plan: Option<Plan>,
     journal: Journal,
+    is_journal_read: bool,
     control_plane: Option<Minor>,
     live: Option<Snapshot>,
 }
@@ -45,8 +46,8 @@ impl Seen {
     }
 
     async fn read_records(&mut self, records: &Records) -> Result<()> {
+        (self.journal, self.is_journal_read) = (records.ledger().await?.journal, true);
         self.plan = records.plan().await?;
-        self.journal = records.ledger().await?.journal;
         Ok(())
     }
 
@@ -81,6 +82,7 @@ impl Seen {
             request: self.request.as_ref(),
             plan: self.plan.as_ref(),
             journal: &self.journal,
+            is_journal_read: self.is_journal_read,
             control_plane: self.control_plane,
             live: self.live.as_ref(),
             unreadable: &self.unreadable,

@@ -1,3 +1,7 @@
 //! The names of the first release, for programs that were written against it. Nothing here uses them.
 
-pub use crate::{GroupRoller as Replacer, RollStatus as Stride, StackUpdateStatus as Turn, StackUpdater as Stacker};
+pub use stepup_core::{
+    cloudformation::StackUpdateStatus as Turn, rollout::rolling_update::RollStatus as Stride, state::Acquisition,
+};
+
+pub use crate::{GroupRoller as Replacer, StackUpdater as Stacker};

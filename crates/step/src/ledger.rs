@@ -27,6 +27,11 @@ impl Records {
         Self { executions, store, root: root.clone(), folder: folder_of(cluster) }
     }
 
+    /// The run whose records they are.
+    pub fn execution(&self) -> &ExecutionArn {
+        &self.root.execution
+    }
+
     pub(crate) fn key(&self, name: &str) -> String {
         format!("{}/{name}.json", self.folder)
     }
@@ -78,7 +83,10 @@ impl Records {
             return Ok(());
         }
         self.confirm_lock().await?;
-        let written = self.store.put(&self.key("journal"), &ledger.journal, ledger.condition.clone()).await?;
+        let written = self
+            .store
+            .put_in_format(&self.key("journal"), Journal::FORMAT, &ledger.journal, ledger.condition.clone())
+            .await?;
         let etag = written.ok_or_else(|| Class::Transient.error("the journal changed while this step ran"))?;
         (ledger.stored, ledger.condition) = (ledger.journal.clone(), Condition::IfUnchanged(etag));
         Ok(())

@@ -19,9 +19,8 @@ pub use self::{
     closing::Seen,
     deployment::{Deployment, Settings},
     ledger::{Ledger, Records, folder_of},
-    lock::Acquisition,
-    roller::{GroupRoller, RollStatus},
+    roller::GroupRoller,
     runtime::{Attempt, Event, Payload, invoke, serve},
-    stacks::{Intent, StackUpdateStatus, StackUpdater},
+    stacks::{Intent, StackUpdater},
     work::Work,
 };

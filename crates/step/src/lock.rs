@@ -10,29 +10,32 @@ use stepup_core::{
 use crate::Records;
 
 #[derive(Debug)]
-pub enum Acquisition {
-    Held,
-    /// Its holder has ended, but so lately that one of its functions may still be running.
-    After(SignedDuration, ExecutionArn),
-    Busy(ExecutionArn),
-}
 
 impl Records {
     async fn lock(&self) -> Result<Option<(Lock, ETag)>> {
         self.store.get(&self.key("lock")).await
     }
 
-    pub async fn acquire_lock(&self, now: Timestamp) -> Result<Acquisition> {
+    pub async fn acquire_lock(&self, mode: Mode, now: Timestamp) -> Result<Acquisition> {
+        if mode == Mode::DryRun {
+            return Ok(Acquisition::Unneeded);
+        }
         let condition = match self.lock().await? {
             None => Condition::IfAbsent,
             Some((lock, _)) if lock.holder == self.root.execution => return Ok(Acquisition::Held),
-            Some((lock, etag)) => match lock.claim(self.executions.state(&lock.holder).await?, now) {
+            Some((lock, etag)) => match lock.claim(self.executions.state(&lock.holder).await?, mode, now) {
                 LockStatus::TakeOver => Condition::IfUnchanged(etag),
                 LockStatus::After(wait) => return Ok(Acquisition::After(wait, lock.holder)),
+                LockStatus::AfterCleanup(wait) => return Ok(Acquisition::AfterCleanup(wait, lock.holder)),
                 LockStatus::Busy => return Ok(Acquisition::Busy(lock.holder)),
             },
         };
-        let ours = Lock { holder: self.root.execution.clone(), taken_at: now };
+        let only_cleans_up = mode == Mode::Cleanup;
+        // An aborted run that keeps its lock can still be redriven.
+        if only_cleans_up && self.ledger().await?.journal.cleanups.is_empty() {
+            return Ok(Acquisition::Unneeded);
+        }
+        let ours = Lock { holder: self.root.execution.clone(), taken_at: now, only_cleans_up };
         match self.store.put(&self.key("lock"), &ours, condition).await? {
             Some(_) => Ok(Acquisition::Held),
             None => Err(Class::Transient.error("another run reached for the cluster's lock at the same moment")),

@@ -25,33 +25,26 @@ pub struct GroupRoller<'a> {
     pub now: Timestamp,
 }
 
-pub enum RollStatus {
-    /// With what was done, if anything.
-    Pending(Option<String>),
-    /// The group has its own sizes and settings again.
-    Done,
-    NotJoining(Vec<InstanceId>),
-    /// The drain has had its time, and these pods are still there.
-    Undrained(Vec<WorkloadPod>),
-}
-
 impl GroupRoller<'_> {
     /// With nothing `outdated`, puts back what the journal says that a roll has changed.
     pub async fn advance(&mut self, outdated: &BTreeSet<InstanceId>) -> Result<RollStatus> {
         let name = &self.group.name;
-        if outdated.is_empty() && !self.ledger.journal.debts.surges.contains_key(name) {
+        let known = self.ledger.journal.cleanups.roll(name).cloned();
+        if outdated.is_empty() && known.is_none() {
             return Ok(RollStatus::Done);
         }
         let (kube, scaling) = (self.operator.kube().await?, self.operator.account.auto_scaling());
         let state = GroupState { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
-        let step = self.surge(state).next(state);
+        let mut roll = known.unwrap_or_else(|| RollingUpdate::of(state));
+        let step = roll.next(state);
+        self.record(&roll);
         if step != RollStep::Wait {
             self.records.save_before_change(self.ledger).await?;
         }
         let note = match step {
             RollStep::Wait => None,
             RollStep::NotJoining(instances) => return Ok(RollStatus::NotJoining(instances)),
-            RollStep::Drain(batch) => return self.drain(&kube, batch, state).await,
+            RollStep::Drain(batch) => return self.drain(&kube, &mut roll, batch, state).await,
             RollStep::SuspendRebalancing => scaling.suspend_rebalancing(name).await.map(|()| None)?,
             RollStep::Raise { desired, max } => {
                 scaling.resize(name, Some(desired), Some(max)).await?;
@@ -67,24 +60,26 @@ impl GroupRoller<'_> {
                 if resume_rebalancing {
                     scaling.resume_rebalancing(name).await?;
                 }
-                self.ledger.journal.debts.surges.remove(name);
+                self.ledger.journal.cleanups.forget(&CleanupId::Group(name.clone()));
                 return Ok(RollStatus::Done);
             }
         };
         Ok(RollStatus::Pending(note))
     }
 
-    fn surge(&mut self, state: GroupState<'_>) -> &mut RollingUpdate {
-        self.ledger.journal.debts.surges.entry(self.group.name.clone()).or_insert_with(|| RollingUpdate::of(state))
+    fn record(&mut self, roll: &RollingUpdate) {
+        let undo = Undo::RestoreGroup { group: self.group.name.clone(), roll: roll.clone() };
+        self.ledger.journal.cleanups.record(self.records.execution(), undo);
     }
 
     async fn drain(
         &mut self,
         kube: &Kube,
+        roll: &mut RollingUpdate,
         batch: Vec<(InstanceId, Option<NodeName>)>,
         state: GroupState<'_>,
     ) -> Result<RollStatus> {
-        let (clock, mut left, mut gone) = (self.surge(state).clock(state.now), Vec::new(), Vec::new());
+        let (clock, mut left, mut gone) = (roll.clock(state.now), Vec::new(), Vec::new());
         for (instance, name) in batch {
             let node = state.nodes.iter().find(|node| Some(&node.name) == name.as_ref());
             let step = match node {
@@ -92,10 +87,9 @@ impl GroupRoller<'_> {
                 None => DrainStep::Terminate,
             };
             match step {
-                DrainStep::Terminate
-                    if node.is_some_and(Node::answers) && !self.surge(state).is_deregistered(state.now) => {}
+                DrainStep::Terminate if node.is_some_and(Node::answers) && !roll.is_deregistered(state.now) => {}
                 DrainStep::Terminate => {
-                    self.terminate(&instance, state).await?;
+                    self.terminate(roll, &instance, state).await?;
                     gone.push(name.map_or_else(|| instance.to_string(), |name| name.to_string()));
                 }
                 DrainStep::Evict(pods) => {
@@ -110,11 +104,18 @@ impl GroupRoller<'_> {
         Ok(if left.is_empty() { RollStatus::Pending(note) } else { RollStatus::Undrained(left) })
     }
 
-    async fn terminate(&mut self, instance: &InstanceId, state: GroupState<'_>) -> Result<()> {
-        let capacity = self.surge(state).release(instance, state);
+    async fn terminate(
+        &mut self,
+        roll: &mut RollingUpdate,
+        instance: &InstanceId,
+        state: GroupState<'_>,
+    ) -> Result<()> {
+        let capacity = roll.release(instance, state);
+        self.record(roll);
         self.records.save_before_change(self.ledger).await?;
         self.operator.account.auto_scaling().terminate(instance, capacity).await?;
-        self.surge(state).note_terminated(instance, state);
+        roll.note_terminated(instance, state);
+        self.record(roll);
         Ok(())
     }
 }

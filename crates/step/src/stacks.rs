@@ -17,18 +17,6 @@ pub struct StackUpdater<'a> {
     pub ledger: &'a mut Ledger,
 }
 
-pub enum StackUpdateStatus {
-    Pending,
-    Succeeded,
-    StartOver,
-    /// It was as planned, and was deleted unexecuted.
-    Withdrawn,
-    /// Nothing was executed.
-    Refused(Finding),
-    /// With the failure that caused the others.
-    Failed(Finding, Option<Event>),
-}
-
 /// What to do with a change set that is ready and has not been executed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -52,12 +40,10 @@ impl StackUpdater<'_> {
             self.check_nested_templates(update).await?;
             pending.expectation.is_root_only = true;
         }
-        let debts = &mut self.ledger.journal.debts;
-        debts.change_sets.insert((root.clone(), pending.change_set()));
+        let (cleanups, owner) = (&mut self.ledger.journal.cleanups, self.records.execution());
+        cleanups.record(owner, Undo::DeleteChangeSet { stack: root.clone(), name: pending.change_set() });
         if purpose != Purpose::Preview {
-            // The earlier overrides stay on record too, since this update may never happen.
-            debts.overrides.retain(|entry| !update.overrides.contains(entry));
-            debts.overrides.extend(update.overrides.clone());
+            cleanups.record_overrides(owner, root, &update.overrides);
         }
         self.records.save_before_change(self.ledger).await?;
 
@@ -131,8 +117,8 @@ impl StackUpdater<'_> {
         let stack = self.operator.account.stack(&pending.stack).await?;
         let stack = stack
             .ok_or_else(|| Class::Refused.error(format!("the stack {} has been deleted", pending.stack.name())))?;
-        self.ledger.journal.debts.change_sets.remove(&(pending.stack.clone(), name));
-        self.ledger.journal.debts.reconcile(&stack);
+        self.ledger.journal.cleanups.forget(&CleanupId::ChangeSet(name));
+        self.ledger.journal.cleanups.reconcile(&stack);
         Ok(turn)
     }
 }

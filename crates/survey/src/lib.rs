@@ -51,24 +51,24 @@ pub struct Draft {
 }
 
 impl<'a> Survey<'a> {
-    /// `Err` within says that there is no such cluster, or that its policy cannot be used.
+    /// Breaks if there is no such cluster, or if its policy cannot be used.
     pub async fn take(
         reader: &'a Access,
         request: &'a Request,
         journal: &Journal,
         now: Timestamp,
-    ) -> Result<Result<Self, Ending>> {
+    ) -> Result<ControlFlow<Ending, Self>> {
         // Updates first: one that ends between the two reads then shows in at least one of them.
         let cluster_updates = reader.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
         let Some(cluster) = reader.eks.cluster().await? else {
             // The list only improves the hint, so the request is invalid with or without it.
             let neighbours = reader.eks.cluster_names().await.ok();
             let findings = vec![planner::unknown_cluster(&request.cluster, neighbours.as_deref())];
-            return Ok(Err(Ending { outcome: Outcome::Invalid, findings }));
+            return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings }));
         };
         let controls = match reader.controls(request).await? {
-            Ok(controls) => controls,
-            Err(findings) => return Ok(Err(Ending { outcome: Outcome::Blocked, findings })),
+            ControlFlow::Continue(controls) => controls,
+            ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
         };
         let (mut snapshot, versions) = try_join!(reader.snapshot(cluster), reader.eks.cluster_versions())?;
         snapshot.count_lingering_nodes_as_down(now);
@@ -82,7 +82,16 @@ impl<'a> Survey<'a> {
         } else {
             Vec::new()
         };
-        Ok(Ok(Self { reader, request, now, snapshot, versions, controls, cluster_updates, node_pools }))
+        Ok(ControlFlow::Continue(Self {
+            reader,
+            request,
+            now,
+            snapshot,
+            versions,
+            controls,
+            cluster_updates,
+            node_pools,
+        }))
     }
 
     /// The way that the request and the policy allow. `first_seen` is where the run first found the control plane.
@@ -123,13 +132,13 @@ impl<'a> Survey<'a> {
         Ok(found)
     }
 
-    /// `Err` within means that the request asks for something that cannot be.
+    /// Breaks if the request asks for something that cannot be.
     pub async fn draft(
         &self,
         route: Route,
         node_rolls: NodeRolls,
         journal: &Journal,
-    ) -> Result<Result<Draft, Vec<Finding>>> {
+    ) -> Result<ControlFlow<Ending, Draft>> {
         let Self { reader, request, now, snapshot, cluster_updates, .. } = self;
         let available = match request.direction {
             Direction::Up => available::read(self, route, journal).await?,
@@ -139,7 +148,7 @@ impl<'a> Survey<'a> {
             Inputs { request, route, node_rolls, snapshot, available: &available, journal, cluster_updates, now: *now };
         let mut plan = match planner::plan(inputs) {
             Ok(plan) => plan,
-            Err(mistakes) => return Ok(Err(mistakes)),
+            Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings })),
         };
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
         let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
@@ -148,7 +157,9 @@ impl<'a> Survey<'a> {
             && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
         {
             let mut draft = Box::pin(self.draft(route, NodeRolls::EveryHop, journal)).await?;
-            if let Some(draft) = draft.as_mut().ok().filter(|draft| draft.plan.legs != plan.legs) {
+            if let ControlFlow::Continue(draft) = &mut draft
+                && draft.plan.legs != plan.legs
+            {
                 draft.plan.note_catch_up("a hop that EKS refused would fail the control plane's stack");
             }
             return Ok(draft);
@@ -157,7 +168,7 @@ impl<'a> Survey<'a> {
         let busy_stack = stacks.chains.values().find_map(StackChain::busy).cloned();
         let roots = stacks.by_root().values().map(|chain| chain.root().clone()).collect();
         stacks.try_updates(&mut plan);
-        Ok(Ok(Draft { plan, available, busy_stack, roots }))
+        Ok(ControlFlow::Continue(Draft { plan, available, busy_stack, roots }))
     }
 
     pub fn check(&self, plan: &mut Plan, leg: usize, inspection: &Inspection) {

@@ -17,27 +17,28 @@ use crate::Survey;
 pub struct Refreshed(Option<Error>);
 
 impl Survey<'_> {
-    /// Has EKS refresh its insights, once for each hop. `Err` within is how long to wait before asking again.
-    pub async fn refresh_insights(&self, run: &mut Run) -> Result<Result<Refreshed, SignedDuration>> {
+    /// Has EKS refresh its insights, once for each hop. Breaks with how long to wait before asking again.
+    pub async fn refresh_insights(&self, run: &mut Run) -> Result<ControlFlow<SignedDuration, Refreshed>> {
+        let waits = run.check_waits();
         let or_give_up =
             |error: Error| if self.is_worth_retrying(Source::InsightsRefresh, &error) { Err(error) } else { Ok(error) };
         let started =
-            if run.refreshing_since.is_none() { self.reader.eks.start_insights_refresh().await } else { Ok(()) };
+            if waits.refresh_asked.is_none() { self.reader.eks.start_insights_refresh().await } else { Ok(()) };
         let refusal = started.err().map(or_give_up).transpose()?;
-        let asked = run.refreshing_since.unwrap_or(self.now);
+        let asked = waits.refresh_asked.unwrap_or(self.now);
         let freshness = match self.reader.eks.insights_refresh().await {
             Ok(latest) => checks::await_refresh(asked, refusal.clone(), latest.as_ref(), self.now),
             Err(error) => Freshness::Unobtainable(or_give_up(error)?),
         };
         // A later look must not wait for a refresh that was refused.
         let is_void = refusal.is_some() && matches!(freshness, Freshness::Unobtainable(_));
-        run.refreshing_since = (!is_void).then_some(asked);
+        run.phase = Phase::Checking(CheckWaits { refresh_asked: (!is_void).then_some(asked), ..waits });
         Ok(match freshness {
-            Freshness::Fresh => Ok(Refreshed(None)),
-            Freshness::Unobtainable(error) => Ok(Refreshed(Some(error))),
+            Freshness::Fresh => ControlFlow::Continue(Refreshed(None)),
+            Freshness::Unobtainable(error) => ControlFlow::Continue(Refreshed(Some(error))),
             Freshness::After(wait) => {
                 run.say("EKS is refreshing its upgrade insights.");
-                Err(wait)
+                ControlFlow::Break(wait)
             }
         })
     }
@@ -49,7 +50,7 @@ impl Survey<'_> {
             return Ok(());
         }
         let route = Route { from: self.snapshot.cluster.version, target: plan.target };
-        if let Ok(fresh) = Box::pin(self.draft(route, node_rolls, journal)).await? {
+        if let ControlFlow::Continue(fresh) = Box::pin(self.draft(route, node_rolls, journal)).await? {
             let persists = |old: &Finding| {
                 fresh
                     .plan
@@ -66,7 +67,8 @@ impl Survey<'_> {
     pub async fn preflight(
         &self,
         run: &mut Run,
-        (plan, leg): (&mut Plan, usize),
+        plan: &mut Plan,
+        leg: usize,
         insights: Refreshed,
         operator_role: &str,
     ) -> Result<PreflightStatus> {

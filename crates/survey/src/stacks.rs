@@ -46,7 +46,7 @@ pub(crate) async fn read<'a>(
     snapshot: &'a Snapshot,
     journal: &Journal,
 ) -> Result<Stacks<'a>> {
-    let (mut chains, mut templates, mut debts) = (BTreeMap::new(), BTreeMap::new(), journal.debts.clone());
+    let (mut chains, mut templates, mut cleanups) = (BTreeMap::new(), BTreeMap::new(), journal.cleanups.clone());
     let mut families = BTreeMap::new();
     for Ownership { resource, owner, .. } in plan.owners.iter().filter(|it| it.way == UpdateVia::Stack) {
         if !families.contains_key(&owner.root) {
@@ -56,7 +56,7 @@ pub(crate) async fn read<'a>(
             let chain = families.get(&owner.root).and_then(|family| StackChain::within(family, &owner.id));
             let chain = chain
                 .ok_or_else(|| Class::Transient.error(format!("the stack {} has just been deleted", owner.stack)))?;
-            debts.reconcile(chain.root());
+            cleanups.reconcile(chain.root());
             chains.insert(owner.id.clone(), chain);
         }
         if let Some(in_use) = group(snapshot, resource).and_then(|group| group.launch_template.as_ref()) {
@@ -65,5 +65,5 @@ pub(crate) async fn read<'a>(
                 .extend(versions.into_iter().find(|it| it.number == in_use.version).map(|it| (resource.clone(), it)));
         }
     }
-    Ok(Stacks { chains, templates, snapshot, overrides: debts.overrides, surges: debts.surges })
+    Ok(Stacks { chains, templates, snapshot, overrides: cleanups.overrides(), cleanups })
 }

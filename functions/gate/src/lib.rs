@@ -20,8 +20,8 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     }
     let reader = deployment.reader(&run).await?;
     let survey = match Survey::take(&reader, &request, &ledger.journal, now).await? {
-        Ok(survey) => survey,
-        Err(ending) => return Ok(run.end(Outcome::Blocked, ending.findings)),
+        ControlFlow::Continue(survey) => survey,
+        ControlFlow::Break(ending) => return Ok(run.end(Outcome::Blocked, ending.findings)),
     };
 
     control_plane::stop_if_rolled_back(&mut run, plan.direction, &survey.cluster_updates);
@@ -31,13 +31,20 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     survey.forget_cured(&mut plan, run.node_rolls.unwrap_or(request.node_rolls), &ledger.journal).await?;
     // What speaks against the next hop is no reason to leave this one half made.
     let mut rest = checks::rest_of_leg(&plan, &run, &ledger.journal);
-    let refreshed = if rest.is_none() { survey.refresh_insights(&mut run).await? } else { Ok(Refreshed::default()) };
-    let insights = match refreshed {
-        Ok(insights) => insights,
-        Err(wait) => return Ok(run.after(wait, Next::Wait)),
+    let refreshed = if rest.is_none() {
+        survey.refresh_insights(&mut run).await?
+    } else {
+        ControlFlow::Continue(Refreshed::default())
     };
-    let ahead = rest.as_mut().map_or((&mut plan, run.leg), |rest| (rest, 1));
-    let verdict = survey.preflight(&mut run, ahead, insights, &deployment.settings.operator_role).await?;
+    let insights = match refreshed {
+        ControlFlow::Continue(insights) => insights,
+        ControlFlow::Break(wait) => return Ok(run.after(wait, Next::Wait)),
+    };
+    let (checked, leg) = match &mut rest {
+        Some(rest) => (rest, 1),
+        None => (&mut plan, run.leg),
+    };
+    let verdict = survey.preflight(&mut run, checked, leg, insights, &deployment.settings.operator_role).await?;
     if let PreflightStatus::LookAgain(wait) = verdict {
         return Ok(run.after(wait, Next::Wait));
     }

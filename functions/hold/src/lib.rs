@@ -17,14 +17,14 @@ pub async fn handle(deployment: &Deployment, Event { now, run, request, token, .
     }
     let request = request::parse_again(&request, &run.home()?)?;
     let run = review(deployment, &records, run, &request, now).await?;
-    if run.hold.is_none() || run.ending.is_some() {
+    if run.hold().is_none() || run.ending.is_some() {
         records.unpark().await?;
     }
     Ok(run)
 }
 
 async fn park(records: &Records, run: Run, token: TaskToken) -> Result<Run> {
-    let hold = run.hold.clone().ok_or_else(|| Class::Unexpected.error("the run has nothing to wait for"))?;
+    let hold = run.hold().cloned().ok_or_else(|| Class::Unexpected.error("the run has nothing to wait for"))?;
     records.park(&run, &SleepingRun { run: run.root.execution.clone(), hold, token }).await?;
     Ok(run)
 }
@@ -39,8 +39,8 @@ async fn review(
     let (reader, journal) = (deployment.reader(&run).await?, records.ledger().await?.journal);
     reader.stop_if_rolled_back(&mut run, request.direction, &journal).await?;
     let controls = match reader.controls(request).await? {
-        Ok(controls) => controls,
-        Err(mistakes) => return Ok(run.end(Outcome::Blocked, mistakes)),
+        ControlFlow::Continue(controls) => controls,
+        ControlFlow::Break(ending) => return Ok(run.end(ending.outcome, ending.findings)),
     };
     Ok(control::review(run, &controls, &records.signals().await?, &journal, now))
 }

@@ -102,15 +102,22 @@ async fn send(deployment: &Deployment, notice: &Notice) -> Result<Receipt> {
 
 async fn ended(deployment: &Deployment, ending: &Ending) -> Result<Receipt> {
     let &Ending { now, ref root, request: ref input, audience, ref result } = ending;
+    if result.is_uneventful(&root.execution) {
+        return Ok(Receipt::saying("This cleanup had nothing to do."));
+    }
     let (stack, store) = (&deployment.settings.stack, deployment.store());
     let key = notice::topic_of(root, input).map(|topic| format!("notices/{topic}.json"));
     let (is_news, memory) = match &key {
         Some(key) => notice::is_news(result, audience, store.get(key).await?.map(|(it, _)| it).as_ref(), now),
         None => (true, None),
     };
-    let cluster = request::parse(input, &Run::new(root.clone()).home()?).ok().map(|request| request.cluster);
+    let (cluster, mode) = match request::parse(input, &Run::new(root.clone()).home()?) {
+        Ok(request) => (Some(request.cluster), request.mode),
+        // The result says what is wrong with it.
+        Err(_) => (None, Mode::Upgrade),
+    };
     let receipt = if is_news {
-        send(deployment, &RunRef { root, cluster: cluster.as_ref(), stack }.ended(result)).await?
+        send(deployment, &RunRef { root, cluster: cluster.as_ref(), stack }.ended(result, mode)).await?
     } else {
         Receipt::saying("This tick has no news.")
     };
@@ -133,7 +140,7 @@ async fn cut_short(deployment: &Deployment, event: &Status) -> Result<Receipt> {
     };
     let mut run = Run::new(root.clone());
     let message = format!("The execution ended as {status}{}.", error.map(|it| format!(" ({it})")).unwrap_or_default());
-    let remedy = "What EKS had begun goes on by itself. Run again, which also removes anything temporary.";
+    let remedy = "What EKS had begun goes on by itself. An aborted upgrade is followed by a cleanup of anything temporary, in about six minutes. Run again to finish the work.";
     run.stop(Outcome::Failed, [Code::Aborted.blocker("run", message, remedy)]);
 
     let seen = Seen::read(deployment, &mut run, &input).await?;

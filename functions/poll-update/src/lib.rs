@@ -15,7 +15,7 @@ use stepup_step::{Access, Deployment, Event, Work};
 const NODES_DIAGNOSED_MAX: usize = 100;
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
-    if event.run.stage != Stage::Adopting {
+    if event.run.stage != Stage::Tracking {
         let mut work = Work::open(deployment, event).await?;
         let reader = deployment.reader(&work.run).await?;
         poll(&reader, &mut work.run, &mut work.ledger.journal, work.now).await?;
@@ -37,7 +37,7 @@ async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timest
     let execution = run.root.execution.clone();
     let mut unjoined = Vec::new();
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run == execution) {
-        let Progress::Running { update: id } = &entry.progress else { continue };
+        let Progress::Active(Activity::EksUpdate { update: id }) = &entry.progress else { continue };
         let resource = entry.change.resource();
         let update = reader.eks.update(&resource, id).await?;
         let note = match &update {

@@ -65,7 +65,7 @@ pub async fn handle(
 }
 
 async fn file(records: &Records, result: &mut RunResult) -> Result<()> {
-    let stored = records.file_report(result).await;
+    let stored = if result.is_uneventful(records.execution()) { Ok(()) } else { records.file_report(result).await };
     records.release_lock().await.and(stored)
 }
 

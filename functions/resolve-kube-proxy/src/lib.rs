@@ -18,19 +18,19 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let is_due = |(slot, change): &(_, &Change)| change.is_kube_proxy() && work.entry(*slot, change).is_pending();
     let confirmed = match work.plan.stage(work.run.leg, Stage::Addons).find(is_due) {
         Some((_, planned)) => confirm(deployment, &work, planned).await?,
-        None => Ok(None),
+        None => ControlFlow::Continue(None),
     };
     let mut run = work.run;
     run.stage = Stage::Addons;
     Ok(match confirmed {
-        Ok(change) => {
+        ControlFlow::Continue(change) => {
             if let Some(change) = &change {
                 run.say(format!("kube-proxy goes to {}.", change.after()));
             }
-            run.kube_proxy = change;
+            run.phase = Phase::UpdatingAddons { kube_proxy: change };
             run.then(Next::Done)
         }
-        Err(findings) => run.end(Outcome::Failed, findings),
+        ControlFlow::Break(findings) => run.end(Outcome::Failed, findings),
     })
 }
 
@@ -38,19 +38,22 @@ async fn confirm(
     deployment: &Deployment,
     work: &Work,
     planned: &Change,
-) -> Result<Result<Option<Change>, Vec<Finding>>> {
+) -> Result<ControlFlow<Vec<Finding>, Option<Change>>> {
     let (reader, version) = (deployment.reader(&work.run).await?, work.version()?);
     let catalogue = reader.eks.catalogue(&SystemWorkload::KubeProxy.addon(), version).await?;
-    Ok(match planned {
+    let confirmed = match planned {
         Change::Addon(change) => planner::reconfirm_addon(change, &catalogue, version).map(|()| Some(planned.clone())),
         // A rollback has no other image to choose.
         Change::Workload(_) if work.plan.direction == Direction::Back => Ok(Some(planned.clone())),
         Change::Workload(change) => {
-            let Some(live) = reader.kube().await?.workload(change.workload).await? else { return Ok(Ok(None)) };
+            let Some(live) = reader.kube().await?.workload(change.workload).await? else {
+                return Ok(ControlFlow::Continue(None));
+            };
             let tags = reader.survey_tags(&live, [&catalogue]).await?;
             let confirmed = workloads::reconfirm(change, &live, &catalogue, &tags, &work.ledger.journal, version);
             confirmed.map(|change| change.map(Change::Workload))
         }
         Change::ControlPlane { .. } | Change::Nodegroup(_) | Change::Pool(_) => Ok(None),
-    })
+    };
+    Ok(confirmed.map_or_else(ControlFlow::Break, ControlFlow::Continue))
 }

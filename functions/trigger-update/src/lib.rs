@@ -9,7 +9,6 @@ use stepup_core::{
     execute::{schedule, stack_update::LOOK_INTERVAL},
     state::{Entry, Next, Run},
 };
-use stepup_kube::Write;
 use stepup_step::{Deployment, Event, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
@@ -49,12 +48,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
 
 /// A control-plane update cannot be stopped, so what follows it must be known to be allowed.
 async fn missing_access(operator: &Operator, work: &Work) -> Result<Vec<Finding>> {
-    let writes = work.plan.changes().flat_map(|change| match change {
-        Change::Workload(change) => vec![Write::SetImage(change.workload)],
-        Change::Nodegroup(change) if change.ami_type.is_custom() => vec![Write::Cordon, Write::Evict],
-        Change::Pool(change) if change.pool == Pool::Fargate => vec![Write::Evict],
-        _ => Vec::new(),
-    });
+    let writes = work.plan.changes().flat_map(|change| change.profile().rbac);
     let (kube, mut denials) = (operator.kube().await?, Vec::new());
     kube.prove_access().await?;
     for write in writes.collect::<BTreeSet<_>>() {

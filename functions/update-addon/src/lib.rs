@@ -36,10 +36,10 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
 fn next_entry(work: &Work) -> Option<Entry> {
     let scheduler = work.scheduler();
     let Some((slot, planned)) = scheduler.startable() else { return scheduler.watched().cloned() };
-    Some(match (planned.is_kube_proxy(), &work.run.kube_proxy) {
+    Some(match (planned.is_kube_proxy(), &work.run.phase) {
         (false, _) => work.entry(slot, planned),
-        (true, Some(confirmed)) => work.entry(slot, confirmed),
-        (true, None) => Entry { progress: Progress::Unneeded, ..work.entry(slot, planned) },
+        (true, Phase::UpdatingAddons { kube_proxy: Some(confirmed) }) => work.entry(slot, confirmed),
+        (true, _) => Entry { progress: Progress::Unneeded, ..work.entry(slot, planned) },
     })
 }
 
@@ -51,6 +51,7 @@ async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, chang
 
     let images = workload::advance(entry, change, live.as_ref(), &ignored, work.now);
     if let Some((live, images)) = live.zip(images) {
+        work.ledger.journal.cleanups.track_rollout(entry);
         work.declare(entry).await?;
         let refusal = match kube.set_images(&live, &images).await {
             Ok(()) => None,
@@ -59,6 +60,7 @@ async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, chang
         };
         workload::patched(entry, refusal.as_ref(), work.now);
     }
+    work.ledger.journal.cleanups.track_rollout(entry);
     work.run.say(workload::describe(entry));
     entry.look_again(entry.usual_wait(work.now), work.now);
     Ok(())

@@ -21,26 +21,26 @@ pub(crate) struct Canary<'a> {
 
 impl Canary<'_> {
     /// `current` is the image that the group has now, for the control.
-    pub(crate) async fn launch(mut self, entry: &mut Entry, scaling_group: &str, current: &AmiId) -> Result<()> {
+    pub(crate) async fn launch(self, entry: &mut Entry, scaling_group: &str, current: &AmiId) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.work.now);
         let canary_test = entry.canary_test.get_or_insert_default();
         let subject = match canary_test.next(&self.change.candidates, current, &resource) {
             Ok(subject) => subject,
             Err(finding) => {
-                self.remember(canary_test);
+                canary::remember_failures(canary_test, &mut self.work.ledger.journal, now);
                 self.work.abandon(entry, *finding);
                 return Ok(());
             }
         };
 
-        self.work.ledger.journal.debts.canaries.insert(self.change.name.clone());
+        self.work.ledger.journal.cleanups.record_canary(&entry.run, &self.change.name);
         self.work.declare(entry).await?;
         let cluster = &self.work.run.cluster()?.name;
         match self.ec2.launch_canary(cluster, scaling_group, subject.image(), &entry.token()).await {
             Ok(instance) => {
                 self.work.run.say(format!("Booting {subject} on the canary {instance} of {resource}."));
                 entry.canary_test.get_or_insert_default().boot = Some(CanaryInstance { instance, subject, since: now });
-                entry.launch(Progress::Trying, now);
+                entry.launch(Activity::Canary, now);
                 entry.look_again(LOOK_INTERVAL, now);
             }
             Err(error) if error.is_refusal() => {
@@ -69,27 +69,25 @@ impl Canary<'_> {
         };
         let kubelet = canary::due_kubelet(&self.work.plan, self.change.to.version, node);
         let verdict = boot.judge(self.ec2.instance_state(&boot.instance).await?, node, kubelet, now);
-        let Some(verdict) = verdict.filter(|_| is_clear || boot.has_had_its_time(now)) else {
-            entry.look_again(LOOK_INTERVAL, now);
-            return Ok(());
+        let verdict = match verdict {
+            Some(verdict) if is_clear || boot.has_had_its_time(now) => verdict,
+            _ => {
+                entry.look_again(LOOK_INTERVAL, now);
+                return Ok(());
+            }
         };
-
-        match &verdict {
-            Ok(()) => self.work.run.say(format!("The canary {} is Ready on {}.", boot.instance, boot.subject)),
+        let verdict = match verdict {
+            Ok(()) => {
+                self.work.run.say(format!("The canary {} is Ready on {}.", boot.instance, boot.subject));
+                Ok(())
+            }
             Err(why) => {
                 self.work.run.say(format!("The canary {} on {} {why}.", boot.instance, boot.subject));
-                entry.findings.push(boot.failure(&resource, why, &self.ec2.boot_output(&boot.instance).await?));
+                Err(boot.failure(&resource, &why, &self.ec2.boot_output(&boot.instance).await?))
             }
-        }
-        let canary_test = entry.canary_test.get_or_insert_default();
-        canary_test.record(boot.subject, verdict.map_err(drop));
-        if let (Some(passed), Change::Nodegroup(change)) = (&canary_test.passed, &mut entry.change) {
-            change.aim_at(&passed.image);
-            change.to.version = kubelet;
-            self.remember(canary_test);
-        }
+        };
         // The verdict is saved first: a retry that found the instance gone would blame its image.
-        entry.next_attempt(Progress::Planned, now);
+        canary::record_verdict(entry, &mut self.work.ledger.journal, boot.subject, verdict, kubelet, now);
         self.retire(entry).await
     }
 
@@ -132,11 +130,5 @@ impl Canary<'_> {
             is_clear = false;
         }
         Ok(is_clear)
-    }
-
-    fn remember(&mut self, canary_test: &CanaryTest) {
-        for image in canary_test.culprits().iter() {
-            self.work.ledger.journal.mark_image_failed(Some(image), None, self.work.now);
-        }
     }
 }

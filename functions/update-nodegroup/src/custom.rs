@@ -7,7 +7,10 @@ use stepup_core::{
     change::{Change, GroupChange, Manager},
     cloudformation::{Obstacle, Task},
     cluster::VersionSelector,
-    execute::tracking,
+    execute::{
+        image_switch::{self, ImageSwitch, SwitchStep},
+        tracking,
+    },
     images::{Candidate, TemplateRef, version_with},
     state::{Entry, Part, Progress},
 };
@@ -23,7 +26,7 @@ pub(crate) async fn advance(
     change: &GroupChange,
 ) -> Result<()> {
     let ec2 = &Ec2::new(&operator.account);
-    if entry.progress == Progress::Trying {
+    if entry.progress == Progress::Active(Activity::Canary) {
         return Canary { work, operator, ec2, change }.look(entry).await;
     }
     Canary { work, operator, ec2, change }.retire(entry).await?;
@@ -55,38 +58,26 @@ pub(crate) struct Roll<'a> {
 impl Roll<'_> {
     pub(crate) async fn advance(self, entry: &mut Entry, candidate: &Candidate) -> Result<()> {
         let Self { work, operator, ec2, change, in_use, selector } = self;
-        let resource = entry.change.resource();
-        let [own, template] =
-            [Part::Itself, Part::LaunchTemplate].map(|part| work.plan.stack_of(&resource, part).cloned());
-        let neighbour =
-            own.as_ref().filter(|own| template.as_ref().is_some_and(|it| it.id == own.id)).map(|it| &it.logical_id);
-        let switched = own.as_ref().filter(|_| change.manager == Manager::Eks);
+        let (plan, resource) = (work.plan.clone(), entry.change.resource());
         let image = ec2.required_image(&candidate.image).await?;
-        let versions = ec2.template_versions(&in_use.id).await?;
-        // An earlier version is of no use to a group that launches the latest.
-        let made = version_with(&versions, in_use.version, &image)
-            .filter(|it| selector != VersionSelector::Latest || it.number >= in_use.version);
-        let candidate = &if template.is_some() { as_named_now(operator, candidate).await? } else { candidate.clone() };
-        let set_image = Task::SetImage { candidate, group: neighbour, is_made: made.is_some() };
-        for (owner, task) in [(switched, Task::Evict(change.eviction)), (template.as_ref(), set_image)] {
-            if let Some(owner) = owner
-                && work.through_stack(operator, entry, owner, task).await?.is_break()
-            {
+        let made =
+            image_switch::made_version(&ec2.template_versions(&in_use.id).await?, in_use.version, selector, &image);
+        let is_in_a_stack = plan.stack_of(&resource, Part::LaunchTemplate).is_some();
+        let candidate = if is_in_a_stack { as_named_now(operator, candidate).await? } else { candidate.clone() };
+
+        let ImageSwitch { stack_tasks, then } = image_switch::next(&plan, change, &candidate, in_use.version, made);
+        for (owner, task) in stack_tasks {
+            if work.through_stack(operator, entry, owner, task).await?.is_break() {
                 return Ok(());
             }
         }
-
-        let number = match (made, &template) {
-            (Some(version), _) => version.number,
-            (None, Some(owner)) => {
-                let why = format!(
-                    "the version that it made differs from version {}, in use, in more than the image",
-                    in_use.version
-                );
-                work.abandon(entry, Obstacle::Entangled(why).finding(resource, &owner.stack));
+        let (number, owner) = match then {
+            SwitchStep::UseVersion(number, owner) => (number, owner),
+            SwitchStep::Refuse(finding) => {
+                work.abandon(entry, finding);
                 return Ok(());
             }
-            (None, None) => {
+            SwitchStep::AddVersion => {
                 work.declare(entry).await?;
                 let number = ec2.add_template_version(&in_use, &image, &entry.token()).await?;
                 work.run.say(format!("Made version {number} of {}, with {}.", in_use.id, candidate.image));
@@ -98,7 +89,7 @@ impl Roll<'_> {
         if let Change::Nodegroup(change) = &mut entry.change {
             change.template_version = Some(number);
         }
-        if let Some(owner) = &own {
+        if let Some(owner) = owner {
             if work.through_stack(operator, entry, owner, Task::UseTemplate(number)).await?.is_continue() {
                 work.abandon(entry, Obstacle::AlreadySet.finding(resource, &owner.stack));
             }
@@ -106,7 +97,7 @@ impl Roll<'_> {
         }
         work.declare(entry).await?;
         let wanted = TemplateRef { version: number, ..in_use };
-        if change.manager == Manager::Run {
+        if !change.strategy.is_managed() {
             operator.account.auto_scaling().use_template(&change.name, &wanted).await?;
             entry.next_attempt(Progress::Planned, work.now);
             return Ok(());

@@ -19,18 +19,19 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
     match entry.change.clone() {
         Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,
-        Change::Nodegroup(change) if change.manager == Manager::Run => {
-            self_managed::advance(&mut work, &operator, &mut entry, &change).await?
-        }
-        Change::Nodegroup(change) if change.ami_type.is_custom() => {
-            custom::advance(&mut work, &operator, &mut entry, &change).await?
-        }
-        _ => {
-            work.advance(&operator, &mut entry, async |entry, _| match &entry.change {
-                Change::Nodegroup(change) => Some(operator.updates.update_nodegroup(change, &entry.token()).await),
-                _ => None,
-            })
-            .await?;
+        Change::Nodegroup(change) => match change.strategy {
+            GroupStrategy::RollingUpdate => self_managed::advance(&mut work, &operator, &mut entry, &change).await?,
+            GroupStrategy::CustomAmi => custom::advance(&mut work, &operator, &mut entry, &change).await?,
+            GroupStrategy::EksUpdate => {
+                work.advance(&operator, &mut entry, async |entry, _| match &entry.change {
+                    Change::Nodegroup(change) => Some(operator.updates.update_nodegroup(change, &entry.token()).await),
+                    _ => None,
+                })
+                .await?;
+            }
+        },
+        Change::ControlPlane { .. } | Change::Addon(_) | Change::Workload(_) => {
+            return Err(Class::Unexpected.error(format!("this step cannot make the change {}", entry.change)));
         }
     }
     work.finish(Some(entry)).await

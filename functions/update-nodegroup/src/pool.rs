@@ -28,7 +28,7 @@ pub(crate) async fn advance(
     let (kube, now) = (operator.kube().await?, work.now);
     let nodes = kube.nodes().await?;
     let old = change.old_nodes(&nodes);
-    let mut progress = if let Progress::Renewing { progress } = &entry.progress {
+    let mut progress = if let Progress::Active(Activity::PoolRefresh { progress }) = &entry.progress {
         progress.clone()
     } else {
         PoolProgress::starting(old.len(), now)
@@ -48,7 +48,7 @@ pub(crate) async fn advance(
         PoolStep::Go(evictions) => {
             let awaited = if old.is_empty() { "the restarted pods".to_owned() } else { counted(old.len(), "old node") };
             work.run.say(format!("Waiting for {awaited} of {}.", change.pool));
-            entry.go_on(Progress::Renewing { progress }, pool::LOOK_INTERVAL, now);
+            entry.go_on(Activity::PoolRefresh { progress }, pool::LOOK_INTERVAL, now);
             for pod in evictions {
                 work.declare(entry).await?;
                 kube.evict(pod).await?;

@@ -31,8 +31,11 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
     }
-    let began = run.waiting_since.take().unwrap_or(now);
-    Ok(match agreement::judge(planned, run.streak.take(), &round, began, now) {
+    let (since, streak) = match std::mem::take(&mut run.phase) {
+        Phase::Agreeing { since, streak } => (since, streak),
+        _ => (now, None),
+    };
+    Ok(match agreement::judge(planned, streak, &round, since, now) {
         AgreementStatus::Agreed { note } => {
             run.say(note);
             run.agreed_on = Some(planned);
@@ -40,7 +43,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
         }
         AgreementStatus::NotYet { streak, note } => {
             run.say(note);
-            (run.streak, run.waiting_since) = (streak, Some(began));
+            run.phase = Phase::Agreeing { since, streak };
             run.after(ROUND_INTERVAL, Next::Wait)
         }
         AgreementStatus::GiveUp(finding) => run.end(Outcome::Failed, [finding]),

@@ -16,7 +16,10 @@ use stepup_sim::{Scenario, Simulator};
 use crate::{Failure, Session, session::Reading};
 
 pub async fn capture(session: &Session) -> Result<Value, Failure> {
-    let reading = Box::pin(session.read()).await?.map_err(|Ending { findings, .. }| findings)?;
+    let reading = match Box::pin(session.read()).await? {
+        ControlFlow::Continue(reading) => reading,
+        ControlFlow::Break(Ending { findings, .. }) => return Err(findings.into()),
+    };
     let Reading { survey, draft, inspection } = &reading;
     // The simulator would fill the gap with something healthy.
     let mut gaps = inspection.unread.iter().filter(|(source, _)| *source != Source::AddonSchemas);

@@ -86,12 +86,16 @@ impl DeploymentClient {
         Ok(RunClient::new(self, cluster, self.machine.execution(&name)))
     }
 
-    /// The run of this name or else the one that holds the cluster's lock, or else its latest.
+    /// The run of this name or else the one that holds the cluster's lock, or else its latest. The cleanup after an abort
+    /// must be named, so that its success is never taken for the aborted run's.
     pub async fn run(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<RunClient<'_>, Failure> {
-        let execution = match (name, self.running_holder(cluster).await?) {
+        let holder = self.running_holder(cluster).await?.filter(|holder| !follows_an_abort(holder));
+        let execution = match (name, holder) {
             (Some(name), _) => Some(self.machine.execution(name)),
             (None, Some(holder)) => Some(holder),
-            (None, None) => self.reported(cluster).await?.pop().map(|root| root.execution),
+            (None, None) => {
+                self.reported(cluster).await?.into_iter().map(|root| root.execution).rfind(|it| !follows_an_abort(it))
+            }
         };
         Ok(RunClient::new(self, cluster.clone(), execution.ok_or_else(|| Failure::NoRun(cluster.name.clone()))?))
     }
@@ -102,13 +106,13 @@ impl DeploymentClient {
         Ok(RunClient::new(self, cluster.clone(), holder))
     }
 
-    async fn lock_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
+    async fn lock(&self, cluster: &ClusterArn) -> Result<Option<Lock>, Failure> {
         let lock = self.store().get::<Lock>(&format!("{}/lock.json", folder_of(cluster))).await;
-        Ok(lock.map_err(Failure::Deployment)?.map(|(lock, _)| lock.holder))
+        Ok(lock.map_err(Failure::Deployment)?.map(|(lock, _)| lock))
     }
 
     async fn running_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
-        let Some(holder) = self.lock_holder(cluster).await? else { return Ok(None) };
+        let Some(Lock { holder, .. }) = self.lock(cluster).await? else { return Ok(None) };
         let execution = self.executions().describe(&holder).await.map_err(Failure::Deployment)?;
         Ok(execution.filter(|it| it.end.is_none()).map(|_| holder))
     }
@@ -127,8 +131,11 @@ impl DeploymentClient {
     /// The report of the run of this name, or else the latest.
     pub async fn report(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<RunResult, Failure> {
         let missing = || Failure::NoReport(name.unwrap_or(&cluster.name).to_owned());
-        let root =
-            self.reported(cluster).await?.into_iter().rfind(|it| name.is_none_or(|name| it.execution.name() == name));
+        let root = self
+            .reported(cluster)
+            .await?
+            .into_iter()
+            .rfind(|it| name.map_or(!follows_an_abort(&it.execution), |name| it.execution.name() == name));
         self.records(cluster, &root.ok_or_else(missing)?)
             .report()
             .await

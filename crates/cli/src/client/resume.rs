@@ -36,12 +36,14 @@ impl DeploymentClient {
 
     /// The latest run that could have changed the cluster. One that was aborted still has the lock, and may have no report.
     async fn last_attempt(&self, cluster: &ClusterArn) -> Result<Execution, Failure> {
-        if let Some(holder) = self.lock_holder(cluster).await? {
+        if let Some(Lock { holder, only_cleans_up: false, .. }) = self.lock(cluster).await? {
             return self.describe(&holder).await;
         }
         for root in self.reported(cluster).await?.iter().rev() {
             let report = self.records(cluster, root).report().await.map_err(Failure::Deployment)?;
-            if report.is_some_and(|it| matches!(it.outcome, Outcome::Planned | Outcome::Busy | Outcome::Invalid)) {
+            if report.is_some_and(|it| {
+                matches!(it.outcome, Outcome::Planned | Outcome::CleanedUp | Outcome::Busy | Outcome::Invalid)
+            }) {
                 continue;
             }
             let execution = self.describe(&root.execution).await?;

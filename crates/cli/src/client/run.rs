@@ -43,12 +43,18 @@ impl<'a> RunClient<'a> {
     }
 
     pub async fn view(&self) -> Result<View, Failure> {
-        let (Execution { root, end, .. }, records) = self.describe().await?;
+        let (Execution { root, input, end, .. }, records) = self.describe().await?;
+        let is_cleanup =
+            request::parse(&input, &self.client.caller.home).is_ok_and(|request| request.mode == Mode::Cleanup);
         let state = async {
             let Some(End { status, result, .. }) = end else {
                 let (plan, ledger, parked) = (records.plan().await?, records.ledger().await?, records.parked().await?);
                 let hold = parked.map(|parked| parked.hold);
-                let standing = Standing::of(&root, plan.as_ref(), &ledger.journal, hold.as_ref(), self.client.now());
+                let standing = if is_cleanup {
+                    Standing::of_cleanup(&root, &ledger.journal, self.client.now())
+                } else {
+                    Standing::of(&root, plan.as_ref(), &ledger.journal, hold.as_ref(), self.client.now())
+                };
                 return Ok(State::Running { standing, hold });
             };
             Ok(match if result.is_some() { result } else { records.report().await? } {

@@ -172,6 +172,7 @@ pub enum Code {
     UpdateLandedLate,
     UpdateRefused,
     // The result
+    CleanedUp,
     FindingsOmitted,
     LeftBehind,
     NotAtTarget,

@@ -14,12 +14,14 @@ pub enum Outcome {
     Invalid,
     Blocked,
     Busy,
+    /// Only for a request that says `cleanup`: nothing temporary is left.
+    CleanedUp,
 }
 
 impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Upgraded | Self::UpToDate | Self::Planned | Self::RolledBack => 0,
+            Self::Upgraded | Self::UpToDate | Self::Planned | Self::RolledBack | Self::CleanedUp => 0,
             Self::Failed | Self::Incomplete => 1,
             Self::Invalid => 2,
             Self::Blocked | Self::Busy => 3,

@@ -40,9 +40,13 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// "1h 5m 10s".
+/// "1h 5m 10s" or, from two days on, "54d 15h".
 pub fn spoken(duration: SignedDuration) -> String {
-    format!("{:#}", SignedDuration::from_secs(duration.as_secs()))
+    match (duration.as_hours() / 24, duration.as_hours() % 24) {
+        (..2, _) => format!("{:#}", SignedDuration::from_secs(duration.as_secs())),
+        (days, 0) => format!("{days}d"),
+        (days, hours) => format!("{days}d {hours}h"),
+    }
 }
 
 /// The candidate that `typed` most likely misspells.
@@ -81,6 +85,11 @@ pub(crate) fn shell_word(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_times_are_given_in_days() {
+        assert_eq!([47, 48, 1_311].map(|hours| spoken(SignedDuration::from_hours(hours))), ["47h", "2d", "54d 15h"]);
+    }
 
     #[test]
     fn near_misses_find_their_key_and_strangers_do_not() {

@@ -1,6 +1,5 @@
 //! The update of an EKS add-on.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{AddonName, AddonVersion};
@@ -14,7 +13,7 @@ pub struct AddonChange {
     pub resolve_conflicts: ResolveConflicts,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum ResolveConflicts {

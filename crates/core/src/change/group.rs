@@ -1,6 +1,7 @@
 //! The roll of a node group.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use serde_json::{Map, Value, json};
 
 use crate::{
     base::{AmiId, GroupName, NodeName, Release},
@@ -9,11 +10,10 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(remote = "Self", rename_all = "camelCase")]
 pub struct GroupChange {
     pub name: GroupName,
-    #[serde(default)]
-    pub manager: Manager,
+    pub strategy: GroupStrategy,
     pub ami_type: AmiType,
     pub from: GroupRelease,
     pub to: GroupRelease,
@@ -42,14 +42,82 @@ pub enum VersionFallback {
     OneAtATime,
 }
 
-/// Who replaces a group's nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// How a group's nodes are replaced. The planner chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GroupStrategy {
+    /// EKS moves the group to one of its own releases.
+    EksUpdate,
+    /// A canary proves the image, and EKS then moves the group to a launch template version that has it.
+    CustomAmi,
+    /// The same for a self-managed Auto Scaling group, whose instances the run replaces itself.
+    RollingUpdate,
+}
+
+impl GroupStrategy {
+    pub(crate) fn of(group: &Nodegroup) -> Self {
+        Self::choose(group.self_managed.is_some(), &group.ami_type)
+    }
+
+    fn choose(is_self_managed: bool, ami_type: &AmiType) -> Self {
+        if is_self_managed {
+            Self::RollingUpdate
+        } else if ami_type.is_custom() {
+            Self::CustomAmi
+        } else {
+            Self::EksUpdate
+        }
+    }
+
+    /// Whether the image comes from a launch template, and not from an EKS release.
+    pub fn uses_launch_template(self) -> bool {
+        match self {
+            Self::EksUpdate => false,
+            Self::CustomAmi | Self::RollingUpdate => true,
+        }
+    }
+
+    /// Whether the group is a managed one, which EKS rolls.
+    pub fn is_managed(self) -> bool {
+        match self {
+            Self::EksUpdate | Self::CustomAmi => true,
+            Self::RollingUpdate => false,
+        }
+    }
+}
+
+/// What format 1 stored in the place of a strategy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Manager {
     #[default]
     Eks,
-    /// The run itself, in a self-managed Auto Scaling group.
     Run,
+}
+
+impl Serialize for GroupChange {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for GroupChange {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Format1 {
+            #[serde(default)]
+            manager: Manager,
+            ami_type: AmiType,
+        }
+
+        let mut stored = Map::<String, Value>::deserialize(deserializer)?;
+        if !stored.contains_key("strategy") {
+            let Format1 { manager, ami_type } = Format1::deserialize(&stored).map_err(D::Error::custom)?;
+            stored.insert("strategy".to_owned(), json!(GroupStrategy::choose(manager == Manager::Run, &ami_type)));
+        }
+        Self::deserialize(stored).map_err(D::Error::custom)
+    }
 }
 
 /// What happens when EKS does not accept the release.
@@ -72,7 +140,7 @@ impl GroupChange {
     pub(crate) fn new(group: &Nodegroup, to: GroupRelease) -> Self {
         Self {
             name: group.name.clone(),
-            manager: if group.self_managed.is_some() { Manager::Run } else { Manager::Eks },
+            strategy: GroupStrategy::of(group),
             ami_type: group.ami_type.clone(),
             from: group.runs(),
             to,

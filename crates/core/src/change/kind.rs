@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonChange, GroupChange, Manager, PoolChange, ResolveConflicts, WorkloadChange};
+use super::{AddonChange, GroupChange, PoolChange, ResolveConflicts, WorkloadChange};
 use crate::{
     base::{AddonVersion, Minor},
     cluster::{Addon, GroupRelease, Nodegroup, Resource, SystemWorkload, Update},
@@ -78,7 +78,11 @@ impl Change {
 
     /// Whether EKS makes it, as an update.
     pub fn is_an_update(&self) -> bool {
-        !matches!(self, Self::Workload(_) | Self::Pool(_) | Self::Nodegroup(GroupChange { manager: Manager::Run, .. }))
+        match self {
+            Self::ControlPlane { .. } | Self::Addon(_) => true,
+            Self::Nodegroup(group) => group.strategy.is_managed(),
+            Self::Workload(_) | Self::Pool(_) => false,
+        }
     }
 
     /// Whether a running update of the same resource makes this very change, and can be followed instead.
@@ -86,7 +90,7 @@ impl Change {
         match self {
             Self::ControlPlane { to, .. } => update.version == Some(*to),
             Self::Addon(change) => update.addon_version.as_ref() == Some(&change.to),
-            Self::Nodegroup(GroupChange { ami_type, template_version, .. }) if ami_type.is_custom() => {
+            Self::Nodegroup(GroupChange { strategy, template_version, .. }) if strategy.uses_launch_template() => {
                 template_version.is_some() && update.template_version == *template_version
             }
             Self::Nodegroup(GroupChange { to, .. }) => {

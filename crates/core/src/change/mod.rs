@@ -5,13 +5,15 @@ mod group;
 mod kind;
 pub mod pace;
 mod pool;
+mod profile;
 mod workload;
 
 pub use self::{
     addon::{AddonChange, ResolveConflicts},
-    group::{Eviction, GroupChange, Manager, OnRefusal, VersionFallback},
+    group::{Eviction, GroupChange, GroupStrategy, Manager, OnRefusal, VersionFallback},
     kind::Change,
     pool::PoolChange,
+    profile::{IamAction, KubernetesWrite, Profile},
     workload::{InitChange, OnFailure, WorkloadChange},
 };
 #[doc(hidden)]

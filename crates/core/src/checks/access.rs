@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Facts;
 use crate::{
     base::{ClusterArn, Code, Finding, Permission, Severity},
-    change::{Change, Manager},
+    change::{Change, IamAction},
     cluster::{Resource, Snapshot},
     state::{Ahead, Part, Plan},
 };
@@ -18,8 +18,6 @@ pub enum IamDecision {
     Doubtful,
 }
 
-const RESIZE: &str = "autoscaling:UpdateAutoScalingGroup";
-
 /// What the operator role needs for the plan from `leg` on.
 pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &ClusterArn) -> BTreeSet<Permission> {
     let needs = |resource: &Resource, part, action, arn: Option<String>| match plan.stack_of(resource, part) {
@@ -29,25 +27,25 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
         None => Vec::from_iter(arn.map(|resource| Permission { action, resource })),
     };
     let of_change = |change: &Change| {
-        let (action, arn) = match change {
-            Change::ControlPlane { .. } => ("eks:UpdateClusterVersion", Some(cluster.to_string())),
-            Change::Addon(it) => ("eks:UpdateAddon", snapshot.addon(&it.name).map(|it| it.arn.clone())),
-            // Its sizes change by API even if its image changes through a stack.
-            Change::Nodegroup(it) if it.manager == Manager::Run => {
-                (RESIZE, snapshot.group(&it.name).map(|it| it.arn.clone()))
-            }
-            Change::Nodegroup(it) => ("eks:UpdateNodegroupVersion", snapshot.group(&it.name).map(|it| it.arn.clone())),
-            Change::Workload(_) | Change::Pool(_) => return Vec::new(),
+        let resource = change.resource();
+        let arn = match &resource {
+            Resource::ControlPlane => Some(cluster.to_string()),
+            Resource::Addon(name) => snapshot.addon(name).map(|it| it.arn.clone()),
+            Resource::Nodegroup(name) => snapshot.group(name).map(|it| it.arn.clone()),
+            Resource::Workload(_) | Resource::Pool(_) => None,
         };
-        let mut all = needs(&change.resource(), Part::Itself, action, arn.clone());
-        all.extend(arn.filter(|_| action == RESIZE).map(|resource| Permission { action, resource }));
-        if change.group().is_some_and(|group| group.ami_type.is_custom()) {
-            all.extend(needs(
-                &change.resource(),
-                Part::LaunchTemplate,
-                "ec2:CreateLaunchTemplateVersion",
-                Some("*".into()),
-            ));
+        let mut all = Vec::new();
+        for action in change.profile().iam {
+            match action {
+                IamAction::Update(action) => all.extend(needs(&resource, Part::Itself, action, arn.clone())),
+                IamAction::Always(action) => {
+                    all.extend(needs(&resource, Part::Itself, action, None));
+                    all.extend(arn.clone().map(|resource| Permission { action, resource }));
+                }
+                IamAction::LaunchTemplate(action) => {
+                    all.extend(needs(&resource, Part::LaunchTemplate, action, Some("*".into())))
+                }
+            }
         }
         all
     };

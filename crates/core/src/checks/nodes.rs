@@ -121,7 +121,7 @@ fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
             format!("From {} no kubelet starts with {breaker}, which these nodes have: {names}.", breaker.since());
         let waiver = if is_named { " Then waive this." } else { "" };
         let remedy = format!("Make sure that their next image is without it.{waiver}");
-        roll.is_none_or(|roll| roll.ami_type.is_custom())
+        roll.is_none_or(|roll| roll.strategy.uses_launch_template())
             .then(|| Code::NodeBreaker.finding(Severity::blocker_if(is_named), resource, message, remedy))
     };
     affected.into_iter().filter_map(finding).collect()

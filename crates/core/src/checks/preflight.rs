@@ -12,7 +12,7 @@ use crate::{
     base::{Code, Direction, Finding, Severity, text::listed},
     cluster::{ClusterVersion, LastHop, Snapshot},
     request::Request,
-    state::{Ahead, Plan},
+    state::{Ahead, Plan, Waived},
 };
 
 /// Of one code and severity. The plan that holds them is read by every step.
@@ -72,6 +72,8 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(controls::check(&plan.controls, ahead, &facts.inspection.alarms, facts.now));
 
+    let must_force = plan.direction == Direction::Back && rollback::has_blocking_insight(facts, ahead);
+
     (plan.max_concurrent_groups, plan.groups_sharing_pdbs) = (concurrency, budgets::groups_sharing_pdbs(facts, ahead));
     // An insight that no longer shows has been cured. One that was waived stays on record.
     let is_outdated = |it: &Finding| {
@@ -85,10 +87,25 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
         // If the control plane cannot go, nobody should be told to take the rest back by hand.
         plan.findings.retain(|it| it.code != Code::RollbackImpossible);
     }
-    plan.overrides_insights = findings.iter().any(|it| it.code == Code::RollbackInsight && it.is_blocker());
+    plan.overrides_insights = must_force;
     plan.merge_findings(findings);
-    let findings = std::mem::take(&mut plan.findings).into_iter();
-    plan.findings = capped(findings.map(|finding| facts.request.waive(finding, facts.now)));
+    apply_waivers(plan, facts);
+}
+
+/// What was waived before an earlier hop is judged again, since its waiver may have expired.
+fn apply_waivers(plan: &mut Plan, Facts { request, now, .. }: Facts<'_>) {
+    let (earlier, mut findings) = (std::mem::take(&mut plan.waived), std::mem::take(&mut plan.findings));
+    for finding in &mut findings {
+        let found = earlier.iter().find(|it| it.shown == *finding).map_or(&*finding, |it| &it.found).clone();
+        if let Some(shown) = request.waive(&found, now) {
+            *finding = shown.clone();
+            if request.waiver_expires(&found) {
+                plan.waived.push(Waived { found, shown });
+            }
+        }
+    }
+    plan.findings = capped(findings.into_iter());
+    plan.waived.retain(|it| plan.findings.contains(&it.shown));
 }
 
 fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
@@ -118,4 +135,35 @@ fn capped(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
         Some(code.finding(severity, OTHERS, format!("The same goes for {}.", listed(rest)), "See the first of them."))
     }));
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{self, at};
+    #[test]
+    fn what_was_waived_blocks_again_once_the_waiver_has_expired() {
+        let request = fixtures::request(json!({"waive": {"code": "addon-incompatible", "until": at(10)}}));
+        let (snapshot, inspection, mut plan) = (fixtures::snapshot(34), Inspection::default(), fixtures::empty_plan());
+        // A cluster's own text may say anything.
+        plan.findings.push(Code::AddonIncompatible.blocker("addon/a", "No. Waived until never.", "Yes."));
+        let mut judged = |second| {
+            let facts = Facts {
+                request: &request,
+                snapshot: &snapshot,
+                versions: &[],
+                inspection: &inspection,
+                last_hop: None,
+                now: at(second),
+            };
+            apply_waivers(&mut plan, facts);
+            (plan.findings[0].is_blocker(), plan.findings[0].message.clone())
+        };
+        let waived = (false, format!("No. Waived until never. Waived until {}.", at(10)));
+        assert_eq!([judged(0), judged(10)], [waived.clone(), waived]);
+        let expired = (true, format!("No. Waived until never. Its waiver expired at {}.", at(10)));
+        assert_eq!([judged(11), judged(12)], [expired.clone(), expired]);
+    }
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     base::{Class, Error, text::spoken},
-    state::{Plan, Run},
+    state::{CheckWaits, Phase, Plan, Run},
 };
 
 const REFRESH_MAX: SignedDuration = SignedDuration::from_mins(20);
@@ -65,13 +65,15 @@ pub enum PreflightStatus {
 /// A lasting blocker blocks at once. Those that may pass get a few more looks first.
 pub fn preflight_status(run: &mut Run, plan: &Plan, now: Timestamp) -> PreflightStatus {
     let blockers = || plan.findings.iter().filter(|finding| finding.is_blocker());
+    let mut waits = run.check_waits();
     if let Some(first) = blockers().next()
         && blockers().all(|it| it.code.may_pass())
-        && now.duration_since(*run.blocker_first_seen.get_or_insert(now)) < RECHECK_MAX
+        && now.duration_since(*waits.blocker_first_seen.get_or_insert(now)) < RECHECK_MAX
     {
+        run.phase = Phase::Checking(CheckWaits { stack_busy_since: None, ..waits });
         run.say(format!("{} That may pass, so the run looks again.", first.message));
         return PreflightStatus::LookAgain(RECHECK_INTERVAL);
     }
-    (run.blocker_first_seen, run.refreshing_since) = (None, None);
+    run.phase = Phase::Working;
     if plan.is_blocked() { PreflightStatus::Blocked } else { PreflightStatus::Clear }
 }

@@ -1,6 +1,6 @@
 //! Whether EKS will take the control plane back when its turn comes, which is last.
 
-use super::{Facts, InsightStatus};
+use super::{Facts, Insight, InsightStatus};
 use crate::{
     base::{Code, Direction, Finding, Severity, text::listed},
     change::{Change, pace},
@@ -79,14 +79,26 @@ fn obstacle(
     })
 }
 
-/// EKS enforces these. Those about skew and add-ons are in error until the run has done its first legs.
-fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Iterator<Item = Finding> {
+/// Whether EKS would refuse the rollback unless it is forced.
+pub(super) fn has_blocking_insight(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> bool {
+    ahead.moves_control_plane() && inspection.insights.iter().any(|insight| blocks(insight, ahead))
+}
+
+fn blocks(insight: &Insight, ahead: Ahead<'_>) -> bool {
+    insight.status != InsightStatus::Warning && !is_cured_first(insight, ahead)
+}
+
+/// Those about skew and add-ons are in error until the run has done its first legs.
+fn is_cured_first(insight: &Insight, ahead: Ahead<'_>) -> bool {
     let add_ons_go_first = ahead.after_hop().all(|late| ahead.until_hop().any(|it| it.resource() == late.resource()));
+    let name = insight.name.to_lowercase();
+    !is_next(ahead) && (name.contains("version skew") || (add_ons_go_first && name.contains("add-on version")))
+}
+
+/// EKS enforces these.
+fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Iterator<Item = Finding> {
     inspection.insights.iter().map(move |insight| {
-        let name = insight.name.to_lowercase();
-        let is_cured =
-            !is_next(ahead) && (name.contains("version skew") || (add_ons_go_first && name.contains("add-on version")));
-        let remedy = if is_cured {
+        let remedy = if is_cured_first(insight, ahead) {
             "The run takes nodes and add-ons back first, then asks EKS again."
         } else {
             insight.recommendation.as_deref().unwrap_or("Fix what it names.")
@@ -94,7 +106,7 @@ fn insights(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> impl Itera
         let reason = insight.reason.as_ref().map(|reason| format!(" {reason}")).unwrap_or_default();
         let message =
             format!("EKS's rollback insight {}, \"{}\", is {}.{reason}", insight.id, insight.name, insight.status);
-        let severity = Severity::blocker_if(insight.status != InsightStatus::Warning && !is_cured);
+        let severity = Severity::blocker_if(blocks(insight, ahead));
         Code::RollbackInsight.finding(severity, format!("insight/{}", insight.id), message, remedy)
     })
 }

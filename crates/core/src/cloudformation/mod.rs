@@ -15,7 +15,7 @@ mod stack;
 mod syntax;
 mod tasks;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod trace;
 
 pub(crate) use self::parameters::entanglement;
@@ -24,7 +24,7 @@ pub use self::{
     edit::Edit,
     nested::TemplateObject,
     overrides::TemplateOverride,
-    pending::{ChangeSetStep, PendingChangeSet, Purpose},
+    pending::{ChangeSetStep, PendingChangeSet, Purpose, StackUpdateStatus},
     redact::redact,
     review::{ChangeSet, ChangeSetState, Detail, Event, Expectation, ResourceChange, root_cause},
     revise::StackUpdate,

@@ -45,6 +45,20 @@ pub enum ChangeSetStep {
     Refuse(String),
 }
 
+/// How far a stack update has come.
+#[derive(Debug)]
+pub enum StackUpdateStatus {
+    Pending,
+    Succeeded,
+    StartOver,
+    /// It was as planned, and was deleted unexecuted.
+    Withdrawn,
+    /// Nothing was executed.
+    Refused(Finding),
+    /// With the failure that caused the others.
+    Failed(Finding, Option<Event>),
+}
+
 impl PendingChangeSet {
     pub fn change_set(&self) -> ChangeSetName {
         format!("stepup-{}", self.token.as_str().get(..24).unwrap_or(self.token.as_str())).into()

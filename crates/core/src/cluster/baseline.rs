@@ -57,6 +57,12 @@ impl IgnoredNodes {
         Self(nodes.iter().filter(is_ignored).map(|node| node.name.clone()).collect())
     }
 
+    /// For whoever has no baseline: every node that is not Ready now.
+    pub(crate) fn down(nodes: &[Node], now: Timestamp) -> Self {
+        let unready_nodes = nodes.iter().map(|node| node.name.clone()).collect();
+        Self::new(nodes, &Baseline { unready_nodes, ..Baseline::default() }, &[], now)
+    }
+
     pub(crate) fn cover_node(&self, node: &NodeName) -> bool {
         self.0.contains(node)
     }

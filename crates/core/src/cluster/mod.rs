@@ -46,7 +46,7 @@ pub use self::{
     },
     snapshot::Snapshot,
     status::{Status, Tags},
-    subnet::{Cidr, NotACidr, Subnet},
+    subnet::{Cidr, Subnet},
     update::{ErrorDetail, Update, UpdateResponse, UpdateStatus},
     webhook::{ApiResource, Backend, Webhook},
     workload::{Container, Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},

@@ -1,11 +1,13 @@
 //! What the journal says about canaries.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    base::{Direction, Minor},
+    base::{Direction, Finding, Minor},
+    change::Change,
     cluster::{Node, Update, UpdateStatus},
-    state::{Entry, Journal, Plan, Progress},
+    rollout::canary::{CanaryImage, CanaryTest},
+    state::{Activity, Entry, Journal, Plan, Progress},
 };
 
 /// EC2 lists a new instance only eventually.
@@ -13,8 +15,9 @@ const LISTING_LAG: SignedDuration = SignedDuration::from_mins(1);
 
 /// Whether a list without canaries can be believed, `looking_for` after the first look.
 pub fn are_all_listed(journal: &Journal, looking_for: SignedDuration) -> bool {
-    let is_new =
-        |entry: &Entry| entry.canary_test.is_some() && matches!(entry.progress, Progress::Intended | Progress::Trying);
+    let is_new = |entry: &Entry| {
+        entry.canary_test.is_some() && matches!(entry.progress, Progress::Intended | Progress::Active(Activity::Canary))
+    };
     looking_for >= LISTING_LAG || !journal.entries().iter().any(is_new)
 }
 
@@ -32,5 +35,55 @@ pub fn due_kubelet(plan: &Plan, planned: Minor, canary: Option<&Node>) -> Minor 
     match canary {
         Some(node) if plan.direction == Direction::Back && suits(&node.kubelet) => node.kubelet,
         _ => planned,
+    }
+}
+
+/// Records how the canary did, and readies the entry for its next step. `kubelet` is the one that it had to have.
+pub fn record_verdict(
+    entry: &mut Entry,
+    journal: &mut Journal,
+    image: CanaryImage,
+    verdict: Result<(), Finding>,
+    kubelet: Minor,
+    now: Timestamp,
+) {
+    let test = entry.canary_test.get_or_insert_default();
+    test.record(image, verdict.map_err(|failure| entry.findings.push(failure)));
+    if let (Some(passed), Change::Nodegroup(change)) = (&test.passed, &mut entry.change) {
+        change.aim_at(&passed.image);
+        change.to.version = kubelet;
+        remember_failures(test, journal, now);
+    }
+    entry.next_attempt(Progress::Planned, now);
+}
+
+/// For a test that is over, so that later runs pass over the images that failed it.
+pub fn remember_failures(test: &CanaryTest, journal: &mut Journal, now: Timestamp) {
+    for image in test.culprits() {
+        journal.mark_image_failed(Some(image), None, now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        base::Code,
+        change::GroupChange,
+        fixtures::{self, at},
+        images::Candidate,
+    };
+    #[test]
+    fn an_image_is_remembered_as_bad_only_once_another_has_joined() {
+        let (group, mut journal) = (fixtures::group("a", "CUSTOM", 34, 2), Journal::default());
+        let mut entry =
+            Entry::intend(&"run".into(), None, Change::Nodegroup(GroupChange::new(&group, group.runs())), at(0));
+        let image = |id: &str| CanaryImage::Candidate(Candidate { image: id.into(), parameter: None });
+        let failure = Code::CanaryFailed.warning("nodegroup/a", "It did not join.", "Look.");
+        record_verdict(&mut entry, &mut journal, image("ami-bad"), Err(failure), Minor::v1(35), at(1));
+        assert_eq!((entry.findings.len(), journal.failed_images.len()), (1, 0));
+        record_verdict(&mut entry, &mut journal, image("ami-good"), Ok(()), Minor::v1(35), at(2));
+        assert_eq!(journal.failed_images[0].ami, Some("ami-bad".into()));
+        assert_eq!((entry.change.after(), entry.attempt), ("1.35 (ami-good)".to_owned(), 3));
     }
 }

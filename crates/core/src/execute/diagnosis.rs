@@ -63,7 +63,7 @@ impl JoinFailure<'_> {
     pub fn doubt(&self) -> Option<&'static str> {
         let Self { change, live, webhooks, .. } = self;
         let is_on_the_image = |node: &Node| node.ami.is_some() && node.ami == change.to.ami;
-        if change.ami_type.is_custom() {
+        if change.strategy.uses_launch_template() {
             return Some("a canary has joined on it");
         }
         if live.nodes.iter().any(|node| node.state == NodeState::Ready && is_on_the_image(node)) {
@@ -86,7 +86,7 @@ impl JoinFailure<'_> {
     pub fn finding(&self) -> Finding {
         let change = self.change;
         let image = match &change.to.ami {
-            Some(ami) if !change.ami_type.is_custom() => format!(", {ami}"),
+            Some(ami) if !change.strategy.uses_launch_template() => format!(", {ami}"),
             _ => String::new(),
         };
         let boot = match &self.boot {

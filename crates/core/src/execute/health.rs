@@ -94,6 +94,7 @@ mod tests {
         cluster::{GroupRelease, PodState},
         fixtures,
         fixtures::at,
+        state::Activity,
     };
 
     fn resources(before: &Snapshot, after: &Snapshot, entries: &[Entry]) -> Vec<String> {
@@ -123,7 +124,7 @@ mod tests {
         let mut after = before.clone();
         after.nodes[0].state = NodeState::NotReady;
         after.workloads[0].pods[0].state = PodState::NotReady;
-        let rolling = group_entry(&before, Progress::Running { update: "u".into() });
+        let rolling = group_entry(&before, Progress::Active(Activity::EksUpdate { update: "u".into() }));
         assert_eq!(resources(&before, &after, &[rolling]), [""; 0]);
         after.nodes[0].created = at(900);
         assert_eq!(resources(&before, &after, &[]), [""; 0]);

@@ -1,12 +1,16 @@
 //! Carrying a plan out: what a run does next, and what it makes of what it sees.
 
 pub mod canary;
+pub mod cleanup;
 pub mod control;
 pub mod control_plane;
 pub mod diagnosis;
 pub mod health;
+pub mod image_switch;
 pub mod schedule;
+pub mod self_managed;
 pub mod stack_update;
+pub mod start;
 pub mod tracking;
 pub mod trial_change_sets;
 pub mod workload;

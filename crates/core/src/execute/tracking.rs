@@ -12,7 +12,7 @@ use crate::{
         Addon, GroupRelease, Node, NodeState, Nodegroup, Resource, Snapshot, Status, Update, UpdateResponse,
         UpdateStatus,
     },
-    state::{Entry, Journal, Progress},
+    state::{Activity, Entry, Journal, Progress},
 };
 
 /// The resource that an entry is about, as it is now.
@@ -36,7 +36,7 @@ pub fn prepare(
     let resource = entry.change.resource();
     let running = || updates.iter().filter(|update| update.status == UpdateStatus::InProgress);
     if let Some(update) = running().find(|update| entry.change.is_made_by(update)) {
-        entry.launch(Progress::Running { update: update.id.clone() }, now);
+        entry.launch(Activity::EksUpdate { update: update.id.clone() }, now);
         return Some(format!("Following the update already under way: {}.", entry.change));
     }
     if let Some(update) = running().next() {
@@ -60,7 +60,7 @@ pub fn prepare(
     if let Some(update) = finished_unseen(entry, updates)
         && !is_there
     {
-        entry.launch(Progress::Running { update: update.id.clone() }, now);
+        entry.launch(Activity::EksUpdate { update: update.id.clone() }, now);
         return None;
     }
     let (progress, note) = match (is_there, &entry.progress, subject) {
@@ -109,11 +109,11 @@ fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node], dire
         Some(wanted) => live.release.as_ref() == Some(wanted),
         None => live.runs() != change.from,
     };
-    let is_short = !live.ami_type.is_custom() && direction.is_short(live.version, change.to.version);
+    let is_short = !change.strategy.uses_launch_template() && direction.is_short(live.version, change.to.version);
     let is_past = direction == Direction::Up && change.is_overtaken_by(live);
     let is_there = is_past || (!is_short && has_release && !has_old_nodes);
     if !is_there {
-        let version = if live.ami_type.is_custom() { change.from.version } else { live.version };
+        let version = if change.strategy.uses_launch_template() { change.from.version } else { live.version };
         (change.from, change.nodes, change.batches) =
             (GroupRelease { version, ..live.runs() }, live.desired_size, live.batches());
     }
@@ -125,7 +125,7 @@ pub fn answered(entry: &mut Entry, answer: UpdateResponse, now: Timestamp) -> St
     let resource = entry.change.resource();
     match (answer, &mut entry.change) {
         (UpdateResponse::Accepted(update), _) => {
-            entry.launch(Progress::Running { update }, now);
+            entry.launch(Activity::EksUpdate { update }, now);
             format!("Started {}.", entry.change)
         }
         (UpdateResponse::Busy(why), _) => defer(entry, &why, now),
@@ -142,6 +142,7 @@ pub fn answered(entry: &mut Entry, answer: UpdateResponse, now: Timestamp) -> St
             let message = format!("EKS refused {}: {why}", entry.change);
             let finding = Code::UpdateRefused.blocker(resource, &message, "Fix what EKS names, then run again.");
             entry.close(Progress::Dropped, finding, now);
+            entry.was_refused = true;
             message
         }
     }
@@ -226,22 +227,29 @@ pub fn resume_tracking(
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run != *run && entry.is_open()) {
         if let Change::Workload(change) = &entry.change {
             if snapshot.self_managed(change.workload).is_none_or(|live| live.image != change.to) {
-                let was_undoing = matches!(entry.progress, Progress::Undoing { .. });
+                let was_undoing = matches!(entry.progress, Progress::Active(Activity::RolloutUndo { .. }));
                 entry.set(if was_undoing { Progress::Undone } else { Progress::Dropped }, now);
             }
         } else if entry.is_pending() || entry.is_watched() {
             // Its canary is cleaned up, its stack is waited for, and the plan is made from what they leave.
-            entry.set(if entry.progress == Progress::Replacing { Progress::Failed } else { Progress::Dropped }, now);
-        } else {
+            entry.set(
+                if entry.progress == Progress::Active(Activity::RollingUpdate) {
+                    Progress::Failed
+                } else {
+                    Progress::Dropped
+                },
+                now,
+            );
+        } else if let Some(update) = entry.activity().cloned() {
             (entry.run, entry.slot) = (run.clone(), None);
-            entry.launch(entry.progress.clone(), now);
+            entry.launch(update, now);
         }
     }
     for (change, update) in under_way {
-        let progress = Progress::Running { update: update.id.clone() };
-        if journal.entries().iter().all(|entry| entry.progress != progress) {
+        let activity = Activity::EksUpdate { update: update.id.clone() };
+        if journal.entries().iter().all(|entry| entry.activity() != Some(&activity)) {
             let mut entry = Entry::intend(run, None, change.clone(), now);
-            entry.launch(progress, now);
+            entry.launch(activity, now);
             journal.record(entry);
         }
     }
@@ -325,14 +333,15 @@ mod tests {
             prepare(&mut entry, stale, &updates, Direction::Up, at(700));
             entry.progress
         };
-        assert_eq!(after(UpdateStatus::Successful, 1), Progress::Running { update: "u-1".into() });
+        assert_eq!(after(UpdateStatus::Successful, 1), Progress::Active(Activity::EksUpdate { update: "u-1".into() }));
         assert_eq!(after(UpdateStatus::Successful, -1), Progress::Intended, "an earlier hop, since rolled back");
         assert_eq!(after(UpdateStatus::Failed, 1), Progress::Intended);
     }
 
     #[test]
     fn the_wanted_update_is_followed_and_any_other_is_waited_for() {
-        for (version, progress) in [(Some(35), Progress::Running { update: "u-1".into() }), (None, Progress::Deferred)]
+        for (version, progress) in
+            [(Some(35), Progress::Active(Activity::EksUpdate { update: "u-1".into() })), (None, Progress::Deferred)]
         {
             let mut entry = control_plane();
             prepare(
@@ -349,7 +358,7 @@ mod tests {
     #[test]
     fn an_adopted_update_that_eks_no_longer_knows_is_let_go() {
         let mut entry = control_plane();
-        entry.launch(Progress::Running { update: "of-a-deleted-cluster".into() }, at(0));
+        entry.launch(Activity::EksUpdate { update: "of-a-deleted-cluster".into() }, at(0));
         observe_missing(&mut entry, LiveResource::ControlPlane(Minor::v1(34)), at(10));
         assert!(!entry.is_open());
     }

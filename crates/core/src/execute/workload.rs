@@ -8,7 +8,7 @@ use crate::{
     cluster::{IgnoredNodes, Workload},
     images::Images,
     rollout::workload::{RolloutProgress, RolloutStatus, assess},
-    state::{Entry, Progress},
+    state::{Activity, Entry, Progress},
 };
 
 /// Moves a workload's entry on by what `live` shows. Returns the images to set, if any must be set.
@@ -29,21 +29,21 @@ pub fn advance(
     let (on_prior, on_new) = (live.image == change.from, live.image == change.to);
     match entry.progress {
         Progress::Planned | Progress::Intended if on_new => {
-            entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(now) }, now)
+            entry.launch(Activity::Rollout { watch: RolloutProgress::starting(now) }, now)
         }
         Progress::Planned | Progress::Intended if on_prior => {
             entry.set(Progress::Intended, now);
             return Some(change.goal());
         }
-        Progress::Undoing { .. } if on_new => return Some(change.prior()),
-        Progress::RollingOut { watch } if on_new => match assess(live, ignored, watch, now) {
+        Progress::Active(Activity::RolloutUndo { .. }) if on_new => return Some(change.prior()),
+        Progress::Active(Activity::Rollout { watch }) if on_new => match assess(live, ignored, watch, now) {
             RolloutStatus::Complete => entry.set(Progress::Applied, now),
-            RolloutStatus::Advancing(watch) => entry.progress = Progress::RollingOut { watch },
+            RolloutStatus::Advancing(watch) => entry.progress = Progress::Active(Activity::Rollout { watch }),
             RolloutStatus::Stuck(why) => return give_up(entry, change, &why, now),
         },
-        Progress::Undoing { watch } if on_prior => match assess(live, ignored, watch, now) {
+        Progress::Active(Activity::RolloutUndo { watch }) if on_prior => match assess(live, ignored, watch, now) {
             RolloutStatus::Complete => entry.set(Progress::Undone, now),
-            RolloutStatus::Advancing(watch) => entry.progress = Progress::Undoing { watch },
+            RolloutStatus::Advancing(watch) => entry.progress = Progress::Active(Activity::RolloutUndo { watch }),
             RolloutStatus::Stuck(why) => {
                 let message = format!("{} is back, but its pods did not recover: {why}.", change.from);
                 let remedy = "Look at the pods now: the fault is not the new image's alone.";
@@ -61,10 +61,10 @@ pub fn advance(
 
 /// Records that the image which [`advance`] asked for has been set, or that the cluster refused it.
 pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
-    let is_undo = matches!(entry.progress, Progress::Undoing { .. });
+    let is_undo = matches!(entry.progress, Progress::Active(Activity::RolloutUndo { .. }));
     match refusal {
         None if is_undo => {}
-        None => entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(now) }, now),
+        None => entry.launch(Activity::Rollout { watch: RolloutProgress::starting(now) }, now),
         Some(error) => {
             let (progress, what) = if is_undo { (Progress::Failed, "the undo of ") } else { (Progress::Dropped, "") };
             let message = format!("Kubernetes refused {what}{}: {error}", entry.change);
@@ -78,7 +78,7 @@ pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
 pub fn describe(entry: &Entry) -> String {
     let change = &entry.change;
     match (&entry.progress, entry.findings.last()) {
-        (Progress::RollingOut { .. }, _) => format!("Rolling out {change}."),
+        (Progress::Active(Activity::Rollout { .. }), _) => format!("Rolling out {change}."),
         (Progress::Applied, _) => format!("Every pod is ready after {change}."),
         (Progress::Undone, _) => format!("{} is ready again on {}.", change.resource(), change.before()),
         (_, Some(finding)) => finding.message.clone(),
@@ -89,7 +89,7 @@ pub fn describe(entry: &Entry) -> String {
 fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp) -> Option<Images> {
     let (progress, restore, sequel) = match change.undo {
         OnFailure::RestorePrior => (
-            Progress::Undoing { watch: RolloutProgress::starting(now) },
+            Progress::Active(Activity::RolloutUndo { watch: RolloutProgress::starting(now) }),
             Some(change.prior()),
             "The old image was put back",
         ),

@@ -1,26 +1,30 @@
 //! A plan while it is being made.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::Route;
 use crate::{
     base::{AddonVersion, Finding, Minor},
     change::Change,
-    cluster::Resource,
-    state::Leg,
+    cluster::{Pool, Resource},
+    state::{Leg, Plan},
 };
 
 pub(super) struct Draft {
     legs: BTreeMap<Minor, Vec<Change>>,
     findings: Vec<Finding>,
     mistakes: Vec<Finding>,
+    held_pools: BTreeSet<Pool>,
 }
 
 impl Draft {
     pub(super) fn new(route: Route) -> Self {
         let hop = |(from, to)| (to, vec![Change::ControlPlane { from, to }]);
         let legs = route.versions().zip(route.versions().skip(1)).map(hop).collect();
-        Self { legs, findings: Vec::new(), mistakes: Vec::new() }
+        Self { legs, findings: Vec::new(), mistakes: Vec::new(), held_pools: BTreeSet::new() }
     }
 
     /// Gives `version` a leg, which verifies the API servers even if it changes nothing.
@@ -36,6 +40,11 @@ impl Draft {
         if !self.findings.contains(&finding) {
             self.findings.push(finding);
         }
+    }
+
+    /// Leaves the pool's nodes where their owner holds them.
+    pub(super) fn hold(&mut self, pool: Pool) {
+        self.held_pools.insert(pool);
     }
 
     pub(super) fn blockers(&self) -> impl Iterator<Item = &Finding> {
@@ -57,7 +66,8 @@ impl Draft {
         earlier.rev().find(|change| change.resource() == *resource)?.addon_version()
     }
 
-    pub(super) fn finish(self) -> Result<(Vec<Leg>, Vec<Finding>), Vec<Finding>> {
+    /// Fills in `empty`, unless the request has mistakes.
+    pub(super) fn finish(self, empty: Plan) -> Result<Plan, Vec<Finding>> {
         if !self.mistakes.is_empty() {
             return Err(self.mistakes);
         }
@@ -71,6 +81,11 @@ impl Draft {
             });
             Leg { version, changes }
         };
-        Ok((self.legs.into_iter().map(leg).collect(), self.findings))
+        Ok(Plan {
+            legs: self.legs.into_iter().map(leg).collect(),
+            findings: self.findings,
+            held_pools: self.held_pools,
+            ..empty
+        })
     }
 }

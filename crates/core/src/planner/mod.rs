@@ -65,6 +65,8 @@ impl Inputs<'_> {
             overrides_insights: false,
             legs: Vec::new(),
             findings: Vec::new(),
+            waived: Vec::new(),
+            held_pools: BTreeSet::new(),
             baseline: Baseline::of(snapshot, now),
             owners: Vec::new(),
             stack_reads: BTreeSet::new(),
@@ -84,7 +86,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     }
     let mut draft = Draft::new(route);
     // Neither the next hop nor reverting an override may start before the API servers agree.
-    let has_work = route.target > route.from || !inputs.journal.debts.overrides.is_empty();
+    let has_work = route.target > route.from || !inputs.journal.cleanups.overrides().is_empty();
     if has_work && agreement::is_in_doubt(inputs.cluster_updates, now) {
         draft.visit(route.from);
     }
@@ -95,6 +97,5 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     if inputs.node_rolls == NodeRolls::Fewest {
         nodegroups::check_fallback(inputs, &mut draft);
     }
-    let (legs, findings) = draft.finish()?;
-    Ok(Plan { legs, findings, ..inputs.empty_plan() })
+    draft.finish(inputs.empty_plan())
 }

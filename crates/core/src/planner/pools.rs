@@ -31,6 +31,7 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
                 message,
                 "Move them yourself before they are three minors behind.",
             ));
+            draft.hold(pool.clone());
             continue;
         }
         warn_of_drift(inputs, pool, settings, draft);
@@ -64,9 +65,10 @@ fn warn_of_drift(Inputs { route, .. }: Inputs<'_>, pool: &Pool, settings: Option
         return;
     }
     let (when, remedy) = match settings.map(|it| it.budget) {
-        Some(DisruptionBudget::Scheduled) => {
-            (" and its budget's schedule allows", "Run when that is, or the run ends Incomplete.")
-        }
+        Some(DisruptionBudget::Scheduled) => (
+            " and its budget's schedule allows",
+            "Start the run at a time when that schedule lets nodes drift. Otherwise they stay old, and the run ends Incomplete.",
+        ),
         _ => ("", "To hold it back, give the NodePool a budget of zero nodes first."),
     };
     let message = format!(

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{Code, Finding, StackName, text::counted},
-    change::{Change, Manager},
+    change::Change,
     cloudformation::{Author, Edit, Owner},
     cluster::Resource,
     state::{Ownership, Part, Plan, UpdateVia},
@@ -182,9 +182,9 @@ fn values(change: &Change) -> Vec<(Part, Names, String)> {
         Change::ControlPlane { to, .. } => vec![(Part::Itself, VERSION, to.to_string())],
         Change::Addon(change) => vec![(Part::Itself, ADDON_VERSION, change.to.to_string())],
         Change::Workload(_) | Change::Pool(_) => Vec::new(),
-        Change::Nodegroup(change) if change.ami_type.is_custom() => {
+        Change::Nodegroup(change) if change.strategy.uses_launch_template() => {
             let cdk =
-                if change.manager == Manager::Eks { "launchTemplateSpec.version" } else { "launchTemplate.version" };
+                if change.strategy.is_managed() { "launchTemplateSpec.version" } else { "launchTemplate.version" };
             let names = Names { terraform: "launch_template.version", cdk, property: "LaunchTemplate.Version" };
             let image = change.to.release.as_ref().map(|image| (Part::LaunchTemplate, IMAGE, image.to_string()));
             image.into_iter().chain(change.template_version.map(|it| (Part::Itself, names, it.to_string()))).collect()

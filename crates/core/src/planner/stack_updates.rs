@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use super::sources::StaleSources;
 use crate::{
     base::{Code, Direction, Finding, GroupName, Permission, StackId, text::listed},
-    change::{AddonChange, Change, GroupChange, Manager, ResolveConflicts},
+    change::{AddonChange, Change, GroupChange, ResolveConflicts},
     cloudformation::{Author, Edit, Live, Obstacle, Owner, Stack, StackChain, Task, TemplateOverride, entanglement},
     cluster::{Resource, Snapshot},
     images::TemplateVersion,
-    rollout::rolling_update::RollingUpdate,
-    state::{Ownership, Part, Plan, UpdateVia},
+    state::{Cleanups, Ownership, Part, Plan, UpdateVia},
 };
 
 /// Stands for a launch template version that does not exist yet. Any number shows whether it can be written.
@@ -26,8 +25,10 @@ pub struct Stacks<'a> {
     /// The launch template version that each group uses.
     pub templates: BTreeMap<Resource, TemplateVersion>,
     pub snapshot: &'a Snapshot,
+    /// What runs have changed for a while, and so is not the owner's.
+    pub cleanups: Cleanups,
+    /// What the templates have overridden, as far as the updates on paper have come.
     pub overrides: Vec<TemplateOverride>,
-    pub surges: BTreeMap<GroupName, RollingUpdate>,
 }
 
 /// What the updates on paper have shown.
@@ -152,7 +153,7 @@ impl Stacks<'_> {
         if let Some(owner) = own {
             let blocker = |obstacle: Obstacle| obstacle.finding(&resource, &owner.stack);
             match change {
-                Change::Nodegroup(group) if group.manager == Manager::Eks => {
+                Change::Nodegroup(group) if group.strategy.is_managed() => {
                     tasks.push((Part::Itself, Task::Evict(group.eviction)))
                 }
                 Change::Nodegroup(group) => self.check_scaling_group(&group.name, owner).map_err(blocker)?,
@@ -191,8 +192,8 @@ impl Stacks<'_> {
         let live = self.snapshot.group(name).and_then(|group| group.self_managed.as_ref());
         let Some((chain, live)) = self.chains.get(&owner.id).zip(live) else { return Ok(()) };
         // What an earlier roll has added is given back before the stack is next updated.
-        let owed = self.surges.get(name).map_or(0, |surge| surge.surplus(&live.group));
-        chain.check_scaling_group(&owner.logical_id, live.group.desired - owed)
+        let surplus = self.cleanups.roll(name).map_or(0, |roll| roll.surplus(&live.group));
+        chain.check_scaling_group(&owner.logical_id, live.group.desired - surplus)
     }
 
     /// NONE in the place of PRESERVE loses nothing: at worst the update fails on an edited field.

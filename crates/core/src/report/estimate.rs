@@ -6,7 +6,7 @@ use crate::{
     change::pace,
     execute::schedule::Scheduler,
     request::Controls,
-    state::{Entry, Journal, Plan, Progress, Root, Run, Stage},
+    state::{Activity, Entry, Journal, Plan, Progress, Root, Run, Stage},
 };
 
 /// The shortest streak of answers that shows the API servers to agree.
@@ -32,7 +32,7 @@ fn of_stage(plan: &Plan, leg: usize, stage: Stage) -> SignedDuration {
     loop {
         while let Some((slot, change)) = Scheduler::new(plan, &journal, &run, now).startable() {
             let mut entry = Entry::intend(&run.root.execution, Some(slot), change.clone(), now);
-            entry.launch(Progress::Trying, now);
+            entry.launch(Activity::Canary, now);
             entry.look_again(pace::expected_in_all(change), now);
             journal.record(entry);
         }

@@ -128,15 +128,6 @@ impl Problems {
         parsed.map_err(|finding| self.0.push(*finding)).ok()
     }
 
-    pub(super) fn optional<'a, T>(
-        &mut self,
-        of: &Field<'a>,
-        key: &str,
-        read: impl FnOnce(&Field<'a>) -> Parsed<T>,
-    ) -> Option<T> {
-        self.keep(read(&of.get(key)?))
-    }
-
     pub(super) fn allow_only(&mut self, field: &Field, known: &[&str], example: &str) -> Option<()> {
         let unknown = self.keep(field.members(example))?.filter(|(key, _)| !known.contains(key));
         self.0.extend(unknown.map(|(key, member)| *member.unknown_key(key, known)));

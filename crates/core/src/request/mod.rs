@@ -7,11 +7,13 @@ mod field;
 #[cfg(test)]
 mod fuzz;
 mod json;
+mod key;
 mod limits;
 mod options;
 mod parse;
+mod per_name;
 mod policy;
-mod schema;
+
 mod target;
 #[cfg(test)]
 mod tests;
@@ -28,9 +30,8 @@ pub use self::{
     controls::{Controls, policy_parameter},
     json::{UniqueKeys, check_text},
     options::{ImageChoice, Mode, NodeRolls, Request},
-    parse::{parse, parse_again, resumed},
+    parse::{parse, parse_again, resumed, schema},
     policy::parse_policy,
-    schema::schema,
     target::Target,
-    trigger::Trigger,
+    trigger::{Trigger, cleanup_after, follows_an_abort},
 };

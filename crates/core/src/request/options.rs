@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Controls, Target, deny, trigger, waiver::Waiver};
@@ -31,7 +30,7 @@ pub struct Request {
     pub(super) waivers: Vec<Waiver>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NodeRolls {
     EveryHop,
@@ -43,10 +42,11 @@ pub enum NodeRolls {
 pub enum Mode {
     Upgrade,
     DryRun,
+    /// Undo what earlier runs left temporary, and upgrade nothing.
+    Cleanup,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StackPolicy {
     Update,
     Bypass,
@@ -57,6 +57,12 @@ pub(crate) enum StackPolicy {
 pub(crate) struct PerName<K, V> {
     pub(crate) any: V,
     pub(crate) named: BTreeMap<K, V>,
+}
+
+impl<K, V: Default> Default for PerName<K, V> {
+    fn default() -> Self {
+        Self { any: V::default(), named: BTreeMap::new() }
+    }
 }
 
 impl<K: Ord, V> PerName<K, V> {
@@ -99,6 +105,11 @@ impl Request {
     /// Whether a schedule, an event or another workflow started the run, as far as can be told.
     pub(crate) fn is_unattended(&self, execution: &ExecutionArn) -> bool {
         self.has_parent || trigger::is_triggered(execution)
+    }
+
+    /// What the run is called in messages.
+    pub(crate) fn noun(&self) -> &'static str {
+        if self.mode == Mode::Cleanup { "cleanup" } else { self.direction.noun() }
     }
 
     pub(crate) fn addon_version(&self, addon: &AddonName) -> Option<&VersionChoice> {

@@ -1,51 +1,131 @@
-//! From JSON to a [`Request`], or to everything that is wrong with it.
+//! The request's keys, and the way from JSON to a [`Request`] or to everything that is wrong with it.
 
-use std::collections::BTreeSet;
-
+use schemars::{Schema, json_schema};
 use serde_json::Value;
 
 use super::{
-    Mode, NodeRolls, Request, Target,
+    Controls, Mode, NodeRolls, Request, Target,
     deny::DeniedImages,
     field::{Field, Parsed, Problems},
+    key::{self, Key},
     limits,
-    options::{AddonOptions, GroupOptions, PerName, StackPolicy, VersionChoice},
-    policy,
-    waiver::Waiver,
+    options::{AddonOptions, GroupOptions, PerName, StackPolicy},
+    per_name, policy,
+    waiver::{self, Waiver},
 };
-use crate::{
-    base::{
-        AmiId, Class, ClusterArn, Direction, Error, Finding, Location, Minor, is_account, is_cluster_name, is_region,
-    },
-    change::ResolveConflicts,
+use crate::base::{
+    AddonName, Class, ClusterArn, Direction, Error, Finding, GroupName, Location, Minor, is_account, is_cluster_name,
+    is_region,
 };
 
+/// Step Functions adds this key when a parent workflow asks to be linked to its child.
 const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
 
-pub(super) const KEYS: &[&str] = &[
-    "cluster",
-    "targetVersion",
-    "account",
-    "region",
-    "dryRun",
-    "addons",
-    "nodegroups",
-    "maxConcurrentGroups",
-    "firstGroupAlone",
-    "minImageAgeDays",
-    "denyImages",
-    "stacks",
-    "nodeRolls",
-    "waive",
-    "window",
-    "freezes",
-    "approval",
-    "soakMinutes",
-    "alarms",
-    "rollback",
-    // Step Functions adds this one when a parent workflow asks to be linked to its child.
-    PARENT,
+const STACKS: &[(&str, StackPolicy)] = &[("update", StackPolicy::Update), ("bypass", StackPolicy::Bypass)];
+
+const ROLLS: &[(&str, NodeRolls)] = &[("everyHop", NodeRolls::EveryHop), ("fewest", NodeRolls::Fewest)];
+
+const TARGETS: &str = r"^(1\.\d\d+|current|next|default|previous|latest(-[12])?)$";
+
+/// What the keys say, where they say anything.
+#[derive(Default)]
+struct Options {
+    is_cleanup: bool,
+    is_dry_run: bool,
+    has_parent: bool,
+    addons: PerName<AddonName, AddonOptions>,
+    nodegroups: PerName<GroupName, GroupOptions>,
+    max_concurrent_groups: Option<u16>,
+    first_group_alone: Option<bool>,
+    min_image_age_days: Option<u16>,
+    deny_images: Option<DeniedImages>,
+    stacks: Option<StackPolicy>,
+    node_rolls: Option<NodeRolls>,
+    waivers: Vec<Waiver>,
+}
+
+/// The keys that a cleanup takes too.
+const GENERAL: &[Key<Options>] = &[
+    Key::joint("cluster", "The cluster's name or ARN.", key::text).required(),
+    Key::joint("account", "The cluster's account, if it is not the deployment's.", || key::matching(r"^\d{12}$")),
+    Key::joint("region", "The cluster's region, if it is not the deployment's.", key::text),
+    Key::flag("cleanup", "Only undo what earlier runs left temporary.", |it, flag| it.is_cleanup = flag),
+    Key::new(PARENT, "Links the execution to a parent workflow's.", key::text, |it, _, _| it.has_parent = true),
 ];
+
+/// An upgrade's, besides those that it shares with a policy.
+const UPGRADE: &[Key<Options>] = &[
+    Key::joint("targetVersion", "The Kubernetes version to end on.", || key::matching(TARGETS)),
+    Key::flag("dryRun", "Plan and report only.", |it, flag| it.is_dry_run = flag),
+    Key::new(
+        "addons",
+        "By name, or * for all.",
+        || key::by_name(key::either(key::text(), key::object(per_name::ADDON))),
+        |it, field, problems| it.addons = per_name::read(field, per_name::addon, problems),
+    ),
+    Key::new(
+        "nodegroups",
+        "By name, or * for all.",
+        || key::by_name(key::object(per_name::GROUP)),
+        |it, field, problems| it.nodegroups = per_name::read(field, per_name::group, problems),
+    ),
+    Key::number("maxConcurrentGroups", "How many groups may roll at once.", [1, 100], |it, count| {
+        it.max_concurrent_groups = Some(count)
+    }),
+    Key::flag("firstGroupAlone", "Roll the smallest group before any other.", |it, flag| {
+        it.first_group_alone = Some(flag)
+    }),
+    Key::number("minImageAgeDays", "Pass over younger images.", [0, 365], |it, days| {
+        it.min_image_age_days = Some(days)
+    }),
+    Key::new(
+        "denyImages",
+        "AMI ids, public AMIs' names, releases, or dates such as v20261101.",
+        || key::list_of(key::text()),
+        |it, field, problems| it.deny_images = problems.keep(DeniedImages::read(field)),
+    ),
+    Key::new(
+        "stacks",
+        "Whether to change what a stack owns through that stack.",
+        || key::one_of(STACKS),
+        |it, field, problems| it.stacks = problems.keep(field.word(STACKS)),
+    ),
+    Key::new(
+        "nodeRolls",
+        "Whether nodes roll on every hop, or only when version skew demands it and at the end.",
+        || key::one_of(ROLLS),
+        |it, field, problems| it.node_rolls = problems.keep(field.word(ROLLS)),
+    ),
+    Key::new(
+        "waive",
+        "Blockers to let pass.",
+        || key::list_of(key::either(key::text(), key::object(waiver::KEYS))),
+        |it, field, problems| {
+            it.waivers = field.items().iter().filter_map(|item| Waiver::read(item, problems)).collect()
+        },
+    ),
+    Key::joint("rollback", "Must be true for a lower target to mean a rollback.", key::boolean),
+];
+
+/// The request in its plainest spelling. The parser is more forgiving.
+pub fn schema() -> Schema {
+    let mut properties = key::properties(GENERAL);
+    properties.extend(key::properties(UPGRADE));
+    properties.extend(key::properties(policy::CONTROLS));
+    json_schema!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Request",
+        "description": "The input of eks-stepup's state machine.",
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": false,
+        "required": ["cluster"],
+        "anyOf": [
+            {"required": ["targetVersion"], "properties": {"targetVersion": {"type": "string"}}},
+            {"required": ["cleanup"], "properties": {"cleanup": {"const": true}}},
+        ],
+    })
+}
 
 /// Reads a request. `home` is where a cluster that is given by name alone lives.
 pub fn parse(value: &Value, home: &Location) -> Result<Request, Vec<Finding>> {
@@ -75,54 +155,63 @@ pub fn resumed(input: &Value, target: Option<Minor>) -> Value {
 }
 
 fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Request> {
-    problems.allow_only(root, KEYS, r#"{"cluster": "shop", "targetVersion": "1.35"}"#)?;
+    let upgrade_keys = [key::names(UPGRADE), key::names(policy::CONTROLS)].concat();
+    let all_keys = [key::names(GENERAL), upgrade_keys.clone()].concat();
+    problems.allow_only(root, &all_keys, r#"{"cluster": "shop", "targetVersion": "1.35"}"#)?;
     let cluster = problems.keep(cluster(root, home));
-    let target = problems.keep(root.require("targetVersion", r#""1.35""#).and_then(|field| Target::read(&field)));
-    let direction = target.and_then(|target| problems.keep(direction(root, target)));
-    let dry_run = problems.optional(root, "dryRun", |field| field.flag());
-    let addons = per_name(root.get("addons"), addon_options, problems);
-    let nodegroups = per_name(root.get("nodegroups"), group_options, problems);
-    let concurrency = problems.optional(root, "maxConcurrentGroups", |field| field.whole_number(1, 100));
-    let first_group_alone = problems.optional(root, "firstGroupAlone", |field| field.flag());
-    let min_age = problems.optional(root, "minImageAgeDays", |field| field.whole_number(0, 365));
-    let denied = problems.optional(root, "denyImages", DeniedImages::read);
-    let policies = [("update", StackPolicy::Update), ("bypass", StackPolicy::Bypass)];
-    let stacks = problems.optional(root, "stacks", |field| field.word(&policies));
-    let rolls = [("everyHop", NodeRolls::EveryHop), ("fewest", NodeRolls::Fewest)];
-    let node_rolls = problems.optional(root, "nodeRolls", |field| field.word(&rolls));
-    let waivers =
-        root.get("waive").iter().flat_map(Field::items).filter_map(|it| Waiver::read(&it, problems)).collect();
-    let controls = policy::read(root, problems);
+
+    let (mut options, mut controls) = (Options::default(), Controls::default());
+    key::read_keys(GENERAL, root, &mut options, problems);
+    let goal = if options.is_cleanup {
+        // One such as `dryRun` or `window` would be relied on.
+        for field in upgrade_keys.iter().filter_map(|name| root.get(name)) {
+            problems.0.push(*field.problem("which a cleanup does not take", "Remove it, or remove `cleanup`."));
+        }
+        Some((Target::Current, Direction::Up))
+    } else {
+        let goal = problems.keep(goal(root));
+        key::read_keys(UPGRADE, root, &mut options, problems);
+        key::read_keys(policy::CONTROLS, root, &mut controls, problems);
+        goal
+    };
+    let (target, direction) = goal?;
     Some(Request {
         cluster: cluster?,
-        target: target?,
-        mode: if dry_run == Some(true) { Mode::DryRun } else { Mode::Upgrade },
-        direction: direction?,
-        has_parent: root.get(PARENT).is_some(),
-        addons,
-        nodegroups,
-        max_concurrent_groups: concurrency.unwrap_or(3).into(),
-        first_group_alone: first_group_alone.unwrap_or(true),
-        min_image_age_days: min_age.unwrap_or(3),
-        deny_images: denied.unwrap_or_default(),
-        stacks: stacks.unwrap_or(StackPolicy::Update),
-        node_rolls: node_rolls.unwrap_or(NodeRolls::EveryHop),
+        target,
+        mode: if options.is_cleanup {
+            Mode::Cleanup
+        } else if options.is_dry_run {
+            Mode::DryRun
+        } else {
+            Mode::Upgrade
+        },
+        direction,
+        has_parent: options.has_parent,
+        addons: options.addons,
+        nodegroups: options.nodegroups,
+        max_concurrent_groups: options.max_concurrent_groups.unwrap_or(3).into(),
+        first_group_alone: options.first_group_alone.unwrap_or(true),
+        min_image_age_days: options.min_image_age_days.unwrap_or(3),
+        deny_images: options.deny_images.unwrap_or_default(),
+        stacks: options.stacks.unwrap_or(StackPolicy::Update),
+        node_rolls: options.node_rolls.unwrap_or(NodeRolls::EveryHop),
         controls,
-        waivers,
+        waivers: options.waivers,
     })
 }
 
-fn direction(root: &Field, target: Target) -> Parsed<Direction> {
-    let field = root.require("targetVersion", "")?;
+fn goal(root: &Field) -> Parsed<(Target, Direction)> {
+    let field = root.require("targetVersion", r#""1.35""#)?;
+    let target = Target::read(&field)?;
     match (root.get("rollback").map(|field| field.flag()).transpose()?, target) {
-        (Some(true), Target::Exact(_) | Target::Previous) => Ok(Direction::Back),
+        (Some(true), Target::Exact(_) | Target::Previous) => Ok((target, Direction::Back)),
         (Some(true), _) => {
             Err(field.problem("which is no target for a rollback", r#"Write "previous", or that version."#))
         }
         (_, Target::Previous) => {
             Err(field.problem("which would be a rollback", r#"If you mean that, add "rollback": true."#))
         }
-        _ => Ok(Direction::Up),
+        _ => Ok((target, Direction::Up)),
     }
 }
 
@@ -157,78 +246,4 @@ fn cluster(root: &Field, home: &Location) -> Parsed<ClusterArn> {
         return Err(field.problem("not a cluster's name", "Names have letters, digits, hyphens and underscores."));
     }
     Ok(ClusterArn { location, name })
-}
-
-fn per_name<K: Ord + for<'a> From<&'a str>, V: Default>(
-    field: Option<Field>,
-    read: fn(&Field, &mut Problems) -> Option<V>,
-    problems: &mut Problems,
-) -> PerName<K, V> {
-    let mut options = PerName { any: V::default(), named: [].into() };
-    let members = field.as_ref().and_then(|field| problems.keep(field.members(r#"{"NAME": {…}} or {"*": {…}}"#)));
-    let mut seen = BTreeSet::new();
-    for (name, member) in members.into_iter().flatten() {
-        if !seen.insert(name.trim()) {
-            problems.0.push(*member.problem("but that name is given twice", "Merge the two."));
-        }
-        // The name is kept even so, since it may be misspelt.
-        let value = if member.value.is_null() { Some(V::default()) } else { read(&member, problems) };
-        match (name.trim(), value) {
-            ("*", Some(value)) => options.any = value,
-            (name, Some(value)) => drop(options.named.insert(name.into(), value)),
-            (_, None) => {}
-        }
-    }
-    options
-}
-
-fn addon_options(field: &Field, problems: &mut Problems) -> Option<AddonOptions> {
-    if field.value.is_string() {
-        return Some(AddonOptions { version: problems.keep(version_choice(field)), resolve_conflicts: None });
-    }
-    problems.allow_only(field, &["version", "resolveConflicts"], r#"{"version": "latest"}"#)?;
-    let modes = [
-        ("PRESERVE", ResolveConflicts::Preserve),
-        ("OVERWRITE", ResolveConflicts::Overwrite),
-        ("NONE", ResolveConflicts::None),
-    ];
-    Some(AddonOptions {
-        version: problems.optional(field, "version", version_choice),
-        resolve_conflicts: problems.optional(field, "resolveConflicts", |field| field.word(&modes)),
-    })
-}
-
-fn version_choice(field: &Field) -> Parsed<VersionChoice> {
-    let text = field.text()?;
-    match text.strip_prefix(['v', 'V']).unwrap_or(&text) {
-        exact if exact.starts_with(|c: char| c.is_ascii_digit()) => {
-            Ok(VersionChoice::Exact(format!("v{exact}").as_str().into()))
-        }
-        _ => field.word(&[
-            ("default", VersionChoice::Default),
-            ("latest", VersionChoice::Latest),
-            ("keep", VersionChoice::Keep),
-        ]),
-    }
-}
-
-fn group_options(field: &Field, problems: &mut Problems) -> Option<GroupOptions> {
-    problems.allow_only(field, &["skip", "force", "releaseVersion", "image", "imageParameter"], r#"{"skip": true}"#)?;
-    Some(GroupOptions {
-        skip: problems.optional(field, "skip", |field| field.flag()),
-        force: problems.optional(field, "force", |field| field.flag()),
-        release: problems.optional(field, "releaseVersion", |field| field.text().map(Into::into)),
-        image: problems.optional(field, "image", |field| {
-            let id = AmiId::parse(&field.text()?.to_ascii_lowercase());
-            id.ok_or_else(|| field.problem("not an AMI id", "Write ami-…, or use `imageParameter` for an SSM name."))
-        }),
-        image_parameter: problems.optional(field, "imageParameter", parameter_name),
-    })
-}
-
-fn parameter_name(field: &Field) -> Parsed<String> {
-    let name = field.text()?;
-    let is_valid = name.replace("{version}", "1").bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-/:".contains(&b));
-    let fix = "Write one such as /images/eks/{version}/id. {version} is the only placeholder.";
-    is_valid.then_some(name).ok_or_else(|| field.problem("not an SSM parameter's name", fix))
 }

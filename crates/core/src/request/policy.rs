@@ -10,16 +10,17 @@ use jiff::{
 
 use super::{
     Controls, Target,
-    calendar::{Calendar, Freeze, Overrun, Window, Zone},
+    calendar::{Freeze, Overrun, Window, Zone},
     controls::{ApprovalRule, Frequency},
     field::{Field, Parsed, Problems},
     json,
+    key::{self, Key},
 };
-use crate::base::{AlarmName, Code, Finding};
+use crate::base::{AlarmName, Code, Finding, Minor};
 
-pub(super) const SOAK_MINUTES_MAX: u16 = 7 * 24 * 60;
+const SOAK_MINUTES_MAX: u16 = 7 * 24 * 60;
 
-pub(super) const TIMEOUT_HOURS_MAX: u16 = 14 * 24;
+const TIMEOUT_HOURS_MAX: u16 = 14 * 24;
 
 /// Long enough for a run that asks on a Friday evening.
 const TIMEOUT_HOURS: u16 = 72;
@@ -28,6 +29,106 @@ const TIMEOUT_HOURS: u16 = 72;
 const ITEMS_MAX: usize = 100;
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
+const FREQUENCIES: &[(&str, Frequency)] = &[("once", Frequency::Once), ("everyHop", Frequency::EveryHop)];
+
+/// The keys that a request and a policy both take.
+pub(super) const CONTROLS: &[Key<Controls>] = &[
+    Key::new(
+        "window",
+        "When the run may begin a change.",
+        || key::either(key::object(WINDOW), key::list_of(key::object(WINDOW))),
+        |it, field, problems| {
+            let windows = problems.keep(some_items(field)).unwrap_or_default();
+            it.calendar.windows.push(windows.iter().filter_map(|field| window(field, problems)).collect());
+        },
+    ),
+    Key::new(
+        "freezes",
+        "When it may begin none.",
+        || key::list_of(key::object(FREEZE)),
+        |it, field, problems| {
+            let freezes = problems.keep(few_items(field)).unwrap_or_default();
+            it.calendar.freezes = freezes.iter().filter_map(|field| freeze(field, problems)).collect();
+        },
+    ),
+    Key::new(
+        "approval",
+        "Whether a person must approve the plan, and how often.",
+        || key::either(key::boolean(), key::either(key::one_of(FREQUENCIES), key::object(APPROVAL))),
+        |it, field, problems| it.approval = approval(field, problems),
+    ),
+    Key::number("soakMinutes", "The pause between each hop and its nodes.", [0, SOAK_MINUTES_MAX], |it, minutes| {
+        it.soak = SignedDuration::from_mins(minutes.into());
+    }),
+    Key::new(
+        "alarms",
+        "The names of CloudWatch alarms that stop the run.",
+        || key::list_of(key::text()),
+        |it, field, problems| it.alarms = problems.keep(alarms(field)).unwrap_or_default(),
+    ),
+];
+
+const POLICY_ONLY: &[Key<Controls>] =
+    &[Key::new("highestVersion", "No run goes further.", key::text, |it, field, problems| {
+        it.highest_version = problems.keep(exact_version(field));
+    })];
+
+/// What the keys of a window or a freeze say, where they say anything.
+#[derive(Default)]
+struct Times {
+    days: Option<BTreeSet<i8>>,
+    hours: Option<(Time, Time)>,
+    zone: Option<Zone>,
+    may_overrun: bool,
+}
+
+const TIME_ZONE: Key<Times> =
+    Key::new("timeZone", "An IANA name. UTC by default.", key::text, |it, field, problems| {
+        it.zone = problems.keep(zone(field));
+    });
+
+const WINDOW: &[Key<Times>] = &[
+    Key::new(
+        "days",
+        "Such as Sat or Mon-Fri.",
+        || key::either(key::text(), key::list_of(key::text())),
+        |it, field, problems| it.days = problems.keep(days(field)),
+    ),
+    Key::new(
+        "hours",
+        "Such as 22:00-04:00.",
+        || key::matching(r"^\d\d:\d\d-\d\d:\d\d$"),
+        |it, field, problems| it.hours = problems.keep(hours(field)),
+    ),
+    TIME_ZONE,
+    Key::flag("allowOverrun", "Whether a step need only begin inside.", |it, flag| it.may_overrun = flag),
+];
+
+const FREEZE: &[Key<Times>] = &[
+    Key::joint("from", "A date, or a time with its offset.", key::text).required(),
+    Key::joint("until", "The same. A date lasts to its end.", key::text).required(),
+    TIME_ZONE,
+    Key::joint("reason", "For people who read the request.", key::text),
+];
+
+#[derive(Default)]
+struct ApprovalOptions {
+    when: Option<Frequency>,
+    timeout_hours: Option<u16>,
+}
+
+const APPROVAL: &[Key<ApprovalOptions>] = &[
+    Key::new(
+        "when",
+        "Once for the plan, or before every hop.",
+        || key::one_of(FREQUENCIES),
+        |it, field, problems| it.when = problems.keep(field.word(FREQUENCIES)),
+    ),
+    Key::number("timeoutHours", "How long to wait for an answer.", [1, TIMEOUT_HOURS_MAX], |it, hours| {
+        it.timeout_hours = Some(hours)
+    }),
+];
 
 /// Reads the standing policy in the SSM parameter `name`.
 pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
@@ -42,33 +143,23 @@ pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
         }
     })?;
     let (root, mut problems) = (Field::root("policy", &value), Problems::default());
-    let keys = ["window", "freezes", "approval", "soakMinutes", "alarms", "highestVersion"];
-    problems.allow_only(&root, &keys, r#"{"approval": true}"#);
-    let highest_version = problems.optional(&root, "highestVersion", |field| match Target::read(field)? {
-        Target::Exact(version) => Ok(version),
-        _ => Err(field.problem("not a version", r#"Write one such as "1.35"."#)),
-    });
-    let controls = Controls { highest_version, ..read(&root, &mut problems) };
+    let mut controls = Controls::default();
+    problems.allow_only(&root, &[key::names(CONTROLS), key::names(POLICY_ONLY)].concat(), r#"{"approval": true}"#);
+    key::read_keys(POLICY_ONLY, &root, &mut controls, &mut problems);
+    key::read_keys(CONTROLS, &root, &mut controls, &mut problems);
     let problems: Vec<_> = problems.0.iter().map(|it| invalid(&it.message, &it.remedy)).collect();
     if problems.is_empty() { Ok(controls) } else { Err(problems) }
 }
 
-pub(super) fn read(root: &Field, problems: &mut Problems) -> Controls {
-    let windows = root.get("window").map(|field| {
-        let windows = problems.keep(some_items(&field)).unwrap_or_default();
-        windows.iter().filter_map(|field| window(field, problems)).collect()
-    });
-    let freezes = problems.optional(root, "freezes", few_items).unwrap_or_default();
-    let freezes = freezes.iter().filter_map(|field| freeze(field, problems)).collect();
-    let soak = problems.optional(root, "soakMinutes", |field| field.whole_number(0, SOAK_MINUTES_MAX));
-    let alarms = problems.optional(root, "alarms", |field| few_items(field)?.iter().map(alarm).collect());
-    Controls {
-        calendar: Calendar { windows: Vec::from_iter(windows), freezes },
-        approval: root.get("approval").and_then(|field| approval(&field, problems)),
-        soak: SignedDuration::from_mins(soak.unwrap_or(0).into()),
-        alarms: alarms.unwrap_or_default(),
-        highest_version: None,
+fn exact_version(field: &Field) -> Parsed<Minor> {
+    match Target::read(field)? {
+        Target::Exact(version) => Ok(version),
+        _ => Err(field.problem("not a version", r#"Write one such as "1.35"."#)),
     }
+}
+
+fn alarms(field: &Field) -> Parsed<BTreeSet<AlarmName>> {
+    few_items(field)?.iter().map(alarm).collect()
 }
 
 fn few_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {
@@ -83,23 +174,19 @@ fn some_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {
 
 fn window(field: &Field, problems: &mut Problems) -> Option<Window> {
     let example = r#"{"days": "Sat-Sun", "hours": "01:00-05:00", "timeZone": "Europe/Berlin"}"#;
-    problems.allow_only(field, &["days", "hours", "timeZone", "allowOverrun"], example)?;
-    let (opens, closes) = problems.optional(field, "hours", hours).unwrap_or((Time::MIN, Time::MIN));
-    let may_overrun = problems.optional(field, "allowOverrun", |field| field.flag());
+    let Times { days, hours, zone, may_overrun } = key::read_object(WINDOW, example, field, problems)?;
+    let (opens, closes) = hours.unwrap_or((Time::MIN, Time::MIN));
     Some(Window {
-        days: problems.optional(field, "days", days).unwrap_or_else(|| (0..7).collect()),
+        days: days.unwrap_or_else(|| (0..7).collect()),
         opens,
         closes,
-        zone: zone(field, problems),
-        overrun: if may_overrun == Some(true) { Overrun::Allowed } else { Overrun::Forbidden },
+        zone: zone.unwrap_or(Zone(TimeZone::UTC)),
+        overrun: if may_overrun { Overrun::Allowed } else { Overrun::Forbidden },
     })
 }
 
-fn zone(of: &Field, problems: &mut Problems) -> Zone {
-    let read = |field: &Field| {
-        field.text()?.parse().map_err(|_| field.problem("not a time zone", "Write an IANA name such as Europe/Berlin."))
-    };
-    problems.optional(of, "timeZone", read).unwrap_or(Zone(TimeZone::UTC))
+fn zone(field: &Field) -> Parsed<Zone> {
+    field.text()?.parse().map_err(|_| field.problem("not a time zone", "Write an IANA name such as Europe/Berlin."))
 }
 
 /// Names and ranges, in a list or between commas. A range may wrap round the weekend.
@@ -137,8 +224,7 @@ fn hours(field: &Field) -> Parsed<(Time, Time)> {
 
 fn freeze(field: &Field, problems: &mut Problems) -> Option<Freeze> {
     let example = r#"{"from": "2027-11-24", "until": "2027-11-29"}"#;
-    problems.allow_only(field, &["from", "until", "timeZone", "reason"], example)?;
-    let Zone(zone) = zone(field, problems);
+    let Zone(zone) = key::read_object(FREEZE, example, field, problems)?.zone.unwrap_or(Zone(TimeZone::UTC));
     let mut end = |key, day_ends: fn(Date) -> Option<Date>| -> Option<Timestamp> {
         let midnight = |day| zone.to_timestamp(day_ends(day)?.into()).ok();
         problems.keep(field.require(key, r#""2027-11-24""#).and_then(|field| field.moment(midnight)))
@@ -149,21 +235,16 @@ fn freeze(field: &Field, problems: &mut Problems) -> Option<Freeze> {
 }
 
 fn approval(field: &Field, problems: &mut Problems) -> Option<ApprovalRule> {
-    let frequency = |field: &Field| field.word(&[("once", Frequency::Once), ("everyHop", Frequency::EveryHop)]);
-    let (when, hours) = match field.flag() {
-        Ok(is_wanted) => (is_wanted.then_some(Frequency::Once)?, None),
-        Err(_) if field.value.is_string() => (problems.keep(frequency(field))?, None),
-        Err(_) => {
-            problems.allow_only(
-                field,
-                &["when", "timeoutHours"],
-                r#"true, or {"when": "everyHop", "timeoutHours": 24}"#,
-            )?;
-            let hours = problems.optional(field, "timeoutHours", |field| field.whole_number(1, TIMEOUT_HOURS_MAX));
-            (problems.optional(field, "when", frequency).unwrap_or(Frequency::Once), hours)
+    let ApprovalOptions { when, timeout_hours } = match field.flag() {
+        Ok(false) => return None,
+        Ok(true) => ApprovalOptions::default(),
+        Err(_) if field.value.is_string() => {
+            ApprovalOptions { when: problems.keep(field.word(FREQUENCIES)), timeout_hours: None }
         }
+        Err(_) => key::read_object(APPROVAL, r#"true, or {"when": "everyHop", "timeoutHours": 24}"#, field, problems)?,
     };
-    Some(ApprovalRule { when, timeout: SignedDuration::from_hours(hours.unwrap_or(TIMEOUT_HOURS).into()) })
+    let timeout = SignedDuration::from_hours(timeout_hours.unwrap_or(TIMEOUT_HOURS).into());
+    Some(ApprovalRule { when: when.unwrap_or(Frequency::Once), timeout })
 }
 
 fn alarm(field: &Field) -> Parsed<AlarmName> {

@@ -104,3 +104,14 @@ proptest! {
         prop_assert!(result.err().is_none_or(|found| !found.is_empty()));
     }
 }
+
+#[test]
+fn a_cleanup_needs_no_target_and_refuses_the_keys_that_it_would_ignore() {
+    assert_eq!(
+        parse(&json!({"cluster": "shop", "cleanup": "True", "dryRun": null}), &home()).unwrap().mode,
+        Mode::Cleanup
+    );
+    let refused = problems(&json!({"cluster": "shop", "cleanup": true, "dryRun": true, "window": {}}));
+    assert_eq!(Vec::from_iter(refused.iter().map(|it| &it.resource)), ["request.dryRun", "request.window"]);
+    assert_eq!(problems(&json!({"cluster": "shop", "cleanup": false}))[0].resource, "request.targetVersion");
+}

@@ -1,12 +1,17 @@
 //! What starts a run unattended, and the execution's name that makes a second delivery start nothing.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::base::{ExecutionArn, text::fingerprint};
+use super::Mode;
+use crate::base::{ExecutionArn, Location, text::fingerprint};
 
 const TICK: &str = "tick-";
 
 const EVENT: &str = "event-";
+
+const CLEANUP: &str = "cleanup-";
+
+const DIGEST_CHARS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger<'a> {
@@ -17,6 +22,11 @@ pub enum Trigger<'a> {
     },
     Event {
         id: &'a str,
+    },
+    /// A run that ended at `time` without cleaning up. One that is redriven can do so again.
+    Abort {
+        execution: &'a ExecutionArn,
+        time: &'a str,
     },
 }
 
@@ -29,20 +39,38 @@ impl Trigger<'_> {
         let (kind, source, moment) = match self {
             Self::Schedule { arn, time } => (TICK, arn, time),
             Self::Event { id } => (EVENT, "", id),
+            Self::Abort { execution, time } => (CLEANUP, execution.as_str(), time),
         };
         let cluster = request.get("cluster").and_then(Value::as_str).and_then(|it| it.rsplit('/').next());
         // One event can start runs for several clusters.
         let digest = fingerprint(&format!("{source}\n{moment}\n{request}"));
-        format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, 16))
+        format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, DIGEST_CHARS))
     }
 }
 
 pub(crate) fn is_triggered(execution: &ExecutionArn) -> bool {
-    is_a_tick(execution) || execution.name().starts_with(EVENT)
+    is_a_tick(execution) || is_named(execution, EVENT)
 }
 
 pub(crate) fn is_a_tick(execution: &ExecutionArn) -> bool {
-    execution.name().starts_with(TICK)
+    is_named(execution, TICK)
+}
+
+/// Whether it is the cleanup that an abort or a timeout started.
+pub fn follows_an_abort(execution: &ExecutionArn) -> bool {
+    is_named(execution, CLEANUP)
+}
+
+/// The digest tells it from a run that a person started for a cluster such as `event-bus`.
+fn is_named(execution: &ExecutionArn, kind: &str) -> bool {
+    let is_digest = |text: &str| text.len() == DIGEST_CHARS && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    execution.name().starts_with(kind) && execution.name().rsplit('-').next().is_some_and(is_digest)
+}
+
+/// The request that cleans up after a run of `input` that was cut short. A cleanup that someone stops stays stopped.
+pub fn cleanup_after(input: &Value, home: &Location) -> Option<Value> {
+    let request = super::parse(input, home).ok()?;
+    (request.mode == Mode::Upgrade).then(|| json!({"cluster": request.cluster, "cleanup": true}))
 }
 
 #[cfg(test)]
@@ -50,6 +78,28 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_clusters_name_does_not_make_a_persons_run_look_triggered() {
+        let named =
+            |name: &str| ExecutionArn::from(format!("arn:aws:states:us-west-2:111122223333:execution:upgrade:{name}"));
+        assert!(is_triggered(&named(&Trigger::Event { id: "e" }.execution_name(&json!({"cluster": "bus"})))));
+        assert!(!is_triggered(&named("event-bus-20261201T090000-123456")));
+        let name = Trigger::Abort { execution: &named("run"), time: "2026-12-01T09:00:00Z" }
+            .execution_name(&json!({"cluster": "a".repeat(100)}));
+        assert!(follows_an_abort(&named(&name)) && name.len() <= 80, "{name}");
+    }
+
+    #[test]
+    fn only_a_run_that_could_have_changed_something_is_cleaned_up_after() {
+        let after = |input| cleanup_after(&input, &crate::fixtures::home());
+        let cleanup = after(json!({"cluster": "shop", "targetVersion": "next"})).unwrap();
+        assert_eq!(cleanup, json!({"cluster": "arn:aws:eks:us-west-2:111122223333:cluster/shop", "cleanup": true}));
+        assert_eq!(
+            [cleanup, json!({"cluster": "shop", "targetVersion": "next", "dryRun": true}), json!({})].map(after),
+            [None, None, None]
+        );
+    }
 
     #[test]
     fn names_repeat_for_one_tick_and_for_nothing_else() {

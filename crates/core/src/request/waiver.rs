@@ -7,6 +7,7 @@ use wildmatch::WildMatch;
 use super::{
     Request,
     field::{Field, Parsed, Problems},
+    key::{self, Key},
 };
 use crate::base::{Code, Finding, Severity, text::suggestion};
 
@@ -18,16 +19,30 @@ pub(super) struct Waiver {
     until: Option<Timestamp>,
 }
 
+/// What the keys say, where they say anything.
+#[derive(Default)]
+pub(super) struct Options {
+    resource: Option<String>,
+    until: Option<Timestamp>,
+}
+
+pub(super) const KEYS: &[Key<Options>] = &[
+    Key::joint("code", "A finding's code.", key::text).required(),
+    Key::new("resource", "A glob.", key::text, |it, field, problems| it.resource = problems.keep(field.text())),
+    Key::new("until", "A date, or a time with its offset.", key::text, |it, field, problems| {
+        it.until = problems.keep(expiry(field));
+    }),
+];
+
 impl Waiver {
     pub(super) fn read(field: &Field, problems: &mut Problems) -> Option<Self> {
         if field.value.is_string() {
             return Some(Self { code: problems.keep(code(field))?, resource: "*".to_owned(), until: None });
         }
         let example = r#"{"code": "upgrade-insight", "resource": "insight/ID", "until": "2027-01-31"}"#;
-        problems.allow_only(field, &["code", "resource", "until"], example)?;
+        let Options { resource, until } = key::read_object(KEYS, example, field, problems)?;
         let code = problems.keep(field.require("code", r#""upgrade-insight""#).and_then(|field| code(&field)));
-        let resource = problems.optional(field, "resource", |field| field.text());
-        let until = problems.optional(field, "until", expiry);
+
         Some(Self { code: code?, resource: resource.unwrap_or_else(|| "*".to_owned()), until })
     }
 
@@ -72,20 +87,22 @@ impl Request {
         self.waived_until(finding.code, &finding.resource).is_some_and(|until| until < now)
     }
 
-    /// Turns a waived blocker into a warning that says so, and tells of a waiver that has expired.
-    pub(crate) fn waive(&self, finding: Finding, now: Timestamp) -> Finding {
-        let Finding { code, resource, message, remedy, .. } = &finding;
-        // What was waived before an earlier hop is judged again.
-        let waived = message.rsplit_once(" Waived until ").map(|(original, _)| original);
-        let message = waived.unwrap_or(message);
-        let (severity, note) =
-            match self.waived_until(*code, resource).filter(|_| finding.is_blocker() || waived.is_some()) {
-                None => return finding,
-                Some(until) if until == Timestamp::MAX => (Severity::Warning, "Waived.".to_owned()),
-                Some(until) if now <= until => (Severity::Warning, format!("Waived until {until}.")),
-                Some(until) => (Severity::Blocker, format!("Its waiver expired at {until}.")),
-            };
-        code.finding(severity, resource, format!("{message} {note}"), remedy)
+    /// A waived blocker as a warning that says so or, once its waiver has expired, as a blocker that says that.
+    pub(crate) fn waive(&self, finding: &Finding, now: Timestamp) -> Option<Finding> {
+        let Finding { code, resource, message, remedy, .. } = finding;
+        if !finding.is_blocker() {
+            return None;
+        }
+        let (severity, note) = match self.waived_until(*code, resource)? {
+            until if until == Timestamp::MAX => (Severity::Warning, "Waived.".to_owned()),
+            until if now <= until => (Severity::Warning, format!("Waived until {until}.")),
+            until => (Severity::Blocker, format!("Its waiver expired at {until}.")),
+        };
+        Some(code.finding(severity, resource, format!("{message} {note}"), remedy))
+    }
+
+    pub(crate) fn waiver_expires(&self, finding: &Finding) -> bool {
+        self.waived_until(finding.code, &finding.resource).is_some_and(|until| until < Timestamp::MAX)
     }
 }
 
@@ -98,7 +115,9 @@ mod tests {
 
     fn blocks(waive: Value, now: &str) -> bool {
         let finding = Code::BudgetBlocksDrain.blocker("poddisruptionbudget/shop/db", "No.", "Yes.");
-        fixtures::request(json!({"waive": waive})).waive(finding, now.parse().unwrap()).is_blocker()
+        fixtures::request(json!({"waive": waive}))
+            .waive(&finding, now.parse().unwrap())
+            .is_none_or(|it| it.is_blocker())
     }
 
     #[test]
@@ -118,14 +137,6 @@ mod tests {
         assert!(!blocks(until("2027-01-31"), "2027-01-31T23:59:00Z"));
         assert!(blocks(until("2027-01-31"), "2027-02-01T00:00:00Z"));
         assert!(blocks(until("2027-01-31T10:00:00+02:00"), "2027-01-31T09:00:00Z"));
-    }
-
-    #[test]
-    fn what_was_waived_blocks_again_once_the_waiver_has_expired() {
-        let request = fixtures::request(json!({"waive": {"code": "addon-incompatible", "until": fixtures::at(10)}}));
-        let waived = request.waive(Code::AddonIncompatible.blocker("addon/a", "No.", "Yes."), fixtures::at(0));
-        assert_eq!(request.waive(waived.clone(), fixtures::at(10)), waived);
-        assert!(!waived.is_blocker() && request.waive(waived, fixtures::at(11)).is_blocker());
     }
 
     #[test]

@@ -82,7 +82,7 @@ mod tests {
         fixtures,
         fixtures::{at, kube_proxy_image},
         images::Image,
-        state::{Entry, Progress},
+        state::{Activity, Entry, Progress},
     };
 
     const OLD: &str = "v1.34.6-eksbuild.62";
@@ -101,7 +101,7 @@ mod tests {
             let (from, to) = (kube_proxy_image(OLD), kube_proxy_image(NEW));
             let change = WorkloadChange { workload, from, to, init: None, undo };
             let mut entry = Entry::intend(&"run".into(), None, Change::Workload(change.clone()), at(0));
-            entry.launch(Progress::RollingOut { watch: RolloutProgress::starting(at(0)) }, at(0));
+            entry.launch(Activity::Rollout { watch: RolloutProgress::starting(at(0)) }, at(0));
             Self { entry, change, ignored: IgnoredNodes::default() }
         }
 

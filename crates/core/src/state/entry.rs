@@ -3,13 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Slot;
+use super::{Activity, Progress, Slot};
 use crate::{
-    base::{Direction, ExecutionArn, Finding, IdempotencyToken, UpdateId, later, text::fingerprint},
+    base::{Direction, ExecutionArn, Finding, IdempotencyToken, later, text::fingerprint},
     change::{Change, pace},
-    cloudformation::{Edit, PendingChangeSet},
+    cloudformation::Edit,
     cluster::{LastHop, Resource},
-    rollout::{canary::CanaryTest, pool::PoolProgress, workload::RolloutProgress},
+    rollout::canary::CanaryTest,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,51 +34,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
     pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "camelCase")]
-pub enum Progress {
-    /// No call has been made for this attempt.
-    Planned,
-    /// Written down. The call may or may not have been made.
-    Intended,
-    /// EKS was busy, so the call had no effect.
-    Deferred,
-    Running {
-        update: UpdateId,
-    },
-    RollingOut {
-        watch: RolloutProgress,
-    },
-    /// The rollout failed, and the prior image is going back.
-    Undoing {
-        watch: RolloutProgress,
-    },
-    /// A canary is booting.
-    Trying,
-    InStack {
-        #[serde(rename = "ticket")]
-        pending: PendingChangeSet,
-    },
-    /// The run is replacing a self-managed group's instances.
-    Replacing,
-    /// A pool's nodes are being replaced.
-    Renewing {
-        #[serde(rename = "renewal")]
-        progress: PoolProgress,
-    },
-    /// Some of a pool's nodes stay old, which stops nothing else.
-    Lapsed,
-    /// Made, with the cluster's health still to be checked.
-    Applied,
-    Confirmed,
-    /// The resource was already there, or is gone.
-    Unneeded,
-    /// Never made.
-    Dropped,
-    Failed,
-    Undone,
+    /// Whether EKS refused the call that this step has just made.
+    #[serde(skip)]
+    pub(crate) was_refused: bool,
 }
 
 impl Entry {
@@ -96,6 +54,7 @@ impl Entry {
             canary_test: None,
             edits: Vec::new(),
             findings: Vec::new(),
+            was_refused: false,
         }
     }
 
@@ -112,17 +71,17 @@ impl Entry {
     }
 
     /// Notes that the change is under way, and starts its clock.
-    pub fn launch(&mut self, progress: Progress, now: Timestamp) {
-        self.set(progress, now);
-        self.deadline = later(now, pace::limit(&self.change));
+    pub fn launch(&mut self, activity: Activity, now: Timestamp) {
+        self.set(Progress::Active(activity), now);
+        self.deadline = later(now, self.change.profile().limit);
     }
 
     /// Launches the change if it is pending, and else only notes how far it has come.
-    pub fn go_on(&mut self, progress: Progress, wait: SignedDuration, now: Timestamp) {
+    pub fn go_on(&mut self, activity: Activity, wait: SignedDuration, now: Timestamp) {
         if self.is_pending() {
-            self.launch(progress, now)
+            self.launch(activity, now)
         } else {
-            self.progress = progress
+            self.progress = Progress::Active(activity)
         }
         self.look_again(wait, now);
     }
@@ -143,18 +102,18 @@ impl Entry {
         self
     }
 
-    /// Whether its next step may be what sets the change, or more of it, off.
+    pub fn activity(&self) -> Option<&Activity> {
+        if let Progress::Active(activity) = &self.progress { Some(activity) } else { None }
+    }
+
     pub fn awaits_execution(&self) -> bool {
-        match &self.progress {
-            Progress::InStack { pending } => !pending.is_executed,
-            progress => matches!(progress, Progress::Replacing | Progress::Renewing { .. }),
-        }
+        self.activity().is_some_and(Activity::awaits_execution)
     }
 
     /// With those of a stack update that is still under way.
     pub(crate) fn template_edits(&self) -> impl Iterator<Item = (Resource, &Edit)> {
-        let under_way = match &self.progress {
-            Progress::InStack { pending } if pending.is_executed => pending.edits.as_slice(),
+        let under_way = match self.activity() {
+            Some(Activity::StackUpdate { pending }) if pending.is_executed => pending.edits.as_slice(),
             _ => &[],
         };
         self.edits.iter().chain(under_way).map(|edit| (self.change.resource(), edit))
@@ -174,6 +133,13 @@ impl Entry {
         self.findings.push(finding);
     }
 
+    /// Closes it without its change, and says why.
+    pub fn abandon(&mut self, finding: Finding, now: Timestamp) -> String {
+        let note = finding.message.clone();
+        self.close(Progress::Dropped, finding, now);
+        note
+    }
+
     /// Whether something may still be happening to the cluster because of this entry.
     pub fn is_open(&self) -> bool {
         self.is_pending() || self.is_under_way()
@@ -184,20 +150,11 @@ impl Entry {
     }
 
     pub fn is_under_way(&self) -> bool {
-        matches!(self.progress, Progress::Running { .. }) || self.is_watched()
+        self.activity().is_some()
     }
 
-    /// Whether the step that made the change follows it too, because the next move may be another write.
     pub(crate) fn is_watched(&self) -> bool {
-        matches!(
-            self.progress,
-            Progress::RollingOut { .. }
-                | Progress::Undoing { .. }
-                | Progress::Trying
-                | Progress::InStack { .. }
-                | Progress::Replacing
-                | Progress::Renewing { .. }
-        )
+        self.activity().is_some_and(Activity::is_watched)
     }
 
     pub(crate) fn is_overdue(&self, now: Timestamp) -> bool {

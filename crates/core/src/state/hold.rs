@@ -63,7 +63,7 @@ impl Signals {
     pub(crate) fn decision_for(&self, run: &Run) -> Option<&ApprovalDecision> {
         self.ruling
             .as_ref()
-            .filter(|ruling| matches!(&run.hold, Some(Hold::Approval(ask)) if ruling.answers(ask, &run.root)))
+            .filter(|ruling| matches!(run.hold(), Some(Hold::Approval(ask)) if ruling.answers(ask, &run.root)))
     }
 
     pub fn would_wake(&self, run: &Run) -> bool {

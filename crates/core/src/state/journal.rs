@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Debts, Entry, FailedImage, Plan, Slot, debts::FAILURE_MEMORY};
+use super::{Cleanups, Debts, Entry, FAILURE_MEMORY, FailedImage, Plan, Slot};
 use crate::{
     base::{AmiId, Direction, ExecutionArn, Minor, Release, StackId, UpdateId},
     cluster::{Resource, Update, UpdateStatus},
@@ -17,10 +17,14 @@ use crate::{
 const RETENTION: SignedDuration = SignedDuration::from_hours(80 * 24);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Journal {
     entries: Vec<Entry>,
     #[serde(default)]
-    pub debts: Debts,
+    pub cleanups: Cleanups,
+    /// Format 1's cleanups, which are converted as the journal is read.
+    #[serde(default, skip_serializing)]
+    debts: Option<Debts>,
     #[serde(default, rename = "failedImages")]
     pub(crate) failed_images: Vec<FailedImage>,
     /// The version that a rollback has started from, until a person goes there again.
@@ -34,7 +38,26 @@ pub struct Journal {
     pub root_only: BTreeSet<StackId>,
 }
 
+impl Serialize for Journal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Journal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut journal = Self::deserialize(deserializer)?;
+        if let Some(debts) = journal.debts.take() {
+            journal.cleanups = debts.into_cleanups(&journal.entries);
+        }
+        Ok(journal)
+    }
+}
+
 impl Journal {
+    /// The first release would drop `cleanups` on saving, and this number makes it refuse the journal instead.
+    pub const FORMAT: u32 = 2;
+
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }

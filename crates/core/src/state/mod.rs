@@ -1,30 +1,38 @@
 //! Everything that is stored in the bucket or passed between steps.
 
 mod approval;
-mod debts;
+mod cleanup;
 mod entry;
+mod failed_image;
+mod format_1;
 mod hold;
 mod journal;
 mod lock;
+mod phase;
 mod plan;
 mod position;
+mod progress;
 mod root;
 mod run;
 mod signal;
 mod trial_change_sets;
 
-pub(crate) use self::debts::FAILURE_MEMORY;
 pub use self::{
     approval::{Approval, ApprovalDecision, ApprovalRequest, ApprovalStatus},
-    debts::{Debts, FailedImage},
-    entry::{Entry, Progress},
+    cleanup::{Cleanup, CleanupId, Cleanups, Undo, Until},
+    entry::Entry,
+    failed_image::FailedImage,
+    format_1::Debts,
     hold::{Hold, Signals, SleepingRun, TaskToken},
     journal::Journal,
-    lock::{ExecutionState, Lock, LockStatus, QUIET_PERIOD},
+    lock::{Acquisition, ExecutionState, Lock, LockStatus, QUIET_PERIOD},
+    phase::{CheckWaits, CleanupPass, Phase},
     plan::{Ahead, Leg, Ownership, Part, Plan, UpdateVia},
     position::{Slot, Stage},
+    progress::{Activity, Progress},
     root::Root,
     run::{Ending, Next, Run},
     signal::Signal,
     trial_change_sets::TrialChangeSets,
 };
+pub(crate) use self::{failed_image::FAILURE_MEMORY, plan::Waived};

@@ -14,10 +14,10 @@ pub struct Slot {
 pub enum Stage {
     #[default]
     Planning,
-    /// Removing what an earlier run left behind.
-    Sweeping,
+    /// Removing what an earlier run left behind, before planning.
+    CleaningUp,
     /// Following updates that were under way when the run began.
-    Adopting,
+    Tracking,
     /// Checking the cluster again between two legs.
     Gating,
     /// Waiting for an approval or a window.

@@ -5,16 +5,13 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Hold, Root, Stage, TrialChangeSets};
+use super::{Approval, CheckWaits, Hold, Phase, Root, Stage, TrialChangeSets};
 use crate::{
     base::{
         Caught, Class, ClusterArn, Code, Error, Finding, GroupName, Location, Minor, Outcome, Result, sentence,
         text::{clipped, fingerprint},
     },
-    change::Change,
-    cloudformation::PendingChangeSet,
     request::NodeRolls,
-    rollout::agreement::Streak,
 };
 
 /// A step costs at most 11 history events without retries, and an execution fails at 25,000.
@@ -50,42 +47,23 @@ pub struct Run {
     /// The control plane's version when the run first saw it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_version: Option<Minor>,
-    /// When the wait that is under way began.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting_since: Option<Timestamp>,
-    /// The same for `tidy-up`, which may follow a wait that was cut short.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tidying_since: Option<Timestamp>,
+    #[serde(default)]
+    pub phase: Phase,
     /// What EKS has turned out to need, whatever the request says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_rolls: Option<NodeRolls>,
-    /// When EKS was asked to refresh its insights for the coming hop.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub refreshing_since: Option<Timestamp>,
-    /// When the checks first found a blocker that may pass.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub blocker_first_seen: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub streak: Option<Streak>,
+
     /// The version on which the API servers last agreed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agreed_on: Option<Minor>,
-    /// The leg's kube-proxy change, as confirmed just before it is made.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kube_proxy: Option<Change>,
-    /// The stack update with which `tidy-up` is putting a flag back.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pending: Option<PendingChangeSet>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub soaking_since: Option<Timestamp>,
+
     /// When the run last asked for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asked_at: Option<Timestamp>,
     /// When the run first got past its checks and its approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hold: Option<Hold>,
+
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +76,9 @@ pub struct Run {
     pub(crate) live_batches: BTreeMap<GroupName, usize>,
     #[serde(default, skip_serializing_if = "TrialChangeSets::is_unused")]
     pub trial_change_sets: TrialChangeSets,
+    /// Whether it has changed anything to clean up after an earlier run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_cleaned_up: bool,
     /// For the result, from steps that have no entry in the journal to put them in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) warnings: Vec<Finding>,
@@ -153,7 +134,7 @@ pub enum Next {
     Soak,
     /// This stage is complete.
     Done,
-    /// Put right what is temporary, then plan or report.
+    /// Clean up what is temporary, then plan or report.
     Report,
 }
 
@@ -176,24 +157,18 @@ impl Run {
             steps: 0,
             cluster: None,
             from_version: None,
-            waiting_since: None,
-            tidying_since: None,
+            phase: Phase::Working,
             node_rolls: None,
-            refreshing_since: None,
-            blocker_first_seen: None,
-            streak: None,
             agreed_on: None,
-            kube_proxy: None,
-            pending: None,
-            soaking_since: None,
             asked_at: None,
             began_at: None,
-            hold: None,
+
             approvals: Vec::new(),
             ending: None,
             sent_back_to: None,
             live_batches: BTreeMap::new(),
             trial_change_sets: TrialChangeSets::default(),
+            has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,
             failures: 0,
@@ -212,9 +187,19 @@ impl Run {
         self.cluster.as_ref().ok_or_else(|| Class::Unexpected.error("the payload names no cluster: plan runs first"))
     }
 
+    /// What it is asleep for, if it is.
+    pub fn hold(&self) -> Option<&Hold> {
+        if let Phase::Holding(hold) = &self.phase { Some(hold) } else { None }
+    }
+
+    /// None has begun unless it is in the middle of its checks.
+    pub fn check_waits(&self) -> CheckWaits {
+        if let Phase::Checking(waits) = self.phase { waits } else { CheckWaits::default() }
+    }
+
     /// Whether planning comes after `tidy-up`.
-    pub fn is_sweeping(&self) -> bool {
-        self.stage == Stage::Sweeping && self.ending.is_none()
+    pub fn plans_after_cleanup(&self) -> bool {
+        self.stage == Stage::CleaningUp && self.ending.is_none()
     }
 
     /// Starts a step: forgets the last note, and turns an error that a Catch left into the run's ending.
@@ -268,7 +253,7 @@ impl Run {
     /// Goes on to `status` after a wait. A child whose history is long hands back to its parent instead.
     #[must_use]
     pub fn after(self, wait: SignedDuration, status: Next) -> Self {
-        let can_resume = matches!(self.stage, Stage::Adopting | Stage::Addons | Stage::Nodes);
+        let can_resume = matches!(self.stage, Stage::Tracking | Stage::Addons | Stage::Nodes);
         if can_resume && self.steps >= STEPS_PER_EXECUTION {
             let stage = self.stage;
             return self.hand_over(stage);
@@ -311,7 +296,7 @@ fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
     };
     let outcome = match (error.class, stage) {
         (Class::LockLost, _) => Outcome::Busy,
-        (_, Stage::Planning | Stage::Sweeping | Stage::Gating | Stage::Holding) => Outcome::Blocked,
+        (_, Stage::Planning | Stage::CleaningUp | Stage::Gating | Stage::Holding) => Outcome::Blocked,
         _ => Outcome::Failed,
     };
     (outcome, code.blocker("run", format!("A step failed: {error}"), remedy))

@@ -336,7 +336,7 @@ impl<F: Functions> Runner<F> {
         }
     }
 
-    /// Also sends the event of the new status to the function whose rule matches it.
+    /// Also sends the event of the new status to each function whose rule matches it.
     fn mark_ended(&mut self, id: ExecutionId, status: &'static str, outcome: Option<&Outcome>) {
         let (mut world, Some(Execution { arn, .. })) = (self.world.lock(), self.executions.get(id.0)) else { return };
         let (second, time) = (world.second, world.now());
@@ -348,19 +348,22 @@ impl<F: Functions> Runner<F> {
         };
         let Some(record) = world.executions.get_mut(arn) else { return };
         (record.status, record.stopped, record.ending) = (status, Some(second), ending.clone());
-        let redrives = record.redrives;
+        let (redrives, input) = (record.redrives, record.text.clone());
         let is_watched = self.machine_of(id) == world.state.machine_arn("upgrade");
-        if let Some((function, _)) =
-            world.grants.watcher.as_ref().filter(|(_, it)| is_watched && it.contains(&status.into()))
-        {
+        for (function, _) in world.grants.watchers.iter().filter(|(_, it)| is_watched && it.contains(&status.into())) {
             let mut detail = json!({
                 "executionArn": arn, "stateMachineArn": self.machine_of(id), "status": status,
                 "stopDate": time.as_millisecond(), "redriveCount": redrives,
+                "input": input, "inputDetails": {"included": true},
             });
-            detail.fill(ending);
+            detail.fill(ending.clone());
             let event = json!({"id": arn, "source": "aws.states", "detail-type": "Step Functions Execution Status Change", "time": time, "detail": detail});
             self.deliveries.push_back((function.clone(), event));
         }
+    }
+
+    pub fn arn(&self, id: ExecutionId) -> Option<&str> {
+        Some(&self.executions.get(id.0)?.arn)
     }
 
     /// How the execution ended, if it has.

@@ -13,7 +13,7 @@ use crate::{
 pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     let mut breaches = Breaches::default();
     let (outcome, version) = (result.text("/outcome"), world.state.cluster.version);
-    let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate")
+    let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate" | "CleanedUp")
         || (outcome == "Blocked" && result.list("/changes").is_empty());
     breaches.add_if(
         claims_no_change && changes > 0,
@@ -50,7 +50,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     breaches.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
     let names_leftovers =
         result.list("/findings").iter().any(|it| matches!(it.text("/code"), "left-behind" | "state-unknown"));
-    if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack" | "Failed" | "Incomplete")
+    if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack" | "CleanedUp" | "Failed" | "Incomplete")
         && !names_leftovers
         && !was_refused
         && !Asked::by(world).says("dryRun", "true")

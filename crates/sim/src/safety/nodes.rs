@@ -33,8 +33,13 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
         );
         breaches.add_if(old != new && is_owned(world, name), 7, format!("{name} was changed behind its stack's back"));
     }
+    // Rule 6 lets a temporary change be put back, whatever the request says of the group.
+    let is_put_back = old == new
+        && next.max_size <= group.max_size
+        && next.desired_capacity <= group.desired_capacity
+        && world.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
     breaches.add_if(
-        Asked::by(world).option("nodegroups", name, "skip") == "true",
+        !is_put_back && Asked::by(world).option("nodegroups", name, "skip") == "true",
         6,
         format!("{name} was to be skipped"),
     );

@@ -6,16 +6,17 @@ use stepup_core::{
     base::{Class, Code, Outcome, Result},
     change::Change,
     cloudformation::{Owner, PendingChangeSet, Purpose, Task},
-    execute::{stack_update, stack_update::LOOK_INTERVAL, tracking},
+    execute::{
+        stack_update,
+        stack_update::{FollowUp, LOOK_INTERVAL, Preparation},
+        tracking,
+    },
     rollout::rolling_update::RollingUpdate,
     state::{Entry, Part, Progress},
 };
 
 use super::Work;
 use crate::{Found, Intent, Operator, StackUpdateStatus, StackUpdater};
-
-/// A change needs three stack updates at most. More means that someone else keeps updating the stack.
-const ATTEMPTS_MAX: u32 = 20;
 
 impl Work {
     pub(super) fn updater<'a>(&'a mut self, operator: &'a Operator) -> StackUpdater<'a> {
@@ -30,52 +31,24 @@ impl Work {
         owner: &Owner,
         task: Task<'_>,
     ) -> Result<ControlFlow<()>> {
-        let (resource, now) = (entry.change.resource(), self.now);
-        let chain = operator.account.chain(&owner.root, &owner.id).await?.filter(|_| entry.attempt < ATTEMPTS_MAX);
-        let Some(chain) = chain else {
-            let message =
-                format!("The stack {} has been deleted, or keeps being updated by someone else.", owner.stack);
-            self.abandon(entry, Code::ChangedMeanwhile.blocker(resource, message, "Run again."));
-            return Ok(ControlFlow::Break(()));
-        };
-        if let Some(busy) = chain.busy() {
-            self.run.say(tracking::defer(entry, &format!("the stack {} is {}", busy.name, busy.status.0), now));
-            return Ok(ControlFlow::Break(()));
-        }
-        let update = match chain.update(&owner.logical_id, task, &self.ledger.journal.debts.overrides) {
-            Ok(Some(update)) => update,
-            Ok(None) => return Ok(ControlFlow::Continue(())),
-            Err(obstacle) => {
-                self.abandon(entry, obstacle.finding(resource, &owner.stack));
-                return Ok(ControlFlow::Break(()));
-            }
-        };
-
-        self.ledger.journal.record(entry.clone());
-        let purpose = if matches!(task, Task::Evict(_) | Task::Protect(_)) { Purpose::Switch } else { Purpose::Move };
-        match self.updater(operator).submit(&owner.root, &update, entry.token(), purpose).await {
-            Ok(pending) => {
-                if let (Task::Move(_), Change::Nodegroup(group)) = (task, &mut entry.change) {
-                    group.to.release.take_if(|_| update.leaves_release_open(&owner.logical_id));
+        let (chain, now) = (operator.account.chain(&owner.root, &owner.id).await?, self.now);
+        let note = match stack_update::prepare(entry, owner, chain.as_ref(), task, &self.ledger.journal.cleanups, now) {
+            Preparation::Unneeded => return Ok(ControlFlow::Continue(())),
+            Preparation::NotNow(note) => note,
+            Preparation::Submit(update) => {
+                self.ledger.journal.record(entry.clone());
+                match self
+                    .updater(operator)
+                    .submit(&owner.root, &update, entry.token(), stack_update::purpose_of(task))
+                    .await
+                {
+                    Ok(pending) => stack_update::submitted(entry, owner, task, &update, pending, now),
+                    Err(error) if error.is_refusal() => stack_update::refused(entry, &error, now),
+                    Err(error) => return Err(error),
                 }
-                let what = match task {
-                    Task::Evict(_) => format!("the ForceUpdateEnabled of {resource}"),
-                    Task::Protect(_) => format!("the ResolveConflicts of {resource}"),
-                    _ => entry.change.to_string(),
-                };
-                self.run.say(format!("Made a change set in the stack {} for {what}.", owner.root.name()));
-                entry.launch(Progress::InStack { pending }, now);
-                entry.look_again(LOOK_INTERVAL, now);
             }
-            Err(error) if error.is_refusal() => {
-                let message = format!("CloudFormation refused a change set for {}: {error}", entry.change);
-                self.abandon(
-                    entry,
-                    Code::UpdateRefused.blocker(resource, message, "Fix what it names, then run again."),
-                );
-            }
-            Err(error) => return Err(error),
-        }
+        };
+        self.run.say(note);
         Ok(ControlFlow::Break(()))
     }
 
@@ -87,34 +60,17 @@ impl Work {
     ) -> Result<()> {
         let (resource, now) = (entry.change.resource(), self.now);
         let intent = if self.run.ending.is_some() { Intent::Withdraw } else { Intent::Execute };
-        match self.updater(operator).advance(&mut pending, &resource.to_string(), intent).await? {
-            StackUpdateStatus::Pending => {
-                let is_long = pending.is_executed && pending.purpose == Purpose::Move;
-                entry.look_again(if is_long { entry.usual_wait(now) } else { LOOK_INTERVAL }, now);
-                entry.progress = Progress::InStack { pending };
-            }
-            StackUpdateStatus::StartOver | StackUpdateStatus::Withdrawn => entry.next_attempt(Progress::Planned, now),
-            StackUpdateStatus::Refused(finding) => self.abandon(entry, finding),
-            StackUpdateStatus::Failed(finding, cause) => {
-                if let Some(note) = cause.and_then(|cause| stack_update::fall_back(entry, &cause, now)) {
-                    self.run.say(note);
-                    return Ok(());
-                }
-                self.run.say(&finding.message);
+        let status = self.updater(operator).advance(&mut pending, &resource.to_string(), intent).await?;
+        match stack_update::observe(entry, pending, status, &mut self.run, now) {
+            FollowUp::Nothing => {}
+            FollowUp::Failure(finding) => {
                 let updates =
                     if entry.change.is_an_update() { self.updates(operator, &resource).await? } else { Vec::new() };
                 stack_update::fail(entry, finding, &updates, now);
             }
-            StackUpdateStatus::Succeeded => {
-                // The stack's success is not the resource's: live state says whether more is needed.
-                self.run.say(format!("The stack {} has been updated.", pending.stack.name()));
-                entry.edits.extend(pending.edits);
-                if !entry.change.is_an_update() {
-                    entry.next_attempt(Progress::Planned, now);
-                    return self.keep_size(operator, entry).await;
-                }
+            FollowUp::Resource if !entry.change.is_an_update() => self.keep_size(operator, entry).await?,
+            FollowUp::Resource => {
                 let size_before = if let Change::Nodegroup(group) = &entry.change { group.nodes } else { 0 };
-                entry.next_attempt(Progress::Intended, now);
                 let found = self.observe(operator, entry).await?;
                 if entry.progress == Progress::Intended {
                     entry.set(Progress::Planned, now);
@@ -147,10 +103,11 @@ impl Work {
         if let Change::Nodegroup(change) = &entry.change
             && let Some(live) = operator.account.auto_scaling().group(&change.name).await?
             && live.desired > change.nodes
+            && self.ledger.journal.cleanups.roll(&change.name).is_none()
             && self.size_in_template(operator, entry).await? == Some(live.desired)
         {
-            let surge = RollingUpdate::after_reset(&live, change.nodes, self.now);
-            self.ledger.journal.debts.surges.entry(change.name.clone()).or_insert(surge);
+            let roll = RollingUpdate::after_reset(&live, change.nodes, self.now);
+            self.ledger.journal.cleanups.record(&entry.run, Undo::RestoreGroup { group: change.name.clone(), roll });
         }
         Ok(())
     }

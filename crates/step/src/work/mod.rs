@@ -55,9 +55,10 @@ impl Work {
             && measured.insert(group.name.clone())
         {
             let name = group.name.clone();
-            let batches = match group.manager {
-                Manager::Eks => access.eks.nodegroup(&name).await?.map(|live| live.batches()),
-                Manager::Run => access.account.auto_scaling().group(&name).await?.map(|live| live.batches()),
+            let batches = if group.strategy.is_managed() {
+                access.eks.nodegroup(&name).await?.map(|live| live.batches())
+            } else {
+                access.account.auto_scaling().group(&name).await?.map(|live| live.batches())
             };
             if let Some(batches) = batches {
                 schedule::note_size(&mut self.run, &self.plan, &name, batches);
@@ -145,7 +146,7 @@ impl Work {
     /// Follows the entry's stack update, or an update that already makes its change.
     /// Returns the resource only if something must still be asked for.
     pub async fn look(&mut self, operator: &Operator, entry: &mut Entry) -> Result<Option<Found>> {
-        if let Progress::InStack { pending } = entry.progress.clone() {
+        if let Progress::Active(Activity::StackUpdate { pending }) = entry.progress.clone() {
             return self.follow_stack(operator, entry, pending).await.map(|()| None);
         }
         let found = self.observe(operator, entry).await?;
@@ -165,8 +166,7 @@ impl Work {
 
     /// Closes the entry without its change.
     pub fn abandon(&mut self, entry: &mut Entry, finding: Finding) {
-        self.run.say(&finding.message);
-        entry.close(Progress::Dropped, finding, self.now);
+        self.run.say(entry.abandon(finding, self.now));
     }
 
     /// Saves the journal, with `entry` in it, and points the run at its next step.

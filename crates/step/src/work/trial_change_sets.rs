@@ -55,7 +55,7 @@ impl Work {
         let chain = operator.account.chain(&owner.root, &owner.id).await?.filter(|chain| chain.busy().is_none());
         // The plan has tried it on paper in its proper order. Out of turn it may not be possible.
         let Some(Ok(Some(update))) =
-            chain.map(|it| it.update(&owner.logical_id, *task, &self.ledger.journal.debts.overrides))
+            chain.map(|it| it.update(&owner.logical_id, *task, &self.ledger.journal.cleanups.overrides()))
         else {
             self.run.warn(preview.skipped());
             self.run.trial_change_sets.finish(&owner.id);

@@ -41,6 +41,14 @@ pub(crate) enum Command {
     Start(Start),
     /// Start the last run's request again, with the target that it had planned, and follow it to its end
     Resume(Resume),
+    /// Undo what an interrupted run left temporary, such as a canary or extra nodes. Upgrades nothing
+    Cleanup {
+        #[command(flatten)]
+        of: Deployed,
+        /// Return as soon as it has started
+        #[arg(long)]
+        no_wait: bool,
+    },
     /// Take nodes, add-ons and the control plane back one minor, within seven days of an upgrade
     Rollback(Launch),
     /// Follow a run to its end. Ctrl-C leaves it running
@@ -175,7 +183,7 @@ pub(crate) struct Start {
 pub(crate) struct Resume {
     #[command(flatten)]
     pub(crate) of: Deployed,
-    /// The execution's name [default: the latest that was no dry run, and neither invalid nor turned away as busy]
+    /// The execution's name [default: the latest that was no dry run or cleanup, and neither invalid nor turned away as busy]
     #[arg(long, value_name = "NAME")]
     pub(crate) run: Option<String>,
     /// Return as soon as it has started

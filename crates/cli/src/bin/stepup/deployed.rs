@@ -83,6 +83,11 @@ pub(crate) async fn resume(Resume { of, run, no_wait }: Resume, output: Output) 
     start_and_follow(&client, &input, no_wait, output).await
 }
 
+pub(crate) async fn cleanup(of: Deployed, no_wait: bool, output: Output) -> Result<Outcome, Failure> {
+    let (client, cluster) = of.open().await?;
+    start_and_follow(&client, &json!({"cluster": cluster, "cleanup": true}), no_wait, output).await
+}
+
 async fn start_and_follow(
     client: &DeploymentClient,
     input: &Value,

@@ -41,13 +41,17 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
         Command::Rehearse { file, page } => rehearse(&read(&file)?, page, output).await,
         Command::Plan(upgrade) => plan(upgrade, output).await,
         Command::Snapshot(upgrade) => {
-            let scenario = stepup_cli::capture(&upgrade.session().await?.map_err(Failure::from)?).await?;
+            let scenario = match upgrade.session().await? {
+                ControlFlow::Continue(session) => stepup_cli::capture(&session).await?,
+                ControlFlow::Break(mistakes) => return Err(mistakes.into()),
+            };
             output.print(&scenario, serde_saphyr::to_string(&scenario).map_err(io::Error::other)?)?;
             Ok(DONE)
         }
         Command::Enrol(enrol) => deployed::enrol(enrol, output).await,
         Command::Start(start) => deployed::start(start, output).await,
         Command::Resume(resume) => deployed::resume(resume, output).await,
+        Command::Cleanup { of, no_wait } => deployed::cleanup(of, no_wait, output).await,
         Command::Rollback(launch) => deployed::rollback(launch, output).await,
         Command::Watch(which) => deployed::watch(which, output).await,
         Command::Status(which) => deployed::status(which, output).await,
@@ -94,15 +98,15 @@ async fn rehearse(scenario: &[u8], Page { report }: Page, output: Output) -> Res
 
 async fn plan(upgrade: Upgrade, output: Output) -> Result<Outcome, Failure> {
     let preview = match upgrade.session().await? {
-        Ok(session) => stepup_cli::preview(&session).await?,
-        Err(mistakes) => Preview::ended(None, Outcome::Invalid, mistakes),
+        ControlFlow::Continue(session) => stepup_cli::preview(&session).await?,
+        ControlFlow::Break(mistakes) => Preview::ended(None, Outcome::Invalid, mistakes),
     };
     output.print(&preview, PlanOutput(&preview))?;
     Ok(preview.result.outcome)
 }
 
 impl Upgrade {
-    async fn session(self) -> Result<Result<Session, Vec<Finding>>, Failure> {
+    async fn session(self) -> Result<ControlFlow<Vec<Finding>, Session>, Failure> {
         let Self { cluster, goal, aws: Aws { profile, region } } = self;
         let mut input = goal.request_for(&cluster)?;
         let of_arn = cluster.trim().parse::<ClusterArn>().ok().map(|arn| arn.location.region);

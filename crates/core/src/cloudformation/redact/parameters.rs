@@ -51,7 +51,7 @@ fn hide_own(stack: &mut Stack, hidden: &mut Hidden) -> Result<(), Obstacle> {
         ["Resources", "Outputs"].iter().filter_map(|it| root.get(&[it])).flat_map(references).collect();
     // A value that a condition compares with is in the template anyway, and any other fails the test as well.
     let mut compared = BTreeSet::from([""]);
-    for it in root.get(&["Conditions"]) {
+    if let Some(it) = root.get(&["Conditions"]) {
         it.walk(&mut Vec::new(), &mut |_, it| compared.extend(it.text()));
     }
 

@@ -7,7 +7,7 @@ use crate::{
     base::{Code, Outcome, later},
     change::Change,
     request::{Controls, Frequency, HORIZON, HORIZON_DAYS},
-    state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Journal, Next, Plan, Run, Signals, Stage},
+    state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Journal, Next, Phase, Plan, Run, Signals, Stage},
 };
 
 /// A run wakes this long before its window, so that looking at the cluster again uses none of it.
@@ -27,7 +27,7 @@ pub fn start(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
         if run.approvals.last().is_some_and(|approval| approval.plan != ask.plan) {
             run.say("The plan has changed since it was approved.");
         }
-        (run.hold, run.stage, run.asked_at) = (Some(Hold::Approval(ask)), Stage::Holding, Some(now));
+        (run.phase, run.stage, run.asked_at) = (Phase::Holding(Hold::Approval(ask)), Stage::Holding, Some(now));
         return run.then(Next::Ask);
     }
     let next = if run.began_at.is_some() { Next::Continue } else { Next::Begin };
@@ -44,7 +44,7 @@ pub(crate) fn await_window(mut run: Run, room: SignedDuration, opening: Option<T
             run.after(opening.duration_since(now).min(NEARLY_OPEN_INTERVAL), Next::Wait)
         }
         None => {
-            (run.hold, run.stage) = (Some(hold), Stage::Holding);
+            (run.phase, run.stage) = (Phase::Holding(hold), Stage::Holding);
             run.then(Next::Hold)
         }
     }
@@ -53,17 +53,17 @@ pub(crate) fn await_window(mut run: Run, room: SignedDuration, opening: Option<T
 /// Whether a held run sleeps on, ends, or looks at the cluster again.
 pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Journal, now: Timestamp) -> Run {
     stop_if_asked(&mut run, signals.stop.as_ref());
-    let sleep = match run.hold.clone() {
+    let sleep = match run.hold().cloned() {
         _ if run.ending.is_some() => None,
         Some(Hold::Approval(ask)) => for_approval(&mut run, &ask, signals, now).map(|wait| (wait, Next::Approval)),
         Some(Hold::Window { room, .. }) => for_window(&mut run, controls, room, now).map(|wait| (wait, Next::Window)),
         None => None,
     };
-    if let Some(((wait, next), hold)) = sleep.zip(run.hold.clone()) {
+    if let Some(((wait, next), hold)) = sleep.zip(run.hold().cloned()) {
         run.say(hold.to_string());
         return run.after(wait, next);
     }
-    run.hold = None;
+    run.phase = Phase::Working;
     // Once anything has begun the plan stands, or a new image would send the run back to groups that are done.
     let has_begun = run.leg > 0 || journal.of(&run.root.execution).any(|entry| entry.slot.is_some());
     match (run.ending.is_some(), has_begun) {
@@ -97,7 +97,7 @@ fn for_window(run: &mut Run, controls: &Controls, room: SignedDuration, now: Tim
         run.stop(Outcome::Blocked, [Code::NoWindow.blocker("run", message, "Run again nearer to the next window.")]);
         return None;
     };
-    run.hold = Some(Hold::Window { room, opening: Some(opening) });
+    run.phase = Phase::Holding(Hold::Window { room, opening: Some(opening) });
     Some((opening.duration_since(now) - LEAD).min(SLEEP_MAX)).filter(SignedDuration::is_positive)
 }
 

@@ -158,7 +158,7 @@ fn only_an_alarm_that_is_firing_or_missing_blocks() {
 
 fn approved(plan: &Plan) -> Run {
     let run = start(fixtures::run(Stage::Planning), plan, at(0));
-    let Some(Hold::Approval(ask)) = run.hold.clone() else { panic!("{run:?}") };
+    let Some(Hold::Approval(ask)) = run.hold().cloned() else { panic!("{run:?}") };
     let signal = Signal { run: "run".into(), by: "someone".into(), at: at(5), reason: None };
     let signals =
         Signals { stop: None, ruling: Some(ApprovalDecision { ask, decision: ApprovalStatus::Approved, signal }) };

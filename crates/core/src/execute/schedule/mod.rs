@@ -10,7 +10,7 @@ use crate::{
     base::{Code, Finding, GroupName, Outcome},
     change::{Change, GroupChange, pace},
     request::NodeRolls,
-    state::{Entry, Journal, Next, Plan, Progress, Run, Slot, Stage},
+    state::{Entry, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage},
 };
 
 /// A stage's planned changes beside what the journal says has become of them.
@@ -228,8 +228,7 @@ pub fn stop_repeating(entry: &mut Entry, now: Timestamp) {
 /// Whether EKS minds that is documented both ways, and its message is not to be relied on. The new plan leaves
 /// no group behind, so a refusal for any other reason comes again and stands.
 pub fn catch_up_if_refused(run: &mut Run, plan: &Plan, journal: &mut Journal, entry: &Entry) -> bool {
-    let is_refused = entry.findings.iter().any(|finding| finding.code == Code::UpdateRefused);
-    let must_catch_up = is_refused && run.node_rolls.is_none() && plan.ahead(run.leg).leaves_groups_behind();
+    let must_catch_up = entry.was_refused && run.node_rolls.is_none() && plan.ahead(run.leg).leaves_groups_behind();
     if must_catch_up {
         journal.retain(|old| old.run != entry.run || old.slot != entry.slot);
         run.say("Groups are behind the control plane, so they catch up first.");
@@ -258,9 +257,15 @@ pub fn next_step_after_health_check(
     journal: &mut Journal,
     now: Timestamp,
 ) -> Run {
+    let (unhealthy_since, has_soaked) = match std::mem::take(&mut run.phase) {
+        Phase::CheckingHealth { unhealthy_since, has_soaked } => (unhealthy_since, has_soaked),
+        _ => (None, false),
+    };
     if let Some(first) = problems.first() {
         run.say(&first.message);
-        if run.ending.is_none() && now.duration_since(*run.waiting_since.get_or_insert(now)) < pace::SETTLE_MAX {
+        let since = unhealthy_since.unwrap_or(now);
+        if run.ending.is_none() && now.duration_since(since) < pace::SETTLE_MAX {
+            run.phase = Phase::CheckingHealth { unhealthy_since: Some(since), has_soaked };
             return run.after(pace::SETTLE_INTERVAL, Next::Settle);
         }
         run.stop(Outcome::Failed, problems);
@@ -272,8 +277,7 @@ pub fn next_step_after_health_check(
         let may_soak = run.stage == Stage::Addons && run.ending.is_none();
         if may_soak && let Some(left) = control::soak_left(&run, plan, journal, now) {
             run.say(format!("The cluster is healthy, and soaks until {:.0}.", now.checked_add(left).unwrap_or(now)));
-            run.waiting_since = None;
-            run.soaking_since.get_or_insert(now);
+            run.phase = Phase::CheckingHealth { unhealthy_since: None, has_soaked: true };
             return run.after(left.min(pace::SOAK_INTERVAL), Next::Soak);
         }
         if run.ending.is_none() {
@@ -281,11 +285,10 @@ pub fn next_step_after_health_check(
         }
         run.stage = Stage::Nodes;
         // A soak can last for days, in which the cluster and its policy move on.
-        if run.soaking_since.take().is_some() && may_soak && plan.stage(run.leg, Stage::Nodes).next().is_some() {
-            run.waiting_since = None;
+        if has_soaked && may_soak && plan.stage(run.leg, Stage::Nodes).next().is_some() {
             return run.then(Next::Gate);
         }
     }
-    run.waiting_since = None;
+
     next_step(run, plan, journal, now)
 }

@@ -5,7 +5,7 @@ use crate::{
     fixtures,
     fixtures::at,
     report::estimate,
-    state::{Entry, Journal, Leg, Next, Plan, Progress, Run, Stage},
+    state::{Activity, Entry, Journal, Leg, Next, Plan, Progress, Run, Stage},
 };
 
 struct Case {
@@ -38,7 +38,7 @@ impl Case {
         let mut started = Vec::new();
         while let Some((slot, change)) = self.scheduler().startable() {
             let mut entry = Entry::intend(&self.run.root.execution, Some(slot), change.clone(), at(0));
-            entry.launch(Progress::Running { update: "u".into() }, at(0));
+            entry.launch(Activity::EksUpdate { update: "u".into() }, at(0));
             started.push(change.resource().to_string().split_once('/').unwrap().1.to_owned());
             self.journal.record(entry);
         }

@@ -17,6 +17,7 @@ use crate::{
         text::{counted, is_control, shell_word, spoken},
     },
     change::{Change, Eviction, pace},
+    request::Mode,
     state::{ApprovalRequest, Hold, Plan, Root, Run},
 };
 
@@ -43,6 +44,9 @@ pub enum Kind {
     ApprovalNeeded,
     #[strum(serialize = "Upgrade Ended")]
     Ended,
+    /// A type of its own, so that no rule takes it for the end of an upgrade.
+    #[strum(serialize = "Cleanup Ended")]
+    CleanupEnded,
 }
 
 /// The run that a notice is about, as the command line would be pointed at it.
@@ -122,7 +126,7 @@ impl<'a> RunRef<'a> {
     }
 
     pub fn approval_needed(&self, run: &Run, plan: &Plan) -> Result<Notice> {
-        let Some(Hold::Approval(ApprovalRequest { plan: hash, through, expires })) = &run.hold else {
+        let Some(Hold::Approval(ApprovalRequest { plan: hash, through, expires })) = run.hold() else {
             return Err(Class::Unexpected.error("the run is not waiting for approval"));
         };
         let is_stale = run.approvals.last().is_some_and(|approval| approval.plan != *hash);
@@ -137,7 +141,7 @@ impl<'a> RunRef<'a> {
         ))
     }
 
-    pub fn ended(&self, result: &RunResult) -> Notice {
+    pub fn ended(&self, result: &RunResult, mode: Mode) -> Notice {
         let summary = result.account();
         let told = result.findings.iter().filter(|it| it.severity != Severity::Info && !it.code.is_about_a_workload());
         let told = told.filter(|it| !summary.contains(&it.message));
@@ -153,10 +157,12 @@ impl<'a> RunRef<'a> {
             Outcome::RolledBack => format!("Rolled back {}", self.name()),
             Outcome::UpToDate => format!("{} is up to date", self.name()),
             Outcome::Planned => format!("Planned the upgrade of {}", self.name()),
+            Outcome::CleanedUp => format!("Cleaned up {}", self.name()),
+            outcome if mode == Mode::Cleanup => format!("The cleanup of {} ended: {outcome}", self.name()),
             outcome => format!("The upgrade of {} ended: {outcome}", self.name()),
         };
         self.notice(
-            Kind::Ended,
+            if mode == Mode::Cleanup { Kind::CleanupEnded } else { Kind::Ended },
             (headline, format!("{summary}{findings}{values}")),
             [("Read the report", report), ("Resume it", commands.next()), ("Or with the AWS CLI", commands.next())],
             json!({"outcome": result.outcome, "result": result}),

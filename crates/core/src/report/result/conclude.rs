@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{ChangeRecord, ChangeStatus, RunResult, SCHEMA_VERSION, leftovers::leftovers, resume};
+use super::{ChangeRecord, ChangeStatus, RunResult, SCHEMA_VERSION, left_behind, leftovers::leftovers, resume};
 use crate::{
     base::{
         Code, Direction, Error, Finding, Minor, Outcome, Severity, StackName,
@@ -17,7 +17,7 @@ use crate::{
     planner::StaleSources,
     report::notice::RunRef,
     request::{Mode, Request},
-    state::{Ending, Entry, Journal, Plan, Progress, Run},
+    state::{Activity, Ending, Entry, Journal, Plan, Progress, Run},
 };
 
 pub struct Evidence<'a> {
@@ -29,6 +29,8 @@ pub struct Evidence<'a> {
     pub request: Option<&'a Request>,
     pub plan: Option<&'a Plan>,
     pub journal: &'a Journal,
+    /// If not, `journal` is an empty one.
+    pub is_journal_read: bool,
     pub control_plane: Option<Minor>,
     pub live: Option<&'a Snapshot>,
     /// Why some of the above is missing.
@@ -101,6 +103,10 @@ fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<
 /// The outcome, and the findings that only the final look at the cluster can give.
 fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>) {
     let ended_as = evidence.run.ending.as_ref().map(|ending| ending.outcome);
+    let left = left_behind::findings(evidence);
+    if evidence.request.is_some_and(|request| request.mode == Mode::Cleanup) {
+        return (ended_as.unwrap_or(if left.is_empty() { Outcome::CleanedUp } else { Outcome::Incomplete }), left);
+    }
     let (Some(request), Some(plan), Some(live), []) =
         (evidence.request, evidence.plan, evidence.live, evidence.unreadable)
     else {
@@ -109,26 +115,25 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
             let message = format!("The final state could not be read: {error}");
             report(Code::StateUnknown, "run", message, "Run again, which changes only what is still old.")
         });
-        return (ended_as.unwrap_or(Outcome::Failed), unknown.collect());
+        return (ended_as.unwrap_or(Outcome::Failed), unknown.chain(left).collect());
     };
 
     let has_changed = entries.iter().any(|entry| record_of(entry).is_some());
-    let debts = if request.mode == Mode::Upgrade { evidence.journal.debts.findings() } else { Vec::new() };
-    let old = [debts.clone(), leftovers(request, plan, entries, live)].concat();
+    let old = [left.clone(), leftovers(request, plan, entries, live)].concat();
     if let Some(outcome) = ended_as {
         // Missing access that is found before the first change has blocked the run, not failed it.
         let lacks_access = |ending: &Ending| {
             ending.findings.iter().any(|it| matches!(it.code, Code::AccessDenied | Code::ClusterUnreachable))
         };
         let is_blocked = entries.is_empty() && evidence.run.ending.as_ref().is_some_and(lacks_access);
-        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { debts });
+        return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { left });
     }
     let ill =
         health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
     // A rollback goes round the stacks, so an override that is still in one is drift like the rest.
     let is_back = plan.direction == Direction::Back && !plan.legs.is_empty();
-    let ignored_count = if is_back { evidence.journal.debts.overrides.len() } else { 0 };
-    match (has_changed && !ill.is_empty(), old.len() <= ignored_count) {
+    let tolerated = if is_back { evidence.journal.cleanups.overrides().len() } else { 0 };
+    match (has_changed && !ill.is_empty(), old.len() <= tolerated) {
         (true, _) => (Outcome::Failed, [ill, old].concat()),
         (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
         (_, false) => (Outcome::Incomplete, old),
@@ -174,15 +179,11 @@ fn findings_of(entry: &Entry) -> Vec<Finding> {
         }
     }
     let state = match &entry.progress {
-        Progress::Running { update } => format!("is still running as update {update}"),
-        Progress::RollingOut { .. } | Progress::Replacing | Progress::Renewing { .. } => {
-            "is still rolling out".to_owned()
-        }
-        Progress::Undoing { .. } => "is still being undone".to_owned(),
-        Progress::InStack { pending } => format!("is still under way in the stack {}", pending.stack.name()),
-        Progress::Intended => "may have started: the call's answer never came".to_owned(),
-        _ => return findings,
+        Progress::Active(activity) => activity.unfinished(),
+        Progress::Intended => Some("may have started: the call's answer never came".to_owned()),
+        _ => None,
     };
+    let Some(state) = state else { return findings };
     let remedy = "Run again: the new run follows it to its end, then does the rest.";
     findings.push(Code::StillRunning.blocker(entry.change.resource(), format!("{} {state}.", entry.change), remedy));
     findings
@@ -196,7 +197,7 @@ pub(super) fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
 pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
     let status = match entry.progress {
         Progress::Planned
-        | Progress::Trying
+        | Progress::Active(Activity::Canary)
         | Progress::Intended
         | Progress::Deferred
         | Progress::Unneeded
@@ -205,12 +206,7 @@ pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
         }
         // Someone else's update of a setting, which this run only waited for.
         _ if entry.slot.is_none() && entry.change.before() == entry.change.after() => return None,
-        Progress::Running { .. }
-        | Progress::RollingOut { .. }
-        | Progress::Undoing { .. }
-        | Progress::InStack { .. }
-        | Progress::Replacing
-        | Progress::Renewing { .. } => ChangeStatus::Running,
+        Progress::Active(_) => ChangeStatus::Running,
         // Karpenter and Auto Mode go on by themselves.
         Progress::Lapsed if entry.change.resource() != Resource::Pool(Pool::Fargate) => ChangeStatus::Running,
         Progress::Applied | Progress::Confirmed => ChangeStatus::Done,
@@ -228,30 +224,42 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
     let changes = counted(result.changes.len(), "change");
     let took = spoken(evidence.now.duration_since(evidence.run.root.started_at));
     let target = version(evidence.plan.map(|plan| plan.target));
-    let (cause, work) = (cause(result), evidence.request.map_or(Direction::Up, |request| request.direction).noun());
+    let (cause, work) = (cause(result), evidence.request.map_or("upgrade", Request::noun));
+    let nothing =
+        if evidence.run.has_cleaned_up { "It only cleaned up after an earlier run." } else { "Nothing was changed." };
+    let account = account_of(result, nothing);
     match result.outcome {
         Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
         Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
         Outcome::RolledBack if from == to => format!("{cluster} is back at {to}, and its API servers agree."),
         Outcome::RolledBack => format!("Rolled {cluster} back from {from} to {to}: {changes} in {took}."),
+        Outcome::CleanedUp if evidence.run.has_cleaned_up => {
+            let cleaned = result.findings.iter().filter(|it| it.code == Code::CleanedUp).map(|it| &it.resource);
+            format!(
+                "Cleaned up {cluster} in {took}: {}. Nothing temporary is left.",
+                listed(distinct(&Vec::from_iter(cleaned)))
+            )
+        }
+        Outcome::CleanedUp => format!("{cluster} had nothing temporary to clean up."),
+        Outcome::UpToDate if evidence.plan.is_none() && evidence.run.has_cleaned_up => format!("{cause} {nothing}"),
         Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
-        Outcome::UpToDate => format!("{cluster} is up to date at {to}. Nothing was changed."),
+        Outcome::UpToDate => format!("{cluster} is up to date at {to}. {nothing}"),
+        Outcome::Planned if from == target => {
+            format!("Planned {changes} to bring {cluster} up to date at {from}. Nothing was changed.")
+        }
         Outcome::Planned => {
             format!("Planned {changes} to take {cluster} from {from} to {target}. Nothing was changed.")
         }
-        Outcome::Invalid => format!("The request is invalid. {cause} {}", account_of(result)),
+        Outcome::Invalid => format!("The request is invalid. {cause} {account}"),
         Outcome::Blocked if !result.changes.is_empty() => {
-            format!(
-                "The {work} of {cluster} cannot go on. {cause} The control plane is at {to}. {}",
-                account_of(result)
-            )
+            format!("The {work} of {cluster} cannot go on. {cause} The control plane is at {to}. {account}")
         }
         Outcome::Blocked | Outcome::Busy => {
-            format!("The {work} of {cluster} cannot go ahead. {cause} {}", account_of(result))
+            format!("The {work} of {cluster} cannot go ahead. {cause} {account}")
         }
         Outcome::Failed | Outcome::Incomplete => {
             let ended = if result.outcome == Outcome::Failed { "failed" } else { "is incomplete" };
-            format!("The {work} of {cluster} {ended}. {cause} The control plane is at {to}. {}", account_of(result))
+            format!("The {work} of {cluster} {ended}. {cause} The control plane is at {to}. {account}")
         }
     }
 }
@@ -266,20 +274,24 @@ pub(super) fn cause(result: &RunResult) -> String {
 }
 
 /// What changed, what is still running and what is still old.
-fn account_of(result: &RunResult) -> String {
+fn account_of(result: &RunResult, nothing: &str) -> String {
     let with_status = |status| result.changes.iter().filter(move |it| it.status == status).map(|it| &it.resource);
     let with_code = |code| result.findings.iter().filter(move |it| it.code == code).map(|it| &it.resource);
-    let parts: [(&str, Vec<_>); 5] = [
-        ("Changed", with_status(ChangeStatus::Done).collect()),
+    let (done, old): (Vec<_>, Vec<_>) =
+        (with_status(ChangeStatus::Done).collect(), with_code(Code::NotAtTarget).collect());
+    let (partly, changed) = done.iter().copied().partition(|resource| old.contains(resource));
+    let parts: [(&str, Vec<_>); 6] = [
+        ("Changed", changed),
+        ("Changed, but not yet at the target", partly),
         ("Failed", with_status(ChangeStatus::Failed).collect()),
         ("Undone", with_status(ChangeStatus::Undone).collect()),
         ("Still running", with_code(Code::StillRunning).collect()),
-        ("Still old", with_code(Code::NotAtTarget).collect()),
+        ("Still old", old.into_iter().filter(|resource| !done.contains(resource)).collect()),
     ];
     let parts = parts.iter().filter(|(_, resources)| !resources.is_empty());
     let parts: Vec<_> = parts.map(|(label, resources)| format!("{label}: {}.", listed(distinct(resources)))).collect();
     match (parts.is_empty(), with_code(Code::StateUnknown).next()) {
-        (true, None) => "Nothing was changed.".to_owned(),
+        (true, None) => nothing.to_owned(),
         (true, Some(_)) => "No change is on record.".to_owned(),
         (false, _) => parts.join(" "),
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     base::{Code, Direction, Finding, Minor, text::listed},
     change::Change,
-    cluster::{Node, Pool, Resource, Snapshot, SystemWorkload},
+    cluster::{Node, Resource, Snapshot, SystemWorkload},
     request::{Request, VersionChoice},
     state::{Entry, Plan, Progress},
 };
@@ -97,13 +97,14 @@ fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
             old.entry(pool).or_default().push(&node.name);
         }
     }
-    let is_held =
-        |pool: &Pool| plan.findings.iter().any(|it| it.code == Code::PoolHeld && it.resource == pool.to_string());
     let finding = |(pool, names)| {
         let message = format!("{pool} has kubelets older than {}: {}.", plan.target, listed(names));
         Code::NotAtTarget.warning(pool, message, "Release or replace them, then run again.")
     };
-    old.into_iter().filter(|(pool, _)| !request.skips(&pool.name()) && !is_held(pool)).map(finding).collect()
+    old.into_iter()
+        .filter(|(pool, _)| !request.skips(&pool.name()) && !plan.held_pools.contains(pool))
+        .map(finding)
+        .collect()
 }
 
 /// What a rollback has not taken back.

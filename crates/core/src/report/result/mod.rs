@@ -1,6 +1,7 @@
 //! The result of a run: its public shape, and how it is reached.
 
 mod conclude;
+mod left_behind;
 mod leftovers;
 mod preview;
 mod resume;
@@ -16,8 +17,9 @@ pub use self::{
     standing::Standing,
 };
 use crate::{
-    base::{Code, Finding, Minor, Outcome, text::counted},
+    base::{Code, ExecutionArn, Finding, Minor, Outcome, text::counted},
     planner::SourceUpdate,
+    request::follows_an_abort,
     state::Approval,
 };
 
@@ -99,6 +101,13 @@ impl RunResult {
         let is_old =
             |resource: &&str| self.findings.iter().any(|it| it.code == Code::NotAtTarget && it.resource == *resource);
         if self.outcome == Outcome::Incomplete { fresh.map(|it| it.resource.as_str()).find(is_old) } else { None }
+    }
+
+    /// Whether it is the result of a cleanup that nobody asked for and that found nothing to do. Nobody is told of one.
+    pub fn is_uneventful(&self, execution: &ExecutionArn) -> bool {
+        let has_cleaned_up =
+            self.findings.iter().any(|finding| matches!(finding.code, Code::CleanedUp | Code::LeftBehind));
+        follows_an_abort(execution) && matches!(self.outcome, Outcome::CleanedUp | Outcome::Busy) && !has_cleaned_up
     }
 
     /// The summary without the command that resumes the run.

@@ -46,7 +46,12 @@ impl Preview {
         result.source_updates = StaleSources::planned(plan).updates();
 
         let (changes, duration) = (counted(result.changes.len(), "change"), estimate::duration(plan));
-        let work = format!("{changes} would take {cluster} from {from} to {target} in about {}.", spoken(duration));
+        let goal = if from == target {
+            format!("bring {cluster} up to date at {from}")
+        } else {
+            format!("take {cluster} from {from} to {target}")
+        };
+        let work = format!("{changes} would {goal} in about {}.", spoken(duration));
         result.summary = match outcome {
             Outcome::UpToDate => format!("{cluster} is up to date at {from}."),
             Outcome::Blocked => format!("{work} But a run would be blocked. {}", cause(&result)),

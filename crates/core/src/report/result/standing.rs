@@ -8,9 +8,9 @@ use super::{
     conclude::{record, record_of},
 };
 use crate::{
-    base::text::{listed, spoken},
+    base::text::{counted, listed, spoken},
     report::estimate,
-    state::{Entry, Hold, Journal, Plan, Progress, Root, Stage},
+    state::{Activity, Entry, Hold, Journal, Plan, Progress, Root, Stage},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +44,11 @@ impl Standing {
         }
     }
 
+    pub fn of_cleanup(root: &Root, journal: &Journal, now: Timestamp) -> Self {
+        let left = counted(journal.cleanups.iter().count(), "temporary thing");
+        Self { summary: format!("Cleaning up {left}."), ..Self::of(root, None, journal, None, now) }
+    }
+
     /// "12m 5s of about 45m".
     pub fn pace(&self) -> String {
         let time = |seconds| spoken(SignedDuration::from_secs(seconds));
@@ -57,7 +62,9 @@ fn planned<'a>(root: &'a Root, plan: &'a Plan, journal: &'a Journal) -> impl Ite
         (0..plan.legs.len()).flat_map(|leg| [Stage::ControlPlane, Stage::Addons, Stage::Nodes].map(|it| (leg, it)));
     stages.flat_map(|(leg, stage)| plan.stage(leg, stage)).filter_map(|(slot, change)| {
         match journal.at(&root.execution, slot) {
-            Some(Entry { progress: Progress::Trying, .. }) => Some(record(change, ChangeStatus::Running)),
+            Some(Entry { progress: Progress::Active(Activity::Canary), .. }) => {
+                Some(record(change, ChangeStatus::Running))
+            }
             Some(entry) if !entry.is_pending() => record_of(entry),
             _ => Some(record(change, ChangeStatus::Planned)),
         }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Clock;
 use crate::{
     base::{Code, Finding, GroupName, InstanceId, NodeName},
-    cluster::{GroupInstance, Mark, Node, NodeState, ScalingGroup},
+    cluster::{GroupInstance, Mark, Node, NodeState, ScalingGroup, WorkloadPod},
 };
 
 pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
@@ -97,6 +97,18 @@ pub enum RollStep {
         max: Option<usize>,
         resume_rebalancing: bool,
     },
+}
+
+/// What came of a step.
+#[derive(Debug)]
+pub enum RollStatus {
+    /// With what was done, if anything.
+    Pending(Option<String>),
+    /// The group has its own sizes and settings again.
+    Done,
+    NotJoining(Vec<InstanceId>),
+    /// The drain has had its time, and these pods are still there.
+    Undrained(Vec<WorkloadPod>),
 }
 
 /// What a roll does to a node for a while, with a note on the node that a run has done it.

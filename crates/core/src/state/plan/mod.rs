@@ -17,7 +17,7 @@ use crate::{
     base::{Class, Code, Direction, Error, Finding, GroupName, Minor, NOTHING_TO_DO, Permission},
     change::Change,
     cloudformation::Owner,
-    cluster::{Baseline, Resource},
+    cluster::{Baseline, Pool, Resource},
     request::Controls,
 };
 
@@ -33,6 +33,12 @@ pub struct Plan {
     pub overrides_insights: bool,
     pub legs: Vec<Leg>,
     pub findings: Vec<Finding>,
+    /// The blockers among them whose waivers can expire, for the checks to judge again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) waived: Vec<Waived>,
+    /// The pools whose nodes their owner holds at an old version on purpose.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) held_pools: BTreeSet<Pool>,
     pub baseline: Baseline,
     /// What stacks own, of all that the plan changes.
     pub owners: Vec<Ownership>,
@@ -47,6 +53,13 @@ pub struct Plan {
     /// The request's and the policy's, as of the latest checks.
     #[serde(default, skip_serializing_if = "Controls::are_none")]
     pub controls: Controls,
+}
+
+/// A blocker as it was found, and as the plan shows it under its waiver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Waived {
+    pub(crate) found: Finding,
+    pub(crate) shown: Finding,
 }
 
 /// The work at one Kubernetes version: the control plane's move to it, then add-ons, then node groups.
@@ -85,7 +98,7 @@ impl Plan {
         self.legs.extend(rest.legs);
         self.owners.retain(|old| rest.owners.iter().all(|new| (&new.resource, new.part) != (&old.resource, old.part)));
         self.owners.extend(rest.owners);
-        self.stack_reads = rest.stack_reads;
+        (self.stack_reads, self.held_pools) = (rest.stack_reads, rest.held_pools);
         self.merge_findings(rest.findings);
         self
     }

@@ -1,0 +1,120 @@
+//! How long each kind of change takes, and what it must be allowed to do.
+
+use std::fmt;
+
+use jiff::SignedDuration;
+
+use super::{Change, GroupChange, GroupStrategy};
+use crate::cluster::{Pool, SystemWorkload};
+
+const CANARY: SignedDuration = SignedDuration::from_mins(3);
+
+/// The API servers' agreement and the add-ons, which should not be left for the next window.
+const AFTER_A_HOP: SignedDuration = SignedDuration::from_mins(4);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// A typical duration. It paces polls, and no change fails for outlasting it.
+    pub expected: SignedDuration,
+    /// The typical time that is spent before it starts.
+    pub before: SignedDuration,
+    /// The typical time of what must follow it in the same window.
+    pub after: SignedDuration,
+    /// How long a run tracks it before reporting it as still running.
+    pub limit: SignedDuration,
+    pub iam: Vec<IamAction>,
+    pub rbac: Vec<KubernetesWrite>,
+}
+
+/// An IAM action that the operator role needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IamAction {
+    /// On the resource, unless its stack makes the change.
+    Update(&'static str),
+    /// On the resource, whoever owns it.
+    Always(&'static str),
+    /// On its launch template, unless that one's stack makes the change.
+    LaunchTemplate(&'static str),
+}
+
+/// A kind of change that a run makes through the Kubernetes API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum KubernetesWrite {
+    SetImage(SystemWorkload),
+    Cordon,
+    Evict,
+}
+
+impl Change {
+    /// No arm here is a wildcard, so the compiler asks a new kind of change for all of this.
+    pub fn profile(&self) -> Profile {
+        let plain = |expected, limit| Profile {
+            expected,
+            before: SignedDuration::ZERO,
+            after: SignedDuration::ZERO,
+            limit,
+            iam: Vec::new(),
+            rbac: Vec::new(),
+        };
+        match self {
+            Self::ControlPlane { from, to } => {
+                // An upgrade has been reported to take 47 minutes. In a rollback EKS first gives Auto Mode's nodes 12 hours.
+                let limit = SignedDuration::from_hours(if to < from { 15 } else { 3 });
+                Profile {
+                    after: AFTER_A_HOP,
+                    iam: vec![IamAction::Update("eks:UpdateClusterVersion")],
+                    ..plain(SignedDuration::from_mins(10), limit)
+                }
+            }
+            Self::Addon(_) => Profile {
+                iam: vec![IamAction::Update("eks:UpdateAddon")],
+                ..plain(SignedDuration::from_secs(90), SignedDuration::from_hours(1))
+            },
+            // A rollout that stalls fails long before its limit. Only one that keeps advancing gets there.
+            Self::Workload(change) => Profile {
+                rbac: vec![KubernetesWrite::SetImage(change.workload)],
+                ..plain(SignedDuration::from_secs(90), SignedDuration::from_hours(12))
+            },
+            Self::Nodegroup(GroupChange { strategy, batches, .. }) => {
+                // EKS gives each batch 15 minutes to join and 15 to drain.
+                let roll = plain(minutes(3, 4, *batches), minutes(120, 30, *batches));
+                let update = IamAction::Update("eks:UpdateNodegroupVersion");
+                let with_canary = |action| Profile {
+                    before: CANARY,
+                    iam: vec![action, IamAction::LaunchTemplate("ec2:CreateLaunchTemplateVersion")],
+                    rbac: vec![KubernetesWrite::Cordon, KubernetesWrite::Evict],
+                    ..roll
+                };
+                match strategy {
+                    GroupStrategy::EksUpdate => Profile { iam: vec![update], ..roll },
+                    GroupStrategy::CustomAmi => with_canary(update),
+                    GroupStrategy::RollingUpdate => {
+                        with_canary(IamAction::Always("autoscaling:UpdateAutoScalingGroup"))
+                    }
+                }
+            }
+            Self::Pool(change) => Profile {
+                rbac: match change.pool {
+                    Pool::Fargate => vec![KubernetesWrite::Evict],
+                    Pool::Karpenter(_) | Pool::AutoMode(_) => Vec::new(),
+                },
+                // A tenth at a time is Karpenter's default.
+                ..plain(minutes(1, 3, change.nodes.min(10)), minutes(120, 30, change.nodes))
+            },
+        }
+    }
+}
+
+fn minutes(fixed: i64, each: i64, count: usize) -> SignedDuration {
+    SignedDuration::from_mins(fixed + each * i64::from(u16::try_from(count).unwrap_or(u16::MAX)))
+}
+
+impl fmt::Display for KubernetesWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetImage(id) => write!(f, "patch {}/{} in kube-system", id.kind(), id.name()),
+            Self::Cordon => f.write_str("patch nodes"),
+            Self::Evict => f.write_str("evict pods"),
+        }
+    }
+}

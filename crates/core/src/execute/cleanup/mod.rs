@@ -1,0 +1,161 @@
+//! Undoing everything temporary. Each of the journal's cleanups takes one step a round, and fails alone.
+//!
+//! The `tidy-up` function reads what a cleanup is about, asks [`steps`] what to do, does it, and reports back here.
+
+pub mod steps;
+#[cfg(test)]
+mod tests;
+
+use jiff::{SignedDuration, Timestamp};
+
+use self::steps::{Call, CleanupStep};
+use crate::{
+    base::{Class, Code, Error, Minor, NOTHING_TO_DO},
+    cluster::Resource,
+    rollout::agreement::{self, AgreementStatus, Round},
+    state::{Cleanup, CleanupId, CleanupPass, Journal, Next, Phase, Run, Undo, Until},
+};
+
+const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+
+/// What is still there after this is named in the result.
+const WAIT_MAX: SignedDuration = SignedDuration::from_mins(30);
+
+/// Of errors that do not pass by themselves, such as a denial. IAM is eventually consistent, so one proves little.
+const FAILURES_MAX: usize = 3;
+
+/// Whether an earlier run has left something that must go before this one plans.
+pub fn is_due_before_planning(journal: &Journal) -> bool {
+    journal.cleanups.iter().any(|it| it.undo.until() == Until::ChangeEnds)
+}
+
+/// The pass that `run` is in the middle of, or a new one.
+pub fn begin(run: &mut Run, journal: &mut Journal, now: Timestamp) -> CleanupPass {
+    let Phase::CleaningUp(mut pass) = std::mem::take(&mut run.phase) else {
+        journal.cleanups.restart_rolls(None, now);
+        return CleanupPass::starting(now);
+    };
+    if let Some(pending) = &pass.reverting {
+        let id = CleanupId::Template(pending.stack.clone());
+        if journal.cleanups.get(&id).is_none() || is_given_up(&pass, &id) {
+            pass.reverting = None;
+        }
+    }
+    *pass
+}
+
+/// The cleanups that take a step in this round.
+pub fn due(run: &Run, pass: &CleanupPass, journal: &Journal) -> Vec<Cleanup> {
+    let is_due = |cleanup: &&Cleanup| {
+        let id = cleanup.undo.id();
+        let is_in_use = pass.reverting.as_ref().is_some_and(|it| id == CleanupId::ChangeSet(it.change_set()));
+        let is_needed = run.plans_after_cleanup() && cleanup.undo.until() == Until::RunEnds;
+        !is_in_use && !is_needed && !is_given_up(pass, &id)
+    };
+    let mut due: Vec<_> = journal.cleanups.iter().filter(is_due).cloned().collect();
+    due.sort_by_key(|cleanup| cleanup.undo.id());
+    due
+}
+
+fn is_given_up(pass: &CleanupPass, id: &CleanupId) -> bool {
+    pass.failures.iter().filter(|failed| *failed == id).count() >= FAILURES_MAX || pass.left.contains(id)
+}
+
+/// Records a step of `cleanup` whose calls have all been made.
+pub fn note_step(run: &mut Run, pass: &mut CleanupPass, journal: &mut Journal, cleanup: &Cleanup, step: &CleanupStep) {
+    let (id, is_inherited) = (cleanup.undo.id(), cleanup.owner.as_ref() != Some(&run.root.execution));
+    let (calls, mut setback) = (step.calls(), None);
+    if let CleanupStep::Leave(reason) = step {
+        pass.left.insert(id.clone());
+        setback.clone_from(reason);
+    }
+    if let Some(open) = journal.cleanups.get_mut(&id) {
+        open.setback = setback;
+    }
+    for note in calls.iter().filter_map(Call::note) {
+        run.say(note);
+    }
+    if is_inherited && calls.iter().any(Call::is_a_write) {
+        pass.inherited.insert(id.clone());
+        run.has_cleaned_up = true;
+    }
+    if matches!(step, CleanupStep::Finish(_)) {
+        journal.cleanups.forget(&id);
+        if pass.inherited.remove(&id) {
+            let (resource, deed) = deed(&cleanup.undo);
+            let owner =
+                cleanup.owner.as_ref().map_or("an earlier run".to_owned(), |it| format!("the run {}", it.name()));
+            run.warn(Code::CleanedUp.info(resource, format!("{deed}, which {owner} had left behind."), NOTHING_TO_DO));
+        }
+    }
+}
+
+/// Records that a step of `cleanup` failed, so that the others go on. Only a lost lock stops them all.
+pub fn note_error(pass: &mut CleanupPass, journal: &mut Journal, cleanup: &Cleanup, error: Error) -> Result<(), Error> {
+    if error.class == Class::LockLost {
+        return Err(error);
+    }
+    let id = cleanup.undo.id();
+    if let Some(open) = journal.cleanups.get_mut(&id) {
+        open.setback = Some(error.to_string());
+    }
+    if !error.may_pass() {
+        pass.failures.push(id);
+    }
+    Ok(())
+}
+
+/// Records one round of asking the API servers whether they all run the control plane's `live` version.
+pub fn note_round(run: &mut Run, pass: &mut CleanupPass, live: Minor, round: &Round, now: Timestamp) {
+    match agreement::judge(live, pass.streak.take(), round, pass.since, now) {
+        AgreementStatus::Agreed { note } => {
+            run.say(note);
+            run.agreed_on = Some(live);
+        }
+        AgreementStatus::NotYet { streak, note } => {
+            run.say(note);
+            pass.streak = streak;
+        }
+        AgreementStatus::GiveUp(finding) => run.warn(finding),
+    }
+}
+
+/// Records that the control plane is being updated, so that its API servers cannot agree yet.
+pub fn note_moving(run: &mut Run, pass: &mut CleanupPass) {
+    run.say("The control plane is being updated, and the cleanup waits for that to end.");
+    pass.streak = None;
+}
+
+/// Points `run` at another round, or at what follows the cleanup.
+pub fn next_step(mut run: Run, pass: CleanupPass, journal: &Journal, now: Timestamp) -> Run {
+    if !due(&run, &pass, journal).is_empty() && now.duration_since(pass.since) < WAIT_MAX {
+        run.phase = Phase::CleaningUp(Box::new(pass));
+        return run.pause(INTERVAL);
+    }
+    finish(run)
+}
+
+/// Also for a run that has nothing to clean up, or no right to.
+pub fn finish(mut run: Run) -> Run {
+    run.phase = Phase::Working;
+    let next = if run.plans_after_cleanup() { Next::Plan } else { Next::Report };
+    run.then(next)
+}
+
+/// The resource that a finished cleanup was about, and what it did.
+fn deed(undo: &Undo) -> (String, String) {
+    match undo {
+        Undo::TerminateCanaries { .. } => ("canary".to_owned(), "Terminated each canary".to_owned()),
+        Undo::DeleteChangeSet { stack, name } => (stack.name().to_owned(), format!("Deleted the change set {name}")),
+        Undo::RevertTemplate { stack, .. } => {
+            (stack.name().to_owned(), format!("Reverted the overrides in the template of {}", stack.name()))
+        }
+        Undo::RestoreGroup { group, .. } => {
+            (format!("nodegroup/{group}"), format!("Wound down the roll of nodegroup/{group}"))
+        }
+        Undo::RestoreImage { workload } => {
+            let resource = Resource::Workload(*workload);
+            (resource.to_string(), format!("Undid the failed rollout of {resource}"))
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What a result says of temporary things that may still be there.
+
+use super::Evidence;
+use crate::{
+    base::{Code, Finding, Outcome, sentence},
+    cluster::Resource,
+    report::notice::RunRef,
+    request::Mode,
+    state::{Cleanup, Undo},
+};
+
+pub(super) fn findings(evidence: &Evidence<'_>) -> Vec<Finding> {
+    // Without the lock, whatever the journal has is another run's, and in use.
+    let had_no_lock =
+        evidence.run.ending.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Busy | Outcome::CleanedUp));
+    if had_no_lock || evidence.request.is_none_or(|request| request.mode == Mode::DryRun) {
+        return Vec::new();
+    }
+    let command = RunRef::of(evidence.run, evidence.stack).command("cleanup", "");
+    let remedy = format!("Run `{}`. The next run also cleans up.", command.as_deref().unwrap_or("stepup cleanup"));
+    if !evidence.is_journal_read {
+        let message = "The journal could not be read. If a run made a canary, a change set, an override in a template \
+                       or extra nodes, they may still be there.";
+        return vec![Code::LeftBehind.warning("run", message, remedy)];
+    }
+    evidence.journal.cleanups.iter().flat_map(|cleanup| of_cleanup(cleanup, &remedy)).collect()
+}
+
+fn of_cleanup(Cleanup { undo, setback, .. }: &Cleanup, remedy: &str) -> Vec<Finding> {
+    let why = setback.as_ref().map(|it| format!(" Its cleanup failed: {}", sentence(it.clone()))).unwrap_or_default();
+    let left = |resource: &str, what: String, remedy: &str| Code::LeftBehind.warning(resource, what + &why, remedy);
+    match undo {
+        Undo::TerminateCanaries { groups } => groups
+            .iter()
+            .map(|group| left("canary", format!("A canary of nodegroup/{group} may still be running."), remedy))
+            .collect(),
+        Undo::DeleteChangeSet { stack, name } => {
+            vec![left(stack.name(), format!("The change set {name} may still exist."), remedy)]
+        }
+        Undo::RevertTemplate { stack, overrides } => {
+            let finish = "Finish the upgrade. It is reverted once all that its parameter feeds has the new value.";
+            let remedy = |is_switch| if is_switch { remedy } else { finish };
+            overrides
+                .iter()
+                .map(|it| left(stack.name(), format!("{it}, for the time being."), remedy(it.is_switch())))
+                .collect()
+        }
+        Undo::RestoreGroup { group, .. } => {
+            let what = format!("nodegroup/{group} may still have extra or cordoned nodes, and rebalancing suspended.");
+            vec![left(&format!("nodegroup/{group}"), what, remedy)]
+        }
+        Undo::RestoreImage { workload } => {
+            let resource = Resource::Workload(*workload).to_string();
+            vec![left(&resource, format!("{resource} may have a new image whose pods were never seen ready."), remedy)]
+        }
+    }
+}

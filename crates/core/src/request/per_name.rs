@@ -1,0 +1,107 @@
+//! The keys of `addons` and `nodegroups`, whose options go by name.
+
+use std::collections::BTreeSet;
+
+use super::{
+    field::{Field, Parsed, Problems},
+    key::{self, Key},
+    options::{AddonOptions, GroupOptions, PerName, VersionChoice},
+};
+use crate::{base::AmiId, change::ResolveConflicts};
+
+const MODES: &[(&str, ResolveConflicts)] = &[
+    ("PRESERVE", ResolveConflicts::Preserve),
+    ("OVERWRITE", ResolveConflicts::Overwrite),
+    ("NONE", ResolveConflicts::None),
+];
+
+pub(super) const ADDON: &[Key<AddonOptions>] = &[
+    Key::new("version", "default, latest, keep or an exact version.", key::text, |it, field, problems| {
+        it.version = problems.keep(version_choice(field));
+    }),
+    Key::new(
+        "resolveConflicts",
+        "What EKS does about edited fields.",
+        || key::one_of(MODES),
+        |it, field, problems| {
+            it.resolve_conflicts = problems.keep(field.word(MODES));
+        },
+    ),
+];
+
+pub(super) const GROUP: &[Key<GroupOptions>] = &[
+    Key::flag("skip", "Leave it as it is.", |it, flag| it.skip = Some(flag)),
+    Key::flag("force", "Evict pods whatever their disruption budgets say.", |it, flag| it.force = Some(flag)),
+    Key::new("releaseVersion", "The EKS release to end on.", key::text, |it, field, problems| {
+        it.release = problems.keep(field.text()).map(Into::into);
+    }),
+    Key::new("image", "An AMI id.", key::text, |it, field, problems| it.image = problems.keep(ami(field))),
+    Key::new(
+        "imageParameter",
+        "An SSM parameter's name, which may hold {version}.",
+        key::text,
+        |it, field, problems| {
+            it.image_parameter = problems.keep(parameter_name(field));
+        },
+    ),
+];
+
+pub(super) fn read<K: Ord + for<'a> From<&'a str>, V: Default>(
+    field: &Field,
+    read: fn(&Field, &mut Problems) -> Option<V>,
+    problems: &mut Problems,
+) -> PerName<K, V> {
+    let mut options = PerName::default();
+    let members = problems.keep(field.members(r#"{"NAME": {…}} or {"*": {…}}"#));
+    let mut seen = BTreeSet::new();
+    for (name, member) in members.into_iter().flatten() {
+        if !seen.insert(name.trim()) {
+            problems.0.push(*member.problem("but that name is given twice", "Merge the two."));
+        }
+        // The name is kept even so, since it may be misspelt.
+        let value = if member.value.is_null() { Some(V::default()) } else { read(&member, problems) };
+        match (name.trim(), value) {
+            ("*", Some(value)) => options.any = value,
+            (name, Some(value)) => drop(options.named.insert(name.into(), value)),
+            (_, None) => {}
+        }
+    }
+    options
+}
+
+pub(super) fn addon(field: &Field, problems: &mut Problems) -> Option<AddonOptions> {
+    if field.value.is_string() {
+        return Some(AddonOptions { version: problems.keep(version_choice(field)), resolve_conflicts: None });
+    }
+    key::read_object(ADDON, r#"{"version": "latest"}"#, field, problems)
+}
+
+pub(super) fn group(field: &Field, problems: &mut Problems) -> Option<GroupOptions> {
+    key::read_object(GROUP, r#"{"skip": true}"#, field, problems)
+}
+
+fn version_choice(field: &Field) -> Parsed<VersionChoice> {
+    let text = field.text()?;
+    match text.strip_prefix(['v', 'V']).unwrap_or(&text) {
+        exact if exact.starts_with(|c: char| c.is_ascii_digit()) => {
+            Ok(VersionChoice::Exact(format!("v{exact}").as_str().into()))
+        }
+        _ => field.word(&[
+            ("default", VersionChoice::Default),
+            ("latest", VersionChoice::Latest),
+            ("keep", VersionChoice::Keep),
+        ]),
+    }
+}
+
+fn ami(field: &Field) -> Parsed<AmiId> {
+    let id = AmiId::parse(&field.text()?.to_ascii_lowercase());
+    id.ok_or_else(|| field.problem("not an AMI id", "Write ami-…, or use `imageParameter` for an SSM name."))
+}
+
+fn parameter_name(field: &Field) -> Parsed<String> {
+    let name = field.text()?;
+    let is_valid = name.replace("{version}", "1").bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-/:".contains(&b));
+    let fix = "Write one such as /images/eks/{version}/id. {version} is the only placeholder.";
+    is_valid.then_some(name).ok_or_else(|| field.problem("not an SSM parameter's name", fix))
+}

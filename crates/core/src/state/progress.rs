@@ -1,0 +1,93 @@
+//! The life cycle of a change, which is the same for every kind.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::UpdateId,
+    cloudformation::PendingChangeSet,
+    rollout::{pool::PoolProgress, workload::RolloutProgress},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "camelCase")]
+pub enum Progress {
+    /// No call has been made for this attempt.
+    Planned,
+    /// Written down. The call may or may not have been made.
+    Intended,
+    /// EKS was busy, so the call had no effect.
+    Deferred,
+    /// Some of a pool's nodes stay old, which stops nothing else.
+    Lapsed,
+    /// Made, with the cluster's health still to be checked.
+    Applied,
+    Confirmed,
+    /// The resource was already there, or is gone.
+    Unneeded,
+    /// Never made.
+    Dropped,
+    Failed,
+    Undone,
+    #[serde(untagged)]
+    Active(Activity),
+}
+
+/// What is under way for a change, with the state that only its own strategy reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state")]
+pub enum Activity {
+    #[serde(rename = "running")]
+    EksUpdate { update: UpdateId },
+    #[serde(rename = "inStack")]
+    StackUpdate {
+        #[serde(rename = "ticket")]
+        pending: PendingChangeSet,
+    },
+    /// A self-managed workload's pods are getting the new image.
+    #[serde(rename = "rollingOut")]
+    Rollout { watch: RolloutProgress },
+    /// That failed, and the prior image is going back.
+    #[serde(rename = "undoing")]
+    RolloutUndo { watch: RolloutProgress },
+    /// A canary is booting.
+    #[serde(rename = "trying")]
+    Canary,
+    /// The run is replacing a self-managed group's instances.
+    #[serde(rename = "replacing")]
+    RollingUpdate,
+    /// A pool's nodes are being replaced.
+    #[serde(rename = "renewing")]
+    PoolRefresh {
+        #[serde(rename = "renewal")]
+        progress: PoolProgress,
+    },
+}
+
+impl Activity {
+    /// Whether the step that began it looks after it too, because the next move may be another write.
+    pub(crate) fn is_watched(&self) -> bool {
+        !matches!(self, Self::EksUpdate { .. })
+    }
+
+    /// Whether its next step may start the change, or more of it.
+    pub(crate) fn awaits_execution(&self) -> bool {
+        match self {
+            Self::StackUpdate { pending } => !pending.is_executed,
+            Self::RollingUpdate | Self::PoolRefresh { .. } => true,
+            Self::EksUpdate { .. } | Self::Rollout { .. } | Self::RolloutUndo { .. } | Self::Canary => false,
+        }
+    }
+
+    /// The end of a sentence about a change that a run has left in this state. A canary changes nothing.
+    pub(crate) fn unfinished(&self) -> Option<String> {
+        match self {
+            Self::EksUpdate { update } => Some(format!("is still running as update {update}")),
+            Self::StackUpdate { pending } => Some(format!("is still under way in the stack {}", pending.stack.name())),
+            Self::Rollout { .. } | Self::RollingUpdate | Self::PoolRefresh { .. } => {
+                Some("is still rolling out".to_owned())
+            }
+            Self::RolloutUndo { .. } => Some("is still being undone".to_owned()),
+            Self::Canary => None,
+        }
+    }
+}
