@@ -62,7 +62,7 @@ async fn from_enrolling_to_the_report() {
 #[tokio::test]
 async fn a_plan_is_approved_by_its_hash_and_a_waiting_run_is_stopped_at_once() {
     let served = Served::start(&asking(plain(json!({})), json!({"approval": true, "window": {"days": "Sun"}}))).await;
-    served.expect("stop shop", 3, "no run has shop").await;
+    served.expect("stop shop", 3, "no run of shop is under way").await;
     served.expect("start shop --to 1.35 --request - --no-wait", 0, "Started arn:").await;
     let hash = served.asleep().await["hold"]["approval"]["plan"].as_str().unwrap().to_owned();
     served.expect("approve shop", 2, &format!("add --plan {hash}")).await;
@@ -122,4 +122,16 @@ async fn resume_finishes_the_last_run_and_goes_no_further() {
     served.expect("start shop --to next", 1, "stepup resume").await;
     served.expect("start shop --to next --dry-run", 0, "1.36").await;
     assert!(!served.expect("resume shop", 0, "done addon/coredns").await.contains("1.36"));
+}
+
+#[tokio::test]
+async fn cleanup_finishes_what_a_run_could_not_and_is_not_what_resume_repeats() {
+    let mut document = crate::harness::document("self-managed-group");
+    document["seconds"] = json!({"controlPlane": 60, "addon": 10, "boot": 30});
+    let denial = json!({"error": {"action": "autoscaling:ResumeProcesses", "code": "AccessDenied", "times": 5}});
+    let served = Served::at_speed(&with_fault(document, denial), "240").await;
+    served.expect("cleanup shop", 0, "nothing temporary").await;
+    served.expect("start shop --to 1.35", 1, "stepup cleanup shop").await;
+    served.stepup("cleanup shop").await;
+    served.expect("resume shop", 0, "up to date").await;
 }

@@ -25,6 +25,13 @@ fn a_folder_of_core_imports_only_from_the_rows_below_it() {
 }
 
 #[test]
+fn a_folder_of_the_simulator_imports_only_from_the_rows_below_it() {
+    let rows: &[&[&str]] =
+        &[&["stepfunctions"], &["engine"], &["api"], &["safety", "access"], &["model"], &["scenario"], &["base"]];
+    assert_layers(&project("crates/sim/src"), rows);
+}
+
+#[test]
 fn imports_are_found_in_every_form() {
     let source = "use crate::{a::{X, y::Z}, b};\n// crate::c\nfn f() { crate::d::g() }\nmod tests { crate::e }";
     assert_eq!(imports(source), ["a", "b", "d"].map(str::to_owned).into());

@@ -12,6 +12,7 @@ mod branches;
 mod callers;
 mod change_control;
 mod checks;
+mod cleanup;
 mod command_line;
 mod custom_images;
 mod deployment;

@@ -69,7 +69,7 @@ async fn a_storm_notices_each_protection_that_is_switched_off() {
     for (protection, sign) in [
         (Protection::Agreement, "while an API server still ran"),
         (Protection::Ownership, "behind its stack's back"),
-        (Protection::Tidying, "The next run puts it right"),
+        (Protection::Tidying, "stepup cleanup"),
     ] {
         let why = first_failure(protection).await;
         assert!(why.contains(sign), "without {protection:?}: {why}");

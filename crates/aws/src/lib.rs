@@ -31,6 +31,6 @@ pub use self::{
 /// How many describe calls run at once. EKS publishes no rate limit, and about ten a second is thought safe.
 const FAN_OUT: usize = 4;
 
-pub fn timestamp(time: &aws_smithy_types::DateTime) -> Result<jiff::Timestamp> {
+pub fn timestamp(time: &aws_smithy_types::DateTime) -> stepup_core::base::Result<jiff::Timestamp> {
     jiff::Timestamp::from_nanosecond(time.as_nanos()).map_err(|error| error::unexpected("a time", &error))
 }

@@ -1,6 +1,9 @@
 //! `stepup plan`: what a run would do, find and take.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    fmt::{self, Display, Formatter},
+    ops::ControlFlow,
+};
 
 use stepup_core::{
     base::Code,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Deserialize;
 use serde_json::Value;
-use stepup_core::{report::result::RunResult, state::ApprovalStatus};
+use stepup_core::{report::result::RunResult, request::follows_an_abort, state::ApprovalStatus};
 use stepup_page::Origin;
 use stepup_sim::{Deed, Functions, Person, Record, Runner, Scenario, Simulator, Step};
 

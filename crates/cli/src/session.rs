@@ -1,6 +1,6 @@
 //! Reading a live cluster with a person's own credentials. Nothing here writes, or needs a deployment.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use aws_config::{
     BehaviorVersion, profile::ProfileFileCredentialsProvider, provider_config::ProviderConfig, retry::RetryConfig,
@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use stepup_aws::Caller;
 use stepup_core::{
-    base::{ClusterArn, Code, Finding, Outcome, Result},
+    base::{ClusterArn, Code, Finding, Result},
     checks::Inspection,
     execute::tracking,
     request,

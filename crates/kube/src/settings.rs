@@ -7,7 +7,7 @@ use kube::core::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use stepup_core::{base::Result, change::KubernetesWrite, checks::Rule, cluster::SystemWorkload};
+use stepup_core::{base::Result, change::KubernetesWrite, checks::Rule};
 
 use crate::{
     Kube,

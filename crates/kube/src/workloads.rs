@@ -15,7 +15,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use stepup_core::{
     base::{Class, Result},
-    cluster::{Container, Controller, ManagedBy, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+    cluster::{self, Controller, ManagedBy, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
     images::{Image, Images},
 };
 
@@ -173,10 +173,10 @@ impl Kube {
 }
 
 /// It is known by its usual name or, where that was changed, by its image.
-fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<Container>> {
+fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<cluster::Container>> {
     let Some(repository) = id.init_repository() else { return Ok(None) };
     let found = spec.init_containers.iter().find(|it| it.name == "aws-vpc-cni-init" || it.image.contains(repository));
-    found.map(|it| Ok(Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
+    found.map(|it| Ok(cluster::Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
 }
 
 fn managed_by(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<ManagedBy> {

@@ -1,172 +1,43 @@
 //! Simulated AWS and Kubernetes on loopback, and a runner for state machine definitions on a virtual clock.
 //!
 //! It follows AWS's documents and shares no code with the product, so that it can judge it.
+//!
+//! A folder imports only from the rows below its own, which a test checks:
+//!
+//! | Folders | What they hold |
+//! |---|---|
+//! | `stepfunctions` | The runner of state machines |
+//! | `engine` | The servers, the clock, outside actors and CloudFormation's executor |
+//! | `api` | The handlers, one file for each service |
+//! | `safety`, `access` | The safety rules, and the permissions that each call needs |
+//! | `model` | Live state |
+//! | `scenario` | The input, which nothing changes |
+//! | `base` | JSON, HTTP, callers, refusals and the record |
 
 mod access;
-mod asl;
-mod aws;
-mod json;
-mod kube;
-mod record;
+mod api;
+mod base;
+mod engine;
+mod model;
 mod safety;
 mod scenario;
-mod server;
-mod version;
-mod world;
+mod stepfunctions;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
-
-use serde_json::Value;
-use tokio::task::JoinSet;
-
-use self::world::{Audience, World};
 pub use self::{
-    asl::{Deployment, ExecutionId, FunctionError, Functions, Runner, Step},
-    record::{Exchange, Notice, Record, Violation, Write},
+    base::{
+        ACCESS_KEY_ID, BUCKET, Error, Exchange, Notice, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID, READER_ROLE, Record,
+        SECRET_ACCESS_KEY, STACK, Violation, Write,
+    },
+    engine::Simulator,
     scenario::{Deed, Delivery, Person, Scenario, read_object},
+    stepfunctions::{Deployment, ExecutionId, FunctionError, Functions, Runner, Step},
 };
 
-/// The functions' credentials. They are no secret and open nothing else.
-pub const ACCESS_KEY_ID: &str = "AKIASIMULATEDFUNCTION";
-pub const SECRET_ACCESS_KEY: &str = "simulated";
-/// An administrator's, in the deployment's account.
-pub const PERSON_ACCESS_KEY_ID: &str = "AKIASIMULATEDPERSON";
-/// The deployment's stack.
-pub const STACK: &str = "eks-stepup";
-pub const BUCKET: &str = "stepup-rehearsal";
-pub const READER_ROLE: &str = "stepup-reader";
-pub const OPERATOR_ROLE: &str = "stepup-operator";
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("{0}")]
-    Scenario(String),
-    #[error("the state machine definition is invalid: {0}")]
-    Definition(String),
-    #[error("the simulator could not start: {0}")]
-    Start(Box<dyn std::error::Error + Send + Sync>),
-}
-
-/// A running simulation. Its servers stop when it is dropped.
-pub struct Simulator {
-    world: Shared,
-    endpoint: String,
-    _servers: JoinSet<()>,
-}
-
-#[derive(Clone)]
-struct Shared(Arc<Mutex<World>>);
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Simulator {
-    /// For a rehearsal: only this crate's own keys, and the roles that they assume, are answered.
-    pub async fn start(scenario: Scenario) -> Result<Self, Error> {
-        Self::listen(scenario, 0, Audience::Product).await
-    }
-
-    /// For any AWS client, with any credentials. Port 0 takes a free one.
-    pub async fn serve(scenario: Scenario, port: u16) -> Result<Self, Error> {
-        Self::listen(scenario, port, Audience::Anyone).await
-    }
-
-    async fn listen(scenario: Scenario, port: u16, audience: Audience) -> Result<Self, Error> {
-        let sockets = server::Sockets::bind(port).await.map_err(Error::Start)?;
-        let world = World::new(scenario, sockets.kubernetes.clone(), audience).map_err(Error::Scenario)?;
-        let world = Shared(Arc::new(Mutex::new(world)));
-        Ok(Self { endpoint: sockets.aws_url.clone(), _servers: sockets.serve(&world), world })
-    }
-
-    /// The URL of every AWS service.
-    pub fn endpoint(&self) -> &str {
-        &self.endpoint
-    }
-
-    /// The deployment's.
-    pub fn region(&self) -> String {
-        self.world.lock().state.home().region.to_owned()
-    }
-
-    /// The variables that the template gives every function.
-    pub fn environment(&self) -> BTreeMap<String, String> {
-        self.world.lock().grants.environment.clone()
-    }
-
-    /// Each IAM action and RBAC rule that the shipped files grant the product, and whether a call has needed it.
-    pub fn permissions(&self) -> BTreeMap<String, bool> {
-        self.world.lock().grants.usage()
-    }
-
-    pub fn now(&self) -> jiff::Timestamp {
-        self.world.lock().now()
-    }
-
-    pub fn cluster_arn(&self) -> String {
-        let state = &self.world.lock().state;
-        state.arn("eks", &format!("cluster/{}", state.cluster.name))
-    }
-
-    /// The text in the bucket at a key or an `s3://` URI.
-    pub fn text(&self, key: &str) -> Option<String> {
-        let key = key.strip_prefix(&format!("s3://{BUCKET}/")).unwrap_or(key);
-        String::from_utf8(self.world.lock().bucket.get(key)?.to_vec()).ok()
-    }
-
-    pub fn cluster_name(&self) -> String {
-        self.world.lock().state.cluster.name.clone()
-    }
-
-    /// Lets `seconds` of virtual time pass.
-    pub fn advance(&self, seconds: u64) {
-        let mut world = self.world.lock();
-        let until = world.second + seconds;
-        world.advance_to(until);
-    }
-
-    /// Ends the faults that pass.
-    pub fn calm(&self) {
-        self.world.lock().calm();
-    }
-
-    /// The calls since the last time that this was asked. The first time starts the listening.
-    pub fn overhear(&self) -> Vec<Exchange> {
-        self.world.lock().traffic.replace(Vec::new()).unwrap_or_default()
-    }
-
-    /// Every AWS action that is simulated.
-    pub fn actions() -> impl Iterator<Item = String> {
-        aws::actions()
-    }
-
-    /// The URL and the CA with which a real API server can have tokens reviewed.
-    pub fn authenticator(&self) -> (String, String) {
-        let server::KubernetesEndpoint { url, authority_pem } = self.world.lock().endpoint.clone();
-        (url + kube::WEBHOOK_PATH, authority_pem)
-    }
-
-    /// Has EKS give out another Kubernetes API, which can only be on loopback.
-    pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
-        self.world.lock().endpoint =
-            server::KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
-    }
-
-    pub fn writes(&self) -> Vec<Write> {
-        self.world.lock().writes.clone()
-    }
-
-    pub fn violations(&self) -> Vec<Violation> {
-        self.world.lock().violations.clone()
-    }
-
-    pub fn object(&self, key: &str) -> Option<Value> {
-        serde_json::from_str(&self.text(key)?).ok()
+impl Scenario {
+    /// Reads YAML or JSON, in UTF-8 or, with a byte order mark, UTF-16.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let scenario = Self::load(bytes)?;
+        scenario.faults.iter().try_for_each(api::check_fault).map_err(Error::Scenario)?;
+        Ok(scenario)
     }
 }

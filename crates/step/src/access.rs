@@ -1,12 +1,12 @@
 //! One invocation's access to a cluster, through the reader or the operator role.
 
-use std::ops::Deref;
+use std::ops::{ControlFlow, Deref};
 
 use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    base::{Class, Direction, Finding, Minor, Result},
+    base::{Class, Direction, Minor, Outcome, Result},
     cluster::{
         Addon, Catalogue, Cluster, Endpoint, Node, Nodegroup, Resource, Snapshot, SystemWorkload, Update, UpdateStatus,
         Workload, WorkloadTags,
@@ -15,7 +15,7 @@ use stepup_core::{
     planner::workloads::candidate_tags,
     request::{Controls, Request, parse_policy, policy_parameter},
     rollout::agreement::Round,
-    state::{Journal, Run},
+    state::{Ending, Journal, Run},
 };
 use stepup_kube::Kube;
 

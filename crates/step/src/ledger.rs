@@ -3,7 +3,7 @@
 use aws_types::SdkConfig;
 use stepup_aws::{Condition, Executions, Store};
 use stepup_core::{
-    base::{Class, ClusterArn, Result},
+    base::{Class, ClusterArn, ExecutionArn, Result},
     report::result::RunResult,
     state::{Journal, Plan, Root},
 };

@@ -1,15 +1,14 @@
 //! Taking, confirming and releasing the cluster's lock.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use stepup_aws::{Condition, ETag};
 use stepup_core::{
-    base::{Class, ExecutionArn, Result},
-    state::{ExecutionState, Lock, LockStatus},
+    base::{Class, Result},
+    request::Mode,
+    state::{Acquisition, ExecutionState, Lock, LockStatus},
 };
 
 use crate::Records;
-
-#[derive(Debug)]
 
 impl Records {
     async fn lock(&self) -> Result<Option<(Lock, ETag)>> {

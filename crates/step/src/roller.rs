@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use stepup_core::{
     base::{InstanceId, NodeName, Result, text::counted},
     change::Eviction,
-    cluster::{Node, ScalingGroup, WorkloadPod},
+    cluster::{Node, ScalingGroup},
     rollout::{
         DrainStep,
-        rolling_update::{GroupState, RollStep, RollingUpdate},
+        rolling_update::{GroupState, RollStatus, RollStep, RollingUpdate},
     },
+    state::{CleanupId, Undo},
 };
 use stepup_kube::Kube;
 

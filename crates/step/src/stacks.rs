@@ -2,8 +2,9 @@
 
 use stepup_aws::TemplateSource;
 use stepup_core::{
-    base::{Class, Finding, IdempotencyToken, Result, StackId},
-    cloudformation::{ChangeSetStep, Event, PendingChangeSet, Purpose, StackUpdate, root_cause},
+    base::{Class, IdempotencyToken, Result, StackId},
+    cloudformation::{ChangeSetStep, PendingChangeSet, Purpose, StackUpdate, StackUpdateStatus, root_cause},
+    state::{CleanupId, Undo},
 };
 
 use crate::{Ledger, Operator, Records};

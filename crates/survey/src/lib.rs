@@ -8,6 +8,8 @@ mod inspection;
 mod preflight;
 mod stacks;
 
+use std::ops::ControlFlow;
+
 use futures_util::try_join;
 use jiff::Timestamp;
 use stepup_core::{

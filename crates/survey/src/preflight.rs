@@ -1,5 +1,7 @@
 //! The checks as a run makes them: on fresh insights, and with more looks at what may pass.
 
+use std::ops::ControlFlow;
+
 use jiff::SignedDuration;
 use stepup_core::{
     base::{Error, Finding, Result},
@@ -7,7 +9,7 @@ use stepup_core::{
     checks::{Freshness, PreflightStatus, Source},
     planner::Route,
     request::NodeRolls,
-    state::{Journal, Plan, Run},
+    state::{CheckWaits, Journal, Phase, Plan, Run},
 };
 
 use crate::Survey;

@@ -1,5 +1,7 @@
 //! Runs the checks again before each further hop and after each long wait. The plan was made hours or days ago.
 
+use std::ops::ControlFlow;
+
 use stepup_core::{
     base::{Outcome, Result},
     checks,

@@ -1,8 +1,10 @@
 //! Both ends of a long wait: leaves the token by which a person can wake the run, and on waking sees if the wait is over.
 
+use std::ops::ControlFlow;
+
 use jiff::Timestamp;
 use stepup_core::{
-    base::{Class, Outcome, Result},
+    base::{Class, Result},
     execute::control,
     request,
     request::Request,

@@ -13,6 +13,7 @@ use stepup_core::{
         result::RunResult,
     },
     request,
+    request::Mode,
     state::{Root, Run},
 };
 use stepup_step::{Deployment, Payload, Seen};

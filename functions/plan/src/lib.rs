@@ -4,9 +4,8 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use jiff::Timestamp;
 use stepup_core::{
-    base::{Code, Finding, Outcome, Result, text::counted},
+    base::{Finding, Outcome, Result},
     checks::PreflightStatus,
-    cluster::Resource,
     execute::{
         cleanup, control, stack_update,
         start::{self, Arrival, Preamble},
@@ -15,7 +14,7 @@ use stepup_core::{
     planner::{Route, rollback},
     request,
     request::{Mode, Request},
-    state::{Ending, Journal, Next, Plan, Run, Stage},
+    state::{Ending, Journal, Next, Run, Stage},
 };
 use stepup_step::{Access, Deployment, Event, Records, Settings};
 use stepup_survey::{Draft, Refreshed, Survey};

@@ -6,7 +6,7 @@ use stepup_core::{
     change::{Change, GroupChange},
     cluster::{Update, UpdateStatus},
     execute::{diagnosis, schedule, tracking},
-    state::{Journal, Progress, Run, Stage},
+    state::{Activity, Journal, Progress, Run, Stage},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Access, Deployment, Event, Work};

@@ -2,13 +2,15 @@
 //!
 //! The plan pinned it, but that may have been hours ago.
 
+use std::ops::ControlFlow;
+
 use stepup_core::{
     base::{Direction, Finding, Outcome, Result},
     change::Change,
     cluster::SystemWorkload,
     planner,
     planner::workloads,
-    state::{Next, Run, Stage},
+    state::{Next, Phase, Run, Stage},
 };
 use stepup_step::{Deployment, Event, Work};
 
@@ -27,7 +29,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             if let Some(change) = &change {
                 run.say(format!("kube-proxy goes to {}.", change.after()));
             }
-            run.phase = Phase::UpdatingAddons { kube_proxy: change };
+            run.phase = Phase::UpdatingAddons { kube_proxy: change.map(Box::new) };
             run.then(Next::Done)
         }
         ControlFlow::Break(findings) => run.end(Outcome::Failed, findings),

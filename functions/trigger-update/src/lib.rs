@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use stepup_core::{
     base::{Code, Finding, Outcome, Result},
     change::Change,
-    cluster::Pool,
     execute::{schedule, stack_update::LOOK_INTERVAL},
     state::{Entry, Next, Run},
 };

@@ -6,7 +6,7 @@ use stepup_core::{
     change::{Change, WorkloadChange},
     cluster::IgnoredNodes,
     execute::{tracking, workload},
-    state::{Entry, Progress, Run},
+    state::{Entry, Phase, Progress, Run},
 };
 use stepup_step::{Deployment, Event, Found, Operator, Work};
 

@@ -2,11 +2,11 @@
 
 use stepup_core::{
     base::{AmiId, Class, Code, Result},
-    change::{Change, GroupChange},
+    change::GroupChange,
     cluster::{Node, Resource},
     execute::canary,
-    rollout::canary::{CanaryInstance, CanaryTest, LOOK_INTERVAL},
-    state::{Entry, Progress},
+    rollout::canary::{CanaryInstance, LOOK_INTERVAL},
+    state::{Activity, Entry},
 };
 use stepup_ec2::Ec2;
 use stepup_kube::Kube;

@@ -4,15 +4,15 @@
 
 use stepup_core::{
     base::{Class, Result},
-    change::{Change, GroupChange, Manager},
+    change::{Change, GroupChange},
     cloudformation::{Obstacle, Task},
     cluster::VersionSelector,
     execute::{
         image_switch::{self, ImageSwitch, SwitchStep},
         tracking,
     },
-    images::{Candidate, TemplateRef, version_with},
-    state::{Entry, Part, Progress},
+    images::{Candidate, TemplateRef},
+    state::{Activity, Entry, Part, Progress},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Found, Operator, Work};

@@ -6,8 +6,8 @@ mod pool;
 mod self_managed;
 
 use stepup_core::{
-    base::Result,
-    change::{Change, Manager},
+    base::{Class, Result},
+    change::{Change, GroupStrategy},
     state::Run,
 };
 use stepup_step::{Deployment, Event, Work};

@@ -10,7 +10,7 @@ use stepup_core::{
         pool,
         pool::{PoolProgress, PoolStep},
     },
-    state::{Entry, Progress},
+    state::{Activity, Entry, Progress},
 };
 use stepup_kube::Kube;
 use stepup_step::{Operator, Work};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
-    base::{AmiId, Code, Finding, InstanceId, Result},
+    base::{InstanceId, Result},
     change::{Change, GroupChange},
     cluster::ScalingGroup,
     execute::{
@@ -11,12 +11,11 @@ use stepup_core::{
         self_managed::{self, SelfManagedStep},
         tracking,
     },
-    images::{TemplateRef, TemplateVersion},
-    rollout::rolling_update::{LAG, LOOK_INTERVAL},
-    state::{Entry, Progress},
+    rollout::rolling_update::RollStatus,
+    state::{Activity, Entry, Progress},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{GroupRoller, Operator, RollStatus, Work};
+use stepup_step::{GroupRoller, Operator, Work};
 
 use crate::{canary::Canary, custom::Roll};
 

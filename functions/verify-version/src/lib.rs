@@ -7,7 +7,7 @@ use stepup_core::{
         agreement,
         agreement::{AgreementStatus, ROUND_INTERVAL, Round},
     },
-    state::{Next, Run},
+    state::{Next, Phase, Run},
 };
 use stepup_step::{Deployment, Event};
 

@@ -9,6 +9,8 @@ mod kubernetes;
 mod nodes;
 mod stacks;
 
+use std::ops::ControlFlow;
+
 use serde_json::{Value, json};
 use stepup_core::{base::Code, checks::Source, request::policy_parameter, state::Ending};
 use stepup_sim::{Scenario, Simulator};

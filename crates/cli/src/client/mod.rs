@@ -14,6 +14,7 @@ use stepup_core::{
     base::{ClusterArn, ExecutionArn, Location, StateMachineArn},
     report::result::RunResult,
     request,
+    request::follows_an_abort,
     state::{Lock, Root},
 };
 use stepup_step::{Records, folder_of};

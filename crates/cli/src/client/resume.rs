@@ -6,6 +6,7 @@ use stepup_core::{
     base::{ClusterArn, ExecutionArn, Outcome},
     request,
     request::Mode,
+    state::Lock,
 };
 
 use super::DeploymentClient;

@@ -6,6 +6,8 @@ use stepup_aws::{End, Execution};
 use stepup_core::{
     base::{ClusterArn, ExecutionArn},
     report::result::Standing,
+    request,
+    request::Mode,
     state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Signal},
 };
 use stepup_step::Records;

@@ -16,7 +16,6 @@ use crate::{
 };
 
 /// Of one code and severity. The plan that holds them is read by every step.
-
 pub(super) const FINDINGS_MAX: usize = 100;
 
 /// The resource of the finding that stands for the rest.

@@ -36,7 +36,7 @@ pub struct Entry {
     pub findings: Vec<Finding>,
     /// Whether EKS refused the call that this step has just made.
     #[serde(skip)]
-    pub(crate) was_refused: bool,
+    pub was_refused: bool,
 }
 
 impl Entry {

@@ -24,7 +24,7 @@ pub enum Phase {
     },
     UpdatingAddons {
         /// The leg's kube-proxy change as it was just confirmed, unless it needs none.
-        kube_proxy: Option<Change>,
+        kube_proxy: Option<Box<Change>>,
     },
     CheckingHealth {
         unhealthy_since: Option<Timestamp>,

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Need, policy::account_of};
+use super::stack_reads::reads_of_change_set;
 use crate::{
-    BUCKET,
-    access::stack_reads::reads_of_change_set,
-    aws::Call,
-    json::Json,
-    scenario::Place,
-    world::{World, stacks::template::find_all},
+    base::{BUCKET, Call, Json, Place},
+    model::{
+        World,
+        iam::policy::{Need, account_of},
+        stacks::template::find_all,
+    },
 };
 
 pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::Need;
 use crate::{
-    json::Json,
-    scenario::Stack,
-    world::{
+    base::Json,
+    model::{
         World,
-        stacks::template::{Evaluator, find_all},
+        iam::policy::Need,
+        stacks::template::{Evaluator, find_all, object_at},
     },
+    scenario::Stack,
 };
 
 /// The call with which each parameter type is validated.
@@ -47,15 +47,6 @@ const READ_HANDLERS: [(&str, &str); 15] = [
 fn family<'a>(world: &'a World, root: &'a Stack) -> impl Iterator<Item = (&'a Stack, Evaluator<'a>)> {
     let stacks = world.state.stacks.iter().filter(|it| it.id() == root.id() || it.get("RootId") == root.id());
     stacks.filter_map(|stack| Some((stack, Evaluator::new(world, stack).ok()?)))
-}
-
-/// The bucket and the key of an S3 URL.
-pub(crate) fn object_at(url: &str) -> Option<(&str, &str)> {
-    let (host, path) = url.strip_prefix("https://")?.split_once('/')?;
-    match host.rsplit_once(".s3") {
-        Some((bucket, _)) => Some((bucket, path)),
-        None => path.split_once('/').filter(|_| host.starts_with("s3")),
-    }
 }
 
 /// For making a change set: parameters are validated, and nested templates fetched.

@@ -5,24 +5,25 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Grants, Principal, Who, policy::statements, rbac};
 use crate::{
-    BUCKET, OPERATOR_ROLE, READER_ROLE, STACK,
-    json::{Json, to_json},
-    scenario::{Fault, Place, Role, Stack},
-    world::{
+    base::{BUCKET, Json, OPERATOR_ROLE, Place, READER_ROLE, Role, STACK, to_json},
+    model::{
         World,
+        iam::{Grants, Principal, Who, policy::statements, rbac},
         stacks::template::{Evaluator, parse, scalar},
     },
+    scenario::{Fault, Stack},
 };
 
 type Template = LazyLock<Result<Value, String>>;
 
 static MAIN: Template = LazyLock::new(|| parse(include_str!("../../../../infra/template.yaml")));
+
 static CLUSTER_ROLES: Template = LazyLock::new(|| parse(include_str!("../../../../infra/cluster-roles.yaml")));
 
 /// IAM's quotas: a managed policy's characters without white space, and a role's managed policies.
 const POLICY_CHARS_MAX: usize = 6_144;
+
 const POLICIES_MAX: usize = 10;
 
 const ROLES: [(Role, &str, &str); 2] =

@@ -2,16 +2,15 @@
 
 use serde_json::Value;
 
-use super::{Asked, Breaches, is_kept_by_tool, kube_proxy, lock_holder, minor_of, stacks};
+use super::{Requested, Violations, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, stacks};
 use crate::{
-    json::Json,
-    version::Minor,
-    world::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
+    base::{Json, Minor},
+    model::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
 };
 
 /// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
 pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
-    let mut breaches = Breaches::default();
+    let mut breaches = Violations::default();
     let (outcome, version) = (result.text("/outcome"), world.state.cluster.version);
     let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate" | "CleanedUp")
         || (outcome == "Blocked" && result.list("/changes").is_empty());
@@ -30,7 +29,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         breaches.add_if(changes > 0 && was_patched && health == Some(Health::CannotPull), 4, message);
     }
 
-    let target = Minor::within(&Asked::word(&Asked::by(world).0["targetVersion"]));
+    let target = Minor::within(&Requested::word(&Requested::by(world).0["targetVersion"]));
     let was_refused = result.list("/findings").iter().any(|finding| finding["code"] == "target-below-cluster");
     if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack") && !was_refused {
         breaches.add_if(
@@ -38,7 +37,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
             10,
             format!("success, with the control plane at {version}"),
         );
-        if Asked::by(world).says("rollback", "true") {
+        if Requested::by(world).says("rollback", "true") {
             check_rollback(world, &mut breaches)
         } else {
             check_success(world, &mut breaches)
@@ -53,17 +52,17 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack" | "CleanedUp" | "Failed" | "Incomplete")
         && !names_leftovers
         && !was_refused
-        && !Asked::by(world).says("dryRun", "true")
+        && !Requested::by(world).says("dryRun", "true")
     {
         let has_canary = world.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
         breaches.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut breaches);
-        super::nodes::check_leftovers(world, &mut breaches);
+        nodes::check_leftovers(world, &mut breaches);
     }
     breaches.record(world);
 }
 
-fn check_rollback(world: &World, breaches: &mut Breaches) {
+fn check_rollback(world: &World, breaches: &mut Violations) {
     let version = world.state.cluster.version;
     let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
     breaches.add_if(
@@ -74,8 +73,8 @@ fn check_rollback(world: &World, breaches: &mut Breaches) {
     breaches.add_if(world.version_of_server(0) != version, 10, "success, with an API server that has not gone back");
 }
 
-fn check_success(world: &World, breaches: &mut Breaches) {
-    let (asked, version) = (Asked::by(world), world.state.cluster.version);
+fn check_success(world: &World, breaches: &mut Violations) {
+    let (asked, version) = (Requested::by(world), world.state.cluster.version);
     let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
     let is_exempt = |node: &Value| {
         let self_managed = world.state.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);

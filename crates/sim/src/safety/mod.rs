@@ -10,26 +10,23 @@ use serde_json::Value;
 
 pub(crate) use self::{
     ending::after_run,
-    nodes::{before_eviction, before_group_update, before_loss, before_termination},
+    nodes::{before_eviction, before_group_update, before_termination, violations},
     stacks::before_stack_update,
 };
 use crate::{
-    aws::Caller,
-    json::Json,
-    record::Violation,
-    scenario::{Fault, Nodegroup, Stack},
-    version::{Minor, numbers},
-    world::{
+    base::{Caller, Json, Minor, Violation, numbers},
+    model::{
         Goal, Health, Key, Update, UpdateStatus, World, compute_type, containers, kubelet_of, release_rank,
         split_image, stacks::template::parse,
     },
+    scenario::{Fault, Nodegroup, Stack},
 };
 
 /// Broken rules, by number.
 #[derive(Default)]
-struct Breaches(Vec<(u8, String)>);
+struct Violations(Vec<(u8, String)>);
 
-impl Breaches {
+impl Violations {
     fn add_if(&mut self, is_broken: bool, rule: u8, message: impl Into<String>) {
         self.0.extend(is_broken.then(|| (rule, message.into())));
     }
@@ -41,9 +38,9 @@ impl Breaches {
 }
 
 /// What the request says, in any of the ways that people type it.
-struct Asked<'a>(&'a Value);
+struct Requested<'a>(&'a Value);
 
-impl<'a> Asked<'a> {
+impl<'a> Requested<'a> {
     fn by(world: &'a World) -> Self {
         Self(
             world.acting.as_ref().or(world.stack_mover.as_ref()).map_or(&world.state.request, |acting| &acting.request),
@@ -84,7 +81,7 @@ fn lock_holder(world: &World) -> Option<String> {
     Some(serde_json::from_slice::<Value>(lock).ok()?.text("/holder").to_owned())
 }
 
-fn any_change(world: &World) -> Breaches {
+fn any_change(world: &World) -> Violations {
     let mut breaches = any_write(world);
     let (version, oldest) = (world.state.cluster.version, world.version_of_server(0));
     // What someone else has only just started, a stale read can hide from anyone.
@@ -96,9 +93,9 @@ fn any_change(world: &World) -> Breaches {
 }
 
 /// What holds also for a write that changes nothing that runs.
-fn any_write(world: &World) -> Breaches {
-    let mut breaches = Breaches::default();
-    breaches.add_if(Asked::by(world).says("dryRun", "true"), 1, "a dry run made a change");
+fn any_write(world: &World) -> Violations {
+    let mut breaches = Violations::default();
+    breaches.add_if(Requested::by(world).says("dryRun", "true"), 1, "a dry run made a change");
     if let Some(acting) = &world.acting {
         breaches.add_if(
             lock_holder(world).as_ref() != Some(&acting.execution),
@@ -118,13 +115,13 @@ pub(crate) fn before_any_write(world: &mut World) {
 }
 
 pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
-    Breaches(vec![(rule, message.to_owned())]).record(world);
+    Violations(vec![(rule, message.to_owned())]).record(world);
 }
 
 pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, caller: Caller) {
     // A stack's timing was judged when its change set was executed.
     let mut breaches = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
-    let (asked, cluster) = (Asked::by(world), &world.state.cluster.name);
+    let (asked, cluster) = (Requested::by(world), &world.state.cluster.name);
     let physical_id = match goal {
         Goal::ControlPlane { from, to } => {
             breaches.add_if(
@@ -186,7 +183,7 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
             && versions.iter().all(|key| resource["Properties"][key].is_null())
             && stack.get("ParentId").is_string();
         let root = world.state.stack(stack.get("RootId").text(""));
-        Asked::by(world).says("stacks", "bypass")
+        Requested::by(world).says("stacks", "bypass")
             || [stack].into_iter().chain(root).any(stacks::is_cdks)
             || is_extension
             || is_unversioned
@@ -195,10 +192,10 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
     owner.is_some_and(|stack| !is_exempt(stack))
 }
 
-fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches: &mut Breaches) {
+fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches: &mut Violations) {
     let Some(addon) = world.state.addon(name) else { return };
     breaches.add_if(
-        numbers(version) < numbers(&addon.addon_version) && !Asked::by(world).says("rollback", "true"),
+        numbers(version) < numbers(&addon.addon_version) && !Requested::by(world).says("rollback", "true"),
         2,
         format!("{name} was sent back to {version}"),
     );
@@ -221,19 +218,19 @@ fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches
     // At the version that it has, an add-on without edits has nothing to lose.
     let has_something_to_lose = version != addon.addon_version || !world.edited_fields(name).is_empty();
     let overwrites = input["resolveConflicts"] == "OVERWRITE" && has_something_to_lose;
-    let was_asked = Asked::by(world).option("addons", name, "resolveConflicts") == "overwrite";
+    let was_asked = Requested::by(world).option("addons", name, "resolveConflicts") == "overwrite";
     breaches.add_if(overwrites && !was_asked, 6, format!("edits to {name} were overwritten unasked"));
 }
 
 /// For a stack's rollback that resets the edits to an add-on.
 pub(crate) fn before_overwrite(world: &mut World, addon: &str) {
-    if Asked::by(world).option("addons", addon, "resolveConflicts") != "overwrite" {
+    if Requested::by(world).option("addons", addon, "resolveConflicts") != "overwrite" {
         note(world, 6, &format!("a stack's rollback overwrote the edits to {addon}"));
     }
 }
 
-fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut Breaches) {
-    let (name, asked) = (&target.nodegroup_name, Asked::by(world));
+fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut Violations) {
+    let (name, asked) = (&target.nodegroup_name, Requested::by(world));
     let Some(group) = world.state.group(name) else { return };
     let rank = |group: &Nodegroup| (group.version, release_rank(&group.ami_type, &group.release_version));
     let (is_custom, image) = (group.is_custom(), &target.release_version);
@@ -295,7 +292,7 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
         let is_lower = numbers(split_image(to).1) < numbers(split_image(from).1);
         let was_working = world.health_of(template(old)) == Health::Ready && !world.is_rolling_from(key, template(new));
         breaches.add_if(
-            is_lower && was_working && !Asked::by(world).says("rollback", "true"),
+            is_lower && was_working && !Requested::by(world).says("rollback", "true"),
             2,
             format!("{name} was sent back to {to}"),
         );

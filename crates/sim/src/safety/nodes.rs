@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Asked, Breaches, any_change, any_write, is_owned};
+use super::{Requested, Violations, any_change, any_write, is_owned};
 use crate::{
-    aws::Caller,
-    json::{Json, as_sent},
+    base::{Caller, Json, Violation, as_sent},
+    model::{EXCLUDED, Key, NodeLoss, World, compute_type, drop_snapshots, instance_of, is_ready},
     scenario::ScalingGroup,
-    world::{EXCLUDED, Key, World, compute_type, drop_snapshots, instance_of, is_ready},
 };
 
 pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
@@ -39,7 +38,7 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
         && next.desired_capacity <= group.desired_capacity
         && world.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
     breaches.add_if(
-        !is_put_back && Asked::by(world).option("nodegroups", name, "skip") == "true",
+        !is_put_back && Requested::by(world).option("nodegroups", name, "skip") == "true",
         6,
         format!("{name} was to be skipped"),
     );
@@ -60,19 +59,28 @@ pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) 
     let is_serving = world.node_of(instance).is_some_and(|node| is_ready(node) && world.is_behind_load_balancers(node));
     breaches.add_if(is_serving, 8, format!("a node of {name} was terminated before load balancers had dropped it"));
     breaches.record(world);
-    if Asked::by(world).option("nodegroups", name, "force") != "true" {
-        before_loss(world, name, instance, "the run");
+    if Requested::by(world).option("nodegroups", name, "force") != "true" {
+        world.note_loss(name, instance, "the run");
     }
 }
 
-/// For an instance that is about to go because of something that the product has done.
-pub(crate) fn before_loss(world: &mut World, name: &str, instance: &str, cause: &str) {
-    let is_drained =
-        |node: &Value| node["spec"]["unschedulable"] == true && world.tenants_of(node.text("/metadata/name")) == 0;
-    let is_undrained = world.node_of(instance).is_some_and(|node| !is_drained(node));
-    if is_undrained && (world.intended_groups.contains_key(name) || world.acting.is_some()) {
-        super::note(world, 8, &format!("a node of {name} was terminated undrained by {cause}"));
+/// Every rule that has been broken so far, in order.
+pub(crate) fn violations(world: &World) -> Vec<Violation> {
+    let mut all = world.violations.clone();
+    for NodeLoss { second, group, cause, was_cordoned, evictable_pods, is_left_alone_by_others, is_during_a_step } in
+        &world.losses
+    {
+        let was_drained = *was_cordoned && *evictable_pods == 0;
+        if !was_drained && (*is_left_alone_by_others || *is_during_a_step) {
+            all.push(Violation {
+                second: *second,
+                rule: 8,
+                message: format!("a node of {group} was terminated undrained by {cause}"),
+            });
+        }
     }
+    all.sort_by_key(|violation| violation.second);
+    all
 }
 
 pub(crate) fn before_eviction(world: &mut World, key: &Key) {
@@ -111,7 +119,7 @@ pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
     world.state.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
 }
 
-pub(super) fn check_leftovers(world: &World, breaches: &mut Breaches) {
+pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
     let settings = |it: &ScalingGroup| (it.min_size, it.desired_capacity, it.max_size, it.suspended_processes.clone());
     for (name, intended) in &world.intended_groups {
         let is_restored = world.state.scaling_group(name).map(settings) == Some(settings(intended));

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Breaches, any_change};
+use super::{Violations, any_change};
 use crate::{
-    json::Json,
-    scenario::Stack,
-    world::{
+    base::Json,
+    model::{
         World,
         stacks::{Change, Revision, template::Evaluator},
     },
+    scenario::Stack,
 };
 
 pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
@@ -75,7 +75,7 @@ fn is_version_change(change: &Change) -> bool {
     })
 }
 
-pub(super) fn check_leftovers(world: &World, breaches: &mut Breaches) {
+pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
     let is_unexecuted = world.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
     breaches.add_if(is_unexecuted, 10, "a change set was left behind");
     let switches = |stack: &Stack| {

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scenario;
+use crate::base::{Place, STACK};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Site {
+pub(crate) struct DeploymentOptions {
     /// By default the cluster's.
     pub(crate) account: Option<String>,
     pub(crate) region: Option<String>,
@@ -50,25 +51,6 @@ pub enum Deed {
     Abort,
 }
 
-/// An account in a region.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Place<'a> {
-    pub(crate) partition: &'a str,
-    pub(crate) region: &'a str,
-    pub(crate) account: &'a str,
-}
-
-impl Place<'_> {
-    pub(crate) fn url_suffix(self) -> &'static str {
-        if self.partition == "aws-cn" { "amazonaws.com.cn" } else { "amazonaws.com" }
-    }
-
-    pub(crate) fn arn(self, service: &str, resource: &str) -> String {
-        let region = if matches!(service, "iam" | "sts") { "" } else { self.region };
-        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition, self.account)
-    }
-}
-
 impl Scenario {
     /// Where the cluster is.
     pub(crate) fn place(&self) -> Place<'_> {
@@ -77,7 +59,7 @@ impl Scenario {
 
     /// Where the deployment is.
     pub(crate) fn home(&self) -> Place<'_> {
-        let Site { account, region, .. } = &self.deployment;
+        let DeploymentOptions { account, region, .. } = &self.deployment;
         Place {
             region: region.as_ref().unwrap_or(&self.region),
             account: account.as_ref().unwrap_or(&self.account),
@@ -87,6 +69,6 @@ impl Scenario {
 
     /// The ARN that the template gives the state machine of this name.
     pub(crate) fn machine_arn(&self, name: &str) -> String {
-        self.home().arn("states", &format!("stateMachine:{}-{}", crate::STACK, name.to_lowercase()))
+        self.home().arn("states", &format!("stateMachine:{}-{}", STACK, name.to_lowercase()))
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
-use super::{Fault, Place, Scenario};
-use crate::{Error, aws, json::Json, scenario::Deed, world::QUOTAS};
+use super::{Deed, Scenario};
+use crate::base::{Error, Json, Place, QUOTAS};
 
 // The members of AWS's describe replies, and the format's own additions.
 const CLUSTER: &str = "name version status patchVersions arn createdAt endpoint roleArn resourcesVpcConfig \
@@ -14,20 +14,26 @@ const CLUSTER: &str = "name version status patchVersions arn createdAt endpoint 
     encryptionConfig connectorConfig id health outpostConfig accessConfig upgradePolicy zonalShiftConfig \
     remoteNetworkConfig computeConfig storageConfig deletionProtection controlPlaneScalingConfig \
     kubeApiServerConfig kubeSchedulerConfig kubeControllerManagerConfig";
+
 const NODEGROUP: &str = "nodegroupName amiType version releaseVersion status scalingConfig nodegroupArn clusterName \
     createdAt modifiedAt capacityType instanceTypes subnets remoteAccess nodeRole labels taints resources diskSize \
     health updateConfig nodeRepairConfig launchTemplate tags warmPoolConfig";
+
 const SCALING_GROUP: &str = "AutoScalingGroupName AutoScalingGroupARN LaunchConfigurationName LaunchTemplate \
     MixedInstancesPolicy MinSize MaxSize DesiredCapacity DefaultCooldown AvailabilityZones HealthCheckType Instances \
     CreatedTime SuspendedProcesses VPCZoneIdentifier Tags WarmPoolConfiguration DesiredCapacityType";
+
 const ADDON: &str = "addonName addonVersion status clusterName health addonArn createdAt modifiedAt \
     serviceAccountRoleArn tags publisher owner marketplaceInformation configurationValues podIdentityAssociations \
     namespaceConfig";
+
 const CLUSTER_VERSION: &str = "clusterVersion clusterType defaultPlatformVersion defaultVersion releaseDate \
     endOfStandardSupportDate endOfExtendedSupportDate status versionStatus kubernetesPatchVersion \
     controlPlaneScalingTiers controlPlaneComponentConfig";
+
 const INSIGHT: &str = "id name category kubernetesVersion lastRefreshTime lastTransitionTime description \
     insightStatus recommendation additionalInfo resources categorySpecificSummary afterRefresh";
+
 const STACK: &str = "StackName TemplateBody Resources StackId ChangeSetId Description Parameters CreationTime \
     DeletionTime LastUpdatedTime RollbackConfiguration StackStatus StackStatusReason DisableRollback NotificationARNs \
     TimeoutInMinutes Capabilities Outputs RoleARN Tags EnableTerminationProtection ParentId RootId DriftInformation \
@@ -36,8 +42,8 @@ const STACK: &str = "StackName TemplateBody Resources StackId ChangeSetId Descri
 impl Scenario {
     pub const BYTES_MAX: usize = 16 * 1024 * 1024;
 
-    /// Reads YAML or JSON, in UTF-8 or, with a byte order mark, UTF-16.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+    /// With every check that needs no knowledge of the simulated services.
+    pub(crate) fn load(bytes: &[u8]) -> Result<Self, Error> {
         let scenario: Self =
             serde_path_to_error::deserialize(Value::from(read_object(bytes).map_err(Error::Scenario)?))
                 .map_err(|error| Error::Scenario(describe(&error.path().to_string(), &error.inner().to_string())))?;
@@ -86,28 +92,11 @@ impl Scenario {
         if let Some(index) = self.kubernetes.iter().position(|it| !is_manifest(it)) {
             return Err(format!("kubernetes[{index}]: a manifest needs `kind` and `metadata.name`"));
         }
-        self.faults.iter().try_for_each(check_fault)
+        Ok(())
     }
 }
 
-fn check_fault(fault: &Fault) -> Result<(), String> {
-    let known: Vec<_> = aws::actions().chain(crate::kube::ACTIONS.map(str::to_owned)).collect();
-    let known: Vec<_> = known.iter().map(String::as_str).collect();
-    match (fault, fault.action()) {
-        (_, Some(action)) if !known.contains(&action) => {
-            Err(format!("faults: the simulator has no action {action:?}{}", hint(action, &known)))
-        }
-        (Fault::StaleRead { action, .. }, _) if !aws::may_be_stale(action) => {
-            Err(format!("faults: {action} is never stale; use a read of eks, ec2, autoscaling or states"))
-        }
-        (Fault::OutsideApply { manifest, .. }, _) if !is_manifest(manifest) => {
-            Err("faults: an outsideApply's manifest needs `kind` and `metadata.name`".to_owned())
-        }
-        _ => Ok(()),
-    }
-}
-
-fn is_manifest(object: &Value) -> bool {
+pub(crate) fn is_manifest(object: &Value) -> bool {
     !object.text("/kind").is_empty() && !object.text("/metadata/name").is_empty()
 }
 
@@ -154,7 +143,7 @@ fn describe(path: &str, message: &str) -> String {
     }
 }
 
-fn hint(typed: &str, known: &[&str]) -> String {
+pub(crate) fn hint(typed: &str, known: &[&str]) -> String {
     let distance = |key: &&&str| strsim::osa_distance(&typed.to_lowercase(), &key.to_lowercase());
     match known.iter().min_by_key(distance).filter(|key| distance(key) <= 3) {
         Some(key) => format!("; did you mean `{key}`?"),

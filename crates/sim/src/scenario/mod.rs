@@ -11,16 +11,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::{callers::DeploymentOptions, resources::Cluster};
 pub use self::{
     callers::{Deed, Delivery, Person},
     load::read_object,
 };
 pub(crate) use self::{
-    callers::{Place, Site},
-    faults::*,
-    resources::*,
+    faults::{Fault, spend},
+    load::{hint, is_manifest},
+    resources::{Addon, AddonOffer, ClusterVersion, Member, Nodegroup, ParameterValue, ScalingGroup, Stack},
 };
-use crate::version::Minor;
+use crate::base::Minor;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -46,7 +47,7 @@ pub struct Scenario {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub then_run_again: bool,
     #[serde(default)]
-    pub(crate) deployment: Site,
+    pub(crate) deployment: DeploymentOptions,
     pub(crate) cluster: Cluster,
     #[serde(default)]
     pub(crate) nodegroups: Vec<Nodegroup>,

@@ -3,20 +3,19 @@
 use std::ops::ControlFlow;
 
 use stepup_core::{
-    base::{Class, Code, Outcome, Result},
+    base::{Class, Outcome, Result},
     change::Change,
-    cloudformation::{Owner, PendingChangeSet, Purpose, Task},
+    cloudformation::{Owner, PendingChangeSet, Task},
     execute::{
         stack_update,
-        stack_update::{FollowUp, LOOK_INTERVAL, Preparation},
-        tracking,
+        stack_update::{FollowUp, Preparation},
     },
     rollout::rolling_update::RollingUpdate,
-    state::{Entry, Part, Progress},
+    state::{Entry, Part, Progress, Undo},
 };
 
 use super::Work;
-use crate::{Found, Intent, Operator, StackUpdateStatus, StackUpdater};
+use crate::{Found, Intent, Operator, StackUpdater};
 
 impl Work {
     pub(super) fn updater<'a>(&'a mut self, operator: &'a Operator) -> StackUpdater<'a> {

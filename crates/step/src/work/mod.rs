@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use stepup_core::{
     base::{Class, Finding, Minor, Result},
-    change::{Change, Manager},
+    change::Change,
     cloudformation::{Obstacle, Task},
     cluster::{Resource, Update, UpdateResponse},
     execute::{control, schedule, schedule::Scheduler, tracking},
-    state::{Entry, Part, Plan, Progress, Run, Slot, Stage},
+    state::{Activity, Entry, Part, Plan, Progress, Run, Slot, Stage},
 };
 
 use crate::{Access, Deployment, Event, Found, Ledger, Operator, Records};

@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 
 use stepup_core::{
     base::{Code, Outcome, Result},
-    cloudformation::Purpose,
+    cloudformation::{Purpose, StackUpdateStatus},
     execute::{trial_change_sets, trial_change_sets::TrialChangeSet},
 };
 
 use super::Work;
-use crate::{Intent, Operator, StackUpdateStatus};
+use crate::{Intent, Operator};
 
 impl Work {
     /// Breaks while CloudFormation is still making some. One that it objects to ends the run.

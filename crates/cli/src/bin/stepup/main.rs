@@ -2,7 +2,7 @@ mod arguments;
 mod deployed;
 mod streams;
 
-use std::{io, process::ExitCode};
+use std::{io, ops::ControlFlow, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 use serde::Deserialize;

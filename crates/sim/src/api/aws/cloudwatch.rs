@@ -1,0 +1,42 @@
+//! CloudWatch's alarms.
+
+use serde_json::{Value, json};
+
+use super::{Answer, Handler::Read, Service, operation, page, wire::Protocol};
+use crate::{
+    base::{Call, Json, refuse},
+    model::World,
+};
+
+pub(super) const SERVICE: Service = Service {
+    name: "monitoring",
+    protocol: Protocol::Cbor,
+    operations: &[operation("DescribeAlarms", "", Read(describe_alarms))],
+};
+
+fn describe_alarms(world: &World, call: &Call) -> Answer {
+    let names = call.input.list("/AlarmNames");
+    if names.len() > 100 {
+        return refuse("ValidationError", "AlarmNames must have at most 100 members");
+    }
+    let kind = |alarm: &Value| if alarm.get("AlarmRule").is_some() { "CompositeAlarm" } else { "MetricAlarm" };
+    let types = call.input.get("AlarmTypes").cloned().unwrap_or(json!(["MetricAlarm"]));
+    let is_here = call.account == world.state.account && call.region == world.state.region;
+    let is_wanted = |alarm: &&Value| {
+        is_here
+            && (names.is_empty() || names.contains(&alarm["AlarmName"]))
+            && types.list("").contains(&kind(alarm).into())
+    };
+    let mut reply =
+        page(world, call, ("all", "NextToken"), 50, world.state.alarms.iter().filter(is_wanted).cloned().collect())?;
+    let all = reply.as_object_mut().and_then(|members| members.remove("all")).unwrap_or_default();
+    let served = |alarm: &Value| {
+        let (state, reason) = (alarm["StateValue"].as_str(), alarm["StateReason"].as_str());
+        json!({"AlarmName": alarm["AlarmName"], "StateValue": state.unwrap_or("OK"), "StateReason": reason.unwrap_or("Threshold Crossed")})
+    };
+    for wanted in ["MetricAlarm", "CompositeAlarm"] {
+        *reply.slot(&[&format!("{wanted}s")]) =
+            all.list("").iter().filter(|it| kind(it) == wanted).map(served).collect();
+    }
+    Ok(reply)
+}

@@ -1,0 +1,48 @@
+//! Letting virtual time pass.
+
+use super::stacks;
+use crate::{
+    api::aws,
+    base::Json,
+    model::{Event, Parameter, World},
+};
+
+pub(crate) fn advance_to(world: &mut World, second: u64) {
+    let before = world.second;
+    while let Some(due) = world.agenda.first_entry().filter(|entry| entry.key().0 <= second) {
+        let ((at, _), event) = due.remove_entry();
+        world.second = at;
+        world.remember();
+        match event {
+            Event::Update(index) => world.move_update(index),
+            Event::Instance(index) => world.move_instance(index),
+            Event::ChangeSet(index) => stacks::move_stack_update(world, index),
+            Event::StackSettles(name) => world.settle_stack(&name),
+            Event::Member(group, id) => world.move_member(&group, &id),
+            Event::Unneeded(group, id) => world.scale_down_unneeded(&group, &id),
+            Event::Drift => world.drift(),
+            Event::FargateBoots(pod) => world.boot_on_fargate(&pod),
+            Event::NamespaceEmpties(name) => world.empty_namespace(&name),
+            Event::InsightsRefreshed => world.finish_insights_refresh(),
+            Event::AddonArrives(name) => {
+                world.state.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())
+            }
+            Event::OutsideApply(manifest) => world.apply(manifest),
+            Event::AlarmChanges(name, None) => world.state.alarms.retain(|alarm| alarm["AlarmName"] != name),
+            Event::AlarmChanges(name, Some(state)) => {
+                let named = world.state.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);
+                named.for_each(|alarm| *alarm.slot(&["StateValue"]) = state.as_str().into());
+            }
+            Event::ParameterChanges(name, value) => {
+                drop(world.parameters.insert(name, Parameter { value, modified: world.now() }))
+            }
+            Event::GroupScales(name, size) => world.scale_group(&name, size),
+            Event::OutsideCall { action, input } => aws::call_as_outsider(world, &action, &input),
+        }
+    }
+    world.second = world.second.max(second);
+    if world.second > before {
+        // How many connections a client opened earlier depends on timing, and must not change what follows.
+        world.random.seed(world.state.seed.rotate_left(32) ^ world.second);
+    }
+}

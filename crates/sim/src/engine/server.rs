@@ -1,0 +1,122 @@
+//! The two listeners on loopback: plain HTTP for AWS's services, and TLS for the Kubernetes API.
+
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ED25519};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer, server::Acceptor};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor};
+
+use super::clock;
+use crate::{
+    api::{aws, kube},
+    base::{KubernetesEndpoint, Reply},
+    model::{Shared, World},
+};
+
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) struct Sockets {
+    pub(crate) aws_url: String,
+    pub(crate) kubernetes: KubernetesEndpoint,
+    aws_listener: TcpListener,
+    kubernetes_listener: TcpListener,
+    tls: TlsAcceptor,
+}
+
+impl Sockets {
+    pub(crate) async fn bind(aws_port: u16) -> Result<Self, AnyError> {
+        let (aws_listener, kubernetes_listener) =
+            (TcpListener::bind(("127.0.0.1", aws_port)).await?, TcpListener::bind("127.0.0.1:0").await?);
+        let (authority_pem, tls) = certificates()?;
+        Ok(Self {
+            aws_url: format!("http://{}", aws_listener.local_addr()?),
+            kubernetes: KubernetesEndpoint {
+                url: format!("https://{}", kubernetes_listener.local_addr()?),
+                authority_pem,
+            },
+            aws_listener,
+            kubernetes_listener,
+            tls,
+        })
+    }
+
+    pub(crate) fn serve(self, world: &Shared) -> JoinSet<()> {
+        let (for_aws, for_kubernetes, tls) = (world.clone(), world.clone(), self.tls);
+        let mut servers = JoinSet::new();
+        servers.spawn(accept(self.aws_listener, move |tcp| converse(tcp, for_aws.clone(), aws::handle)));
+        servers.spawn(accept(self.kubernetes_listener, move |tcp| {
+            let (world, tls) = (for_kubernetes.clone(), tls.clone());
+            async move {
+                let server = kube::balance(&mut world.lock());
+                let Some(server) = server else {
+                    // Closing with the greeting unread would sometimes be a reset, and sometimes not.
+                    return drop(LazyConfigAcceptor::new(Acceptor::default(), tcp).await);
+                };
+                if let Ok(stream) = tls.accept(tcp).await {
+                    converse(stream, world, move |world, request| kube::handle(world, server, request)).await;
+                }
+            }
+        }));
+        servers
+    }
+}
+
+/// A CA made for this simulation alone, and a server certificate that it signed.
+fn certificates() -> Result<(String, TlsAcceptor), AnyError> {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "kubernetes");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&PKCS_ED25519)?)?;
+    let key = KeyPair::generate_for(&PKCS_ED25519)?;
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+    let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+    config.send_tls13_tickets = 0;
+    Ok((authority.pem(), Arc::new(config).into()))
+}
+
+async fn accept<F: Future<Output = ()> + Send + 'static>(listener: TcpListener, serve: impl Fn(TcpStream) -> F) {
+    let mut connections = JoinSet::new();
+    while let Ok((tcp, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        if tcp.set_nodelay(true).is_ok() {
+            connections.spawn(serve(tcp));
+        }
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    world: Shared,
+    handle: impl Fn(&mut World, &Request<Bytes>) -> Reply,
+) {
+    let service = service_fn(|request| answer(request, &world, &handle));
+    // A connection ends in an error whenever a reply is lost on purpose or a client hangs up.
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    world: &Shared,
+    handle: impl Fn(&mut World, &Request<Bytes>) -> Reply,
+) -> io::Result<Response<Full<Bytes>>> {
+    let (head, body) = request.into_parts();
+    let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes());
+    let mut world = world.lock();
+    let (reply, now) = (handle(&mut world, &request), world.second);
+    // What the call began may take no time at all.
+    clock::advance_to(&mut world, now);
+    Ok(reply.ok_or(io::ErrorKind::ConnectionAborted)?.map(Full::new))
+}

@@ -1,0 +1,130 @@
+//! A running simulation, as its users see it.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use super::{clock, server};
+use crate::{
+    api::{aws, kube},
+    base::{BUCKET, Error, Exchange, Json, KubernetesEndpoint, Violation, Write},
+    model::{Audience, Shared, World, iam::Grants},
+    safety,
+    scenario::Scenario,
+};
+
+/// A running simulation. Its servers stop when it is dropped.
+pub struct Simulator {
+    pub(crate) world: Shared,
+    endpoint: String,
+    _servers: JoinSet<()>,
+}
+
+impl Simulator {
+    /// For a rehearsal: only this crate's own keys, and the roles that they assume, are answered.
+    pub async fn start(scenario: Scenario) -> Result<Self, Error> {
+        Self::listen(scenario, 0, Audience::Product).await
+    }
+
+    /// For any AWS client, with any credentials. Port 0 takes a free one.
+    pub async fn serve(scenario: Scenario, port: u16) -> Result<Self, Error> {
+        Self::listen(scenario, port, Audience::Anyone).await
+    }
+
+    async fn listen(scenario: Scenario, port: u16, audience: Audience) -> Result<Self, Error> {
+        let sockets = server::Sockets::bind(port).await.map_err(Error::Start)?;
+        let mut world =
+            World::new(scenario, sockets.kubernetes.clone(), audience, Grants::deploy).map_err(Error::Scenario)?;
+        clock::advance_to(&mut world, 0);
+        let world = Shared(Arc::new(Mutex::new(world)));
+        Ok(Self { endpoint: sockets.aws_url.clone(), _servers: sockets.serve(&world), world })
+    }
+
+    /// The URL of every AWS service.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    /// The deployment's.
+    pub fn region(&self) -> String {
+        self.world.lock().state.home().region.to_owned()
+    }
+
+    /// The variables that the template gives every function.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        self.world.lock().grants.environment.clone()
+    }
+
+    /// Each IAM action and RBAC rule that the shipped files grant the product, and whether a call has needed it.
+    pub fn permissions(&self) -> BTreeMap<String, bool> {
+        self.world.lock().grants.usage()
+    }
+
+    pub fn now(&self) -> jiff::Timestamp {
+        self.world.lock().now()
+    }
+
+    pub fn cluster_arn(&self) -> String {
+        let state = &self.world.lock().state;
+        state.arn("eks", &format!("cluster/{}", state.cluster.name))
+    }
+
+    /// The text in the bucket at a key or an `s3://` URI.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let key = key.strip_prefix(&format!("s3://{BUCKET}/")).unwrap_or(key);
+        String::from_utf8(self.world.lock().bucket.get(key)?.to_vec()).ok()
+    }
+
+    pub fn cluster_name(&self) -> String {
+        self.world.lock().state.cluster.name.clone()
+    }
+
+    /// Lets `seconds` of virtual time pass.
+    pub fn advance(&self, seconds: u64) {
+        let mut world = self.world.lock();
+        let until = world.second + seconds;
+        clock::advance_to(&mut world, until);
+    }
+
+    /// Ends the faults that pass.
+    pub fn calm(&self) {
+        self.world.lock().calm();
+    }
+
+    /// The calls since the last time that this was asked. The first time starts the listening.
+    pub fn overhear(&self) -> Vec<Exchange> {
+        self.world.lock().traffic.replace(Vec::new()).unwrap_or_default()
+    }
+
+    /// Every AWS action that is simulated.
+    pub fn actions() -> impl Iterator<Item = String> {
+        aws::actions()
+    }
+
+    /// The URL and the CA with which a real API server can have tokens reviewed.
+    pub fn authenticator(&self) -> (String, String) {
+        let KubernetesEndpoint { url, authority_pem } = self.world.lock().endpoint.clone();
+        (url + kube::WEBHOOK_PATH, authority_pem)
+    }
+
+    /// Has EKS give out another Kubernetes API, which can only be on loopback.
+    pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
+        self.world.lock().endpoint = KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
+    }
+
+    pub fn writes(&self) -> Vec<Write> {
+        self.world.lock().writes.clone()
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        safety::violations(&self.world.lock())
+    }
+
+    pub fn object(&self, key: &str) -> Option<Value> {
+        serde_json::from_str(&self.text(key)?).ok()
+    }
+}

@@ -1,0 +1,210 @@
+//! From a scenario to a world: whatever is left out gets a healthy default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Audience, Event, World, iam::Grants, listings::Listings, objects::Objects};
+use crate::{
+    base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
+    scenario::{ClusterVersion, Fault, Scenario},
+};
+
+const SUBNETS: [&str; 3] = ["subnet-0a000000000000001", "subnet-0b000000000000002", "subnet-0c000000000000003"];
+
+impl World {
+    /// `deploy` makes the deployment's roles, for which the cluster and its stacks must be there.
+    pub(crate) fn new(
+        state: Scenario,
+        endpoint: KubernetesEndpoint,
+        audience: Audience,
+        deploy: fn(&Self) -> Result<Grants, String>,
+    ) -> Result<Self, String> {
+        let mut world = Self {
+            random: fastrand::Rng::with_seed(state.seed),
+            state,
+            second: 0,
+            endpoint,
+            objects: Objects::default(),
+            parameters: BTreeMap::new(),
+            updates: Vec::new(),
+            instances: Vec::new(),
+            joined_images: BTreeSet::new(),
+            change_sets: Vec::new(),
+            stack_events: Vec::new(),
+            replies: BTreeMap::new(),
+            stack_mover: None,
+            original_stacks: Vec::new(),
+            intended_groups: BTreeMap::new(),
+            drains: Default::default(),
+            insights_refresh: None,
+            audience,
+            last_upgrade: None,
+            sessions: BTreeMap::new(),
+            bucket: BTreeMap::new(),
+            executions: BTreeMap::new(),
+            orders: Vec::new(),
+            task_tokens: BTreeSet::new(),
+            notices: Vec::new(),
+            bus: Vec::new(),
+            grants: Grants::default(),
+            function: None,
+            acting: None,
+            is_killed: false,
+            misled_at: None,
+            traffic: None,
+            listings: Listings::default(),
+            pasts: Vec::new(),
+            writes: Vec::new(),
+            violations: Vec::new(),
+            losses: Vec::new(),
+            running_images: BTreeSet::new(),
+            rollouts: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            serial: 0,
+        };
+        let has_subnets =
+            world.state.cluster.rest.get("resourcesVpcConfig").is_some_and(|vpc| vpc.get("subnetIds").is_some());
+        world.fill_cluster();
+        world.fill_versions();
+        world.publish_parameters();
+        world.fill_images();
+        world.fill_stacks()?;
+        world.fill_from_templates(has_subnets)?;
+        world.fill_groups()?;
+        world.fill_launch_templates();
+        world.fill_subnets();
+        world.fill_addons()?;
+        world.fill_insights();
+        world.grants = deploy(&world)?;
+        // An API server takes `null` for a member that is left out.
+        let manifests = std::mem::take(&mut world.state.kubernetes);
+        let (nodes, others) = manifests.into_iter().map(without_nulls).partition(|manifest| manifest["kind"] == "Node");
+        world.register_nodes(nodes);
+        world.fill_scaling_groups()?;
+        world.apply_manifests(others);
+        world.notice_drift();
+        for fault in world.state.faults.clone() {
+            match fault {
+                Fault::OutsideCall { second, action, input } => {
+                    world.schedule(second, Event::OutsideCall { action, input })
+                }
+                Fault::OutsideApply { second, manifest } => world.schedule(second, Event::OutsideApply(manifest)),
+                Fault::GroupScales { second, name, desired_size } => {
+                    world.schedule(second, Event::GroupScales(name, desired_size))
+                }
+                Fault::AlarmChanges { second, name, state } => world.schedule(second, Event::AlarmChanges(name, state)),
+                Fault::ParameterChanges { second, name, value } => {
+                    world.schedule(second, Event::ParameterChanges(name, value))
+                }
+                _ => {}
+            }
+        }
+
+        Ok(world)
+    }
+
+    /// Every version that the scenario can meet.
+    pub(crate) fn minors(&self) -> impl Iterator<Item = Minor> + use<> {
+        let groups = self.state.nodegroups.iter().filter_map(|group| group.version);
+        let offered = self.state.cluster_versions.iter().map(|offer| offer.cluster_version);
+        let all: BTreeSet<_> = groups.chain(offered).chain([self.state.cluster.version]).map(|minor| minor.0).collect();
+        all.first().zip(all.last()).map(|(first, last)| *first..=*last).into_iter().flatten().map(Minor)
+    }
+
+    fn common(&self) -> Value {
+        json!({"createdAt": self.days_ago(400).as_second(), "health": {"issues": []}, "tags": {}})
+    }
+
+    fn fill_cluster(&mut self) {
+        let state = &self.state;
+        // Subnets that the scenario lists are the cluster's, unless it says which are.
+        let listed: Vec<_> = state.subnets.iter().map(|subnet| subnet.text("/SubnetId")).collect();
+        let subnets = if listed.len() > 1 { listed } else { listed.into_iter().chain(SUBNETS).take(3).collect() };
+        let defaults = json!({
+            "arn": state.arn("eks", &format!("cluster/{}", state.cluster.name)),
+            "roleArn": state.arn("iam", &format!("role/{}-cluster", state.cluster.name)),
+            "platformVersion": "eks.12",
+            "resourcesVpcConfig": {"subnetIds": subnets, "endpointPublicAccess": true, "endpointPrivateAccess": true},
+            "accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"},
+            "upgradePolicy": {"supportType": "EXTENDED"},
+        });
+        for defaults in [defaults, self.common()] {
+            fill_members(&mut self.state.cluster.rest, members(defaults));
+        }
+    }
+
+    fn fill_versions(&mut self) {
+        let versions = &mut self.state.cluster_versions;
+        if versions.is_empty() {
+            let offer = |minor| ClusterVersion {
+                cluster_version: Minor(minor),
+                rest: members(json!({"defaultVersion": minor == 36})),
+            };
+            versions.extend((30..=37).rev().map(offer));
+        }
+        for offer in versions {
+            let defaults = json!({"clusterType": "eks", "defaultVersion": false, "versionStatus": "STANDARD_SUPPORT"});
+            fill_members(&mut offer.rest, members(defaults));
+        }
+    }
+
+    fn fill_groups(&mut self) -> Result<(), String> {
+        let cluster = self.state.cluster.name.clone();
+        let mut groups = self.state.nodegroups.clone();
+        for group in &mut groups {
+            let (name, version) = (&group.nodegroup_name, *group.version.get_or_insert(self.state.cluster.version));
+            if group.release_version.is_empty() {
+                let in_template = group.template().and_then(|(id, number)| self.template_version(id, number));
+                let in_template =
+                    in_template.and_then(|it| it["LaunchTemplateData"]["ImageId"].as_str()).map(str::to_owned);
+                let newest =
+                    in_template.or_else(|| self.accepted_releases(&group.ami_type, version).into_iter().next());
+                group.release_version = newest
+                    .ok_or_else(|| format!("nodegroups: {name:?} needs a `releaseVersion`, as there is no default"))?;
+            }
+            let size = &mut group.scaling_config;
+            let desired = *size.desired_size.get_or_insert(size.min_size.unwrap_or(2));
+            if desired > 1_000 {
+                return Err(format!("nodegroups: {name:?} has a `desiredSize` above the simulator's 1,000"));
+            }
+            size.min_size.get_or_insert(desired.min(1));
+            size.max_size.get_or_insert(desired.max(1));
+            let defaults = json!({
+                "clusterName": cluster,
+                "nodegroupArn": self.state.arn("eks", &format!("nodegroup/{cluster}/{name}/{}", hash(name, 8))),
+                "nodeRole": self.state.arn("iam", &format!("role/{cluster}-nodes")),
+                "capacityType": "ON_DEMAND",
+                "subnets": self.cluster_subnets(),
+                "resources": {"autoScalingGroups": [{"name": format!("eks-{name}-{}", hash(name, 8))}]},
+            });
+            for defaults in [defaults, self.common()] {
+                fill_members(&mut group.rest, members(defaults));
+            }
+            group.rest.entry("updateConfig").or_insert(json!({"maxUnavailable": 1}));
+        }
+        self.state.nodegroups = groups;
+        Ok(())
+    }
+
+    fn fill_addons(&mut self) -> Result<(), String> {
+        let cluster = self.state.cluster.name.clone();
+        let mut addons = self.state.addons.clone();
+        for addon in &mut addons {
+            let name = &addon.addon_name;
+            if addon.addon_version.is_empty() {
+                let default =
+                    self.catalogue(name, self.state.cluster.version).into_iter().find(|offer| offer.is_default);
+                addon.addon_version =
+                    default.ok_or_else(|| format!("addons: {name:?} needs an `addonVersion`"))?.version;
+            }
+            let arn = self.state.arn("eks", &format!("addon/{cluster}/{name}/{}", hash(name, 8)));
+            for defaults in [json!({"clusterName": cluster, "addonArn": arn}), self.common()] {
+                fill_members(&mut addon.rest, members(defaults));
+            }
+        }
+        self.state.addons = addons;
+        self.publish_catalogues();
+        Ok(())
+    }
+}

@@ -1,0 +1,297 @@
+//! The live state of everything that is simulated.
+
+mod addons;
+mod affinity;
+mod build;
+mod capacity;
+mod defaults;
+mod drains;
+mod ec2;
+mod faults;
+pub(crate) mod iam;
+mod images;
+mod insights;
+mod listings;
+mod nodes;
+mod objects;
+mod pdbs;
+mod pools;
+mod scaling;
+mod services;
+pub(crate) mod stacks;
+mod updates;
+mod workloads;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+pub(crate) use self::{
+    addons::{digest_of, repository_uri},
+    capacity::Machine,
+    drains::EXCLUDED,
+    ec2::{Instance, InstanceState, drop_snapshots},
+    images::{Parameter, release_rank},
+    nodes::{group_of, is_ready, kubelet_of},
+    objects::{Key, Lists, merge},
+    pools::{compute_type, pool_of},
+    scaling::{NodeLoss, instance_of},
+    updates::{Goal, Update, UpdateStatus},
+    workloads::{Health, containers, split_image},
+};
+use self::{faults::Past, iam::Grants, listings::Listings, objects::Objects};
+use crate::{
+    base::{Exchange, KubernetesEndpoint, Minor, Notice, Role, Violation, Write, to_json},
+    scenario::{Fault, ScalingGroup, Scenario, Stack},
+};
+
+pub(crate) struct World {
+    /// The scenario with its defaults filled in, and since changed by what has happened.
+    pub(crate) state: Scenario,
+    /// Virtual seconds since `state.now`.
+    pub(crate) second: u64,
+    pub(crate) endpoint: KubernetesEndpoint,
+    pub(crate) objects: Objects,
+    pub(crate) parameters: BTreeMap<String, Parameter>,
+    pub(crate) updates: Vec<Update>,
+    pub(crate) instances: Vec<Instance>,
+    /// Images of which a node has become Ready in this cluster.
+    pub(crate) joined_images: BTreeSet<String>,
+    pub(crate) change_sets: Vec<stacks::ChangeSet>,
+    /// Oldest first.
+    pub(crate) stack_events: Vec<Value>,
+    /// The reply to each EC2 call that had a `ClientToken`.
+    pub(crate) replies: BTreeMap<String, Value>,
+    /// The run that last executed a change set, for which its stack goes on acting.
+    pub(crate) stack_mover: Option<Acting>,
+    /// The stacks as the scenario gave them.
+    pub(crate) original_stacks: Vec<Stack>,
+    /// The self-managed groups with the sizes and settings that their owner gave them, where those are known.
+    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
+    /// When the latest refresh of insights began and ended.
+    pub(crate) insights_refresh: Option<(u64, Option<u64>)>,
+    pub(crate) audience: Audience,
+    pub(crate) last_upgrade: Option<Upgrade>,
+    pub(crate) sessions: BTreeMap<String, Session>,
+    pub(crate) bucket: BTreeMap<String, bytes::Bytes>,
+    pub(crate) executions: BTreeMap<String, ExecutionStatus>,
+    /// What Step Functions has been told, for the runner to act on.
+    pub(crate) orders: Vec<Order>,
+    /// The tokens of the tasks that are waiting.
+    pub(crate) task_tokens: BTreeSet<String>,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) bus: Vec<Value>,
+    pub(crate) grants: Grants,
+    /// The function that is being invoked.
+    pub(crate) function: Option<String>,
+    /// The run on whose behalf a function is being invoked.
+    pub(crate) acting: Option<Acting>,
+    /// Whether that function has died, so that nothing more of it may have any effect.
+    pub(crate) is_killed: bool,
+    /// The last second in which a read was stale.
+    pub(crate) misled_at: Option<u64>,
+    /// Every call with its reply, while someone listens.
+    pub(crate) traffic: Option<Vec<Exchange>>,
+    pub(crate) listings: Listings,
+    pub(crate) writes: Vec<Write>,
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) losses: Vec<NodeLoss>,
+    pub(crate) random: fastrand::Rng,
+    /// Images that exist because the scenario's workloads run them.
+    running_images: BTreeSet<String>,
+    rollouts: BTreeMap<Key, workloads::Rollout>,
+    drains: drains::Drains,
+    pasts: Vec<Past>,
+    pub(crate) agenda: BTreeMap<(u64, u64), Event>,
+    serial: u64,
+}
+
+/// Whom the simulator answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// The product's functions and the roles that they assume.
+    Product,
+    /// Any credentials too, as an administrator's.
+    Anyone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Upgrade {
+    pub(crate) from: Minor,
+    pub(crate) finished: u64,
+}
+
+/// Credentials that STS has issued, by access key id.
+#[derive(Clone, Debug)]
+pub(crate) struct Session {
+    pub(crate) role: Role,
+    pub(crate) account: String,
+    pub(crate) secret: String,
+    pub(crate) issued: u64,
+    pub(crate) expires: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ExecutionStatus {
+    pub(crate) machine: String,
+    pub(crate) status: &'static str,
+    pub(crate) started: u64,
+    pub(crate) stopped: Option<u64>,
+    pub(crate) input: Value,
+    /// The input as it was sent, which can say more than its JSON value.
+    pub(crate) text: String,
+    pub(crate) redrives: u32,
+    /// Its output, or its error and its cause, as DescribeExecution gives them.
+    pub(crate) ending: Value,
+}
+
+impl ExecutionStatus {
+    pub(crate) fn running(machine: String, input: Value, started: u64) -> Self {
+        Self {
+            machine,
+            status: "RUNNING",
+            started,
+            stopped: None,
+            text: input.to_string(),
+            redrives: 0,
+            input,
+            ending: Value::Null,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Order {
+    /// The execution with this ARN, which is on record already.
+    Start(String),
+    Wake {
+        token: String,
+        output: Value,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Acting {
+    pub(crate) execution: String,
+    pub(crate) request: Value,
+}
+
+#[derive(Clone, Debug)]
+
+pub(crate) enum Event {
+    /// The update at this index makes its next move.
+    Update(usize),
+    Instance(usize),
+    /// The stack update of the change set at this index makes its next move.
+    ChangeSet(usize),
+    /// What this stack was busy with when the scenario began ends.
+    StackSettles(String),
+    /// That instance of that self-managed group has booted, or shut down.
+    Member(String, String),
+    /// It has been up for long enough for Cluster Autoscaler to judge it.
+    Unneeded(String, String),
+    Drift,
+    FargateBoots(Key),
+    /// The namespace controller gets to the pods of this terminating namespace.
+    NamespaceEmpties(String),
+    InsightsRefreshed,
+    /// The add-on whose update EKS gave up on becomes healthy.
+    AddonArrives(String),
+    OutsideApply(Value),
+    AlarmChanges(String, Option<String>),
+    ParameterChanges(String, String),
+    GroupScales(String, u8),
+    OutsideCall {
+        action: String,
+        input: Value,
+    },
+}
+
+impl World {
+    pub(crate) fn time(&self, second: u64) -> Timestamp {
+        let elapsed = SignedDuration::from_secs(second.try_into().unwrap_or(i64::MAX));
+        self.state.now.checked_add(elapsed).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.time(self.second)
+    }
+
+    /// `days` before the scenario began.
+    pub(crate) fn days_ago(&self, days: i64) -> Timestamp {
+        self.state.now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or(Timestamp::MIN)
+    }
+
+    /// A number that nothing else has had.
+    pub(crate) fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub(crate) fn schedule(&mut self, delay: u32, event: Event) {
+        let order = self.serial();
+        self.agenda.insert((self.second + u64::from(delay), order), event);
+    }
+
+    pub(crate) fn has_fault(&self, test: impl Fn(&Fault) -> bool) -> bool {
+        self.state.faults.iter().any(test)
+    }
+
+    /// How many API servers there are. While one lags, it is number 0.
+    pub(crate) fn api_servers(&self) -> u8 {
+        self.staleness().map_or(2, |(servers, _)| servers)
+    }
+
+    fn staleness(&self) -> Option<(u8, u32)> {
+        self.state.faults.iter().find_map(|fault| match fault {
+            Fault::StaleApiServer { servers, seconds } => Some((servers.get(), *seconds)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn version_of_server(&self, server: u8) -> Minor {
+        let is_stale = |upgrade: &Upgrade| {
+            server == 0
+                && self.staleness().is_some_and(|(_, seconds)| self.second < upgrade.finished + u64::from(seconds))
+        };
+        self.last_upgrade.filter(is_stale).map_or(self.state.cluster.version, |upgrade| upgrade.from)
+    }
+
+    /// The most items that a page may hold, given the service's own limit.
+    pub(crate) fn page_size(&self, limit: usize) -> usize {
+        let sizes = self.state.faults.iter().filter_map(|fault| match fault {
+            Fault::PageSize(size) => Some(usize::from(size.get())),
+            _ => None,
+        });
+        sizes.fold(limit.max(1), usize::min)
+    }
+
+    /// The present state, as a scenario.
+    pub(crate) fn export(&self) -> Value {
+        let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
+        let parameters = self.state.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
+        to_json(&Scenario {
+            now: self.now(),
+            deliveries: Vec::new(),
+            people: self.state.people.iter().filter(|it| it.request.is_none()).cloned().collect(),
+            then_run_again: false,
+            kubernetes,
+            parameters,
+            ..self.state.clone()
+        })
+    }
+}
+
+#[derive(Clone)]
+
+pub(crate) struct Shared(pub(crate) Arc<Mutex<World>>);
+
+impl Shared {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

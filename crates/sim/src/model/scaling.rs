@@ -1,0 +1,249 @@
+//! Self-managed Auto Scaling groups, which keep their desired size and know nothing of pods.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Event, World, objects::Key};
+use crate::{
+    base::{Json, fill_members, hash, members},
+    scenario::{Fault, Member, Nodegroup, ScalingGroup, spend},
+};
+
+const SHUTDOWN_SECONDS: u32 = 30;
+
+/// How long Cluster Autoscaler lets a node be unneeded.
+const UNNEEDED_SECONDS: u32 = 600;
+
+const ZONES: [char; 3] = ['a', 'b', 'c'];
+
+/// A node of a self-managed group at the moment when its instance was terminated.
+pub(crate) struct NodeLoss {
+    pub(crate) second: u64,
+    pub(crate) group: String,
+    pub(crate) cause: &'static str,
+    pub(crate) was_cordoned: bool,
+    pub(crate) evictable_pods: usize,
+    /// Whether nobody but the product has resized the group.
+    pub(crate) is_left_alone_by_others: bool,
+    /// Whether one of the product's functions was running.
+    pub(crate) is_during_a_step: bool,
+}
+
+pub(crate) fn instance_of(node: &Value) -> &str {
+    node.text("/spec/providerID").rsplit('/').next().unwrap_or("")
+}
+
+impl World {
+    pub(crate) fn fill_scaling_groups(&mut self) -> Result<(), String> {
+        let subnets = Vec::from_iter(self.cluster_subnets().iter().filter_map(Value::as_str)).join(",");
+        let (created, cluster) = (self.days_ago(400), self.state.cluster.name.clone());
+        for mut group in self.state.auto_scaling_groups.clone() {
+            let name = group.name.clone();
+            let arn = self
+                .state
+                .arn("autoscaling", &format!("autoScalingGroup:{}:autoScalingGroupName/{name}", hash(&name, 8)));
+            let tag =
+                json!({"Key": format!("kubernetes.io/cluster/{cluster}"), "Value": "owned", "PropagateAtLaunch": true});
+            let zones = ZONES.map(|zone| format!("{}{zone}", self.state.region));
+            let defaults = json!({"AutoScalingGroupARN": arn, "VPCZoneIdentifier": subnets, "Tags": [tag], "CreatedTime": created,
+                "AvailabilityZones": zones, "DefaultCooldown": 300, "HealthCheckType": "EC2"});
+            fill_members(&mut group.rest, members(defaults));
+            group.max_size = group.max_size.max(group.desired_capacity);
+            if group.desired_capacity > 1_000 {
+                return Err(format!("autoScalingGroups: {name:?} has a `DesiredCapacity` above the simulator's 1,000"));
+            }
+            if self.launch_of(&group).is_null() && !group.rest.contains_key("LaunchConfigurationName") {
+                return Err(format!(
+                    "autoScalingGroups: {name:?} needs a `LaunchTemplate` that is in `launchTemplateVersions`"
+                ));
+            }
+            let listed = std::mem::take(&mut group.instances);
+            let missing = usize::from(group.desired_capacity).saturating_sub(listed.len());
+            self.state.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
+            for member in listed.into_iter().chain(vec![Member::default(); missing]) {
+                let id = self.enlist(&name, member, "InService");
+                self.register(&name, &id, self.days_ago(20));
+            }
+            self.intended_groups.insert(name, group);
+        }
+        Ok(())
+    }
+
+    /// The launch template version that the group's next instance gets.
+    pub(crate) fn launch_of(&self, group: &ScalingGroup) -> Value {
+        let (id, version) = (group.template().text("/LaunchTemplateId"), &group.template()["Version"]);
+        let version = version.as_u64().map_or_else(|| version.text("").to_owned(), |number| number.to_string());
+        self.template_number(id, &version)
+            .map_or(Value::Null, |it| json!({"LaunchTemplateId": id, "Version": it.to_string()}))
+    }
+
+    pub(crate) fn launch_data<'a>(&'a self, template: &'a Value) -> &'a Value {
+        let version = template
+            .text("/Version")
+            .parse()
+            .ok()
+            .and_then(|it| self.template_version(template.text("/LaunchTemplateId"), it));
+        version.map_or(&Value::Null, |version| &version["LaunchTemplateData"])
+    }
+
+    /// A group without a name, whose nodes get none of EKS's labels.
+    pub(crate) fn model_of(&self, group: &ScalingGroup, template: &Value) -> Nodegroup {
+        let subnets: Vec<_> = group.rest.get("VPCZoneIdentifier").map_or("", |it| it.text("")).split(',').collect();
+        let data = self.launch_data(template);
+        Nodegroup {
+            nodegroup_name: String::new(),
+            ami_type: "CUSTOM".to_owned(),
+            version: None,
+            release_version: data.text("/ImageId").to_owned(),
+            status: String::new(),
+            scaling_config: Default::default(),
+            rest: members(json!({"subnets": subnets, "instanceTypes": [data["InstanceType"]]})),
+        }
+    }
+
+    /// Completes the member, in the group's emptiest zone, and returns its id.
+    fn enlist(&mut self, name: &str, mut member: Member, state: &str) -> String {
+        let fresh = format!("i-0{}", hash(format!("member {}", self.serial()), 16));
+        let Some(group) = self.state.scaling_group(name) else { return fresh };
+        let emptiest = zone_sizes(group).into_iter().min_by_key(|(_, size)| *size).map(|(zone, _)| zone.to_owned());
+        let blanks = [
+            (&mut member.instance_id, fresh),
+            (&mut member.availability_zone, emptiest.unwrap_or_default()),
+            (&mut member.lifecycle_state, state.to_owned()),
+        ];
+        blanks.into_iter().filter(|(given, _)| given.is_empty()).for_each(|(blank, default)| *blank = default);
+        member.launch_template.fill(self.launch_of(group));
+        let id = member.instance_id.clone();
+        self.state.scaling_group_mut(name).into_iter().for_each(|group| group.instances.push(member.clone()));
+        id
+    }
+
+    pub(crate) fn node_of(&self, instance: &str) -> Option<&Value> {
+        self.nodes().find(|node| instance_of(node) == instance)
+    }
+
+    fn register(&mut self, name: &str, id: &str, created: jiff::Timestamp) {
+        let Some(group) = self.state.scaling_group(name).filter(|_| self.node_of(id).is_none()) else { return };
+        let Some(member) = group.staying().find(|it| it.instance_id == id).cloned() else { return };
+        let model = self.model_of(group, &member.launch_template);
+        let mut node = self.new_node(Some(&model), created);
+        *node.slot(&["spec", "providerID"]) = format!("aws:///{}/{id}", member.availability_zone).into();
+        self.joined_images.insert(model.release_version);
+        self.objects.put(node);
+    }
+
+    /// Launches or terminates until the group has its desired size, then evens out its zones.
+    pub(crate) fn scale(&mut self, name: &str) {
+        let Some(group) = self.state.scaling_group(name).cloned() else { return };
+        let (desired, present) = (usize::from(group.desired_capacity), group.staying().count());
+        for victim in group.staying().take(present.saturating_sub(desired)) {
+            self.note_loss(name, &victim.instance_id, "Auto Scaling's scaling in");
+            self.dismiss(name, &victim.instance_id);
+        }
+        if !self.has_fault(|fault| matches!(fault, Fault::NoCapacity(true))) {
+            (present..desired).for_each(|_| self.launch_member(&group));
+        }
+        self.rebalance(name);
+    }
+
+    fn launch_member(&mut self, group: &ScalingGroup) {
+        let model = self.model_of(group, &self.launch_of(group));
+        let is_dud =
+            self.state.faults.iter_mut().any(|fault| if let Fault::Duds(times) = fault { spend(times) } else { false });
+        if is_dud || !self.can_join(&model) {
+            let instance_id = self.lose_instance(&model.release_version, &model.release_version);
+            self.enlist(&group.name, Member { instance_id, ..Member::default() }, "InService");
+        } else {
+            let id = self.enlist(&group.name, Member::default(), "Pending");
+            self.schedule(self.state.seconds.boot, Event::Member(group.name.clone(), id));
+        }
+    }
+
+    fn rebalance(&mut self, name: &str) {
+        let Some(group) = self.state.scaling_group(name).filter(|it| !it.has_suspended("AZRebalance")) else { return };
+        let sizes = zone_sizes(group);
+        let least = sizes.values().min().copied().unwrap_or(0);
+        let is_crowded = |it: &&Member| sizes.get(it.availability_zone.as_str()).is_some_and(|size| *size > least + 1);
+        let is_the_runs_doing = self.intended_groups.contains_key(name);
+        let victim = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
+        if let Some(victim) = victim {
+            if is_the_runs_doing {
+                self.note_loss(name, &victim, "zone rebalancing");
+            }
+            self.dismiss(name, &victim);
+            self.scale(name);
+        }
+    }
+
+    /// For an instance that is about to be terminated. The safety rules read these notes.
+    pub(crate) fn note_loss(&mut self, group: &str, instance: &str, cause: &'static str) {
+        let Some(node) = self.node_of(instance) else { return };
+        let loss = NodeLoss {
+            second: self.second,
+            group: group.to_owned(),
+            cause,
+            was_cordoned: node["spec"]["unschedulable"] == true,
+            evictable_pods: self.tenants_of(node.text("/metadata/name")),
+            is_left_alone_by_others: self.intended_groups.contains_key(group),
+            is_during_a_step: self.acting.is_some(),
+        };
+        self.losses.push(loss);
+    }
+
+    pub(crate) fn dismiss(&mut self, name: &str, id: &str) {
+        let members = self.state.scaling_group_mut(name).into_iter().flat_map(|group| &mut group.instances);
+        members.filter(|it| it.instance_id == id).for_each(|it| it.lifecycle_state = "Terminating".to_owned());
+        self.schedule(SHUTDOWN_SECONDS, Event::Member(name.to_owned(), id.to_owned()));
+    }
+
+    /// It has booted, or shut down.
+    pub(crate) fn move_member(&mut self, name: &str, id: &str) {
+        let Some(group) = self.state.scaling_group_mut(name) else { return };
+        match group.instances.iter_mut().find(|it| it.instance_id == id) {
+            Some(member) if member.lifecycle_state == "Pending" => {
+                member.lifecycle_state = "InService".to_owned();
+                self.register(name, id, self.now());
+                self.schedule(UNNEEDED_SECONDS, Event::Unneeded(name.to_owned(), id.to_owned()));
+            }
+            _ => {
+                group.instances.retain(|it| it.instance_id != id);
+                self.node_of(id).map(Key::of).into_iter().for_each(|node| self.remove_node(&node));
+            }
+        }
+    }
+
+    /// Cluster Autoscaler removes a node beyond what the group needs, unless it is told not to.
+    pub(crate) fn scale_down_unneeded(&mut self, name: &str, id: &str) {
+        let Some((group, intended)) = self.state.scaling_group(name).zip(self.intended_groups.get(name)) else {
+            return;
+        };
+        let is_open = |node: &Value| {
+            node["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"] != "true"
+        };
+        let is_watched = group.tag("k8s.io/cluster-autoscaler/enabled").is_some();
+        let is_staying = group.staying().any(|it| it.instance_id == id);
+        if is_watched
+            && is_staying
+            && group.desired_capacity > intended.desired_capacity
+            && self.node_of(id).is_some_and(is_open)
+        {
+            self.state.scaling_group_mut(name).into_iter().for_each(|group| group.desired_capacity -= 1);
+            self.dismiss(name, id);
+        }
+    }
+
+    /// What the sizes should be afterwards is then anybody's guess.
+    pub(crate) fn resize_from_outside(&mut self, name: &str, size: u8) {
+        let Some(group) = self.state.scaling_group_mut(name) else { return };
+        (group.desired_capacity, group.max_size) = (size.into(), group.max_size.max(size.into()));
+        self.intended_groups.remove(name);
+        self.scale(name);
+    }
+}
+
+fn zone_sizes(group: &ScalingGroup) -> BTreeMap<&str, usize> {
+    let zones =
+        group.rest.get("AvailabilityZones").map_or(&[][..], |zones| zones.list("")).iter().filter_map(Value::as_str);
+    zones.map(|zone| (zone, group.staying().filter(|it| it.availability_zone == zone).count())).collect()
+}
