@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {
-    let place = Place { account: &call.account, region: &call.region, ..world.state.place() };
+    let place = Place { account: &call.account, region: &call.region, ..world.region.place() };
     let (input, on) = (&call.input, |resource: String| vec![Need::new(action, resource)]);
     let text = |pointer| input.text(pointer).to_owned();
     match action.split_once(':').unwrap_or_default() {
@@ -23,7 +23,7 @@ pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {
         ("sns", _) => on(text("/TopicArn")),
         ("states", "DescribeExecution") => on(text("/executionArn")),
         ("states", "StartExecution") => on(text("/stateMachineArn")),
-        ("states", _) => on(world.state.machine_arn("upgrade")),
+        ("states", _) => on(world.scenario.machine_arn("upgrade")),
         ("events", _) => {
             let entry = |it: &Value| {
                 Need::new(action, place.arn("events", "event-bus/default")).with("events:source", it.text("/Source"))
@@ -55,8 +55,8 @@ fn parameter_arn(place: Place<'_>, name: &str) -> String {
 }
 
 fn in_bucket(world: &World, action: &str, path: &str) -> Need {
-    Need::new(action, format!("arn:{}:s3:::{BUCKET}{path}", world.state.partition()))
-        .owned_by(world.state.home().account)
+    Need::new(action, format!("arn:{}:s3:::{BUCKET}{path}", world.region.partition()))
+        .owned_by(world.scenario.home().account)
 }
 
 fn s3(world: &World, action: &str, input: &Value) -> Vec<Need> {
@@ -64,7 +64,7 @@ fn s3(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let object = |action| in_bucket(world, action, &format!("/{key}"));
     match action {
         _ if input["Bucket"] != BUCKET => {
-            vec![Need::new(action, format!("arn:{}:s3:::{}/{key}", world.state.partition(), input.text("/Bucket")))]
+            vec![Need::new(action, format!("arn:{}:s3:::{}/{key}", world.region.partition(), input.text("/Bucket")))]
         }
         "s3:ListObjectsV2" => vec![listing],
         // Who may not list is not told that an object is missing.
@@ -82,7 +82,7 @@ fn eks_resource(world: &World, input: &Value) -> String {
         (_, Some(addon)) => format!("addon/{cluster}/{addon}/id"),
         _ => format!("cluster/{cluster}"),
     };
-    world.state.arn("eks", &resource)
+    world.region.arn("eks", &resource)
 }
 
 fn pass_role(role: &str, service: &str) -> Need {
@@ -91,11 +91,10 @@ fn pass_role(role: &str, service: &str) -> Need {
 
 /// A launch from a template, which passes the node's role.
 fn launch(world: &World, id: &str) -> Vec<Need> {
-    let state = &world.state;
-    let template = state.arn("ec2", &format!("launch-template/{id}"));
+    let template = world.region.arn("ec2", &format!("launch-template/{id}"));
     let mut needs = vec![
-        Need::new("ec2:RunInstances", state.arn("ec2", "instance/*")).with("ec2:LaunchTemplate", &template),
-        pass_role(&state.arn("iam", "role/node"), &format!("ec2.{}", state.place().url_suffix())),
+        Need::new("ec2:RunInstances", world.region.arn("ec2", "instance/*")).with("ec2:LaunchTemplate", &template),
+        pass_role(&world.region.arn("iam", "role/node"), &format!("ec2.{}", world.region.place().url_suffix())),
     ];
     // These resources of a launch have no `ec2:LaunchTemplate` key.
     for data in world.template_versions(id).map(|version| &version["LaunchTemplateData"]) {
@@ -103,7 +102,7 @@ fn launch(world: &World, id: &str) -> Vec<Need> {
         let named = licences.into_iter().chain(find_all(data, "CapacityReservationResourceGroupArn"));
         needs.extend(named.map(|arn| Need::new("ec2:RunInstances", arn.text(""))));
         if data["InstanceMarketOptions"]["MarketType"] == "spot" {
-            needs.push(Need::new("ec2:RunInstances", state.arn("ec2", "spot-instances-request/*")));
+            needs.push(Need::new("ec2:RunInstances", world.region.arn("ec2", "spot-instances-request/*")));
         }
     }
     needs
@@ -112,7 +111,7 @@ fn launch(world: &World, id: &str) -> Vec<Need> {
 fn eks(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let mut needs = vec![Need::new(action, eks_resource(world, input))];
     needs.extend(input["serviceAccountRoleArn"].as_str().map(|role| pass_role(role, "eks.amazonaws.com")));
-    let group = world.state.group(input.text("/nodegroupName")).filter(|_| action == "eks:UpdateNodegroupVersion");
+    let group = world.cluster.group(input.text("/nodegroupName")).filter(|_| action == "eks:UpdateNodegroupVersion");
     // EKS makes sure that the caller could launch from the group's template.
     if let Some((template, _)) = group.and_then(|group| group.template()) {
         needs.extend(launch(world, template));
@@ -122,7 +121,7 @@ fn eks(world: &World, action: &str, input: &Value) -> Vec<Need> {
 }
 
 fn ec2(world: &World, action: &str, input: &Value) -> Vec<Need> {
-    let instance = |id: &str| world.state.arn("ec2", &format!("instance/{id}"));
+    let instance = |id: &str| world.region.arn("ec2", &format!("instance/{id}"));
     match action {
         "ec2:RunInstances" => {
             let tags = Need::new("ec2:CreateTags", instance("*")).with("ec2:CreateAction", "RunInstances");
@@ -132,7 +131,7 @@ fn ec2(world: &World, action: &str, input: &Value) -> Vec<Need> {
         }
         "ec2:TerminateInstances" => {
             let need = |id: &Value| {
-                let tags = world.instances.iter().filter(|it| *id == it.id).flat_map(|it| &it.tags);
+                let tags = world.region.instances.iter().filter(|it| *id == it.id).flat_map(|it| &it.tags);
                 tags.fold(Need::new(action, instance(id.text(""))), |need, tag| {
                     need.with(&format!("aws:ResourceTag/{}", tag.text("/Key")), tag.text("/Value"))
                 })
@@ -144,9 +143,10 @@ fn ec2(world: &World, action: &str, input: &Value) -> Vec<Need> {
 }
 
 fn auto_scaling(world: &World, action: &str, input: &Value) -> Vec<Need> {
-    let state = &world.state;
-    let group =
-        state.scaling_group(input.text("/AutoScalingGroupName")).or(state.scaling_group_of(input.text("/InstanceId")));
+    let group = world
+        .region
+        .scaling_group(input.text("/AutoScalingGroupName"))
+        .or(world.region.scaling_group_of(input.text("/InstanceId")));
     let mut needs = Vec::from_iter(
         group.and_then(|it| it.rest.get("AutoScalingGroupARN")).map(|arn| Need::new(action, arn.text(""))),
     );
@@ -159,7 +159,7 @@ fn auto_scaling(world: &World, action: &str, input: &Value) -> Vec<Need> {
 }
 
 fn cloudformation(world: &World, action: &str, input: &Value) -> Vec<Need> {
-    let stack = world.state.stack(input.text("/StackName"));
+    let stack = world.region.stack(input.text("/StackName"));
     let mut needs = vec![Need::new(action, stack.map_or("*", |stack| stack.id()))];
     let Some(stack) = stack.filter(|_| action == "cloudformation:CreateChangeSet") else { return needs };
     let key = input["TemplateURL"].as_str().and_then(|url| url.splitn(4, '/').nth(3));
@@ -172,7 +172,7 @@ fn cloudformation(world: &World, action: &str, input: &Value) -> Vec<Need> {
         let resolved = stack.get("Parameters").list("").iter().filter(|it| it.get("ResolvedValue").is_some());
         needs.extend(
             resolved.map(|it| {
-                Need::new("ssm:GetParameters", parameter_arn(world.state.place(), it.text("/ParameterValue")))
+                Need::new("ssm:GetParameters", parameter_arn(world.region.place(), it.text("/ParameterValue")))
             }),
         );
     }

@@ -45,7 +45,7 @@ const READ_HANDLERS: [(&str, &str); 15] = [
 
 /// The stack and those nested in it.
 fn family<'a>(world: &'a World, root: &'a Stack) -> impl Iterator<Item = (&'a Stack, Evaluator<'a>)> {
-    let stacks = world.state.stacks.iter().filter(|it| it.id() == root.id() || it.get("RootId") == root.id());
+    let stacks = world.region.stacks.iter().filter(|it| it.id() == root.id() || it.get("RootId") == root.id());
     stacks.filter_map(|stack| Some((stack, Evaluator::new(world, stack).ok()?)))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn reads_of_change_set(world: &World, root: &Stack) -> Vec<Need> {
         }
         for resource in evaluator.resources().values() {
             if let Some((bucket, key)) = object_at(resource.text("/Properties/TemplateURL")) {
-                needs.push(Need::new("s3:GetObject", format!("arn:{}:s3:::{bucket}/{key}", world.state.partition())));
+                needs.push(Need::new("s3:GetObject", format!("arn:{}:s3:::{bucket}/{key}", world.region.partition())));
             }
         }
     }
@@ -82,7 +82,7 @@ pub(crate) fn reads_of_update(world: &World, root: &Stack) -> Vec<Need> {
             let handler = READ_HANDLERS.iter().find(|(kind, _)| is_read && resource["Type"] == *kind);
             needs.extend(handler.map(|(kind, action)| match (*kind, stack.resources.get(name)) {
                 ("AWS::Lambda::Function", Some(id)) => {
-                    Need::new(action, world.state.arn("lambda", &format!("function:{id}")))
+                    Need::new(action, world.region.arn("lambda", &format!("function:{id}")))
                 }
                 _ => Need::new(action, "*"),
             }));

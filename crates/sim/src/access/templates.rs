@@ -40,13 +40,14 @@ struct Deployed {
 
 impl Grants {
     pub(crate) fn deploy(world: &World) -> Result<Self, String> {
-        let (state, mut grants) = (&world.state, Self::default());
-        let main = deploy(&MAIN, world, state.home(), &parameters(world))?;
+        let mut grants = Self::default();
+        let main = deploy(&MAIN, world, world.scenario.home(), &parameters(world))?;
         // In another account the same template is deployed by hand, with the same values.
         let passed = main.resources.get("ClusterRoles").map(|it| it["Properties"]["Parameters"].clone());
         let passed = BTreeMap::deserialize(passed.unwrap_or_default()).map_err(|error| error.to_string())?;
-        grants.add_cluster_roles(&deploy(&CLUSTER_ROLES, world, state.place(), &passed)?, state.place())?;
-        grants.add_own_roles(&main, state.home())?;
+        grants
+            .add_cluster_roles(&deploy(&CLUSTER_ROLES, world, world.region.place(), &passed)?, world.region.place())?;
+        grants.add_own_roles(&main, world.scenario.home())?;
 
         let variables = main.globals["Function"]["Environment"]["Variables"].clone();
         grants.environment = BTreeMap::deserialize(variables).map_err(|error| error.to_string())?;
@@ -67,7 +68,6 @@ impl Grants {
             .map(|(role, it)| (role, vec![it.to_owned()]))
             .collect();
         grants.orphaned = world
-            .state
             .faults
             .iter()
             .filter_map(|fault| if let Fault::RoleRecreated(role) = fault { Some(*role) } else { None })
@@ -138,21 +138,23 @@ fn function_name(resource: &Value) -> &str {
 
 /// Unless the scenario says otherwise, the deployment has been given all that is in it.
 fn parameters(world: &World) -> BTreeMap<String, String> {
-    let state = &world.state;
-    let of_stacks = |text: fn(&Stack) -> &str| Vec::from_iter(state.stacks.iter().map(text)).join(",");
+    let of_stacks = |text: fn(&Stack) -> &str| Vec::from_iter(world.region.stacks.iter().map(text)).join(",");
     let mut all = BTreeMap::from([
-        ("ClusterNames".to_owned(), state.cluster.name.clone()),
+        ("ClusterNames".to_owned(), world.cluster.control_plane.name.clone()),
         ("StackNames".to_owned(), of_stacks(|stack| &stack.stack_name)),
         ("StackRoles".to_owned(), of_stacks(|stack| stack.get("RoleARN").text(""))),
         (
             "ScalingGroupNames".to_owned(),
-            Vec::from_iter(state.auto_scaling_groups.iter().map(|it| it.name.as_str())).join(","),
+            Vec::from_iter(world.region.auto_scaling_groups.iter().map(|it| it.name.as_str())).join(","),
         ),
         ("ParameterPaths".to_owned(), "/*".to_owned()),
         ("TemplateBuckets".to_owned(), "*".to_owned()),
     ]);
-    all.extend((state.home().account != state.account).then(|| ("ClusterAccounts".to_owned(), state.account.clone())));
-    all.extend(state.deployment.parameters.clone());
+    all.extend(
+        (world.scenario.home().account != world.region.account)
+            .then(|| ("ClusterAccounts".to_owned(), world.region.account.clone())),
+    );
+    all.extend(world.scenario.deployment.parameters.clone());
     all
 }
 
@@ -173,7 +175,7 @@ fn deploy(
         resources: evaluator.resources(),
         globals: evaluator.section("Globals"),
         outputs: evaluator.section("Outputs"),
-        own_policies: world.state.deployment.policies.clone(),
+        own_policies: world.scenario.deployment.policies.clone(),
     })
 }
 

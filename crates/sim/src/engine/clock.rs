@@ -25,16 +25,16 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::NamespaceEmpties(name) => world.empty_namespace(&name),
             Event::InsightsRefreshed => world.finish_insights_refresh(),
             Event::AddonArrives(name) => {
-                world.state.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())
+                world.cluster.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())
             }
             Event::OutsideApply(manifest) => world.apply(manifest),
-            Event::AlarmChanges(name, None) => world.state.alarms.retain(|alarm| alarm["AlarmName"] != name),
+            Event::AlarmChanges(name, None) => world.region.alarms.retain(|alarm| alarm["AlarmName"] != name),
             Event::AlarmChanges(name, Some(state)) => {
-                let named = world.state.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);
+                let named = world.region.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);
                 named.for_each(|alarm| *alarm.slot(&["StateValue"]) = state.as_str().into());
             }
             Event::ParameterChanges(name, value) => {
-                drop(world.parameters.insert(name, Parameter { value, modified: world.now() }))
+                drop(world.region.parameters.insert(name, Parameter { value, modified: world.now() }))
             }
             Event::GroupScales(name, size) => world.scale_group(&name, size),
             Event::OutsideCall { action, input } => aws::call_as_outsider(world, &action, &input),
@@ -43,6 +43,6 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
     world.second = world.second.max(second);
     if world.second > before {
         // How many connections a client opened earlier depends on timing, and must not change what follows.
-        world.random.seed(world.state.seed.rotate_left(32) ^ world.second);
+        world.random.seed(world.scenario.seed.rotate_left(32) ^ world.second);
     }
 }

@@ -51,7 +51,7 @@ impl Simulator {
 
     /// The deployment's.
     pub fn region(&self) -> String {
-        self.world.lock().state.home().region.to_owned()
+        self.world.lock().scenario.home().region.to_owned()
     }
 
     /// The variables that the template gives every function.
@@ -69,8 +69,8 @@ impl Simulator {
     }
 
     pub fn cluster_arn(&self) -> String {
-        let state = &self.world.lock().state;
-        state.arn("eks", &format!("cluster/{}", state.cluster.name))
+        let world = self.world.lock();
+        world.region.arn("eks", &format!("cluster/{}", world.cluster.control_plane.name))
     }
 
     /// The text in the bucket at a key or an `s3://` URI.
@@ -80,7 +80,7 @@ impl Simulator {
     }
 
     pub fn cluster_name(&self) -> String {
-        self.world.lock().state.cluster.name.clone()
+        self.world.lock().cluster.control_plane.name.clone()
     }
 
     /// Lets `seconds` of virtual time pass.
@@ -107,13 +107,14 @@ impl Simulator {
 
     /// The URL and the CA with which a real API server can have tokens reviewed.
     pub fn authenticator(&self) -> (String, String) {
-        let KubernetesEndpoint { url, authority_pem } = self.world.lock().endpoint.clone();
+        let KubernetesEndpoint { url, authority_pem } = self.world.lock().cluster.endpoint.clone();
         (url + kube::WEBHOOK_PATH, authority_pem)
     }
 
     /// Has EKS give out another Kubernetes API, which can only be on loopback.
     pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
-        self.world.lock().endpoint = KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
+        self.world.lock().cluster.endpoint =
+            KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
     }
 
     pub fn writes(&self) -> Vec<Write> {

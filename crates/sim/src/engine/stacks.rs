@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub(crate) fn move_stack_update(world: &mut World, index: usize) {
-    let Some(mut run) = world.change_sets.get_mut(index).map(|set| std::mem::take(&mut set.run)) else { return };
+    let Some(mut run) = world.region.change_sets.get_mut(index).map(|set| std::mem::take(&mut set.run)) else { return };
     if let Some(status) = run.ending {
         return end_stack_update(world, index, status);
     }
@@ -32,19 +32,21 @@ pub(crate) fn move_stack_update(world: &mut World, index: usize) {
             (true, false) => "UPDATE_ROLLBACK_COMPLETE",
         });
         let before =
-            world.change_sets.get(index).into_iter().flat_map(|set| &set.revisions).map(|it| it.before.clone());
+            world.region.change_sets.get(index).into_iter().flat_map(|set| &set.revisions).map(|it| it.before.clone());
         world.install_stacks(before.filter(|_| run.rolls_back).collect(), "UPDATE_ROLLBACK_IN_PROGRESS");
     }
-    world
-        .schedule(if run.ending.is_some() { world.state.seconds.stack } else { POLL_SECONDS }, Event::ChangeSet(index));
-    if let Some(set) = world.change_sets.get_mut(index) {
+    world.schedule(
+        if run.ending.is_some() { world.scenario.seconds.stack } else { POLL_SECONDS },
+        Event::ChangeSet(index),
+    );
+    if let Some(set) = world.region.change_sets.get_mut(index) {
         set.run = run;
     }
 }
 
 fn advance_run(world: &mut World, run: &mut Run) -> Result<(), (Box<Change>, String)> {
     if let Some((change, update)) =
-        run.waiting.as_ref().and_then(|(change, index)| Some((change, world.updates.get(*index)?)))
+        run.waiting.as_ref().and_then(|(change, index)| Some((change, world.cluster.updates.get(*index)?)))
     {
         match (update.status, &update.error) {
             (UpdateStatus::InProgress, _) => return Ok(()),
@@ -59,9 +61,9 @@ fn advance_run(world: &mut World, run: &mut Run) -> Result<(), (Box<Change>, Str
     }
     run.waiting = None;
     while let Some(change) = run.queue.pop_front() {
-        let next_update = world.updates.len();
+        let next_update = world.cluster.updates.len();
         update_resource(world, &change).map_err(|reason| (change.clone().into(), reason))?;
-        if world.updates.len() > next_update {
+        if world.cluster.updates.len() > next_update {
             run.waiting = Some((change, next_update));
             return Ok(());
         }
@@ -73,7 +75,7 @@ fn advance_run(world: &mut World, run: &mut Run) -> Result<(), (Box<Change>, Str
 /// A rollback sends the previous template's values, its `ResolveConflicts` among them.
 fn roll_back_addon(world: &mut World, failed: &Change) {
     let (old, name) = (&failed.old["Properties"], failed.old.text("/Properties/AddonName"));
-    let Some(addon) = world.state.addon_mut(name).filter(|it| it.status == "UPDATE_FAILED") else { return };
+    let Some(addon) = world.cluster.addon_mut(name).filter(|it| it.status == "UPDATE_FAILED") else { return };
     if failed.differences() == ["ResolveConflicts"].into() {
         addon.status = "ACTIVE".to_owned();
     }
@@ -85,13 +87,13 @@ fn roll_back_addon(world: &mut World, failed: &Change) {
 fn fail_resource(world: &mut World, change: &Change, reason: &str) {
     let (mut id, mut resource, mut reason) =
         (change.stack.clone(), (change.logical_id.clone(), change.kind()), reason.to_owned());
-    while let Some(stack) = world.state.stack(&id).cloned() {
+    while let Some(stack) = world.region.stack(&id).cloned() {
         let physical = stack.resources.get(&resource.0).map_or("", String::as_str);
         world.add_stack_event(&id, (&resource.0, physical, resource.1), "UPDATE_FAILED", reason.into());
         let parent = stack
             .get("ParentId")
             .as_str()
-            .and_then(|parent| world.state.stack(parent))
+            .and_then(|parent| world.region.stack(parent))
             .filter(|parent| parent.id() != id);
         let Some((parent, (holder, _))) =
             parent.and_then(|it| Some((it, it.resources.iter().find(|(_, physical)| **physical == id)?)))
@@ -104,7 +106,7 @@ fn fail_resource(world: &mut World, change: &Change, reason: &str) {
 }
 
 fn end_stack_update(world: &mut World, index: usize, status: &'static str) {
-    let Some(set) = world.change_sets.get_mut(index) else { return };
+    let Some(set) = world.region.change_sets.get_mut(index) else { return };
     set.execution = Some(if status == "UPDATE_COMPLETE" { "EXECUTE_COMPLETE" } else { "EXECUTE_FAILED" });
     let ids: Vec<_> = set.revisions.iter().map(|revision| revision.before.id().to_owned()).collect();
     ids.iter().for_each(|id| world.set_stack_status(id, status));
@@ -112,12 +114,12 @@ fn end_stack_update(world: &mut World, index: usize, status: &'static str) {
 
 fn update_resource(world: &mut World, change: &Change) -> Result<(), String> {
     let physical = world
-        .state
+        .region
         .stack(&change.stack)
         .and_then(|stack| stack.resources.get(&change.logical_id))
         .cloned()
         .unwrap_or_default();
-    let (new, cluster) = (&change.new["Properties"], world.state.cluster.name.clone());
+    let (new, cluster) = (&change.new["Properties"], world.cluster.control_plane.name.clone());
     let call = |world: &mut World, action, mut input: Value| {
         input.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
         authorize_stack(world, change, action, &input)?;
@@ -158,7 +160,7 @@ fn update_resource(world: &mut World, change: &Change) -> Result<(), String> {
 
 /// The EKS call, if any, with which CloudFormation updates the add-on. It sends what the template has.
 fn addon_call(world: &World, change: &Change, name: &str) -> Option<Value> {
-    let (new, changed, live) = (&change.new["Properties"], change.differences(), world.state.addon(name)?);
+    let (new, changed, live) = (&change.new["Properties"], change.differences(), world.cluster.addon(name)?);
     let applies_mode = world.has_fault(|fault| matches!(fault, Fault::AppliesConflictMode(true)));
     // What the simulator could not evaluate is taken to be as it was.
     let written = |property: &str, member: &str| match &new[property] {
@@ -166,7 +168,7 @@ fn addon_call(world: &World, change: &Change, name: &str) -> Option<Value> {
         value => value.clone(),
     };
     let input = json!({
-        "clusterName": world.state.cluster.name, "addonName": name, "addonVersion": new["AddonVersion"],
+        "clusterName": world.cluster.control_plane.name, "addonName": name, "addonVersion": new["AddonVersion"],
         "resolveConflicts": new["ResolveConflicts"],
         "serviceAccountRoleArn": written("ServiceAccountRoleArn", "serviceAccountRoleArn"),
         "configurationValues": written("ConfigurationValues", "configurationValues"),
@@ -177,7 +179,7 @@ fn addon_call(world: &World, change: &Change, name: &str) -> Option<Value> {
 /// It also puts the template's sizes back and, with an UpdatePolicy, replaces every instance.
 fn update_scaling_group(world: &mut World, change: &Change, name: &str) -> Result<(), String> {
     let new = &change.new["Properties"];
-    let group = world.state.scaling_group(name).ok_or("AutoScalingGroup name not found")?.clone();
+    let group = world.region.scaling_group(name).ok_or("AutoScalingGroup name not found")?.clone();
     let written = new
         .pointer("/MixedInstancesPolicy/LaunchTemplate/LaunchTemplateSpecification")
         .unwrap_or(&new["LaunchTemplate"]);
@@ -199,8 +201,8 @@ fn update_scaling_group(world: &mut World, change: &Change, name: &str) -> Resul
 
 /// A stack without a service role acts as the operator who updates it.
 fn authorize_stack(world: &World, change: &Change, action: &str, input: &Value) -> Result<(), String> {
-    let stack = world.state.stack(&change.stack);
-    let root = stack.and_then(|stack| world.state.stack(stack.get("RootId").as_str()?)).or(stack);
+    let stack = world.region.stack(&change.stack);
+    let root = stack.and_then(|stack| world.region.stack(stack.get("RootId").as_str()?)).or(stack);
     if world.audience == Audience::Anyone || root.is_some_and(|root| root.get("RoleARN").is_string()) {
         return Ok(());
     }
@@ -211,7 +213,7 @@ fn authorize_stack(world: &World, change: &Change, action: &str, input: &Value) 
 
 fn put_subnets_back(world: &mut World, written: &Value) {
     let Some(written) = written.as_array().filter(|ids| ids.iter().all(Value::is_string)) else { return };
-    let Some(vpc) = world.state.cluster.rest.get_mut("resourcesVpcConfig") else { return };
+    let Some(vpc) = world.cluster.control_plane.rest.get_mut("resourcesVpcConfig") else { return };
     let set = |ids: &[Value]| ids.iter().map(Value::to_string).collect::<BTreeSet<_>>();
     if set(written) != set(vpc.list("/subnetIds")) {
         *vpc.slot(&["subnetIds"]) = written.clone().into();
@@ -235,7 +237,7 @@ fn group_call(world: &mut World, change: &Change, name: &str) -> Result<Option<V
     if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok().filter(|_| resets) {
         world.scale_group(name, size);
     }
-    let group = world.state.group(name).ok_or("No node group found")?;
+    let group = world.cluster.group(name).ok_or("No node group found")?;
     let version = match &new["LaunchTemplate"]["Version"] {
         read if read.is_object() => "$Latest",
         written => written.text(""),

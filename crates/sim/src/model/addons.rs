@@ -48,7 +48,7 @@ pub(crate) fn tag_of(addon: &str, version: &str) -> String {
 
 impl World {
     pub(crate) fn catalogue(&self, addon: &str, minor: Minor) -> Vec<CatalogueEntry> {
-        let given = self.state.addon_versions.get(addon).and_then(|minors| minors.get(&minor));
+        let given = self.region.addon_versions.get(addon).and_then(|minors| minors.get(&minor));
         let offers = given.cloned().unwrap_or_else(|| self.default_catalogue(addon, minor));
         let flagged = offers.iter().position(|offer| matches!(offer, AddonOffer::Flagged { default: true, .. }));
         let offer = |(index, offer): (usize, &AddonOffer)| CatalogueEntry {
@@ -60,7 +60,7 @@ impl World {
 
     /// Unless the scenario says otherwise, any configuration will do.
     pub(crate) fn addon_schema(&self, addon: &str, version: &str) -> serde_json::Value {
-        let given = self.state.addon_schemas.get(addon).and_then(|versions| versions.get(version));
+        let given = self.scenario.addon_schemas.get(addon).and_then(|versions| versions.get(version));
         given.cloned().unwrap_or_else(|| serde_json::json!({}))
     }
 
@@ -72,7 +72,7 @@ impl World {
             _ => Vec::new(),
         };
         // What is installed is compatible, unless the scenario says otherwise.
-        let installed = self.state.addon(addon).map(|it| it.addon_version.clone()).filter(|it| !it.is_empty());
+        let installed = self.cluster.addon(addon).map(|it| it.addon_version.clone()).filter(|it| !it.is_empty());
         versions.extend(
             installed
                 .filter(|it| !versions.contains(it) && (addon != "kube-proxy" || Minor::within(it) <= Some(minor))),
@@ -83,18 +83,18 @@ impl World {
 
     /// Fixes the default catalogues, which must not move with the installed versions.
     pub(crate) fn publish_catalogues(&mut self) {
-        let installed = self.state.addons.iter().map(|addon| addon.addon_name.clone());
+        let installed = self.cluster.addons.iter().map(|addon| addon.addon_name.clone());
         for addon in installed.collect::<Vec<_>>() {
             for minor in self.minors() {
                 let default = self.default_catalogue(&addon, minor);
-                self.state.addon_versions.entry(addon.clone()).or_default().entry(minor).or_insert(default);
+                self.region.addon_versions.entry(addon.clone()).or_default().entry(minor).or_insert(default);
             }
         }
     }
 
     /// The URI of one of EKS's repositories in this region.
     pub(crate) fn eks_repository(&self, name: &str) -> String {
-        let account = match self.state.region.as_str() {
+        let account = match self.region.name.as_str() {
             "af-south-1" => "877085696533",
             "ap-east-1" => "800184023465",
             "cn-north-1" => "918309763551",
@@ -105,12 +105,12 @@ impl World {
             "us-gov-west-1" => "013241004608",
             _ => "602401143452",
         };
-        repository_uri(account, &self.state.region, name)
+        repository_uri(account, &self.region.name, name)
     }
 
     /// The tags that a node could pull. `None` for a repository that the simulator knows nothing about.
     pub(crate) fn tags(&self, repository: &str) -> Option<Vec<String>> {
-        if let Some(given) = self.state.registry.get(repository) {
+        if let Some(given) = self.scenario.registry.get(repository) {
             return Some(given.clone());
         }
         let last_segment = |path: &'_ str| path.rsplit('/').next().map(str::to_owned);
@@ -118,7 +118,7 @@ impl World {
             DEFAULT_ADDONS.iter().map(|&(addon, .., name)| (addon, name)).chain([("vpc-cni", "amazon-k8s-cni-init")]);
         let (addon, name) = published.into_iter().find(|(_, name)| last_segment(name) == last_segment(repository))?;
         // Anything else of the same name is a complete mirror.
-        let published = self.state.registry.get(&self.eks_repository(name)).cloned();
+        let published = self.scenario.registry.get(&self.eks_repository(name)).cloned();
         Some(published.unwrap_or_else(|| {
             let offers = self.minors().flat_map(|minor| self.catalogue(addon, minor));
             let tags: Vec<_> = offers.map(|offer| tag_of(addon, &offer.version)).collect();
@@ -131,7 +131,7 @@ impl World {
 
     pub(crate) fn image_exists(&self, image: &str) -> bool {
         let (repository, tag, digest) = split_image(image);
-        self.running_images.contains(image)
+        self.cluster.running_images.contains(image)
             || self.tags(repository).is_none_or(|tags| match digest {
                 Some(digest) => tags.iter().any(|tag| digest_of(tag) == digest),
                 None => tags.iter().any(|known| known == tag),
@@ -140,13 +140,13 @@ impl World {
 
     /// Whether the registry's API reports the image. A pull-through cache holds only what has been pulled.
     pub(crate) fn image_is_listed(&self, image: &str) -> bool {
-        self.running_images.contains(image) || (!self.is_cache(image) && self.image_exists(image))
+        self.cluster.running_images.contains(image) || (!self.is_cache(image) && self.image_exists(image))
     }
 
     pub(crate) fn is_cache(&self, image: &str) -> bool {
         let path = image.split_once('/').map_or("", |(_, path)| path);
-        image.starts_with(&self.state.account)
-            && self.state.pull_through_caches.iter().any(|it| path.starts_with(&format!("{it}/")))
+        image.starts_with(&self.region.account)
+            && self.scenario.pull_through_caches.iter().any(|it| path.starts_with(&format!("{it}/")))
     }
 }
 

@@ -1,10 +1,13 @@
 //! From a scenario to a world: whatever is left out gets a healthy default.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
-use super::{Audience, Event, World, iam::Grants, listings::Listings, objects::Objects};
+use super::{Audience, Event, LiveCluster, Region, World, iam::Grants};
 use crate::{
     base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
     scenario::{ClusterVersion, Fault, Scenario},
@@ -15,31 +18,19 @@ const SUBNETS: [&str; 3] = ["subnet-0a000000000000001", "subnet-0b00000000000000
 impl World {
     /// `deploy` makes the deployment's roles, for which the cluster and its stacks must be there.
     pub(crate) fn new(
-        state: Scenario,
+        scenario: Scenario,
         endpoint: KubernetesEndpoint,
         audience: Audience,
         deploy: fn(&Self) -> Result<Grants, String>,
     ) -> Result<Self, String> {
         let mut world = Self {
-            random: fastrand::Rng::with_seed(state.seed),
-            state,
+            random: fastrand::Rng::with_seed(scenario.seed),
+            faults: scenario.faults.clone(),
+            region: Region::of(&scenario),
+            cluster: LiveCluster::of(&scenario, endpoint),
+            scenario: Arc::new(scenario),
             second: 0,
-            endpoint,
-            objects: Objects::default(),
-            parameters: BTreeMap::new(),
-            updates: Vec::new(),
-            instances: Vec::new(),
-            joined_images: BTreeSet::new(),
-            change_sets: Vec::new(),
-            stack_events: Vec::new(),
-            replies: BTreeMap::new(),
-            stack_mover: None,
-            original_stacks: Vec::new(),
-            intended_groups: BTreeMap::new(),
-            drains: Default::default(),
-            insights_refresh: None,
             audience,
-            last_upgrade: None,
             sessions: BTreeMap::new(),
             bucket: BTreeMap::new(),
             executions: BTreeMap::new(),
@@ -53,18 +44,19 @@ impl World {
             is_killed: false,
             misled_at: None,
             traffic: None,
-            listings: Listings::default(),
             pasts: Vec::new(),
             writes: Vec::new(),
             violations: Vec::new(),
             losses: Vec::new(),
-            running_images: BTreeSet::new(),
-            rollouts: BTreeMap::new(),
             agenda: BTreeMap::new(),
             serial: 0,
         };
-        let has_subnets =
-            world.state.cluster.rest.get("resourcesVpcConfig").is_some_and(|vpc| vpc.get("subnetIds").is_some());
+        let has_subnets = world
+            .cluster
+            .control_plane
+            .rest
+            .get("resourcesVpcConfig")
+            .is_some_and(|vpc| vpc.get("subnetIds").is_some());
         world.fill_cluster();
         world.fill_versions();
         world.publish_parameters();
@@ -78,13 +70,13 @@ impl World {
         world.fill_insights();
         world.grants = deploy(&world)?;
         // An API server takes `null` for a member that is left out.
-        let manifests = std::mem::take(&mut world.state.kubernetes);
+        let manifests = world.scenario.kubernetes.clone();
         let (nodes, others) = manifests.into_iter().map(without_nulls).partition(|manifest| manifest["kind"] == "Node");
         world.register_nodes(nodes);
         world.fill_scaling_groups()?;
         world.apply_manifests(others);
         world.notice_drift();
-        for fault in world.state.faults.clone() {
+        for fault in world.faults.clone() {
             match fault {
                 Fault::OutsideCall { second, action, input } => {
                     world.schedule(second, Event::OutsideCall { action, input })
@@ -106,9 +98,10 @@ impl World {
 
     /// Every version that the scenario can meet.
     pub(crate) fn minors(&self) -> impl Iterator<Item = Minor> + use<> {
-        let groups = self.state.nodegroups.iter().filter_map(|group| group.version);
-        let offered = self.state.cluster_versions.iter().map(|offer| offer.cluster_version);
-        let all: BTreeSet<_> = groups.chain(offered).chain([self.state.cluster.version]).map(|minor| minor.0).collect();
+        let groups = self.cluster.nodegroups.iter().filter_map(|group| group.version);
+        let offered = self.region.cluster_versions.iter().map(|offer| offer.cluster_version);
+        let all: BTreeSet<_> =
+            groups.chain(offered).chain([self.cluster.control_plane.version]).map(|minor| minor.0).collect();
         all.first().zip(all.last()).map(|(first, last)| *first..=*last).into_iter().flatten().map(Minor)
     }
 
@@ -117,25 +110,24 @@ impl World {
     }
 
     fn fill_cluster(&mut self) {
-        let state = &self.state;
         // Subnets that the scenario lists are the cluster's, unless it says which are.
-        let listed: Vec<_> = state.subnets.iter().map(|subnet| subnet.text("/SubnetId")).collect();
+        let listed: Vec<_> = self.region.subnets.iter().map(|subnet| subnet.text("/SubnetId")).collect();
         let subnets = if listed.len() > 1 { listed } else { listed.into_iter().chain(SUBNETS).take(3).collect() };
         let defaults = json!({
-            "arn": state.arn("eks", &format!("cluster/{}", state.cluster.name)),
-            "roleArn": state.arn("iam", &format!("role/{}-cluster", state.cluster.name)),
+            "arn": self.region.arn("eks", &format!("cluster/{}", self.cluster.control_plane.name)),
+            "roleArn": self.region.arn("iam", &format!("role/{}-cluster", self.cluster.control_plane.name)),
             "platformVersion": "eks.12",
             "resourcesVpcConfig": {"subnetIds": subnets, "endpointPublicAccess": true, "endpointPrivateAccess": true},
             "accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"},
             "upgradePolicy": {"supportType": "EXTENDED"},
         });
         for defaults in [defaults, self.common()] {
-            fill_members(&mut self.state.cluster.rest, members(defaults));
+            fill_members(&mut self.cluster.control_plane.rest, members(defaults));
         }
     }
 
     fn fill_versions(&mut self) {
-        let versions = &mut self.state.cluster_versions;
+        let versions = &mut self.region.cluster_versions;
         if versions.is_empty() {
             let offer = |minor| ClusterVersion {
                 cluster_version: Minor(minor),
@@ -150,10 +142,11 @@ impl World {
     }
 
     fn fill_groups(&mut self) -> Result<(), String> {
-        let cluster = self.state.cluster.name.clone();
-        let mut groups = self.state.nodegroups.clone();
+        let cluster = self.cluster.control_plane.name.clone();
+        let mut groups = self.cluster.nodegroups.clone();
         for group in &mut groups {
-            let (name, version) = (&group.nodegroup_name, *group.version.get_or_insert(self.state.cluster.version));
+            let (name, version) =
+                (&group.nodegroup_name, *group.version.get_or_insert(self.cluster.control_plane.version));
             if group.release_version.is_empty() {
                 let in_template = group.template().and_then(|(id, number)| self.template_version(id, number));
                 let in_template =
@@ -172,8 +165,8 @@ impl World {
             size.max_size.get_or_insert(desired.max(1));
             let defaults = json!({
                 "clusterName": cluster,
-                "nodegroupArn": self.state.arn("eks", &format!("nodegroup/{cluster}/{name}/{}", hash(name, 8))),
-                "nodeRole": self.state.arn("iam", &format!("role/{cluster}-nodes")),
+                "nodegroupArn": self.region.arn("eks", &format!("nodegroup/{cluster}/{name}/{}", hash(name, 8))),
+                "nodeRole": self.region.arn("iam", &format!("role/{cluster}-nodes")),
                 "capacityType": "ON_DEMAND",
                 "subnets": self.cluster_subnets(),
                 "resources": {"autoScalingGroups": [{"name": format!("eks-{name}-{}", hash(name, 8))}]},
@@ -183,27 +176,27 @@ impl World {
             }
             group.rest.entry("updateConfig").or_insert(json!({"maxUnavailable": 1}));
         }
-        self.state.nodegroups = groups;
+        self.cluster.nodegroups = groups;
         Ok(())
     }
 
     fn fill_addons(&mut self) -> Result<(), String> {
-        let cluster = self.state.cluster.name.clone();
-        let mut addons = self.state.addons.clone();
+        let cluster = self.cluster.control_plane.name.clone();
+        let mut addons = self.cluster.addons.clone();
         for addon in &mut addons {
             let name = &addon.addon_name;
             if addon.addon_version.is_empty() {
                 let default =
-                    self.catalogue(name, self.state.cluster.version).into_iter().find(|offer| offer.is_default);
+                    self.catalogue(name, self.cluster.control_plane.version).into_iter().find(|offer| offer.is_default);
                 addon.addon_version =
                     default.ok_or_else(|| format!("addons: {name:?} needs an `addonVersion`"))?.version;
             }
-            let arn = self.state.arn("eks", &format!("addon/{cluster}/{name}/{}", hash(name, 8)));
+            let arn = self.region.arn("eks", &format!("addon/{cluster}/{name}/{}", hash(name, 8)));
             for defaults in [json!({"clusterName": cluster, "addonArn": arn}), self.common()] {
                 fill_members(&mut addon.rest, members(defaults));
             }
         }
-        self.state.addons = addons;
+        self.cluster.addons = addons;
         self.publish_catalogues();
         Ok(())
     }

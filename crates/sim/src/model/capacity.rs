@@ -48,19 +48,19 @@ fn subnets_of(group: &Nodegroup) -> &[Value] {
 
 impl World {
     pub(crate) fn cluster_subnets(&self) -> &[Value] {
-        self.state.cluster.rest.get("resourcesVpcConfig").map_or(&[], |vpc| vpc.list("/subnetIds"))
+        self.cluster.control_plane.rest.get("resourcesVpcConfig").map_or(&[], |vpc| vpc.list("/subnetIds"))
     }
 
     pub(crate) fn fill_subnets(&mut self) {
-        let used = self.cluster_subnets().iter().chain(self.state.nodegroups.iter().flat_map(subnets_of));
+        let used = self.cluster_subnets().iter().chain(self.cluster.nodegroups.iter().flat_map(subnets_of));
         for id in used.cloned().collect::<Vec<_>>() {
-            if self.state.subnets.iter().all(|subnet| subnet["SubnetId"] != id) {
-                self.state.subnets.push(json!({"SubnetId": id}));
+            if self.region.subnets.iter().all(|subnet| subnet["SubnetId"] != id) {
+                self.region.subnets.push(json!({"SubnetId": id}));
             }
         }
-        for ((index, subnet), zone) in self.state.subnets.iter_mut().enumerate().zip(['a', 'b', 'c'].iter().cycle()) {
+        for ((index, subnet), zone) in self.region.subnets.iter_mut().enumerate().zip(['a', 'b', 'c'].iter().cycle()) {
             subnet.fill(json!({
-                "AvailabilityZone": format!("{}{zone}", self.state.region),
+                "AvailabilityZone": format!("{}{zone}", self.region.name),
                 "CidrBlock": format!("10.{}.0.0/18", index % 256),
                 "AvailableIpAddressCount": 16_000,
                 "State": "available",
@@ -69,7 +69,7 @@ impl World {
     }
 
     pub(crate) fn subnets(&self) -> impl Iterator<Item = &Value> {
-        self.state.subnets.iter().filter(|subnet| subnet["State"] != "deleted")
+        self.region.subnets.iter().filter(|subnet| subnet["State"] != "deleted")
     }
 
     /// Why the control plane's subnets cannot take an update, if they cannot.
@@ -86,13 +86,13 @@ impl World {
 
     /// With the VPC CNI a pod's address is from its node's subnet. Which one it is matters to nothing.
     pub(crate) fn pod_address(&self, node: &Value) -> Option<Ipv4Addr> {
-        self.objects.get(&Self::workload_of("vpc-cni")?)?;
-        let id = subnets_of(self.state.group(group_of(node))?).first()?;
+        self.cluster.objects.get(&Self::workload_of("vpc-cni")?)?;
+        let id = subnets_of(self.cluster.group(group_of(node))?).first()?;
         self.subnets().find(|subnet| subnet["SubnetId"] == *id)?.text("/CidrBlock").split('/').next()?.parse().ok()
     }
 
     fn machine_of(&self, node: &Value) -> Option<Machine> {
-        let group = self.state.group(group_of(node));
+        let group = self.cluster.group(group_of(node));
         Some(Machine {
             instance_type: Some(node.text(TYPE_LABEL)).filter(|it| !it.is_empty())?.to_owned(),
             is_spot: group.is_some_and(|group| group.rest.get("capacityType") == Some(&json!("SPOT"))),
@@ -103,14 +103,14 @@ impl World {
     /// The nodes' instances, and one for each quota that stands for everything else in the account.
     pub(crate) fn machines(&self) -> impl Iterator<Item = Machine> {
         let others = QUOTAS.iter().filter_map(|&(code, families, is_spot)| {
-            let vcpus = self.state.quotas.get(code).filter(|quota| quota.used_elsewhere > 0)?.used_elsewhere.into();
+            let vcpus = self.scenario.quotas.get(code).filter(|quota| quota.used_elsewhere > 0)?.used_elsewhere.into();
             Some(Machine { instance_type: format!("{}1.large", families.split(' ').next()?), is_spot, vcpus })
         });
         self.nodes().filter(|node| !self.is_canary(node)).filter_map(|node| self.machine_of(node)).chain(others)
     }
 
     pub(crate) fn quota_limit(&self, code: &str) -> u32 {
-        self.state.quotas.get(code).map_or(ROOMY_QUOTA, |quota| quota.limit)
+        self.scenario.quotas.get(code).map_or(ROOMY_QUOTA, |quota| quota.limit)
     }
 
     /// The nodes that an update adds: twice the group's zones, or its `maxUnavailable` if that is more.
@@ -123,7 +123,7 @@ impl World {
 
     /// Why the extra nodes of `group` cannot be launched beside those of the updates under way, if they cannot.
     pub(crate) fn launch_trouble(&self, group: &Nodegroup) -> Option<&'static str> {
-        let running = self.updates.iter().filter(|update| update.status == UpdateStatus::InProgress);
+        let running = self.cluster.updates.iter().filter(|update| update.status == UpdateStatus::InProgress);
         let others = running.filter_map(|it| if let Goal::Nodegroup(group) = &it.goal { Some(&**group) } else { None });
         let rolling: Vec<_> = others.chain([group]).collect();
         let model = |group: &Nodegroup| self.machine_of(self.nodes().find(|it| group_of(it) == group.nodegroup_name)?);

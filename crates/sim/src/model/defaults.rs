@@ -33,7 +33,7 @@ impl World {
             let default = self.default_workload(addon, kind, name, repository);
             match manifests.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == name) {
                 Some(given) => given.fill(default),
-                None if self.state.absent_addons.iter().any(|absent| absent == addon || absent == name) => {}
+                None if self.scenario.absent_addons.iter().any(|absent| absent == addon || absent == name) => {}
                 None => missing.push(default),
             }
         }
@@ -41,7 +41,7 @@ impl World {
         for mut workload in missing {
             self.furnish(&mut workload);
             let images = containers(&workload["spec"]["template"]).map(|container| container.text("/image").to_owned());
-            self.running_images.extend(images);
+            self.cluster.running_images.extend(images);
             self.store(workload);
         }
     }
@@ -49,7 +49,11 @@ impl World {
     /// Merges a manifest into its object, or makes that.
     pub(crate) fn apply(&mut self, manifest: Value) {
         let key = Key::of(&manifest);
-        let found = self.objects.get(&key).or_else(|| self.objects.get(&Key { namespace: "default".into(), ..key }));
+        let found = self
+            .cluster
+            .objects
+            .get(&key)
+            .or_else(|| self.cluster.objects.get(&Key { namespace: "default".into(), ..key }));
         let Some(mut object) = found.cloned() else { return self.store(without_nulls(manifest)) };
         merge(&mut object, &manifest, Lists::MergeByName);
         self.update_object(without_nulls(object));
@@ -80,7 +84,7 @@ impl World {
                 json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
             webhook.fill(json!({"name": "webhook.example", "clientConfig": {}, "rules": [rule]}));
         }
-        self.objects.put(object);
+        self.cluster.objects.put(object);
     }
 
     fn running_pod(&self, pod: &Value) -> Value {
@@ -100,7 +104,7 @@ impl World {
                 let (path, port) = if self.corefile_has("ready") { ("/ready", 8181) } else { ("/health", 8080) };
                 main.fill(json!({"readinessProbe": {"httpGet": {"path": path, "port": port}}}));
                 spec.fill(json!({"affinity": {"podAntiAffinity": {}}}));
-                if self.objects.of("poddisruptionbudgets").all(|(key, _)| key.namespace != "kube-system") {
+                if self.cluster.objects.of("poddisruptionbudgets").all(|(key, _)| key.namespace != "kube-system") {
                     let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"k8s-app": "kube-dns"}}});
                     let metadata = json!({"name": "coredns", "namespace": "kube-system"});
                     self.store(json!({"kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}));
@@ -117,8 +121,8 @@ impl World {
     }
 
     fn default_workload(&self, addon: &str, kind: &str, name: &str, repository: &str) -> Value {
-        let (repository, minor) = (self.eks_repository(repository), self.state.cluster.version);
-        let installed = self.state.addon(addon).map(|installed| tag_of(addon, &installed.addon_version));
+        let (repository, minor) = (self.eks_repository(repository), self.cluster.control_plane.version);
+        let installed = self.cluster.addon(addon).map(|installed| tag_of(addon, &installed.addon_version));
         let offers = self.catalogue(addon, minor);
         let fitting = offers.iter().map(|offer| tag_of(addon, &offer.version));
         let fitting: Vec<_> =
@@ -161,7 +165,7 @@ impl World {
         let images = containers(&object["spec"]["template"]).map(|container| container.text("/image"));
         // The registry's digests are made up, so it cannot speak for a real one.
         let unlisted =
-            images.filter(|image| image.contains('@') || !self.state.registry.contains_key(split_image(image).0));
-        self.running_images.extend(unlisted.map(str::to_owned).collect::<Vec<_>>());
+            images.filter(|image| image.contains('@') || !self.scenario.registry.contains_key(split_image(image).0));
+        self.cluster.running_images.extend(unlisted.map(str::to_owned).collect::<Vec<_>>());
     }
 }

@@ -29,27 +29,32 @@ impl World {
     pub(crate) fn note_cordon(&mut self, node: &Value) {
         let name = node.text("/metadata/name");
         if node["metadata"]["labels"][EXCLUDED].is_null() {
-            self.drains.excluded_at.remove(name);
-        } else if self.objects.get(&Key::of(node)).is_some_and(|old| old["metadata"]["labels"][EXCLUDED].is_null()) {
-            self.drains.excluded_at.insert(name.to_owned(), self.second);
+            self.cluster.drains.excluded_at.remove(name);
+        } else if self
+            .cluster
+            .objects
+            .get(&Key::of(node))
+            .is_some_and(|old| old["metadata"]["labels"][EXCLUDED].is_null())
+        {
+            self.cluster.drains.excluded_at.insert(name.to_owned(), self.second);
         }
         if node["spec"]["unschedulable"] != true {
-            return self.drains.pinned.retain(|_, pinned| pinned != name);
+            return self.cluster.drains.pinned.retain(|_, pinned| pinned != name);
         }
         let seated = self.seated_pods().filter(|(_, pod)| pod["spec"]["nodeName"] == name);
         let pins: Vec<_> = seated.map(|(seat, _)| (seat, name.to_owned())).collect();
-        self.drains.pinned.extend(pins);
+        self.cluster.drains.pinned.extend(pins);
     }
 
     /// Whether load balancers may still send it requests. EKS gives them a minute to stop.
     pub(crate) fn is_behind_load_balancers(&self, node: &Value) -> bool {
-        let excluded_at = self.drains.excluded_at.get(node.text("/metadata/name"));
+        let excluded_at = self.cluster.drains.excluded_at.get(node.text("/metadata/name"));
         node["metadata"]["labels"][EXCLUDED].is_null() || excluded_at.is_some_and(|at| self.second < at + 60)
     }
 
     /// Says whether the namespace is terminating, and if so has it go on.
     pub(crate) fn hasten_namespace(&mut self, name: &str) -> bool {
-        let namespace = self.objects.get(&Key::new("namespaces", "", name));
+        let namespace = self.cluster.objects.get(&Key::new("namespaces", "", name));
         let is_terminating = namespace.is_some_and(|it| it["status"]["phase"] == "Terminating");
         if is_terminating {
             self.schedule(NAMESPACE_SECONDS, Event::NamespaceEmpties(name.to_owned()));
@@ -58,9 +63,9 @@ impl World {
     }
 
     pub(crate) fn empty_namespace(&mut self, name: &str) {
-        let contents = self.objects.all().map(|(key, _)| key).filter(|key| key.namespace == name);
+        let contents = self.cluster.objects.all().map(|(key, _)| key).filter(|key| key.namespace == name);
         for key in Vec::from_iter(contents.cloned()) {
-            self.objects.remove(&key);
+            self.cluster.objects.remove(&key);
         }
     }
 
@@ -81,36 +86,36 @@ impl World {
 
     /// Says whether there was such a pod.
     pub(crate) fn evict(&mut self, key: &Key) -> bool {
-        if let Some(pod) = self.objects.get(key).cloned() {
+        if let Some(pod) = self.cluster.objects.get(key).cloned() {
             self.displace(pod);
             return true;
         }
         let Some((seat, _)) = self.seated_pods().find(|(_, pod)| Key::of(pod) == *key) else { return false };
-        self.drains.pinned.remove(&seat);
-        self.drains.restarting_until.insert(seat, self.second + RESTART_SECONDS);
+        self.cluster.drains.pinned.remove(&seat);
+        self.cluster.drains.restarting_until.insert(seat, self.second + RESTART_SECONDS);
         true
     }
 
     pub(crate) fn remove_node(&mut self, node: &Key) {
-        self.objects.remove(node);
-        self.drains.pinned.retain(|_, pinned| *pinned != node.name);
-        let placed = self.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == node.name);
+        self.cluster.objects.remove(node);
+        self.cluster.drains.pinned.retain(|_, pinned| *pinned != node.name);
+        let placed = self.cluster.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == node.name);
         Vec::from_iter(placed.map(|(_, pod)| pod.clone())).into_iter().for_each(|pod| self.displace(pod));
     }
 
     /// Of the pods that the scenario placed itself, those with a controller come back.
     fn displace(&mut self, mut pod: Value) {
-        self.objects.remove(&Key::of(&pod));
+        self.cluster.objects.remove(&Key::of(&pod));
         let node = Key::new("nodes", "", pod.text("/spec/nodeName"));
         if pod.list("/metadata/ownerReferences").is_empty() {
             return;
         }
-        if self.objects.get(&node).is_some_and(|node| compute_type(node) == "fargate") {
+        if self.cluster.objects.get(&node).is_some_and(|node| compute_type(node) == "fargate") {
             return self.restart_on_fargate(pod, &node);
         }
         let newest =
             self.nodes().filter(|it| self.is_schedulable(it)).max_by_key(|it| it.text("/metadata/creationTimestamp"));
         *pod.slot(&["spec", "nodeName"]) = newest.map_or(Value::Null, |node| node["metadata"]["name"].clone());
-        self.objects.put(pod);
+        self.cluster.objects.put(pod);
     }
 }

@@ -34,8 +34,8 @@ pub(crate) enum InstanceState {
 impl World {
     /// Completes the listed images, and publishes Canonical's parameter for each of its own.
     pub(crate) fn fill_images(&mut self) {
-        let (created, account) = (self.days_ago(30), self.state.account.clone());
-        for image in &mut self.state.images {
+        let (created, account) = (self.days_ago(30), self.region.account.clone());
+        for image in &mut self.region.images {
             let id = image.text("/ImageId").to_owned();
             image.fill(json!({"Name": id, "OwnerId": account, "State": "available", "Architecture": "x86_64", "CreationDate": created}));
             let root = if image.text("/Name").starts_with("ubuntu") { "/dev/sda1" } else { "/dev/xvda" };
@@ -51,20 +51,20 @@ impl World {
                 let name = format!(
                     "/aws/service/canonical/ubuntu/{product}/{release}/{version}/stable/{serial}/{architecture}/hvm/ebs-{volume}/ami-id"
                 );
-                if !self.state.parameters.contains_key(&name) {
-                    self.parameters.insert(name, Parameter { value: id, modified: created });
+                if !self.scenario.parameters.contains_key(&name) {
+                    self.region.parameters.insert(name, Parameter { value: id, modified: created });
                 }
             }
         }
     }
 
     pub(crate) fn root_device_of(&self, image: &str) -> &str {
-        let listed = self.state.images.iter().find(|it| it["ImageId"] == image);
+        let listed = self.region.images.iter().find(|it| it["ImageId"] == image);
         listed.map_or("/dev/xvda", |image| image.text("/RootDeviceName"))
     }
 
     pub(crate) fn fill_launch_templates(&mut self) {
-        let mut groups = self.state.nodegroups.clone();
+        let mut groups = self.cluster.nodegroups.clone();
         for group in groups.iter_mut().filter(|group| group.is_custom() || group.rest.contains_key("launchTemplate")) {
             let template = group.rest.entry("launchTemplate").or_insert(json!({}));
             let number = template["version"]
@@ -77,14 +77,14 @@ impl World {
                 group.template().filter(|(id, number)| self.template_version(id, *number).is_none())
             {
                 let data = if group.is_custom() { json!({"ImageId": group.release_version}) } else { json!({}) };
-                self.state
+                self.region
                     .launch_template_versions
                     .push(json!({"LaunchTemplateId": id, "VersionNumber": number, "LaunchTemplateData": data}));
             }
         }
-        self.state.nodegroups = groups;
-        let all = self.state.launch_template_versions.clone();
-        for version in &mut self.state.launch_template_versions {
+        self.cluster.nodegroups = groups;
+        let all = self.region.launch_template_versions.clone();
+        for version in &mut self.region.launch_template_versions {
             let siblings = || all.iter().filter(|it| it["LaunchTemplateId"] == version["LaunchTemplateId"]);
             let is_first = siblings().all(|it| it["VersionNumber"].as_u64() >= version["VersionNumber"].as_u64());
             let is_default = is_first && siblings().all(|it| it["DefaultVersion"] != true);
@@ -93,7 +93,7 @@ impl World {
     }
 
     pub(crate) fn template_versions<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.state.launch_template_versions.iter().filter(move |version| version["LaunchTemplateId"] == id)
+        self.region.launch_template_versions.iter().filter(move |version| version["LaunchTemplateId"] == id)
     }
 
     pub(crate) fn template_version<'a>(&'a self, id: &'a str, number: u64) -> Option<&'a Value> {
@@ -114,7 +114,7 @@ impl World {
         let number = self.template_number(id, "$Latest").unwrap_or(0).saturating_add(1);
         let name = self.template_versions(id).find_map(|it| it["LaunchTemplateName"].as_str()).unwrap_or(id);
         let version = json!({"LaunchTemplateId": id, "LaunchTemplateName": name, "VersionNumber": number, "DefaultVersion": false, "LaunchTemplateData": data});
-        self.state.launch_template_versions.push(version.clone());
+        self.region.launch_template_versions.push(version.clone());
         version
     }
 
@@ -131,7 +131,7 @@ impl World {
     }
 
     fn add_instance(&mut self, image: &str, release: &str, group: Option<Nodegroup>, tags: Vec<Value>) -> String {
-        let complaint = self.state.faults.iter().find_map(|fault| match fault {
+        let complaint = self.faults.iter().find_map(|fault| match fault {
             Fault::NeverJoins { image: bad, console_output } if bad == image || bad == release => {
                 Some(console_output.as_str())
             }
@@ -139,8 +139,8 @@ impl World {
         });
         let console =
             format!("[    0.000000] Linux version 6.8.0\r\n{}\r\n", complaint.unwrap_or("Cloud-init finished"));
-        let id = format!("i-0{}", hash(format!("instance {}", self.instances.len()), 16));
-        self.instances.push(Instance {
+        let id = format!("i-0{}", hash(format!("instance {}", self.region.instances.len()), 16));
+        self.region.instances.push(Instance {
             id: id.clone(),
             image: image.to_owned(),
             tags,
@@ -155,45 +155,46 @@ impl World {
     pub(crate) fn launch_instance(&mut self, image: &str, group: Option<Nodegroup>, tags: Vec<Value>) -> String {
         let group =
             group.map(|group| Nodegroup { ami_type: "CUSTOM".to_owned(), release_version: image.to_owned(), ..group });
-        self.schedule(self.state.seconds.boot, Event::Instance(self.instances.len()));
+        self.schedule(self.scenario.seconds.boot, Event::Instance(self.region.instances.len()));
         self.add_instance(image, image, group, tags)
     }
 
     /// One that a group launched, that never joined, and that EKS has given up on.
     pub(crate) fn lose_instance(&mut self, image: &str, release: &str) -> String {
         let id = self.add_instance(image, release, None, Vec::new());
-        self.instances.last_mut().into_iter().for_each(|instance| instance.state = InstanceState::Terminated);
+        self.region.instances.last_mut().into_iter().for_each(|instance| instance.state = InstanceState::Terminated);
         id
     }
 
     pub(crate) fn terminate_instance(&mut self, index: usize) {
-        if let Some(instance) = self.instances.get_mut(index).filter(|it| it.state == InstanceState::Running) {
+        if let Some(instance) = self.region.instances.get_mut(index).filter(|it| it.state == InstanceState::Running) {
             instance.state = InstanceState::ShuttingDown;
             self.schedule(SHUTDOWN_SECONDS, Event::Instance(index));
         }
     }
 
     pub(crate) fn move_instance(&mut self, index: usize) {
-        let Some(instance) = self.instances.get_mut(index) else { return };
+        let Some(instance) = self.region.instances.get_mut(index) else { return };
         if instance.state != InstanceState::Running {
             instance.state = InstanceState::Terminated;
-            return instance.node.take().iter().for_each(|node| self.objects.remove(node));
+            return instance.node.take().iter().for_each(|node| self.cluster.objects.remove(node));
         }
         let (id, group) = (instance.id.clone(), instance.group.clone());
         let Some(group) = group.filter(|group| self.can_join(group)) else { return };
         let mut node = self.new_node(Some(&group), self.now());
-        *node.slot(&["spec", "providerID"]) = format!("aws:///{}a/{id}", self.state.region).into();
+        *node.slot(&["spec", "providerID"]) = format!("aws:///{}a/{id}", self.region.name).into();
         if self.has_fault(|fault| matches!(fault, Fault::StrayPod(true))) {
             let metadata = json!({"namespace": "default", "name": format!("stray-{index}")});
-            self.objects.put(json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node["metadata"]["name"], "containers": []}}));
+            self.cluster.objects.put(json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node["metadata"]["name"], "containers": []}}));
         }
-        self.instances.get_mut(index).into_iter().for_each(|instance| instance.node = Some(Key::of(&node)));
-        self.joined_images.insert(group.release_version);
-        self.objects.put(node);
+        self.region.instances.get_mut(index).into_iter().for_each(|instance| instance.node = Some(Key::of(&node)));
+        self.cluster.joined_images.insert(group.release_version);
+        self.cluster.objects.put(node);
     }
 
     pub(crate) fn is_canary(&self, node: &Value) -> bool {
-        self.instances
+        self.region
+            .instances
             .iter()
             .any(|instance| instance.node.as_ref().is_some_and(|key| node["metadata"]["name"] == key.name))
     }

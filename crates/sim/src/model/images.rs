@@ -62,7 +62,7 @@ impl World {
     /// Publishes a month-old recommended release, and one before it, for every type and version.
     pub(crate) fn publish_parameters(&mut self) {
         let (new, old) = (self.days_ago(30), self.days_ago(90));
-        let has_defaults = !self.state.no_other_parameters;
+        let has_defaults = !self.scenario.no_other_parameters;
         for (ami_type, version) in self
             .minors()
             .filter(|_| has_defaults)
@@ -100,14 +100,14 @@ impl World {
                 None => {}
             }
         }
-        for (name, given) in self.state.parameters.clone() {
+        for (name, given) in self.scenario.parameters.clone() {
             match given {
-                None => self.parameters.remove(&name),
+                None => self.region.parameters.remove(&name),
                 Some(ParameterValue::MonthOld(value)) => {
-                    self.parameters.insert(name, Parameter { value, modified: new })
+                    self.region.parameters.insert(name, Parameter { value, modified: new })
                 }
                 Some(ParameterValue::Dated { value, last_modified_date: modified }) => {
-                    self.parameters.insert(name, Parameter { value, modified })
+                    self.region.parameters.insert(name, Parameter { value, modified })
                 }
             };
         }
@@ -116,15 +116,15 @@ impl World {
     fn publish(&mut self, folder: &str, release: Option<(&str, &str)>, modified: Timestamp, shelf: &str) {
         let ami = format!("ami-0{}", hash(format!("{shelf}{modified}"), 16));
         for (leaf, value) in release.into_iter().chain([("image_id", ami.as_str())]) {
-            self.parameters.insert(format!("{folder}/{leaf}"), Parameter { value: value.to_owned(), modified });
+            self.region.parameters.insert(format!("{folder}/{leaf}"), Parameter { value: value.to_owned(), modified });
         }
         let is_as_json = self.has_fault(|fault| matches!(fault, Fault::DatedImagesAsJson(true)));
         if let Some(("release_version", release)) = release.filter(|_| is_as_json && !folder.ends_with("/recommended"))
         {
-            self.parameters.remove(&format!("{folder}/release_version"));
+            self.region.parameters.remove(&format!("{folder}/release_version"));
             let value =
                 serde_json::json!({"schema_version": "2", "image_id": ami, "release_version": release}).to_string();
-            self.parameters.insert(folder.to_owned(), Parameter { value, modified });
+            self.region.parameters.insert(folder.to_owned(), Parameter { value, modified });
         }
     }
 
@@ -137,7 +137,7 @@ impl World {
             Some(Shelf::Windows(path)) => {
                 let release =
                     |it: &Parameter| (format!("{version}-{}", it.modified.strftime("%Y.%m.%d")), it.value.clone());
-                return Vec::from_iter(self.parameters.get(&format!("{path}/image_id")).map(release));
+                return Vec::from_iter(self.region.parameters.get(&format!("{path}/image_id")).map(release));
             }
         };
         let below = self.parameters_below(&path);
@@ -154,14 +154,15 @@ impl World {
         found.sort_by_key(|(folder, release)| {
             std::cmp::Reverse((folder.ends_with(first), release_rank(ami_type, release)))
         });
-        let ami =
-            |folder| self.parameters.get(&format!("{folder}/image_id")).map_or_else(String::new, |it| it.value.clone());
+        let ami = |folder| {
+            self.region.parameters.get(&format!("{folder}/image_id")).map_or_else(String::new, |it| it.value.clone())
+        };
         found.into_iter().map(|(folder, release)| (release, ami(folder))).collect()
     }
 
     /// The parameters of the node groups' own shelves. A scenario that starts later would get other defaults.
     pub(crate) fn parameters_in_use(&self) -> impl Iterator<Item = (String, Option<ParameterValue>)> {
-        let shelves = self.state.nodegroups.iter().filter_map(|group| shelf(&group.ami_type, group.version?));
+        let shelves = self.cluster.nodegroups.iter().filter_map(|group| shelf(&group.ami_type, group.version?));
         shelves.flat_map(|(Shelf::AmazonLinux(path) | Shelf::Bottlerocket(path) | Shelf::Windows(path))| {
             self.parameters_below(&path).map(|(name, Parameter { value, modified })| {
                 (name.clone(), Some(ParameterValue::Dated { value: value.clone(), last_modified_date: *modified }))
@@ -174,12 +175,12 @@ impl World {
         path: &str,
     ) -> impl Iterator<Item = (&'a String, &'a Parameter)> + use<'a> {
         let prefix = format!("{}/", path.trim_end_matches('/'));
-        self.parameters.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
+        self.region.parameters.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
     /// What EKS accepts for this type and version. The first is what it chooses by itself.
     pub(crate) fn accepted_releases(&self, ami_type: &str, version: Minor) -> Vec<String> {
-        if let Some(given) = self.state.releases.get(ami_type).and_then(|versions| versions.get(&version)) {
+        if let Some(given) = self.scenario.releases.get(ami_type).and_then(|versions| versions.get(&version)) {
             return given.clone();
         }
         if ami_type != "CUSTOM" && !AMI_TYPES.split_whitespace().any(|known| known == ami_type) {

@@ -4,6 +4,7 @@ mod addons;
 mod affinity;
 mod build;
 mod capacity;
+mod cluster;
 mod defaults;
 mod drains;
 mod ec2;
@@ -16,6 +17,7 @@ mod nodes;
 mod objects;
 mod pdbs;
 mod pools;
+mod region;
 mod scaling;
 mod services;
 pub(crate) mod stacks;
@@ -33,49 +35,34 @@ use serde_json::Value;
 pub(crate) use self::{
     addons::{digest_of, repository_uri},
     capacity::Machine,
+    cluster::LiveCluster,
     drains::EXCLUDED,
     ec2::{Instance, InstanceState, drop_snapshots},
     images::{Parameter, release_rank},
     nodes::{group_of, is_ready, kubelet_of},
     objects::{Key, Lists, merge},
     pools::{compute_type, pool_of},
+    region::Region,
     scaling::{NodeLoss, instance_of},
     updates::{Goal, Update, UpdateStatus},
     workloads::{Health, containers, split_image},
 };
-use self::{faults::Past, iam::Grants, listings::Listings, objects::Objects};
+use self::{faults::Past, iam::Grants, objects::Objects};
 use crate::{
-    base::{Exchange, KubernetesEndpoint, Minor, Notice, Role, Violation, Write, to_json},
-    scenario::{Fault, ScalingGroup, Scenario, Stack},
+    base::{Exchange, Minor, Notice, Role, Violation, Write, to_json},
+    scenario::{Fault, Scenario},
 };
 
 pub(crate) struct World {
-    /// The scenario with its defaults filled in, and since changed by what has happened.
-    pub(crate) state: Scenario,
-    /// Virtual seconds since `state.now`.
+    /// The input, which nothing changes.
+    pub(crate) scenario: Arc<Scenario>,
+    /// The scenario's, as far as they have not been spent.
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) region: Region,
+    pub(crate) cluster: LiveCluster,
+    /// Virtual seconds since the scenario's `now`.
     pub(crate) second: u64,
-    pub(crate) endpoint: KubernetesEndpoint,
-    pub(crate) objects: Objects,
-    pub(crate) parameters: BTreeMap<String, Parameter>,
-    pub(crate) updates: Vec<Update>,
-    pub(crate) instances: Vec<Instance>,
-    /// Images of which a node has become Ready in this cluster.
-    pub(crate) joined_images: BTreeSet<String>,
-    pub(crate) change_sets: Vec<stacks::ChangeSet>,
-    /// Oldest first.
-    pub(crate) stack_events: Vec<Value>,
-    /// The reply to each EC2 call that had a `ClientToken`.
-    pub(crate) replies: BTreeMap<String, Value>,
-    /// The run that last executed a change set, for which its stack goes on acting.
-    pub(crate) stack_mover: Option<Acting>,
-    /// The stacks as the scenario gave them.
-    pub(crate) original_stacks: Vec<Stack>,
-    /// The self-managed groups with the sizes and settings that their owner gave them, where those are known.
-    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
-    /// When the latest refresh of insights began and ended.
-    pub(crate) insights_refresh: Option<(u64, Option<u64>)>,
     pub(crate) audience: Audience,
-    pub(crate) last_upgrade: Option<Upgrade>,
     pub(crate) sessions: BTreeMap<String, Session>,
     pub(crate) bucket: BTreeMap<String, bytes::Bytes>,
     pub(crate) executions: BTreeMap<String, ExecutionStatus>,
@@ -96,18 +83,13 @@ pub(crate) struct World {
     pub(crate) misled_at: Option<u64>,
     /// Every call with its reply, while someone listens.
     pub(crate) traffic: Option<Vec<Exchange>>,
-    pub(crate) listings: Listings,
     pub(crate) writes: Vec<Write>,
     pub(crate) violations: Vec<Violation>,
     pub(crate) losses: Vec<NodeLoss>,
     pub(crate) random: fastrand::Rng,
-    /// Images that exist because the scenario's workloads run them.
-    running_images: BTreeSet<String>,
-    rollouts: BTreeMap<Key, workloads::Rollout>,
-    drains: drains::Drains,
-    pasts: Vec<Past>,
+    pub(crate) pasts: Vec<Past>,
     pub(crate) agenda: BTreeMap<(u64, u64), Event>,
-    serial: u64,
+    pub(crate) serial: u64,
 }
 
 /// Whom the simulator answers.
@@ -214,7 +196,7 @@ pub(crate) enum Event {
 impl World {
     pub(crate) fn time(&self, second: u64) -> Timestamp {
         let elapsed = SignedDuration::from_secs(second.try_into().unwrap_or(i64::MAX));
-        self.state.now.checked_add(elapsed).unwrap_or(Timestamp::MAX)
+        self.scenario.now.checked_add(elapsed).unwrap_or(Timestamp::MAX)
     }
 
     pub(crate) fn now(&self) -> Timestamp {
@@ -223,7 +205,7 @@ impl World {
 
     /// `days` before the scenario began.
     pub(crate) fn days_ago(&self, days: i64) -> Timestamp {
-        self.state.now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or(Timestamp::MIN)
+        self.scenario.now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or(Timestamp::MIN)
     }
 
     /// A number that nothing else has had.
@@ -238,7 +220,7 @@ impl World {
     }
 
     pub(crate) fn has_fault(&self, test: impl Fn(&Fault) -> bool) -> bool {
-        self.state.faults.iter().any(test)
+        self.faults.iter().any(test)
     }
 
     /// How many API servers there are. While one lags, it is number 0.
@@ -247,7 +229,7 @@ impl World {
     }
 
     fn staleness(&self) -> Option<(u8, u32)> {
-        self.state.faults.iter().find_map(|fault| match fault {
+        self.faults.iter().find_map(|fault| match fault {
             Fault::StaleApiServer { servers, seconds } => Some((servers.get(), *seconds)),
             _ => None,
         })
@@ -258,12 +240,12 @@ impl World {
             server == 0
                 && self.staleness().is_some_and(|(_, seconds)| self.second < upgrade.finished + u64::from(seconds))
         };
-        self.last_upgrade.filter(is_stale).map_or(self.state.cluster.version, |upgrade| upgrade.from)
+        self.cluster.last_upgrade.filter(is_stale).map_or(self.cluster.control_plane.version, |upgrade| upgrade.from)
     }
 
     /// The most items that a page may hold, given the service's own limit.
     pub(crate) fn page_size(&self, limit: usize) -> usize {
-        let sizes = self.state.faults.iter().filter_map(|fault| match fault {
+        let sizes = self.faults.iter().filter_map(|fault| match fault {
             Fault::PageSize(size) => Some(usize::from(size.get())),
             _ => None,
         });
@@ -272,16 +254,29 @@ impl World {
 
     /// The present state, as a scenario.
     pub(crate) fn export(&self) -> Value {
-        let kubernetes = self.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
-        let parameters = self.state.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
+        let kubernetes = self.cluster.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
+        let parameters = self.scenario.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
         to_json(&Scenario {
             now: self.now(),
             deliveries: Vec::new(),
-            people: self.state.people.iter().filter(|it| it.request.is_none()).cloned().collect(),
+            people: self.scenario.people.iter().filter(|it| it.request.is_none()).cloned().collect(),
             then_run_again: false,
             kubernetes,
             parameters,
-            ..self.state.clone()
+            faults: self.faults.clone(),
+            cluster: self.cluster.control_plane.clone(),
+            nodegroups: self.cluster.nodegroups.clone(),
+            addons: self.cluster.addons.clone(),
+            insights: self.cluster.insights.clone(),
+            cluster_versions: self.region.cluster_versions.clone(),
+            addon_versions: self.region.addon_versions.clone(),
+            images: self.region.images.clone(),
+            launch_template_versions: self.region.launch_template_versions.clone(),
+            subnets: self.region.subnets.clone(),
+            alarms: self.region.alarms.clone(),
+            auto_scaling_groups: self.region.auto_scaling_groups.clone(),
+            stacks: self.region.stacks.clone(),
+            ..Scenario::clone(&self.scenario)
         })
     }
 }

@@ -36,22 +36,22 @@ pub(crate) fn is_ready(object: &Value) -> bool {
 
 impl World {
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Value> {
-        self.objects.of("nodes").map(|(_, node)| node)
+        self.cluster.objects.of("nodes").map(|(_, node)| node)
     }
 
     /// Completes the scenario's own nodes, then brings each group up to its desired size.
     pub(crate) fn register_nodes(&mut self, given: Vec<Value>) {
         let created = self.days_ago(20);
         for mut node in given {
-            let group = self.state.group(group_of(&node)).cloned();
+            let group = self.cluster.group(group_of(&node)).cloned();
             node.fill(self.new_node(group.as_ref(), created));
-            self.objects.put(node);
+            self.cluster.objects.put(node);
         }
-        for group in self.state.nodegroups.clone() {
-            let present = self.objects.nodes_of(&group.nodegroup_name).count();
+        for group in self.cluster.nodegroups.clone() {
+            let present = self.cluster.objects.nodes_of(&group.nodegroup_name).count();
             for _ in present..group.size() {
                 let node = self.new_node(Some(&group), created);
-                self.objects.put(node);
+                self.cluster.objects.put(node);
             }
         }
     }
@@ -60,24 +60,24 @@ impl World {
     pub(crate) fn outdated_nodes(&self, target: &Nodegroup) -> Vec<Key> {
         let (ami, kubelet) = self.image_of(target);
         let is_outdated = |node: &Value| node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet);
-        let nodes = self.objects.nodes_of(&target.nodegroup_name);
+        let nodes = self.cluster.objects.nodes_of(&target.nodegroup_name);
         nodes.filter(|(_, node)| is_outdated(node) && !self.is_canary(node)).map(|(key, _)| key.clone()).collect()
     }
 
     /// New nodes run what the group is being updated to, if it is.
     pub(crate) fn scale_group(&mut self, name: &str, size: u8) {
-        let Some(group) = self.state.group_mut(name) else { return self.resize_from_outside(name, size) };
+        let Some(group) = self.cluster.group_mut(name) else { return self.resize_from_outside(name, size) };
         group.scaling_config.desired_size = Some(size.into());
         let model = match (group.clone(), self.running_update((Some(name), None))) {
             (_, Some(Update { goal: Goal::Nodegroup(target), error: None, .. })) => (**target).clone(),
             (group, _) => group,
         };
-        let members = self.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
+        let members = self.cluster.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
         let members: Vec<_> = members.map(|(key, _)| key.clone()).collect();
-        members.iter().skip(size.into()).for_each(|node| self.objects.remove(node));
+        members.iter().skip(size.into()).for_each(|node| self.cluster.objects.remove(node));
         for _ in members.len()..size.into() {
             let node = self.new_node(Some(&model), self.now());
-            self.objects.put(node);
+            self.cluster.objects.put(node);
         }
     }
 
@@ -87,25 +87,25 @@ impl World {
     }
 
     pub(crate) fn succeed_node(&mut self, old: &Key, node: Value) {
-        self.objects.remove(old);
+        self.cluster.objects.remove(old);
         // Of the pods that the scenario placed there itself, those with a controller come back.
-        let placed = self.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == old.name);
+        let placed = self.cluster.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == old.name);
         for mut pod in placed.map(|(_, pod)| pod.clone()).collect::<Vec<_>>() {
-            self.objects.remove(&Key::of(&pod));
+            self.cluster.objects.remove(&Key::of(&pod));
             if !pod.list("/metadata/ownerReferences").is_empty() {
                 *pod.slot(&["spec", "nodeName"]) = node["metadata"]["name"].clone();
-                self.objects.put(pod);
+                self.cluster.objects.put(pod);
             }
         }
-        self.objects.put(node);
+        self.cluster.objects.put(node);
     }
 
     /// The group's AMI, and the version of the kubelet in it.
     pub(crate) fn image_of(&self, group: &Nodegroup) -> (String, String) {
-        let version = group.version.unwrap_or(self.state.cluster.version);
+        let version = group.version.unwrap_or(self.cluster.control_plane.version);
         let ami = self.ami_of(&group.ami_type, version, &group.release_version);
         let listed = self
-            .state
+            .region
             .images
             .iter()
             .find(|image| image["ImageId"] == ami)
@@ -125,12 +125,12 @@ impl World {
 
     pub(crate) fn new_node(&mut self, group: Option<&Nodegroup>, created: Timestamp) -> Value {
         let serial = self.serial();
-        let name = format!("ip-10-0-{}-{}.{}.compute.internal", serial / 250, serial % 250 + 4, self.state.region);
+        let name = format!("ip-10-0-{}-{}.{}.compute.internal", serial / 250, serial % 250 + 4, self.region.name);
         let system = if group.is_some_and(|group| group.ami_type.starts_with("WINDOWS")) { "windows" } else { "linux" };
         let architecture = if group.is_some_and(|group| group.ami_type.contains("ARM")) { "arm64" } else { "amd64" };
         let instance_type = group.and_then(|group| self.instance_type_of(group)).unwrap_or("t3.medium").to_owned();
         let mut labels = json!({"kubernetes.io/os": system, "kubernetes.io/arch": architecture, "node.kubernetes.io/instance-type": instance_type});
-        let mut kubelet = format!("v{}.4-eks-3025e55", self.state.cluster.version);
+        let mut kubelet = format!("v{}.4-eks-3025e55", self.cluster.control_plane.version);
         if let Some(group) = group {
             let ami;
             (ami, kubelet) = self.image_of(group);
@@ -142,7 +142,7 @@ impl World {
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {"name": name, "creationTimestamp": created, "labels": labels},
-            "spec": {"providerID": format!("aws:///{}a/i-0{}", self.state.region, hash(&name, 16))},
+            "spec": {"providerID": format!("aws:///{}a/i-0{}", self.region.name, hash(&name, 16))},
             "status": {
                 "conditions": [{"type": "Ready", "status": "True"}],
                 "capacity": {"cpu": vcpus_of(&instance_type).to_string()},

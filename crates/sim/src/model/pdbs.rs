@@ -48,7 +48,8 @@ impl World {
     /// The running pods that cannot be evicted: their budget allows no disruption, or they have two.
     pub(crate) fn protected_pods(&self) -> Vec<Value> {
         let (mut protected, mut seen) = (Vec::new(), BTreeSet::new());
-        for budget in self.objects.of("poddisruptionbudgets").map(|(key, budget)| self.with_status(key, budget)) {
+        for budget in self.cluster.objects.of("poddisruptionbudgets").map(|(key, budget)| self.with_status(key, budget))
+        {
             let status = &budget["status"];
             let is_spent = status["disruptionsAllowed"] == 0 && !yields_to_a_cordon(&budget);
             let frees_unready = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"

@@ -22,8 +22,11 @@ fn is_undisturbed(object: &Value) -> bool {
 impl World {
     /// Whether its NodePool pins its images, or lets no node drift. A budget with a schedule is taken to be off.
     pub(crate) fn is_pool_held(&self, pool: &str) -> bool {
-        let Some(spec) = self.objects.get(&Key::new("nodepools", "", pool)).map(|it| &it["spec"]) else { return false };
-        let class = self.objects.get(&Key::new("ec2nodeclasses", "", spec.text("/template/spec/nodeClassRef/name")));
+        let Some(spec) = self.cluster.objects.get(&Key::new("nodepools", "", pool)).map(|it| &it["spec"]) else {
+            return false;
+        };
+        let class =
+            self.cluster.objects.get(&Key::new("ec2nodeclasses", "", spec.text("/template/spec/nodeClassRef/name")));
         let is_pinned =
             class.is_some_and(|it| it.list("/spec/amiSelectorTerms").iter().all(|term| term["alias"].is_null()));
         let forbids = |budget: &Value| {
@@ -34,12 +37,13 @@ impl World {
     }
 
     fn drifted_nodes(&self) -> impl Iterator<Item = &Value> {
-        self.nodes().filter(|node| !pool_of(node).is_empty() && kubelet_of(node) != Some(self.state.cluster.version))
+        self.nodes()
+            .filter(|node| !pool_of(node).is_empty() && kubelet_of(node) != Some(self.cluster.control_plane.version))
     }
 
     pub(crate) fn notice_drift(&mut self) {
         if self.drifted_nodes().next().is_some() && !self.agenda.values().any(|event| matches!(event, Event::Drift)) {
-            self.schedule(self.state.seconds.node.max(10), Event::Drift);
+            self.schedule(self.scenario.seconds.node.max(10), Event::Drift);
         }
     }
 
@@ -52,7 +56,7 @@ impl World {
         };
         let chosen: BTreeMap<_, _> =
             self.drifted_nodes().filter(is_free).map(|node| (pool_of(node).to_owned(), node.clone())).collect();
-        chosen.values().for_each(|old| self.renew(old, self.state.cluster.version));
+        chosen.values().for_each(|old| self.renew(old, self.cluster.control_plane.version));
         self.notice_drift();
     }
 
@@ -71,15 +75,15 @@ impl World {
 
     /// The pod's node goes with it, and its successor waits for a new one.
     pub(crate) fn restart_on_fargate(&mut self, mut pod: Value, node: &Key) {
-        self.objects.remove(node);
+        self.cluster.objects.remove(node);
         pod.get_mut("spec").and_then(Value::as_object_mut).and_then(|spec| spec.shift_remove("nodeName"));
         *pod.slot(&["status"]) = json!({"phase": "Pending"});
-        self.schedule(self.state.seconds.boot, Event::FargateBoots(Key::of(&pod)));
-        self.objects.put(pod);
+        self.schedule(self.scenario.seconds.boot, Event::FargateBoots(Key::of(&pod)));
+        self.cluster.objects.put(pod);
     }
 
     pub(crate) fn boot_on_fargate(&mut self, key: &Key) {
-        let Some(mut pod) = self.objects.get(key).cloned() else { return };
+        let Some(mut pod) = self.cluster.objects.get(key).cloned() else { return };
         let mut node = self.new_node(None, self.now());
         let name = format!("fargate-{}", node.text("/metadata/name"));
         *node.slot(&["metadata", "name"]) = name.as_str().into();
@@ -88,6 +92,6 @@ impl World {
         let ready = if self.health_of(&pod) == Health::Ready { "True" } else { "False" };
         *pod.slot(&["spec", "nodeName"]) = name.into();
         *pod.slot(&["status"]) = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
-        [node, pod].into_iter().for_each(|object| self.objects.put(object));
+        [node, pod].into_iter().for_each(|object| self.cluster.objects.put(object));
     }
 }

@@ -37,15 +37,15 @@ pub(crate) fn instance_of(node: &Value) -> &str {
 impl World {
     pub(crate) fn fill_scaling_groups(&mut self) -> Result<(), String> {
         let subnets = Vec::from_iter(self.cluster_subnets().iter().filter_map(Value::as_str)).join(",");
-        let (created, cluster) = (self.days_ago(400), self.state.cluster.name.clone());
-        for mut group in self.state.auto_scaling_groups.clone() {
+        let (created, cluster) = (self.days_ago(400), self.cluster.control_plane.name.clone());
+        for mut group in self.region.auto_scaling_groups.clone() {
             let name = group.name.clone();
             let arn = self
-                .state
+                .region
                 .arn("autoscaling", &format!("autoScalingGroup:{}:autoScalingGroupName/{name}", hash(&name, 8)));
             let tag =
                 json!({"Key": format!("kubernetes.io/cluster/{cluster}"), "Value": "owned", "PropagateAtLaunch": true});
-            let zones = ZONES.map(|zone| format!("{}{zone}", self.state.region));
+            let zones = ZONES.map(|zone| format!("{}{zone}", self.region.name));
             let defaults = json!({"AutoScalingGroupARN": arn, "VPCZoneIdentifier": subnets, "Tags": [tag], "CreatedTime": created,
                 "AvailabilityZones": zones, "DefaultCooldown": 300, "HealthCheckType": "EC2"});
             fill_members(&mut group.rest, members(defaults));
@@ -60,12 +60,12 @@ impl World {
             }
             let listed = std::mem::take(&mut group.instances);
             let missing = usize::from(group.desired_capacity).saturating_sub(listed.len());
-            self.state.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
+            self.region.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
             for member in listed.into_iter().chain(vec![Member::default(); missing]) {
                 let id = self.enlist(&name, member, "InService");
                 self.register(&name, &id, self.days_ago(20));
             }
-            self.intended_groups.insert(name, group);
+            self.region.intended_groups.insert(name, group);
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl World {
     /// Completes the member, in the group's emptiest zone, and returns its id.
     fn enlist(&mut self, name: &str, mut member: Member, state: &str) -> String {
         let fresh = format!("i-0{}", hash(format!("member {}", self.serial()), 16));
-        let Some(group) = self.state.scaling_group(name) else { return fresh };
+        let Some(group) = self.region.scaling_group(name) else { return fresh };
         let emptiest = zone_sizes(group).into_iter().min_by_key(|(_, size)| *size).map(|(zone, _)| zone.to_owned());
         let blanks = [
             (&mut member.instance_id, fresh),
@@ -115,7 +115,7 @@ impl World {
         blanks.into_iter().filter(|(given, _)| given.is_empty()).for_each(|(blank, default)| *blank = default);
         member.launch_template.fill(self.launch_of(group));
         let id = member.instance_id.clone();
-        self.state.scaling_group_mut(name).into_iter().for_each(|group| group.instances.push(member.clone()));
+        self.region.scaling_group_mut(name).into_iter().for_each(|group| group.instances.push(member.clone()));
         id
     }
 
@@ -124,18 +124,18 @@ impl World {
     }
 
     fn register(&mut self, name: &str, id: &str, created: jiff::Timestamp) {
-        let Some(group) = self.state.scaling_group(name).filter(|_| self.node_of(id).is_none()) else { return };
+        let Some(group) = self.region.scaling_group(name).filter(|_| self.node_of(id).is_none()) else { return };
         let Some(member) = group.staying().find(|it| it.instance_id == id).cloned() else { return };
         let model = self.model_of(group, &member.launch_template);
         let mut node = self.new_node(Some(&model), created);
         *node.slot(&["spec", "providerID"]) = format!("aws:///{}/{id}", member.availability_zone).into();
-        self.joined_images.insert(model.release_version);
-        self.objects.put(node);
+        self.cluster.joined_images.insert(model.release_version);
+        self.cluster.objects.put(node);
     }
 
     /// Launches or terminates until the group has its desired size, then evens out its zones.
     pub(crate) fn scale(&mut self, name: &str) {
-        let Some(group) = self.state.scaling_group(name).cloned() else { return };
+        let Some(group) = self.region.scaling_group(name).cloned() else { return };
         let (desired, present) = (usize::from(group.desired_capacity), group.staying().count());
         for victim in group.staying().take(present.saturating_sub(desired)) {
             self.note_loss(name, &victim.instance_id, "Auto Scaling's scaling in");
@@ -150,22 +150,22 @@ impl World {
     fn launch_member(&mut self, group: &ScalingGroup) {
         let model = self.model_of(group, &self.launch_of(group));
         let is_dud =
-            self.state.faults.iter_mut().any(|fault| if let Fault::Duds(times) = fault { spend(times) } else { false });
+            self.faults.iter_mut().any(|fault| if let Fault::Duds(times) = fault { spend(times) } else { false });
         if is_dud || !self.can_join(&model) {
             let instance_id = self.lose_instance(&model.release_version, &model.release_version);
             self.enlist(&group.name, Member { instance_id, ..Member::default() }, "InService");
         } else {
             let id = self.enlist(&group.name, Member::default(), "Pending");
-            self.schedule(self.state.seconds.boot, Event::Member(group.name.clone(), id));
+            self.schedule(self.scenario.seconds.boot, Event::Member(group.name.clone(), id));
         }
     }
 
     fn rebalance(&mut self, name: &str) {
-        let Some(group) = self.state.scaling_group(name).filter(|it| !it.has_suspended("AZRebalance")) else { return };
+        let Some(group) = self.region.scaling_group(name).filter(|it| !it.has_suspended("AZRebalance")) else { return };
         let sizes = zone_sizes(group);
         let least = sizes.values().min().copied().unwrap_or(0);
         let is_crowded = |it: &&Member| sizes.get(it.availability_zone.as_str()).is_some_and(|size| *size > least + 1);
-        let is_the_runs_doing = self.intended_groups.contains_key(name);
+        let is_the_runs_doing = self.region.intended_groups.contains_key(name);
         let victim = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
         if let Some(victim) = victim {
             if is_the_runs_doing {
@@ -185,21 +185,21 @@ impl World {
             cause,
             was_cordoned: node["spec"]["unschedulable"] == true,
             evictable_pods: self.tenants_of(node.text("/metadata/name")),
-            is_left_alone_by_others: self.intended_groups.contains_key(group),
+            is_left_alone_by_others: self.region.intended_groups.contains_key(group),
             is_during_a_step: self.acting.is_some(),
         };
         self.losses.push(loss);
     }
 
     pub(crate) fn dismiss(&mut self, name: &str, id: &str) {
-        let members = self.state.scaling_group_mut(name).into_iter().flat_map(|group| &mut group.instances);
+        let members = self.region.scaling_group_mut(name).into_iter().flat_map(|group| &mut group.instances);
         members.filter(|it| it.instance_id == id).for_each(|it| it.lifecycle_state = "Terminating".to_owned());
         self.schedule(SHUTDOWN_SECONDS, Event::Member(name.to_owned(), id.to_owned()));
     }
 
     /// It has booted, or shut down.
     pub(crate) fn move_member(&mut self, name: &str, id: &str) {
-        let Some(group) = self.state.scaling_group_mut(name) else { return };
+        let Some(group) = self.region.scaling_group_mut(name) else { return };
         match group.instances.iter_mut().find(|it| it.instance_id == id) {
             Some(member) if member.lifecycle_state == "Pending" => {
                 member.lifecycle_state = "InService".to_owned();
@@ -215,7 +215,7 @@ impl World {
 
     /// Cluster Autoscaler removes a node beyond what the group needs, unless it is told not to.
     pub(crate) fn scale_down_unneeded(&mut self, name: &str, id: &str) {
-        let Some((group, intended)) = self.state.scaling_group(name).zip(self.intended_groups.get(name)) else {
+        let Some((group, intended)) = self.region.scaling_group(name).zip(self.region.intended_groups.get(name)) else {
             return;
         };
         let is_open = |node: &Value| {
@@ -228,16 +228,16 @@ impl World {
             && group.desired_capacity > intended.desired_capacity
             && self.node_of(id).is_some_and(is_open)
         {
-            self.state.scaling_group_mut(name).into_iter().for_each(|group| group.desired_capacity -= 1);
+            self.region.scaling_group_mut(name).into_iter().for_each(|group| group.desired_capacity -= 1);
             self.dismiss(name, id);
         }
     }
 
     /// What the sizes should be afterwards is then anybody's guess.
     pub(crate) fn resize_from_outside(&mut self, name: &str, size: u8) {
-        let Some(group) = self.state.scaling_group_mut(name) else { return };
+        let Some(group) = self.region.scaling_group_mut(name) else { return };
         (group.desired_capacity, group.max_size) = (size.into(), group.max_size.max(size.into()));
-        self.intended_groups.remove(name);
+        self.region.intended_groups.remove(name);
         self.scale(name);
     }
 }

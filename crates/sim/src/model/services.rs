@@ -10,7 +10,7 @@ impl World {
     pub(crate) fn endpoint_slices(&self, namespace: &str) -> Vec<Value> {
         const OWNER: &str = "kubernetes.io/service-name";
         let of = |resource| {
-            let all = self.objects.of(resource);
+            let all = self.cluster.objects.of(resource);
             all.filter(|(key, _)| namespace.is_empty() || key.namespace == namespace).map(|(_, object)| object)
         };
         let mut slices: Vec<_> = of("endpointslices").cloned().collect();

@@ -65,12 +65,15 @@ fn error(code: &str, message: &str, resource_ids: &[&str]) -> Value {
 
 impl World {
     pub(crate) fn running_update(&self, scope: (Option<&str>, Option<&str>)) -> Option<&Update> {
-        self.updates.iter().find(|update| update.status == UpdateStatus::InProgress && update.goal.scope() == scope)
+        self.cluster
+            .updates
+            .iter()
+            .find(|update| update.status == UpdateStatus::InProgress && update.goal.scope() == scope)
     }
 
     /// Returns the new update's index.
     pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value, caller: Caller) -> usize {
-        let (seconds, index) = (self.state.seconds, self.updates.len());
+        let (seconds, index) = (self.scenario.seconds, self.cluster.updates.len());
         let mut error = self.doom(&goal);
         let delay = match &goal {
             Goal::ControlPlane { .. } => seconds.control_plane,
@@ -98,7 +101,7 @@ impl World {
         let id = hash(format!("update {index}"), 32);
         let id = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| id.get(part).unwrap_or("")).join("-");
         let (status, created) = (UpdateStatus::InProgress, self.second);
-        self.updates.push(Update { id, goal, status, created, caller, input: input.clone(), error });
+        self.cluster.updates.push(Update { id, goal, status, created, caller, input: input.clone(), error });
         self.schedule(delay, Event::Update(index));
         index
     }
@@ -106,7 +109,7 @@ impl World {
     /// The error that an `updateFails` fault has in store for this update.
     fn doom(&mut self, goal: &Goal) -> Option<Value> {
         let (group, addon) = goal.scope();
-        self.state.faults.iter_mut().find_map(|fault| match fault {
+        self.faults.iter_mut().find_map(|fault| match fault {
             Fault::UpdateFails { of, code, message, times } if of.as_deref() == group.or(addon) => {
                 spend(times).then(|| error(code, message, &Vec::from_iter(of.as_deref())))
             }
@@ -130,7 +133,7 @@ impl World {
     }
 
     pub(crate) fn move_update(&mut self, index: usize) {
-        let Some(Update { goal, error, .. }) = self.updates.get(index) else { return };
+        let Some(Update { goal, error, .. }) = self.cluster.updates.get(index) else { return };
         let error = match (goal.clone(), error.clone()) {
             (Goal::Addon { name, version }, error) => self.finish_addon(&name, version, error),
             (Goal::Nodegroup(target), Some(error))
@@ -142,25 +145,25 @@ impl World {
             (_, Some(error)) => Some(error),
             (Goal::ControlPlane { from, to }, None) => {
                 self.take_auto_mode_back(to);
-                self.state.cluster.version = to;
+                self.cluster.control_plane.version = to;
                 self.notice_drift();
-                self.last_upgrade = Some(Upgrade { from, finished: self.second });
+                self.cluster.last_upgrade = Some(Upgrade { from, finished: self.second });
                 None
             }
             (Goal::Nodegroup(target), None) if self.stalls(index, &target) => {
                 return self.schedule(DRAIN_SECONDS, Event::Update(index));
             }
             (Goal::Nodegroup(target), None) if self.roll_batch(&target) => {
-                return self.schedule(self.state.seconds.node, Event::Update(index));
+                return self.schedule(self.scenario.seconds.node, Event::Update(index));
             }
             (Goal::Nodegroup(target), None) => {
-                if let Some(group) = self.state.group_mut(&target.nodegroup_name) {
+                if let Some(group) = self.cluster.group_mut(&target.nodegroup_name) {
                     *group = Nodegroup { scaling_config: group.scaling_config, ..*target };
                 }
                 None
             }
         };
-        if let Some(update) = self.updates.get_mut(index) {
+        if let Some(update) = self.cluster.updates.get_mut(index) {
             update.status = if error.is_some() { UpdateStatus::Failed } else { UpdateStatus::Successful };
             update.error = error;
         }
@@ -170,7 +173,8 @@ impl World {
     fn stalls(&mut self, index: usize, target: &Nodegroup) -> bool {
         let batch = self.outdated_nodes(target).into_iter().take(target.batch_size());
         let held = batch.map(|node| node.name).find(|node| self.has_protected_pod(node));
-        let Some((node, update)) = held.zip(self.updates.get_mut(index).filter(|it| it.input["force"] != true)) else {
+        let Some((node, update)) = held.zip(self.cluster.updates.get_mut(index).filter(|it| it.input["force"] != true))
+        else {
             return false;
         };
         let message = format!(
@@ -189,15 +193,15 @@ impl World {
     }
 
     fn finish_addon(&mut self, name: &str, version: String, doom: Option<Value>) -> Option<Value> {
-        let workload = Self::workload_of(name).and_then(|key| self.objects.get(&key));
+        let workload = Self::workload_of(name).and_then(|key| self.cluster.objects.get(&key));
         let is_ill = workload.is_some_and(|workload| self.health_of(&workload["spec"]["template"]) != Health::Ready);
         let message = "The add-on is unhealthy because it doesn't have the desired number of replicas.";
-        let lateness = self.state.faults.iter().find_map(|fault| match fault {
+        let lateness = self.faults.iter().find_map(|fault| match fault {
             Fault::LandsLate { addon, seconds } if addon == name && doom.is_none() && !is_ill => Some(*seconds),
             _ => None,
         });
         lateness.into_iter().for_each(|seconds| self.schedule(seconds, Event::AddonArrives(name.to_owned())));
-        let addon = self.state.addon_mut(name)?;
+        let addon = self.cluster.addon_mut(name)?;
         if doom.is_none() {
             addon.addon_version = version;
         }

@@ -63,12 +63,14 @@ impl World {
 
     /// What EKS does to the cluster when it updates an add-on.
     pub(crate) fn install(&mut self, addon: &str, version: &str, resolve_conflicts: &str) {
-        let Some(mut object) = Self::workload_of(addon).and_then(|key| self.objects.get(&key)).cloned() else { return };
+        let Some(mut object) = Self::workload_of(addon).and_then(|key| self.cluster.objects.get(&key)).cloned() else {
+            return;
+        };
         for list in ["containers", "initContainers"] {
             if let Some(image) = object.pointer_mut(&format!("/spec/template/spec/{list}/0/image")) {
                 let new = format!("{}:{}", split_image(image.as_str().unwrap_or("")).0, tag_of(addon, version));
                 *image = new.clone().into();
-                self.running_images.insert(new);
+                self.cluster.running_images.insert(new);
             }
         }
         let build = numbers(version);
@@ -86,7 +88,7 @@ impl World {
     }
 
     pub(crate) fn edited_fields(&self, name: &str) -> Vec<&str> {
-        let fields = self.state.faults.iter().filter_map(|fault| match fault {
+        let fields = self.faults.iter().filter_map(|fault| match fault {
             Fault::EditedField { addon, field } if addon == name => Some(field.as_str()),
             _ => None,
         });
@@ -94,7 +96,7 @@ impl World {
     }
 
     pub(crate) fn corefile_has(&self, plugin: &str) -> bool {
-        let map = self.objects.get(&Key::new("configmaps", "kube-system", "coredns"));
+        let map = self.cluster.objects.get(&Key::new("configmaps", "kube-system", "coredns"));
         map.is_some_and(|map| {
             map.text("/data/Corefile").lines().any(|line| line.split_whitespace().next() == Some(plugin))
         })
@@ -104,7 +106,7 @@ impl World {
     fn is_misconfigured_coredns(&self, template: &Value) -> bool {
         let main = &template["spec"]["containers"][0];
         let may_watch = || {
-            let role = self.objects.get(&Key::new("clusterroles", "", "system:coredns"));
+            let role = self.cluster.objects.get(&Key::new("clusterroles", "", "system:coredns"));
             let mut resources =
                 role.into_iter().flat_map(|role| role.list("/rules")).flat_map(|it| it.list("/resources"));
             resources.any(|resource| resource == "endpointslices" || resource == "*")
@@ -120,20 +122,23 @@ impl World {
         if key.resource == "nodes" {
             self.note_cordon(&object);
         }
-        if let Some(old) = self.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"]) {
-            let stuck = self.rollouts.get(&key).filter(|_| self.health_of(&old["spec"]["template"]) != Health::Ready);
+        if let Some(old) =
+            self.cluster.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"])
+        {
+            let stuck =
+                self.cluster.rollouts.get(&key).filter(|_| self.health_of(&old["spec"]["template"]) != Health::Ready);
             let previous = stuck.map_or(&old["spec"]["template"], |rollout| &rollout.previous).clone();
             *object.slot(&["metadata", "generation"]) =
                 (old["metadata"]["generation"].as_u64().unwrap_or(0).saturating_add(1)).into();
-            self.rollouts.insert(key, Rollout { previous, started: self.second });
+            self.cluster.rollouts.insert(key, Rollout { previous, started: self.second });
         }
-        self.objects.put(object);
+        self.cluster.objects.put(object);
     }
 
     /// Whether `template` is the one that an unfinished rollout is leaving.
     pub(crate) fn is_rolling_from(&self, key: &Key, template: &Value) -> bool {
-        let is_unfinished = |rollout: &Rollout| self.second - rollout.started < u64::from(self.state.seconds.addon);
-        self.rollouts.get(key).is_some_and(|rollout| rollout.previous == *template && is_unfinished(rollout))
+        let is_unfinished = |rollout: &Rollout| self.second - rollout.started < u64::from(self.scenario.seconds.addon);
+        self.cluster.rollouts.get(key).is_some_and(|rollout| rollout.previous == *template && is_unfinished(rollout))
     }
 
     /// What becomes of a pod of this template once it has had time to start.
@@ -151,8 +156,9 @@ impl World {
 
     /// Without a working kube-proxy and CNI, a new node never becomes Ready.
     pub(crate) fn new_nodes_can_join(&self) -> bool {
-        let workloads =
-            ["kube-proxy", "vpc-cni"].into_iter().filter_map(|addon| self.objects.get(&Self::workload_of(addon)?));
+        let workloads = ["kube-proxy", "vpc-cni"]
+            .into_iter()
+            .filter_map(|addon| self.cluster.objects.get(&Self::workload_of(addon)?));
         workloads.into_iter().all(|workload| self.health_of(&workload["spec"]["template"]) == Health::Ready)
     }
 
@@ -172,11 +178,11 @@ impl World {
         let is_open = |node: &&Value| self.is_schedulable(node);
         let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1).min(100_000);
         let of_group = |name| {
-            let open = self.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open);
+            let open = self.cluster.objects.nodes_of(name).map(|(_, node)| node).filter(fits).filter(is_open);
             open.zip(0..replicas.max(1)).map(|(node, _)| node).collect()
         };
         let named = selector.and_then(|selector| selector.get("eks.amazonaws.com/nodegroup"));
-        let groups = self.state.nodegroups.iter().filter(|group| named.is_none_or(|it| *it == group.nodegroup_name));
+        let groups = self.cluster.nodegroups.iter().filter(|group| named.is_none_or(|it| *it == group.nodegroup_name));
         let mut groups = groups.filter(|_| terms.is_empty());
         let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
         let nodes = first.unwrap_or_else(|| in_turns(eligible.filter(is_open)));
@@ -192,9 +198,9 @@ impl World {
 
     fn pods_of<'a>(&'a self, key: &Key, object: &'a Value) -> Vec<Pod<'a>> {
         let (seats, new) = (self.seats(object), &object["spec"]["template"]);
-        let (rollout, new_health) = (self.rollouts.get(key), self.health_of(new));
+        let (rollout, new_health) = (self.cluster.rollouts.get(key), self.health_of(new));
         let old = rollout.map(|rollout| (&rollout.previous, self.health_of(&rollout.previous)));
-        let (count, duration) = (seats.len() as u64, u64::from(self.state.seconds.addon));
+        let (count, duration) = (seats.len() as u64, u64::from(self.scenario.seconds.addon));
         // Seats below `done` have their new pod, and those from there to `touched` are waiting for it.
         let (done, touched) = match rollout.map(|rollout| self.second - rollout.started) {
             None => (count, count),
@@ -214,11 +220,13 @@ impl World {
         };
         let mut pods: Vec<_> = (0..).zip(seats).map(pod).collect();
         let ours = (key.clone(), 0)..=(key.clone(), usize::MAX);
-        for ((_, seat), node) in self.drains.pinned.range(ours.clone()) {
-            let (node, health) = (self.objects.get(&Key::new("nodes", "", node)), new_health);
+        for ((_, seat), node) in self.cluster.drains.pinned.range(ours.clone()) {
+            let (node, health) = (self.cluster.objects.get(&Key::new("nodes", "", node)), new_health);
             pods.get_mut(*seat).into_iter().for_each(|pod| *pod = Pod { node, template: pod.template, health });
         }
-        for ((_, seat), _) in self.drains.restarting_until.range(ours).filter(|(_, until)| **until > self.second) {
+        for ((_, seat), _) in
+            self.cluster.drains.restarting_until.range(ours).filter(|(_, until)| **until > self.second)
+        {
             pods.get_mut(*seat).into_iter().for_each(|pod| pod.health = Health::Starting);
         }
         pods
@@ -226,10 +234,12 @@ impl World {
 
     /// Each pod of a Deployment or a StatefulSet, with its workload and its seat there.
     pub(crate) fn seated_pods(&self) -> impl Iterator<Item = ((Key, usize), Value)> {
-        ["deployments", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it)).flat_map(|(key, object)| {
-            let pods = self.pods_of(key, object).into_iter().enumerate();
-            pods.map(|(seat, pod)| ((key.clone(), seat), render(self, object, seat, &pod)))
-        })
+        ["deployments", "statefulsets"].into_iter().flat_map(|it| self.cluster.objects.of(it)).flat_map(
+            |(key, object)| {
+                let pods = self.pods_of(key, object).into_iter().enumerate();
+                pods.map(|(seat, pod)| ((key.clone(), seat), render(self, object, seat, &pod)))
+            },
+        )
     }
 
     /// Every pod in `namespace`, or in all of them if it is empty.
@@ -238,8 +248,9 @@ impl World {
         namespace: &'a str,
         is_wanted: impl Fn(&Value) -> bool + 'a,
     ) -> impl Iterator<Item = Cow<'a, Value>> {
-        let objects =
-            ["daemonsets", "deployments", "pods", "statefulsets"].into_iter().flat_map(|it| self.objects.of(it));
+        let objects = ["daemonsets", "deployments", "pods", "statefulsets"]
+            .into_iter()
+            .flat_map(|it| self.cluster.objects.of(it));
         let objects = objects.filter(move |(key, _)| namespace.is_empty() || key.namespace == namespace);
         objects.flat_map(move |(key, object)| {
             let bare = (key.resource == "pods" && is_wanted(object)).then_some(Cow::Borrowed(object));

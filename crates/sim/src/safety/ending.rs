@@ -11,7 +11,7 @@ use crate::{
 /// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
 pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     let mut breaches = Violations::default();
-    let (outcome, version) = (result.text("/outcome"), world.state.cluster.version);
+    let (outcome, version) = (result.text("/outcome"), world.cluster.control_plane.version);
     let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate" | "CleanedUp")
         || (outcome == "Blocked" && result.list("/changes").is_empty());
     breaches.add_if(
@@ -24,7 +24,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
 
     for key in ["kube-proxy", "coredns", "vpc-cni"].into_iter().filter_map(World::workload_of) {
         let was_patched = world.writes.iter().any(|it| it.accepted && it.input.text("/path").ends_with(&key.name));
-        let health = world.objects.get(&key).map(|workload| world.health_of(&workload["spec"]["template"]));
+        let health = world.cluster.objects.get(&key).map(|workload| world.health_of(&workload["spec"]["template"]));
         let message = format!("{} was left on an image that does not exist", key.name);
         breaches.add_if(changes > 0 && was_patched && health == Some(Health::CannotPull), 4, message);
     }
@@ -54,7 +54,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         && !was_refused
         && !Requested::by(world).says("dryRun", "true")
     {
-        let has_canary = world.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
+        let has_canary = world.region.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
         breaches.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut breaches);
         nodes::check_leftovers(world, &mut breaches);
@@ -63,7 +63,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
 }
 
 fn check_rollback(world: &World, breaches: &mut Violations) {
-    let version = world.state.cluster.version;
+    let version = world.cluster.control_plane.version;
     let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
     breaches.add_if(
         versions.any(|it| it > version),
@@ -74,10 +74,10 @@ fn check_rollback(world: &World, breaches: &mut Violations) {
 }
 
 fn check_success(world: &World, breaches: &mut Violations) {
-    let (asked, version) = (Requested::by(world), world.state.cluster.version);
+    let (asked, version) = (Requested::by(world), world.cluster.control_plane.version);
     let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
     let is_exempt = |node: &Value| {
-        let self_managed = world.state.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);
+        let self_managed = world.region.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);
         let fargate = Some(compute_type(node)).filter(|it| *it == "fargate").unwrap_or("");
         [group_of(node), self_managed, pool_of(node), fargate].into_iter().any(is_skipped)
             || world.is_pool_held(pool_of(node))
@@ -85,19 +85,19 @@ fn check_success(world: &World, breaches: &mut Violations) {
     let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();
     breaches.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
     let old_group = world
-        .state
+        .cluster
         .nodegroups
         .iter()
         .any(|it| !it.is_custom() && it.version < Some(version) && !is_skipped(&it.nodegroup_name));
     breaches.add_if(old_group, 10, format!("success, with a node group older than {version}"));
 
-    let workload = World::workload_of("kube-proxy").and_then(|key| world.objects.get(&key));
+    let workload = World::workload_of("kube-proxy").and_then(|key| world.cluster.objects.get(&key));
     let is_held = workload.is_some_and(is_kept_by_tool)
         || !matches!(asked.option("addons", "kube-proxy", "version").as_str(), "" | "default" | "latest");
     if let Some(template) = kube_proxy(world).filter(|_| !is_held) {
         breaches.add_if(minor_of(template).is_some_and(|minor| minor < version), 10, "success, with an old kube-proxy");
         breaches.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
     }
-    let is_updating = world.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
+    let is_updating = world.cluster.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
     breaches.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
 }

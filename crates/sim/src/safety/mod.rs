@@ -43,7 +43,11 @@ struct Requested<'a>(&'a Value);
 impl<'a> Requested<'a> {
     fn by(world: &'a World) -> Self {
         Self(
-            world.acting.as_ref().or(world.stack_mover.as_ref()).map_or(&world.state.request, |acting| &acting.request),
+            world
+                .acting
+                .as_ref()
+                .or(world.region.stack_mover.as_ref())
+                .map_or(&world.scenario.request, |acting| &acting.request),
         )
     }
 
@@ -68,7 +72,7 @@ fn is_skewed(component: Minor, oldest_server: Minor, newest_server: Minor) -> bo
 }
 
 fn kube_proxy(world: &World) -> Option<&Value> {
-    world.objects.get(&World::workload_of("kube-proxy")?).map(|workload| &workload["spec"]["template"])
+    world.cluster.objects.get(&World::workload_of("kube-proxy")?).map(|workload| &workload["spec"]["template"])
 }
 
 fn minor_of(template: &Value) -> Option<Minor> {
@@ -76,14 +80,16 @@ fn minor_of(template: &Value) -> Option<Minor> {
 }
 
 fn lock_holder(world: &World) -> Option<String> {
-    let (_, lock) =
-        world.bucket.iter().find(|(key, _)| key.ends_with(&format!("/{}/lock.json", world.state.cluster.name)))?;
+    let (_, lock) = world
+        .bucket
+        .iter()
+        .find(|(key, _)| key.ends_with(&format!("/{}/lock.json", world.cluster.control_plane.name)))?;
     Some(serde_json::from_slice::<Value>(lock).ok()?.text("/holder").to_owned())
 }
 
 fn any_change(world: &World) -> Violations {
     let mut breaches = any_write(world);
-    let (version, oldest) = (world.state.cluster.version, world.version_of_server(0));
+    let (version, oldest) = (world.cluster.control_plane.version, world.version_of_server(0));
     // What someone else has only just started, a stale read can hide from anyone.
     let is_hidden = |update: &Update| update.caller == Caller::Outsider && world.misled_at == Some(world.second);
     let is_updating = world.running_update((None, None)).is_some_and(|update| !is_hidden(update));
@@ -121,7 +127,7 @@ pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
 pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, caller: Caller) {
     // A stack's timing was judged when its change set was executed.
     let mut breaches = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
-    let (asked, cluster) = (Requested::by(world), &world.state.cluster.name);
+    let (asked, cluster) = (Requested::by(world), &world.cluster.control_plane.name);
     let physical_id = match goal {
         Goal::ControlPlane { from, to } => {
             breaches.add_if(
@@ -153,7 +159,7 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
     let without_token = |input: &Value| {
         input.as_object().cloned().map(|mut it| it.shift_remove("clientRequestToken").map_or(it.clone(), |_| it))
     };
-    let last = world.updates.iter().rfind(|update| update.goal.scope() == goal.scope());
+    let last = world.cluster.updates.iter().rfind(|update| update.goal.scope() == goal.scope());
     let is_repeat = last
         .is_some_and(|last| last.status != UpdateStatus::Failed && without_token(&last.input) == without_token(input));
     breaches.add_if(is_repeat, 5, format!("the same update of {physical_id} was made twice"));
@@ -168,7 +174,7 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
 
 /// Whether it must change through a stack.
 fn is_owned(world: &World, physical_id: &str) -> bool {
-    let owner = world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id));
+    let owner = world.region.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id));
     let is_exempt = |stack: &Stack| {
         let description = format!("{}{}", stack.template_body, Value::Object(stack.rest.clone()));
         let template = parse(&stack.template_body).unwrap_or(Value::Null);
@@ -182,18 +188,18 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
         let is_unversioned = resource.text("/Type").starts_with("AWS::EKS::")
             && versions.iter().all(|key| resource["Properties"][key].is_null())
             && stack.get("ParentId").is_string();
-        let root = world.state.stack(stack.get("RootId").text(""));
+        let root = world.region.stack(stack.get("RootId").text(""));
         Requested::by(world).says("stacks", "bypass")
             || [stack].into_iter().chain(root).any(stacks::is_cdks)
             || is_extension
             || is_unversioned
-            || (physical_id == world.state.cluster.name && description.contains("alpha.eksctl.io/"))
+            || (physical_id == world.cluster.control_plane.name && description.contains("alpha.eksctl.io/"))
     };
     owner.is_some_and(|stack| !is_exempt(stack))
 }
 
 fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches: &mut Violations) {
-    let Some(addon) = world.state.addon(name) else { return };
+    let Some(addon) = world.cluster.addon(name) else { return };
     breaches.add_if(
         numbers(version) < numbers(&addon.addon_version) && !Requested::by(world).says("rollback", "true"),
         2,
@@ -231,10 +237,10 @@ pub(crate) fn before_overwrite(world: &mut World, addon: &str) {
 
 fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut Violations) {
     let (name, asked) = (&target.nodegroup_name, Requested::by(world));
-    let Some(group) = world.state.group(name) else { return };
+    let Some(group) = world.cluster.group(name) else { return };
     let rank = |group: &Nodegroup| (group.version, release_rank(&group.ami_type, &group.release_version));
     let (is_custom, image) = (group.is_custom(), &target.release_version);
-    let is_unproven = is_custom && *image != group.release_version && !world.joined_images.contains(image);
+    let is_unproven = is_custom && *image != group.release_version && !world.cluster.joined_images.contains(image);
     breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
     let data = |group: &Nodegroup| {
         let version = group.template().and_then(|(id, number)| world.template_version(id, number));
@@ -297,7 +303,7 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
             format!("{name} was sent back to {to}"),
         );
     }
-    let version = world.state.cluster.version;
+    let version = world.cluster.control_plane.version;
     let is_skewed =
         name == "kube-proxy" && minor_of(template(new)).is_some_and(|minor| is_skewed(minor, version, version));
     breaches.add_if(

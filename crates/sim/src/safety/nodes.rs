@@ -10,12 +10,12 @@ use crate::{
 };
 
 pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
-    let Some(group) = world.state.scaling_group(&next.name) else { return };
+    let Some(group) = world.region.scaling_group(&next.name) else { return };
     let (name, [old, new]) = (&group.name, [group, next].map(|it| world.launch_of(it)));
     let mut breaches = if old == new || caller == Caller::Stack { any_write(world) } else { any_change(world) };
     let (old_data, new_data) = (world.launch_data(&old), world.launch_data(&new));
     let image = &new_data["ImageId"];
-    let is_unproven = old != new && !world.joined_images.contains(image.text(""));
+    let is_unproven = old != new && !world.cluster.joined_images.contains(image.text(""));
     breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
     breaches.add_if(
         old != new && !differs_in_image_alone(world, old_data, new_data),
@@ -36,7 +36,7 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     let is_put_back = old == new
         && next.max_size <= group.max_size
         && next.desired_capacity <= group.desired_capacity
-        && world.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
+        && world.region.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
     breaches.add_if(
         !is_put_back && Requested::by(world).option("nodegroups", name, "skip") == "true",
         6,
@@ -48,9 +48,9 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
 pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) {
     let mut breaches = any_write(world);
     let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
-    let members = world.state.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
+    let members = world.region.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
     let others = members.filter(|it| it.instance_id != instance && is_up(&it.instance_id)).count();
-    let is_short = world.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
+    let is_short = world.region.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
     breaches.add_if(
         is_up(instance) && is_short,
         6,
@@ -86,9 +86,11 @@ pub(crate) fn violations(world: &World) -> Vec<Violation> {
 pub(crate) fn before_eviction(world: &mut World, key: &Key) {
     let mut breaches = any_write(world);
     let is_on_fargate = |pod: &Value| {
-        world.objects.get(&Key::new("nodes", "", pod.text("/spec/nodeName"))).map(compute_type) == Some("fargate")
+        world.cluster.objects.get(&Key::new("nodes", "", pod.text("/spec/nodeName"))).map(compute_type)
+            == Some("fargate")
     };
     let is_lost = world
+        .cluster
         .objects
         .get(key)
         .is_some_and(|pod| is_on_fargate(pod) && pod.list("/metadata/ownerReferences").is_empty());
@@ -116,13 +118,13 @@ pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
         *node.slot(&["metadata", "labels", EXCLUDED]) = "true".into();
         node
     };
-    world.state.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
+    world.region.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
 }
 
 pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
     let settings = |it: &ScalingGroup| (it.min_size, it.desired_capacity, it.max_size, it.suspended_processes.clone());
-    for (name, intended) in &world.intended_groups {
-        let is_restored = world.state.scaling_group(name).map(settings) == Some(settings(intended));
+    for (name, intended) in &world.region.intended_groups {
+        let is_restored = world.region.scaling_group(name).map(settings) == Some(settings(intended));
         breaches.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
     }
     let is_marked = world.nodes().any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup"));

@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
     let mut breaches = any_change(world);
-    let revisions = world.change_sets.get(change_set).map_or(&[][..], |set| &set.revisions);
+    let revisions = world.region.change_sets.get(change_set).map_or(&[][..], |set| &set.revisions);
     for Revision { before, after, changes, .. } in revisions {
         let name = &before.stack_name;
         for key in ["Tags", "Capabilities", "RoleARN"] {
@@ -76,7 +76,8 @@ fn is_version_change(change: &Change) -> bool {
 }
 
 pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
-    let is_unexecuted = world.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
+    let is_unexecuted =
+        world.region.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
     breaches.add_if(is_unexecuted, 10, "a change set was left behind");
     let switches = |stack: &Stack| {
         let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
@@ -87,7 +88,7 @@ pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
             )
         })
     };
-    for (original, stack) in world.original_stacks.iter().zip(&world.state.stacks) {
+    for (original, stack) in world.region.original_stacks.iter().zip(&world.region.stacks) {
         breaches.add_if(
             switches(original) != switches(stack),
             10,

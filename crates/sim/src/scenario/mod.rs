@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::{callers::DeploymentOptions, resources::Cluster};
+use self::callers::DeploymentOptions;
 pub use self::{
     callers::{Deed, Delivery, Person},
     load::read_object,
@@ -165,46 +165,5 @@ impl Scenario {
             _ => "aws",
         }
     }
-
-    pub(crate) fn arn(&self, service: &str, resource: &str) -> String {
-        self.place().arn(service, resource)
-    }
-
-    pub(crate) fn group(&self, name: &str) -> Option<&Nodegroup> {
-        self.nodegroups.iter().find(|group| group.nodegroup_name == name)
-    }
-
-    pub(crate) fn group_mut(&mut self, name: &str) -> Option<&mut Nodegroup> {
-        self.nodegroups.iter_mut().find(|group| group.nodegroup_name == name)
-    }
-
-    pub(crate) fn scaling_group(&self, name: &str) -> Option<&ScalingGroup> {
-        self.auto_scaling_groups.iter().find(|group| group.name == name)
-    }
-
-    pub(crate) fn scaling_group_mut(&mut self, name: &str) -> Option<&mut ScalingGroup> {
-        self.auto_scaling_groups.iter_mut().find(|group| group.name == name)
-    }
-
-    /// The self-managed group that the instance belongs to.
-    pub(crate) fn scaling_group_of(&self, instance: &str) -> Option<&ScalingGroup> {
-        self.auto_scaling_groups.iter().find(|group| group.instances.iter().any(|it| it.instance_id == instance))
-    }
-
-    /// By name or id.
-    pub(crate) fn stack(&self, name: &str) -> Option<&Stack> {
-        self.stacks.iter().find(|stack| stack.stack_name == name || stack.id() == name)
-    }
-
-    pub(crate) fn stack_mut(&mut self, name: &str) -> Option<&mut Stack> {
-        self.stacks.iter_mut().find(|stack| stack.stack_name == name || stack.id() == name)
-    }
-
-    pub(crate) fn addon(&self, name: &str) -> Option<&Addon> {
-        self.addons.iter().find(|addon| addon.addon_name == name)
-    }
-
-    pub(crate) fn addon_mut(&mut self, name: &str) -> Option<&mut Addon> {
-        self.addons.iter_mut().find(|addon| addon.addon_name == name)
-    }
 }
+pub(crate) use self::resources::Cluster;

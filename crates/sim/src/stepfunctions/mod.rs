@@ -83,10 +83,10 @@ pub struct Runner<F> {
 
 impl<F: Functions> Runner<F> {
     pub fn new(simulator: &Simulator, deployment: Deployment<'_>, functions: F) -> Result<Self, Error> {
-        let state = &simulator.world.lock().state;
-        let arn = |name: &str| state.machine_arn(name);
+        let world = simulator.world.lock();
+        let arn = |name: &str| world.scenario.machine_arn(name);
         let mut substitutions = deployment.substitutions;
-        substitutions.insert("Partition".to_owned(), state.partition().to_owned());
+        substitutions.insert("Partition".to_owned(), world.region.partition().to_owned());
         substitutions.extend(deployment.machines.iter().map(|(name, _)| (format!("{name}StateMachine"), arn(name))));
         let parse = |&(name, text): &(&str, &str)| {
             Ok((arn(name), Arc::new(Machine::parse(text, &substitutions).map_err(Error::Definition)?)))
@@ -100,12 +100,12 @@ impl<F: Functions> Runner<F> {
             deliveries: VecDeque::new(),
             changes: BTreeMap::new(),
             steps: Vec::new(),
-            random: fastrand::Rng::with_seed(state.seed),
+            random: fastrand::Rng::with_seed(world.scenario.seed),
         })
     }
 
     pub fn start(&mut self, machine: &str, input: Value) -> Result<ExecutionId, Error> {
-        let arn = self.world.lock().state.machine_arn(machine);
+        let arn = self.world.lock().scenario.machine_arn(machine);
         self.launch(&arn, None, input, None).ok_or_else(|| Error::Definition(format!("there is no machine {machine}")))
     }
 
@@ -280,7 +280,7 @@ impl<F: Functions> Runner<F> {
         let who = Who::Machine(self.machine_of(id).to_owned());
         let need = match call {
             Call::Function { name, .. } => {
-                Need::new("lambda:InvokeFunction", world.state.home().arn("lambda", &format!("function:{name}:1")))
+                Need::new("lambda:InvokeFunction", world.scenario.home().arn("lambda", &format!("function:{name}:1")))
             }
             Call::Child { machine, .. } => Need::new("states:StartExecution", machine),
         };
@@ -353,7 +353,7 @@ impl<F: Functions> Runner<F> {
         let Some(record) = world.executions.get_mut(arn) else { return };
         (record.status, record.stopped, record.ending) = (status, Some(second), ending.clone());
         let (redrives, input) = (record.redrives, record.text.clone());
-        let is_watched = self.machine_of(id) == world.state.machine_arn("upgrade");
+        let is_watched = self.machine_of(id) == world.scenario.machine_arn("upgrade");
         for (function, _) in world.grants.watchers.iter().filter(|(_, it)| is_watched && it.contains(&status.into())) {
             let mut detail = json!({
                 "executionArn": arn, "stateMachineArn": self.machine_of(id), "status": status,

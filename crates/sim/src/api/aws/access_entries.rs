@@ -13,7 +13,7 @@ use crate::{
 
 fn role(world: &World, call: &Call) -> Result<Role, Refusal> {
     find_cluster(world, call)?;
-    if world.state.cluster.rest.get("accessConfig").is_some_and(|it| it["authenticationMode"] == "CONFIG_MAP") {
+    if world.cluster.control_plane.rest.get("accessConfig").is_some_and(|it| it["authenticationMode"] == "CONFIG_MAP") {
         return refuse(
             "InvalidRequestException",
             "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP]",
@@ -22,7 +22,7 @@ fn role(world: &World, call: &Call) -> Result<Role, Refusal> {
     let roles = [(READER_ROLE, Role::Reader), (OPERATOR_ROLE, Role::Operator)];
     let found = roles
         .into_iter()
-        .find(|(name, _)| call.input["principalArn"] == world.state.arn("iam", &format!("role/{name}")));
+        .find(|(name, _)| call.input["principalArn"] == world.region.arn("iam", &format!("role/{name}")));
     found.map_or_else(
         || refuse("InvalidParameterException", "The specified principalArn is invalid"),
         |(_, role)| Ok(role),

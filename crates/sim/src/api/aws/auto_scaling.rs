@@ -44,15 +44,15 @@ fn behind(world: &World, group: &Nodegroup) -> Value {
     json!({
         "AutoScalingGroupName": members["resources"]["autoScalingGroups"][0]["name"],
         "MinSize": size.min_size, "MaxSize": size.max_size, "DesiredCapacity": size.desired_size,
-        "DefaultCooldown": 300, "HealthCheckType": "EC2", "CreatedTime": world.state.now,
-        "AvailabilityZones": [format!("{}a", world.state.region)],
+        "DefaultCooldown": 300, "HealthCheckType": "EC2", "CreatedTime": world.scenario.now,
+        "AvailabilityZones": [format!("{}a", world.region.name)],
         "VPCZoneIdentifier": members.list("/subnets").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
         "MixedInstancesPolicy": {"LaunchTemplate": {
             "LaunchTemplateSpecification": {"LaunchTemplateId": template["LaunchTemplateId"], "Version": "1"},
             "Overrides": types.map(|it| json!({"InstanceType": it})).collect::<Value>(),
         }},
         "Tags": [
-            tag(format!("kubernetes.io/cluster/{}", world.state.cluster.name), "owned"),
+            tag(format!("kubernetes.io/cluster/{}", world.cluster.control_plane.name), "owned"),
             tag("eks:nodegroup-name".to_owned(), &group.nodegroup_name),
         ],
     })
@@ -69,7 +69,7 @@ fn served(group: &ScalingGroup) -> Value {
 }
 
 fn describe_groups(world: &World, call: &Call) -> Answer {
-    let managed = world.state.nodegroups.iter().map(|group| behind(world, group));
+    let managed = world.cluster.nodegroups.iter().map(|group| behind(world, group));
     let is_wanted = |group: &Value| {
         let passes = |filter: &Value| {
             let is_it = |tag: &Value| {
@@ -82,7 +82,7 @@ fn describe_groups(world: &World, call: &Call) -> Answer {
             .is_none_or(|names| names.contains(&group["AutoScalingGroupName"]))
             && call.input.list("/Filters").iter().all(passes)
     };
-    let all = managed.chain(world.state.auto_scaling_groups.iter().map(served));
+    let all = managed.chain(world.region.auto_scaling_groups.iter().map(served));
     page(world, call, ("AutoScalingGroups", "NextToken"), 50, all.filter(is_wanted).collect())
 }
 
@@ -92,7 +92,7 @@ fn describe_instances(world: &World, call: &Call) -> Answer {
         return refuse(INVALID, "The number of instance ids that may be passed in is limited to 50");
     }
     let describe = |id: &Value| {
-        let group = served(world.state.scaling_group_of(id.text(""))?);
+        let group = served(world.region.scaling_group_of(id.text(""))?);
         let mut member = group.list("/Instances").iter().find(|it| it["InstanceId"] == *id)?.clone();
         member.fill(json!({"AutoScalingGroupName": group["AutoScalingGroupName"]}));
         Some(member)
@@ -103,7 +103,7 @@ fn describe_instances(world: &World, call: &Call) -> Answer {
 fn find(world: &World, call: &Call) -> Result<ScalingGroup, Refusal> {
     let name = call.input.text("/AutoScalingGroupName");
     world
-        .state
+        .region
         .scaling_group(name)
         .cloned()
         .map_or_else(|| refuse(INVALID, format!("AutoScalingGroup name not found - {name}")), Ok)
@@ -111,7 +111,7 @@ fn find(world: &World, call: &Call) -> Result<ScalingGroup, Refusal> {
 
 fn store(world: &mut World, group: ScalingGroup) -> Result<Effect, Refusal> {
     let name = group.name.clone();
-    world.state.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
+    world.region.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
     world.scale(&name);
     Ok(Effect::Made(json!({})))
 }
@@ -148,7 +148,7 @@ fn set_processes(world: &mut World, call: &Call, entry: fn(&Value) -> Option<Val
 
 fn terminate(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     let id = call.input.text("/InstanceId");
-    let group = world.state.scaling_group_of(id).filter(|group| group.staying().any(|it| it.instance_id == id));
+    let group = world.region.scaling_group_of(id).filter(|group| group.staying().any(|it| it.instance_id == id));
     let Some(group) = group else {
         return refuse(INVALID, format!("Instance Id not found - No managed instance found for instance ID: {id}"));
     };
@@ -158,7 +158,7 @@ fn terminate(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     }
     safety::before_termination(world, &name, id);
     world.dismiss(&name, id);
-    world.state.scaling_group_mut(&name).into_iter().for_each(|group| group.desired_capacity -= u16::from(shrinks));
+    world.region.scaling_group_mut(&name).into_iter().for_each(|group| group.desired_capacity -= u16::from(shrinks));
     world.scale(&name);
     Ok(Effect::Made(json!({})))
 }

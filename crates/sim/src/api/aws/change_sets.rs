@@ -23,18 +23,19 @@ const BAD_STATUS: &str = "InvalidChangeSetStatus";
 const CREATION_SECONDS: u64 = 5;
 
 fn id_of(world: &World, set: &ChangeSet, revision: usize) -> String {
-    world.state.arn("cloudformation", &format!("changeSet/{}/{revision}", set.name))
+    world.region.arn("cloudformation", &format!("changeSet/{}/{revision}", set.name))
 }
 
 /// The change set's index, the change set, and which of its stacks is meant.
 fn find_set<'a>(world: &'a World, call: &Call) -> Result<(usize, &'a ChangeSet, usize), Refusal> {
     let name = call.input.text("/ChangeSetName");
     let stack = if name.starts_with("arn:") { None } else { Some(find(world, call)?.id()) };
-    let found =
-        world.change_sets.iter().enumerate().filter(|(_, set)| set.execution.is_some()).find_map(|(index, set)| {
+    let found = world.region.change_sets.iter().enumerate().filter(|(_, set)| set.execution.is_some()).find_map(
+        |(index, set)| {
             let by_name = (set.name == name && set.revisions.first().map(|it| it.before.id()) == stack).then_some(0);
             Some((index, set, by_name.or_else(|| (0..set.revisions.len()).find(|it| id_of(world, set, *it) == name))?))
-        });
+        },
+    );
     found.map_or_else(|| refuse("ChangeSetNotFound", format!("ChangeSet [{name}] does not exist")), Ok)
 }
 
@@ -77,7 +78,9 @@ pub(super) fn create(world: &mut World, call: &Call) -> Result<Effect, Refusal> 
     // Until it is executed, a change set changes nothing.
     safety::before_any_write(world);
     world.add_change_set(name, revisions, input["IncludeNestedStacks"] == "true", input["ClientToken"].clone());
-    Ok(Effect::Made(json!({"Id": world.change_sets.last().map(|set| id_of(world, set, 0)), "StackId": stack_id})))
+    Ok(Effect::Made(
+        json!({"Id": world.region.change_sets.last().map(|set| id_of(world, set, 0)), "StackId": stack_id}),
+    ))
 }
 
 fn body(world: &World, input: &Value, previous: &str) -> Result<String, Refusal> {
@@ -155,7 +158,7 @@ pub(super) fn execute(world: &mut World, call: &Call) -> Result<Effect, Refusal>
     let is_free = set
         .revisions
         .iter()
-        .all(|it| world.state.stack(it.before.id()).is_some_and(|it| it.status().ends_with("_COMPLETE")));
+        .all(|it| world.region.stack(it.before.id()).is_some_and(|it| it.status().ends_with("_COMPLETE")));
     if set.execution != Some("AVAILABLE") || world.second < set.created + CREATION_SECONDS || !is_free {
         return refuse(BAD_STATUS, format!("ChangeSet [{}] cannot be executed in its current status", set.name));
     }
@@ -171,6 +174,6 @@ pub(super) fn delete(world: &mut World, call: &Call) -> Result<Effect, Refusal> 
     {
         return refuse(BAD_STATUS, format!("ChangeSet [{}] cannot be deleted in its current status", set.name));
     }
-    world.change_sets.get_mut(index).into_iter().for_each(|set| set.execution = None);
+    world.region.change_sets.get_mut(index).into_iter().for_each(|set| set.execution = None);
     Ok(Effect::Made(json!({})))
 }

@@ -38,9 +38,9 @@ pub(super) fn find<'a>(world: &'a World, call: &Call) -> Result<&'a Stack, Refus
     let (name, physical_id) = (call.input.text("/StackName"), call.input["PhysicalResourceId"].as_str());
     let found = match physical_id {
         Some(physical_id) => {
-            world.state.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id))
+            world.region.stacks.iter().find(|stack| stack.resources.values().any(|id| id == physical_id))
         }
-        None => world.state.stack(name),
+        None => world.region.stack(name),
     };
     found.map_or_else(
         || refuse("ValidationError", format!("Stack for {} does not exist", physical_id.unwrap_or(name))),
@@ -73,14 +73,14 @@ fn describe_stacks(world: &World, call: &Call) -> Answer {
     match call.input.get("StackName") {
         Some(name)
             if name == STACK
-                && call.account == world.state.home().account
-                && call.region == world.state.home().region =>
+                && call.account == world.scenario.home().account
+                && call.region == world.scenario.home().region =>
         {
-            let stack = json!({"StackName": STACK, "StackStatus": "CREATE_COMPLETE", "CreationTime": world.state.now, "Outputs": world.grants.outputs});
+            let stack = json!({"StackName": STACK, "StackStatus": "CREATE_COMPLETE", "CreationTime": world.scenario.now, "Outputs": world.grants.outputs});
             Ok(json!({"Stacks": [stack]}))
         }
         Some(_) => Ok(json!({"Stacks": [describe(find(world, call)?)]})),
-        None => page(world, call, ("Stacks", "NextToken"), 100, world.state.stacks.iter().map(describe).collect()),
+        None => page(world, call, ("Stacks", "NextToken"), 100, world.region.stacks.iter().map(describe).collect()),
     }
 }
 
@@ -125,7 +125,7 @@ fn list_stack_resources(world: &World, call: &Call) -> Answer {
 
 fn describe_stack_events(world: &World, call: &Call) -> Answer {
     let stack = find(world, call)?;
-    let events = world.stack_events.iter().rev().filter(|event| event["StackId"] == stack.id());
+    let events = world.region.stack_events.iter().rev().filter(|event| event["StackId"] == stack.id());
     let named = |mut event: Value| {
         event.fill(json!({"StackName": stack.stack_name}));
         event
@@ -142,7 +142,7 @@ fn get_template(world: &World, call: &Call) -> Answer {
 }
 
 fn list_exports(world: &World, call: &Call) -> Answer {
-    let templates: Value = world.state.stacks.iter().map(template_of).collect();
+    let templates: Value = world.region.stacks.iter().map(template_of).collect();
     let names = find_all(&templates, "Fn::ImportValue").into_iter().filter_map(Value::as_str);
     page(
         world,

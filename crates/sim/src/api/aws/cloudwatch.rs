@@ -21,14 +21,14 @@ fn describe_alarms(world: &World, call: &Call) -> Answer {
     }
     let kind = |alarm: &Value| if alarm.get("AlarmRule").is_some() { "CompositeAlarm" } else { "MetricAlarm" };
     let types = call.input.get("AlarmTypes").cloned().unwrap_or(json!(["MetricAlarm"]));
-    let is_here = call.account == world.state.account && call.region == world.state.region;
+    let is_here = call.account == world.region.account && call.region == world.region.name;
     let is_wanted = |alarm: &&Value| {
         is_here
             && (names.is_empty() || names.contains(&alarm["AlarmName"]))
             && types.list("").contains(&kind(alarm).into())
     };
     let mut reply =
-        page(world, call, ("all", "NextToken"), 50, world.state.alarms.iter().filter(is_wanted).cloned().collect())?;
+        page(world, call, ("all", "NextToken"), 50, world.region.alarms.iter().filter(is_wanted).cloned().collect())?;
     let all = reply.as_object_mut().and_then(|members| members.remove("all")).unwrap_or_default();
     let served = |alarm: &Value| {
         let (state, reason) = (alarm["StateValue"].as_str(), alarm["StateReason"].as_str());

@@ -38,7 +38,7 @@ const NO_TEMPLATE: &str = "InvalidLaunchTemplateId.NotFound";
 /// A repeated `ClientToken` gets the first call's reply.
 fn once(world: &mut World, call: &Call, make: fn(&mut World, &Call) -> Answer) -> Result<Effect, Refusal> {
     let token = call.input["ClientToken"].as_str();
-    if let Some(reply) = token.and_then(|token| world.replies.get(token)) {
+    if let Some(reply) = token.and_then(|token| world.region.replies.get(token)) {
         return Ok(Effect::Replayed(reply.clone()));
     }
     if token.is_some_and(|token| token.len() > 64) {
@@ -46,7 +46,7 @@ fn once(world: &mut World, call: &Call, make: fn(&mut World, &Call) -> Answer) -
     }
     let reply = make(world, call)?;
     safety::before_any_change(world);
-    world.replies.extend(token.map(|token| (token.to_owned(), reply.clone())));
+    world.region.replies.extend(token.map(|token| (token.to_owned(), reply.clone())));
     Ok(Effect::Made(reply))
 }
 
@@ -71,7 +71,7 @@ fn describe_images(world: &World, call: &Call) -> Answer {
             && is_among(call, "Owners", &image["OwnerId"])
             && passes(call, |name| (name == "name").then(|| image.text("/Name").to_owned()))
     };
-    let found: Vec<_> = world.state.images.iter().filter(is_wanted).cloned().collect();
+    let found: Vec<_> = world.region.images.iter().filter(is_wanted).cloned().collect();
     if found.len() < call.input.list("/ImageIds").len() {
         return refuse("InvalidAMIID.NotFound", format!("The image id '{}' does not exist", call.input["ImageIds"]));
     }
@@ -85,7 +85,7 @@ fn describe_images(world: &World, call: &Call) -> Answer {
 }
 
 fn group_with_template<'a>(world: &'a World, id: &str) -> Option<&'a Nodegroup> {
-    world.state.nodegroups.iter().find(|group| world.managed_template(group)["LaunchTemplateId"] == id)
+    world.cluster.nodegroups.iter().find(|group| world.managed_template(group)["LaunchTemplateId"] == id)
 }
 
 fn versions_of(world: &World, id: &str) -> Result<Vec<Value>, Refusal> {
@@ -131,7 +131,7 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
     let template = versions_of(world, id)?.pop().unwrap_or(Value::Null);
     let data = &template["LaunchTemplateData"];
     let image = input["ImageId"].as_str().unwrap_or(data.text("/ImageId"));
-    let self_managed = world.state.auto_scaling_groups.iter().find(|it| it.template()["LaunchTemplateId"] == id);
+    let self_managed = world.region.auto_scaling_groups.iter().find(|it| it.template()["LaunchTemplateId"] == id);
     let self_managed = self_managed.map(|group| world.model_of(group, &world.launch_of(group)));
     let group = group_with_template(world, id).cloned().or(self_managed);
     if input.get("SubnetId").is_some() && !data.list("/NetworkInterfaces").is_empty() {
@@ -155,7 +155,7 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
         return refuse("MissingParameter", "The request must contain the parameter InstanceType");
     }
     if data["ImageId"] != image
-        && world.state.images.iter().all(|it| it["ImageId"] != image || it["State"] != "available")
+        && world.region.images.iter().all(|it| it["ImageId"] != image || it["State"] != "available")
     {
         return refuse("InvalidAMIID.NotFound", format!("The image id '[{image}]' does not exist"));
     }
@@ -173,7 +173,7 @@ fn run_instances(world: &mut World, call: &Call) -> Answer {
 }
 
 fn find_instance<'a>(world: &'a World, id: &Value) -> Result<(usize, &'a Instance), Refusal> {
-    let found = world.instances.iter().enumerate().find(|(_, instance)| *id == instance.id);
+    let found = world.region.instances.iter().enumerate().find(|(_, instance)| *id == instance.id);
     found.map_or_else(|| refuse("InvalidInstanceID.NotFound", format!("The instance ID {id} does not exist")), Ok)
 }
 
@@ -185,6 +185,7 @@ fn describe_instances(world: &World, call: &Call) -> Answer {
         None => (name == "image-id").then(|| instance.image.clone()),
     };
     let found = world
+        .region
         .instances
         .iter()
         .filter(|it| is_among(call, "InstanceIds", &json!(it.id)) && passes(call, |name| value_of(it, name)));

@@ -48,6 +48,6 @@ fn describe_pull_through_cache_rules(world: &World, call: &Call) -> Answer {
     if registry_id(call) != call.account {
         return refuse("AccessDeniedException", "Not authorized to perform: ecr:DescribePullThroughCacheRules");
     }
-    let rules = world.state.pull_through_caches.iter().map(|prefix| json!({"ecrRepositoryPrefix": prefix}));
+    let rules = world.scenario.pull_through_caches.iter().map(|prefix| json!({"ecrRepositoryPrefix": prefix}));
     page(world, call, ("pullThroughCacheRules", "nextToken"), 100, rules.collect())
 }

@@ -82,12 +82,12 @@ const STATUS_LAG_SECONDS: u64 = 15;
 pub(super) const NOT_FOUND: &str = "ResourceNotFoundException";
 
 fn is_at_home(world: &World, call: &Call) -> bool {
-    call.account == world.state.account && call.region == world.state.region
+    call.account == world.region.account && call.region == world.region.name
 }
 
 pub(super) fn find_cluster(world: &World, call: &Call) -> Result<(), Refusal> {
     let name = call.input["name"].as_str().unwrap_or(call.input.text("/clusterName"));
-    if is_at_home(world, call) && name == world.state.cluster.name {
+    if is_at_home(world, call) && name == world.cluster.control_plane.name {
         return Ok(());
     }
     refuse(NOT_FOUND, format!("No cluster found for name: {name}."))
@@ -96,13 +96,13 @@ pub(super) fn find_cluster(world: &World, call: &Call) -> Result<(), Refusal> {
 pub(super) fn find_group<'a>(world: &'a World, call: &Call) -> Result<&'a Nodegroup, Refusal> {
     find_cluster(world, call)?;
     let name = call.input.text("/nodegroupName");
-    world.state.group(name).map_or_else(|| refuse(NOT_FOUND, format!("No node group found for name: {name}.")), Ok)
+    world.cluster.group(name).map_or_else(|| refuse(NOT_FOUND, format!("No node group found for name: {name}.")), Ok)
 }
 
 pub(super) fn find_addon<'a>(world: &'a World, call: &Call) -> Result<&'a Addon, Refusal> {
     find_cluster(world, call)?;
     let name = call.input.text("/addonName");
-    world.state.addon(name).map_or_else(|| refuse(NOT_FOUND, format!("No addon: {name} found in cluster.")), Ok)
+    world.cluster.addon(name).map_or_else(|| refuse(NOT_FOUND, format!("No addon: {name} found in cluster.")), Ok)
 }
 
 /// A resource as EKS serves it: with its present status, and its times in epoch seconds.
@@ -138,22 +138,27 @@ pub(super) fn paged(world: &World, call: &Call, member: &str, items: impl Iterat
 }
 
 fn list_clusters(world: &World, call: &Call) -> Answer {
-    paged(world, call, "clusters", is_at_home(world, call).then(|| world.state.cluster.name.clone()).into_iter())
+    paged(
+        world,
+        call,
+        "clusters",
+        is_at_home(world, call).then(|| world.cluster.control_plane.name.clone()).into_iter(),
+    )
 }
 
 fn describe_cluster(world: &World, call: &Call) -> Answer {
     find_cluster(world, call)?;
-    let mut cluster = served(world, &world.state.cluster, (None, None));
+    let mut cluster = served(world, &world.cluster.control_plane, (None, None));
     cluster.as_object_mut().and_then(|members| members.shift_remove("patchVersions"));
     // Whatever a captured scenario says, a rehearsal is never sent to a real endpoint.
-    *cluster.slot(&["endpoint"]) = world.endpoint.url.clone().into();
-    *cluster.slot(&["certificateAuthority"]) = json!({"data": STANDARD.encode(&world.endpoint.authority_pem)});
+    *cluster.slot(&["endpoint"]) = world.cluster.endpoint.url.clone().into();
+    *cluster.slot(&["certificateAuthority"]) = json!({"data": STANDARD.encode(&world.cluster.endpoint.authority_pem)});
     Ok(json!({"cluster": cluster}))
 }
 
 fn list_nodegroups(world: &World, call: &Call) -> Answer {
     find_cluster(world, call)?;
-    paged(world, call, "nodegroups", world.state.nodegroups.iter().map(|group| group.nodegroup_name.as_str()))
+    paged(world, call, "nodegroups", world.cluster.nodegroups.iter().map(|group| group.nodegroup_name.as_str()))
 }
 
 fn describe_nodegroup(world: &World, call: &Call) -> Answer {
@@ -163,7 +168,7 @@ fn describe_nodegroup(world: &World, call: &Call) -> Answer {
 
 fn list_addons(world: &World, call: &Call) -> Answer {
     find_cluster(world, call)?;
-    paged(world, call, "addons", world.state.addons.iter().map(|addon| addon.addon_name.as_str()))
+    paged(world, call, "addons", world.cluster.addons.iter().map(|addon| addon.addon_name.as_str()))
 }
 
 fn describe_addon(world: &World, call: &Call) -> Answer {
@@ -183,12 +188,12 @@ fn describe_addon_versions(world: &World, call: &Call) -> Answer {
         })
     };
     let describe = |name, versions: Value| {
-        let owner = world.state.addon(name).and_then(|addon| addon.rest.get("owner")?.as_str()).unwrap_or("aws");
+        let owner = world.cluster.addon(name).and_then(|addon| addon.rest.get("owner")?.as_str()).unwrap_or("aws");
         (versions != json!([])).then(|| json!({"addonName": name, "owner": owner, "addonVersions": versions}))
     };
     let Some(name) = call.input["addonName"].as_str() else {
         // Of all that EKS offers, the simulator lists those that the cluster has.
-        let names = world.state.addons.iter().map(|addon| addon.addon_name.as_str());
+        let names = world.cluster.addons.iter().map(|addon| addon.addon_name.as_str());
         return paged(world, call, "addons", names.filter_map(|name| describe(name, versions(name).collect())));
     };
     let mut reply = paged(world, call, "addons", versions(name))?;
@@ -203,7 +208,7 @@ fn describe_addon_configuration(world: &World, call: &Call) -> Answer {
 }
 
 fn describe_cluster_versions(world: &World, call: &Call) -> Answer {
-    let versions = world.state.cluster_versions.iter().map(|offer| with_epoch_times(to_json(offer)));
+    let versions = world.region.cluster_versions.iter().map(|offer| with_epoch_times(to_json(offer)));
     let is_wanted = |offer: &Value| call.input["includeAll"] == "true" || offer["versionStatus"] != "UNSUPPORTED";
     paged(world, call, "clusterVersions", versions.filter(is_wanted))
 }

@@ -38,19 +38,19 @@ pub(super) fn list(world: &World, call: &Call) -> Answer {
         world,
         call,
         "insights",
-        world.state.insights.iter().filter(is_wanted).map(|insight| served(insight, &details)),
+        world.cluster.insights.iter().filter(is_wanted).map(|insight| served(insight, &details)),
     )
 }
 
 pub(super) fn describe(world: &World, call: &Call) -> Answer {
     find_cluster(world, call)?;
-    let found = world.state.insights.iter().find(|insight| insight["id"] == call.input["id"]);
+    let found = world.cluster.insights.iter().find(|insight| insight["id"] == call.input["id"]);
     found.map_or_else(|| refuse(NOT_FOUND, "No insight found"), |insight| Ok(json!({"insight": served(insight, &[])})))
 }
 
 pub(super) fn start_refresh(world: &mut World, call: &Call) -> Answer {
     find_cluster(world, call)?;
-    if matches!(world.insights_refresh, Some((_, None))) {
+    if matches!(world.cluster.insights_refresh, Some((_, None))) {
         return refuse("InvalidRequestException", "An insights refresh is already in progress");
     }
     world.start_insights_refresh();
@@ -60,7 +60,7 @@ pub(super) fn start_refresh(world: &mut World, call: &Call) -> Answer {
 pub(super) fn describe_refresh(world: &World, call: &Call) -> Answer {
     find_cluster(world, call)?;
     let time = |second| world.time(second).as_second();
-    match world.insights_refresh {
+    match world.cluster.insights_refresh {
         Some((started, None)) => Ok(json!({"status": "IN_PROGRESS", "startedAt": time(started)})),
         Some((started, Some(ended))) => {
             Ok(json!({"status": "COMPLETED", "startedAt": time(started), "endedAt": time(ended)}))

@@ -29,7 +29,7 @@ fn updates_in_scope<'a>(
         (_, Some(_)) => find_addon(world, call).map(drop)?,
         _ => find_cluster(world, call)?,
     }
-    Ok(world.updates.iter().filter(move |update| update.goal.scope() == scope))
+    Ok(world.cluster.updates.iter().filter(move |update| update.goal.scope() == scope))
 }
 
 pub(super) fn list(world: &World, call: &Call) -> Answer {
@@ -77,7 +77,7 @@ fn start(
         if !(33..=126).contains(&token.len()) {
             return refuse(INVALID, "The client request token parameter must be between 33 and 126 characters.");
         }
-        let earlier = world.updates.iter().find(|update| update.input["clientRequestToken"] == token);
+        let earlier = world.cluster.updates.iter().find(|update| update.input["clientRequestToken"] == token);
         match earlier.filter(|_| !world.has_fault(|fault| matches!(fault, Fault::IgnoreTokens(true)))) {
             Some(update) if update.input == call.input => return Ok(Effect::Replayed(render(world, update))),
             Some(_) => return refuse(INVALID, "The client request token was already used with other parameters."),
@@ -89,13 +89,13 @@ fn start(
         safety::before_update(world, &goal, &call.input, call.caller);
     }
     let index = world.begin_update(goal, &call.input, call.caller);
-    Ok(Effect::Made(world.updates.get(index).map_or(Value::Null, |update| render(world, update))))
+    Ok(Effect::Made(world.cluster.updates.get(index).map_or(Value::Null, |update| render(world, update))))
 }
 
 pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     start(world, call, |world, call| {
         find_cluster(world, call)?;
-        let (name, from) = (&world.state.cluster.name, world.state.cluster.version);
+        let (name, from) = (&world.cluster.control_plane.name, world.cluster.control_plane.version);
         if let Some(Update { id, .. }) = world.running_update((None, None)) {
             return refuse(
                 IN_USE,
@@ -103,14 +103,14 @@ pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, 
             );
         }
         let is_supported = |to: &Minor| {
-            let offer = world.state.cluster_versions.iter().find(|offer| offer.cluster_version == *to);
+            let offer = world.region.cluster_versions.iter().find(|offer| offer.cluster_version == *to);
             offer.is_some_and(|offer| offer.rest.get("versionStatus") != Some(&json!("UNSUPPORTED")))
         };
         let Some(to) = call.input.text("/version").parse().ok().filter(is_supported) else {
             return refuse(INVALID, "unsupported Kubernetes version");
         };
         let may_roll_back =
-            world.last_upgrade.is_some_and(|it| it.from == to && world.second < it.finished + ROLLBACK_SECONDS);
+            world.cluster.last_upgrade.is_some_and(|it| it.from == to && world.second < it.finished + ROLLBACK_SECONDS);
         if to.ahead_of(from) != 1 && !(may_roll_back && to < from) {
             return refuse(INVALID, format!("Unsupported Kubernetes minor version update from {from} to {to}"));
         }
@@ -120,7 +120,7 @@ pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, 
         }
         let allowed_lag = if world.has_fault(|fault| matches!(fault, Fault::StrictNodeLag(true))) { 1 } else { 3 };
         let lags = |group: &&Nodegroup| group.version.is_some_and(|version| to.ahead_of(version) > allowed_lag);
-        if let Some(Nodegroup { nodegroup_name: name, .. }) = world.state.nodegroups.iter().find(lags) {
+        if let Some(Nodegroup { nodegroup_name: name, .. }) = world.cluster.nodegroups.iter().find(lags) {
             let message = format!(
                 "Nodegroups {name} must be updated to match cluster version {from} before updating cluster version"
             );
@@ -141,15 +141,17 @@ pub(super) fn cluster_version(world: &mut World, call: &Call) -> Result<Effect, 
 }
 
 fn rollback_trouble(world: &World, call: &Call, to: Minor) -> Option<String> {
-    let offer = world.state.cluster_versions.iter().find(|offer| offer.cluster_version == to);
+    let offer = world.region.cluster_versions.iter().find(|offer| offer.cluster_version == to);
     let is_extended = offer.is_some_and(|offer| offer.rest.get("versionStatus") == Some(&json!("EXTENDED_SUPPORT")));
-    if is_extended && world.state.cluster.rest.get("upgradePolicy").is_some_and(|it| it["supportType"] == "STANDARD") {
+    if is_extended
+        && world.cluster.control_plane.rest.get("upgradePolicy").is_some_and(|it| it["supportType"] == "STANDARD")
+    {
         return Some(format!("Version {to} is in extended support, and the cluster's upgrade policy is STANDARD"));
     }
     let blocks = |it: &&Value| {
         it["category"] == "ROLLBACK_READINESS" && matches!(it.text("/insightStatus/status"), "ERROR" | "UNKNOWN")
     };
-    let insight = world.state.insights.iter().find(blocks).filter(|_| call.input["force"] != true);
+    let insight = world.cluster.insights.iter().find(blocks).filter(|_| call.input["force"] != true);
     insight.map(|it| format!("The insight {} blocks the rollback", it["id"])).or_else(|| world.subnet_trouble())
 }
 
@@ -160,7 +162,7 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         if world.running_update((None, Some(name))).is_some() {
             return refuse(IN_USE, format!("Addon {name} cannot be updated as it is currently in UPDATING state"));
         }
-        if world.catalogue(name, world.state.cluster.version).iter().all(|offer| offer.version != version) {
+        if world.catalogue(name, world.cluster.control_plane.version).iter().all(|offer| offer.version != version) {
             return refuse(INVALID, "Addon version specified is not supported");
         }
         let step =
@@ -174,7 +176,7 @@ pub(super) fn addon(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         Ok(Goal::Addon { name: name.clone(), version: version.to_owned() })
     })?;
     let drops_configuration = world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
-    if let (Effect::Made(_), Some(addon)) = (&effect, world.state.addon_mut(call.input.text("/addonName"))) {
+    if let (Effect::Made(_), Some(addon)) = (&effect, world.cluster.addon_mut(call.input.text("/addonName"))) {
         // Left out, the role is dropped while the other settings stay.
         addon
             .rest
@@ -238,7 +240,7 @@ fn custom_target(world: &World, mut group: Nodegroup, call: &Call) -> Result<Nod
     group.release_version =
         image.map_or_else(|| refuse(INVALID, "You cannot switch from a custom AMI to an EKS optimized one"), Ok)?;
     let kubelet = world
-        .state
+        .region
         .images
         .iter()
         .find(|it| it["ImageId"] == group.release_version)
@@ -250,7 +252,7 @@ fn custom_target(world: &World, mut group: Nodegroup, call: &Call) -> Result<Nod
 }
 
 fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegroup, Refusal> {
-    let (ami_type, cluster) = (&group.ami_type, world.state.cluster.version);
+    let (ami_type, cluster) = (&group.ami_type, world.cluster.control_plane.version);
     let release = call.input["releaseVersion"].as_str();
     let version = match call.input["version"].as_str() {
         Some(text) => text.parse().or_else(|_| refuse(INVALID, "unsupported Kubernetes version"))?,

@@ -26,7 +26,7 @@ fn get_role(world: &World, call: &Call) -> Answer {
     if ![READER_ROLE, OPERATOR_ROLE].contains(&name) {
         return refuse("NoSuchEntity", format!("The role with name {name} cannot be found."));
     }
-    let (arn, id) = (world.state.arn("iam", &format!("role/{name}")), format!("AROA{}", hash(name, 17)));
+    let (arn, id) = (world.region.arn("iam", &format!("role/{name}")), format!("AROA{}", hash(name, 17)));
     Ok(json!({"Role": {"Path": "/", "RoleName": name, "RoleId": id, "Arn": arn, "CreateDate": world.days_ago(100)}}))
 }
 

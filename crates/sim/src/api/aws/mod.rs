@@ -137,9 +137,9 @@ fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
             refuse("ExpiredTokenException", "The security token is expired")
         }
         Some(session) => Ok((Caller::Role(session.role), session.account.clone())),
-        None if key == ACCESS_KEY_ID => Ok((Caller::Function, world.state.home().account.to_owned())),
-        None if key == PERSON_ACCESS_KEY_ID => Ok((Caller::Outsider, world.state.home().account.to_owned())),
-        None if world.audience == Audience::Anyone => Ok((Caller::Outsider, world.state.account.clone())),
+        None if key == ACCESS_KEY_ID => Ok((Caller::Function, world.scenario.home().account.to_owned())),
+        None if key == PERSON_ACCESS_KEY_ID => Ok((Caller::Outsider, world.scenario.home().account.to_owned())),
+        None if world.audience == Audience::Anyone => Ok((Caller::Outsider, world.region.account.clone())),
         None => refuse("UnrecognizedClientException", "The security token included in the request is invalid"),
     }
 }
@@ -182,7 +182,7 @@ fn call_within(world: &mut World, caller: Caller, action: &str, input: &Value) -
     let Some((_, Handler::Change(change))) = actions().zip(handlers).find(|(known, _)| known == action) else {
         return refuse("UnknownOperationException", format!("{action} changes nothing"));
     };
-    let (account, region) = (world.state.account.clone(), world.state.region.clone());
+    let (account, region) = (world.region.account.clone(), world.region.name.clone());
     change(world, &Call { input: input.clone(), caller, account, region }).map(drop)
 }
 

@@ -23,7 +23,7 @@ fn render((name, Parameter { value, modified }): (&String, &Parameter)) -> Value
 }
 
 fn get_parameter(world: &World, call: &Call) -> Answer {
-    let found = world.parameters.get_key_value(call.input.text("/Name"));
+    let found = world.region.parameters.get_key_value(call.input.text("/Name"));
     found.map_or_else(|| refuse("ParameterNotFound", ""), |found| Ok(json!({"Parameter": render(found)})))
 }
 
@@ -32,8 +32,9 @@ fn get_parameters(world: &World, call: &Call) -> Answer {
     if !(1..=10).contains(&names.len()) {
         return refuse("ValidationException", "Names must have from 1 to 10 members");
     }
-    let found: Vec<_> = names.iter().filter_map(|name| world.parameters.get_key_value(*name)).map(render).collect();
-    let missing: Vec<_> = names.iter().filter(|name| !world.parameters.contains_key(**name)).collect();
+    let found: Vec<_> =
+        names.iter().filter_map(|name| world.region.parameters.get_key_value(*name)).map(render).collect();
+    let missing: Vec<_> = names.iter().filter(|name| !world.region.parameters.contains_key(**name)).collect();
     Ok(json!({"Parameters": found, "InvalidParameters": missing}))
 }
 

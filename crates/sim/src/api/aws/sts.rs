@@ -25,7 +25,7 @@ pub(super) const SERVICE: Service = Service {
 fn assume_role(world: &mut World, call: &Call) -> Answer {
     let (arn, name) = (call.input.text("/RoleArn"), call.input.text("/RoleSessionName"));
     let roles = [(READER_ROLE, Role::Reader), (OPERATOR_ROLE, Role::Operator)];
-    let role = roles.into_iter().find(|(name, _)| arn == world.state.arn("iam", &format!("role/{name}")));
+    let role = roles.into_iter().find(|(name, _)| arn == world.region.arn("iam", &format!("role/{name}")));
     let (Caller::Function | Caller::Outsider, Some((_, role))) = (call.caller, role) else {
         return refuse(
             "AccessDenied",
@@ -40,7 +40,7 @@ fn assume_role(world: &mut World, call: &Call) -> Answer {
         return refuse("ValidationError", "RoleSessionName or DurationSeconds is not valid");
     }
     let key = format!("ASIASIMULATED{:07}", world.serial());
-    let (account, secret, issued) = (world.state.account.clone(), hash(&key, 40), world.second);
+    let (account, secret, issued) = (world.region.account.clone(), hash(&key, 40), world.second);
     let credentials = json!({
         "AccessKeyId": key,
         "SecretAccessKey": secret,
@@ -53,6 +53,6 @@ fn assume_role(world: &mut World, call: &Call) -> Answer {
 
 fn get_caller_identity(world: &World, call: &Call) -> Answer {
     Ok(
-        json!({"Account": call.account, "Arn": Place { account: &call.account, ..world.state.place() }.arn("iam", "user/simulated"), "UserId": "AIDASIMULATED"}),
+        json!({"Account": call.account, "Arn": Place { account: &call.account, ..world.region.place() }.arn("iam", "user/simulated"), "UserId": "AIDASIMULATED"}),
     )
 }

@@ -15,8 +15,10 @@ fn parameter(request: &Request<Bytes>, name: &str) -> Option<String> {
 
 pub(super) fn page(world: &mut World, key: &Key, request: &Request<Bytes>) -> Result<String, Refusal> {
     let (id, start, items) = match parameter(request, "continue") {
-        None => (world.listings.next_id(), 0, select(world, key, request)?),
-        Some(token) => world.listings.resume(&token).map_or_else(|| refuse("Expired", "bad continue token"), Ok)?,
+        None => (world.cluster.listings.next_id(), 0, select(world, key, request)?),
+        Some(token) => {
+            world.cluster.listings.resume(&token).map_or_else(|| refuse("Expired", "bad continue token"), Ok)?
+        }
     };
     // Without a limit the API server sends everything, whatever its size.
     let limit = parameter(request, "limit").and_then(|limit| limit.parse().ok());
@@ -24,7 +26,7 @@ pub(super) fn page(world: &mut World, key: &Key, request: &Request<Bytes>) -> Re
     let metadata = if end < items.len() { json!({"continue": format!("{id}-{end}")}) } else { json!({}) };
     let page = items.get(start..end).unwrap_or_default().join(",");
     if end < items.len() {
-        world.listings.keep(id, items);
+        world.cluster.listings.keep(id, items);
     }
     Ok(format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{page}]}}"#))
 }
@@ -48,7 +50,8 @@ fn select(world: &World, key: &Key, request: &Request<Bytes>) -> Result<Vec<Stri
         }
         resource => {
             let is_within = |each: &Key| key.namespace.is_empty() || each.namespace == key.namespace;
-            let found = world.objects.of(resource).filter(|(each, object)| is_within(each) && is_selected(object));
+            let found =
+                world.cluster.objects.of(resource).filter(|(each, object)| is_within(each) && is_selected(object));
             found.map(|(key, object)| world.with_status(key, object).to_string()).collect()
         }
     })

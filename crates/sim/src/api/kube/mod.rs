@@ -23,8 +23,12 @@ type Answer = Result<Value, Refusal>;
 
 /// The server that a new connection reaches. Functions are outside the VPC, so a private endpoint gives none.
 pub(crate) fn balance(world: &mut World) -> Option<u8> {
-    let is_private =
-        world.state.cluster.rest.get("resourcesVpcConfig").is_some_and(|vpc| vpc["endpointPublicAccess"] == false);
+    let is_private = world
+        .cluster
+        .control_plane
+        .rest
+        .get("resourcesVpcConfig")
+        .is_some_and(|vpc| vpc["endpointPublicAccess"] == false);
     let servers = world.api_servers();
     (!is_private).then(|| world.random.u8(..servers))
 }
@@ -181,13 +185,18 @@ fn key_of(request: &Request<Bytes>) -> Option<Key> {
 fn version(world: &World, server: u8) -> Value {
     let minor = world.version_of_server(server);
     // By default a patch version for which no kube-proxy image exists, as is usual.
-    let patch = world.state.cluster.patch_versions.get(&minor).cloned().unwrap_or_else(|| format!("v{minor}.17"));
+    let patch =
+        world.cluster.control_plane.patch_versions.get(&minor).cloned().unwrap_or_else(|| format!("v{minor}.17"));
     let full = if patch.contains("-eks-") { patch } else { format!("v{}-eks-14f01f", patch.trim_start_matches('v')) };
     json!({"major": "1", "minor": format!("{}+", minor.0), "gitVersion": full, "platform": "linux/amd64"})
 }
 
 fn find<'a>(world: &'a World, key: &Key) -> Result<&'a Value, Refusal> {
-    world.objects.get(key).map_or_else(|| refuse("NotFound", format!("{} {:?} not found", key.resource, key.name)), Ok)
+    world
+        .cluster
+        .objects
+        .get(key)
+        .map_or_else(|| refuse("NotFound", format!("{} {:?} not found", key.resource, key.name)), Ok)
 }
 
 fn evict(world: &mut World, key: &Key) -> Answer {

@@ -56,7 +56,7 @@ pub(super) fn authenticate(world: &World, authorization: &str) -> Option<Caller>
     let canonical = format!(
         "GET\n/\n{}\nhost:{host}\nx-k8s-aws-id:{}\n\nhost;x-k8s-aws-id\n{}",
         pairs.collect::<Vec<_>>().join("&"),
-        world.state.cluster.name,
+        world.cluster.control_plane.name,
         hash("", 64)
     );
     let to_sign = format!("AWS4-HMAC-SHA256\n{}\n{scope}\n{}", query.get("X-Amz-Date")?, hash(canonical, 64));

@@ -37,7 +37,7 @@ impl World {
             let (mut old, new, shown) = (resources(&before)?, resources(&after)?, resources(&guessed)?);
             self.unresolve_changed_images(&mut old, &before, &after)?;
             for (name, holder) in new.iter().filter(|(_, it)| it["Type"] == NESTED) {
-                if let Some(child) = before.resources.get(name).and_then(|id| self.state.stack(id)) {
+                if let Some(child) = before.resources.get(name).and_then(|id| self.region.stack(id)) {
                     let revised = self.pass_down(child, holder)?;
                     let guessed = without_outputs(&revised, shown.get(name).unwrap_or(holder));
                     pending.push_back((child.clone(), revised, guessed));
@@ -46,7 +46,7 @@ impl World {
             let (changes, mut listed) = (changes(&before, &old, &new), changes(&before, &old, &shown));
             // Every nested stack is listed, since its template may have changed.
             for (name, holder) in old.iter().filter(|(_, it)| it["Type"] == NESTED) {
-                let is_described = before.resources.get(name).is_some_and(|id| self.state.stack(id).is_some());
+                let is_described = before.resources.get(name).is_some_and(|id| self.region.stack(id).is_some());
                 if is_described && listed.iter().all(|change| change.logical_id != *name) {
                     let (stack, logical_id) = (before.id().to_owned(), name.clone());
                     listed.push(Change {
@@ -95,7 +95,7 @@ impl World {
     }
 
     fn published_template<'a>(&'a self, child: &'a Stack) -> &'a str {
-        let overwritten = self.state.faults.iter().find_map(|fault| match fault {
+        let overwritten = self.faults.iter().find_map(|fault| match fault {
             Fault::TemplateOverwritten { stack, body } if *stack == child.stack_name => Some(body),
             _ => None,
         });
@@ -104,12 +104,12 @@ impl World {
 
     /// The template that some nested stack's URL names there.
     pub(crate) fn template_in_bucket(&self, bucket: &str, key: &str) -> Option<&str> {
-        self.state.stacks.iter().filter(|_| bucket != BUCKET).find_map(|parent| {
+        self.region.stacks.iter().filter(|_| bucket != BUCKET).find_map(|parent| {
             let resources = Evaluator::new(self, parent).ok()?.resources();
             let (name, _) = resources
                 .iter()
                 .find(|(_, it)| object_at(it.text("/Properties/TemplateURL")) == Some((bucket, key)))?;
-            Some(self.published_template(self.state.stack(parent.resources.get(name)?)?))
+            Some(self.published_template(self.region.stack(parent.resources.get(name)?)?))
         })
     }
 }

@@ -12,7 +12,7 @@ impl World {
     /// `has_subnets` says whether the scenario gave the cluster's.
     pub(crate) fn fill_from_templates(&mut self, has_subnets: bool) -> Result<(), String> {
         let mut owned = Vec::new();
-        for stack in &self.state.stacks {
+        for stack in &self.region.stacks {
             let resources = Evaluator::new(self, stack)?.resources().into_iter();
             owned.extend(
                 resources.filter_map(|(logical, resource)| Some((stack.resources.get(&logical)?.clone(), resource))),
@@ -27,11 +27,11 @@ impl World {
         for (id, properties) in of_type("AWS::EKS::Cluster") {
             let subnets = properties.list("/ResourcesVpcConfig/SubnetIds");
             let vpc = self
-                .state
                 .cluster
+                .control_plane
                 .rest
                 .get_mut("resourcesVpcConfig")
-                .filter(|_| !has_subnets && *id == self.state.cluster.name);
+                .filter(|_| !has_subnets && *id == self.cluster.control_plane.name);
             if let Some(vpc) = vpc.filter(|_| !subnets.is_empty() && subnets.iter().all(Value::is_string)) {
                 *vpc.slot(&["subnetIds"]) = subnets.into();
             }
@@ -40,7 +40,7 @@ impl World {
             self.give_launch_template(id.rsplit('/').next().unwrap_or(""), &properties["LaunchTemplate"]);
         }
         for (id, properties) in of_type("AWS::EKS::Addon") {
-            let Some(addon) = self.state.addon_mut(id.rsplit('|').next().unwrap_or("")) else { continue };
+            let Some(addon) = self.cluster.addon_mut(id.rsplit('|').next().unwrap_or("")) else { continue };
             for (property, member) in
                 [("ServiceAccountRoleArn", "serviceAccountRoleArn"), ("ConfigurationValues", "configurationValues")]
             {
@@ -52,10 +52,10 @@ impl World {
         for (id, properties) in of_type("AWS::EC2::LaunchTemplate") {
             if self.template_versions(id).next().is_none() {
                 let in_use =
-                    self.state.nodegroups.iter().filter_map(|group| group.template()).find(|(used, _)| used == id);
+                    self.cluster.nodegroups.iter().filter_map(|group| group.template()).find(|(used, _)| used == id);
                 let (number, data) =
                     (in_use.map_or(1, |(_, number)| number), made_concrete(&properties["LaunchTemplateData"]));
-                self.state
+                self.region
                     .launch_template_versions
                     .push(json!({"LaunchTemplateId": id, "VersionNumber": number, "LaunchTemplateData": data}));
             }
@@ -68,7 +68,7 @@ impl World {
         let meant =
             written["Version"].as_str().unwrap_or(if written["Version"].is_null() { "$Default" } else { "$Latest" });
         let number = meant.parse().ok().or_else(|| self.template_number(id, meant)).unwrap_or(1);
-        if let Some(group) = self.state.group_mut(group) {
+        if let Some(group) = self.cluster.group_mut(group) {
             group.rest.entry("launchTemplate").or_insert(json!({"id": id, "version": number.to_string()}));
         }
     }

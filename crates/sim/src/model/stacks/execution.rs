@@ -28,8 +28,8 @@ pub(crate) struct Run {
 
 impl World {
     pub(crate) fn execute_change_set(&mut self, index: usize, rolls_back: bool) {
-        self.stack_mover = self.acting.clone();
-        let Some(set) = self.change_sets.get_mut(index) else { return };
+        self.region.stack_mover = self.acting.clone();
+        let Some(set) = self.region.change_sets.get_mut(index) else { return };
         let order =
             ["AWS::EC2::LaunchTemplate", "AWS::EKS::Cluster", "AWS::EKS::Addon", "AWS::EKS::Nodegroup", SCALING_GROUP];
         let mut queue: Vec<_> = set.revisions.iter().flat_map(|revision| revision.changes.clone()).collect();
@@ -37,7 +37,8 @@ impl World {
         (set.execution, set.run) =
             (Some("EXECUTE_IN_PROGRESS"), Run { queue: queue.into(), rolls_back, ..Run::default() });
         let stacks: Vec<_> = set.revisions.iter().map(|revision| revision.after.clone()).collect();
-        for other in self.change_sets.iter_mut().filter(|it| matches!(it.execution, Some("AVAILABLE" | "UNAVAILABLE")))
+        for other in
+            self.region.change_sets.iter_mut().filter(|it| matches!(it.execution, Some("AVAILABLE" | "UNAVAILABLE")))
         {
             other
                 .execution
@@ -50,13 +51,13 @@ impl World {
     pub(crate) fn install_stacks(&mut self, stacks: Vec<Stack>, status: &str) {
         for stack in stacks {
             let id = stack.id().to_owned();
-            self.state.stack_mut(&id).into_iter().for_each(|slot| *slot = stack.clone());
+            self.region.stack_mut(&id).into_iter().for_each(|slot| *slot = stack.clone());
             self.set_stack_status(&id, status);
         }
     }
 
     pub(crate) fn set_stack_status(&mut self, name: &str, status: &str) {
-        let Some(stack) = self.state.stack_mut(name) else { return };
+        let Some(stack) = self.region.stack_mut(name) else { return };
         stack.rest.insert("StackStatus".to_owned(), status.into());
         let (id, name) = (stack.id().to_owned(), stack.stack_name.clone());
         self.add_stack_event(&id, (&name, &id, NESTED), status, Value::Null);
@@ -70,9 +71,9 @@ impl World {
         reason: Value,
     ) {
         let event = json!({
-            "StackId": stack, "EventId": self.stack_events.len().to_string(), "Timestamp": self.now(), "LogicalResourceId": logical,
+            "StackId": stack, "EventId": self.region.stack_events.len().to_string(), "Timestamp": self.now(), "LogicalResourceId": logical,
             "PhysicalResourceId": physical, "ResourceType": kind, "ResourceStatus": status, "ResourceStatusReason": reason,
         });
-        self.stack_events.push(event);
+        self.region.stack_events.push(event);
     }
 }

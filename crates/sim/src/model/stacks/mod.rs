@@ -97,12 +97,12 @@ impl Change {
 
 impl World {
     pub(crate) fn fill_stacks(&mut self) -> Result<(), String> {
-        let mut stacks = self.state.stacks.clone();
+        let mut stacks = self.region.stacks.clone();
         for stack in &mut stacks {
             let name = stack.stack_name.clone();
             let problem = |why| format!("stacks: {name}: {why}");
             let template = parse(&stack.template_body).map_err(problem)?;
-            let id = self.state.arn("cloudformation", &format!("stack/{name}/{}", hash(&name, 12)));
+            let id = self.region.arn("cloudformation", &format!("stack/{name}/{}", hash(&name, 12)));
             let capabilities =
                 Vec::from_iter(stack.template_body.contains("AWS::IAM::").then_some("CAPABILITY_NAMED_IAM"));
             let defaults = json!({"StackId": id, "StackStatus": "CREATE_COMPLETE", "CreationTime": self.days_ago(400), "Capabilities": capabilities, "Description": template["Description"]});
@@ -131,22 +131,22 @@ impl World {
                     .or_insert_with(|| format!("{prefix}-0{}", hash(format!("{name}{logical}"), 16)));
             }
             if stack.status().ends_with("_IN_PROGRESS") {
-                self.schedule(self.state.seconds.stack, Event::StackSettles(name));
+                self.schedule(self.scenario.seconds.stack, Event::StackSettles(name));
             }
         }
         for stack in &stacks {
             Evaluator::new(self, stack)?.check_size().map_err(|why| format!("stacks: {}: {why}", stack.stack_name))?;
         }
-        self.state.stacks = stacks;
+        self.region.stacks = stacks;
         self.link_nested_stacks();
-        self.original_stacks = self.state.stacks.clone();
+        self.region.original_stacks = self.region.stacks.clone();
         Ok(())
     }
 
     /// A stack whose name or id is another's physical id is nested in it. Parents are listed first.
     fn link_nested_stacks(&mut self) {
-        for name in self.state.stacks.iter().map(|stack| stack.stack_name.clone()).collect::<Vec<_>>() {
-            let Some(mut parent) = self.state.stack(&name).cloned() else { continue };
+        for name in self.region.stacks.iter().map(|stack| stack.stack_name.clone()).collect::<Vec<_>>() {
+            let Some(mut parent) = self.region.stack(&name).cloned() else { continue };
             let (template, links) = (
                 parse(&parent.template_body).unwrap_or(Value::Null),
                 json!({"ParentId": parent.id(), "RootId": parent.get("RootId").as_str().unwrap_or(parent.id())}),
@@ -154,25 +154,26 @@ impl World {
             for (_, physical) in
                 parent.resources.iter_mut().filter(|(logical, _)| template["Resources"][logical]["Type"] == NESTED)
             {
-                if let Some(child) = self.state.stack_mut(physical) {
+                if let Some(child) = self.region.stack_mut(physical) {
                     fill_members(&mut child.rest, members(links.clone()));
                     *physical = child.id().to_owned();
                 }
             }
-            self.state.stack_mut(&name).into_iter().for_each(|stack| stack.resources = parent.resources.clone());
+            self.region.stack_mut(&name).into_iter().for_each(|stack| stack.resources = parent.resources.clone());
         }
     }
 
     pub(crate) fn settle_stack(&mut self, name: &str) {
-        let Some(stack) = self.state.stack(name) else { return };
+        let Some(stack) = self.region.stack(name) else { return };
         let status = if stack.status().contains("ROLLBACK") { "UPDATE_ROLLBACK_COMPLETE" } else { "UPDATE_COMPLETE" };
         self.set_stack_status(name, status);
     }
 
     /// The value of an export. One that no stack's outputs give is taken to be what is live.
     pub(crate) fn exported(&self, name: &str) -> String {
-        let mut outputs = self.state.stacks.iter().flat_map(|stack| stack.get("Outputs").list(""));
-        let subnets = self.state.cluster.rest.get("resourcesVpcConfig").map_or(&[][..], |vpc| vpc.list("/subnetIds"));
+        let mut outputs = self.region.stacks.iter().flat_map(|stack| stack.get("Outputs").list(""));
+        let subnets =
+            self.cluster.control_plane.rest.get("resourcesVpcConfig").map_or(&[][..], |vpc| vpc.list("/subnetIds"));
         match outputs.find(|output| output["ExportName"] == name) {
             Some(output) => output.text("/OutputValue").to_owned(),
             None if name.to_lowercase().contains("subnets") => {
@@ -201,6 +202,7 @@ impl World {
             let mut parameter = json!({"ParameterKey": name, "ParameterValue": value});
             if declaration.text("/Type").starts_with("AWS::SSM::Parameter::Value") {
                 let resolved = self
+                    .region
                     .parameters
                     .get(&value)
                     .ok_or_else(|| format!("Unable to fetch parameters [{value}] from parameter store"))?;
@@ -219,7 +221,7 @@ impl World {
         };
         let execution = Some(if failure.is_some() { "UNAVAILABLE" } else { "AVAILABLE" });
         let (name, created) = (name.to_owned(), self.second);
-        self.change_sets.push(ChangeSet {
+        self.region.change_sets.push(ChangeSet {
             name,
             created,
             revisions,

@@ -94,7 +94,7 @@ pub(crate) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn new(world: &'a World, stack: &'a Stack) -> Result<Self, String> {
-        Ok(Self::at(world.state.place(), world, stack, parse(&stack.template_body)?))
+        Ok(Self::at(world.region.place(), world, stack, parse(&stack.template_body)?))
     }
 
     pub(crate) fn at(place: Place<'a>, world: &'a World, stack: &'a Stack, template: Value) -> Self {
@@ -163,7 +163,7 @@ impl<'a> Evaluator<'a> {
             return text;
         }
         let name = text.strip_prefix("{{resolve:ssm:").and_then(|rest| rest.strip_suffix("}}"));
-        name.and_then(|name| self.world.parameters.get(name)).map_or(text, |parameter| parameter.value.clone())
+        name.and_then(|name| self.world.region.parameters.get(name)).map_or(text, |parameter| parameter.value.clone())
     }
 
     fn call(&self, function: &str, argument: &Value, depth: usize) -> Option<Value> {

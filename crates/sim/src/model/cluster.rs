@@ -1,0 +1,69 @@
+//! One cluster as it is now: what EKS knows of it, and what its Kubernetes API holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Key, Objects, Update, Upgrade, drains::Drains, listings::Listings, workloads::Rollout};
+use crate::{
+    base::KubernetesEndpoint,
+    scenario::{Addon, Cluster, Nodegroup, Scenario},
+};
+
+pub(crate) struct LiveCluster {
+    pub(crate) control_plane: Cluster,
+    pub(crate) nodegroups: Vec<Nodegroup>,
+    pub(crate) addons: Vec<Addon>,
+    pub(crate) insights: Vec<Value>,
+    pub(crate) endpoint: KubernetesEndpoint,
+    pub(crate) objects: Objects,
+    pub(crate) updates: Vec<Update>,
+    /// Images of which a node has become Ready in this cluster.
+    pub(crate) joined_images: BTreeSet<String>,
+    /// When the latest refresh of insights began and ended.
+    pub(crate) insights_refresh: Option<(u64, Option<u64>)>,
+    pub(crate) last_upgrade: Option<Upgrade>,
+    pub(crate) listings: Listings,
+    /// Images that exist because the scenario's workloads run them.
+    pub(crate) running_images: BTreeSet<String>,
+    pub(crate) rollouts: BTreeMap<Key, Rollout>,
+    pub(crate) drains: Drains,
+}
+
+impl LiveCluster {
+    /// With what the scenario says, and no defaults yet.
+    pub(super) fn of(scenario: &Scenario, endpoint: KubernetesEndpoint) -> Self {
+        Self {
+            control_plane: scenario.cluster.clone(),
+            nodegroups: scenario.nodegroups.clone(),
+            addons: scenario.addons.clone(),
+            insights: scenario.insights.clone(),
+            endpoint,
+            objects: Objects::default(),
+            updates: Vec::new(),
+            joined_images: BTreeSet::new(),
+            insights_refresh: None,
+            last_upgrade: None,
+            listings: Listings::default(),
+            running_images: BTreeSet::new(),
+            rollouts: BTreeMap::new(),
+            drains: Drains::default(),
+        }
+    }
+
+    pub(crate) fn group(&self, name: &str) -> Option<&Nodegroup> {
+        self.nodegroups.iter().find(|group| group.nodegroup_name == name)
+    }
+
+    pub(crate) fn group_mut(&mut self, name: &str) -> Option<&mut Nodegroup> {
+        self.nodegroups.iter_mut().find(|group| group.nodegroup_name == name)
+    }
+
+    pub(crate) fn addon(&self, name: &str) -> Option<&Addon> {
+        self.addons.iter().find(|addon| addon.addon_name == name)
+    }
+
+    pub(crate) fn addon_mut(&mut self, name: &str) -> Option<&mut Addon> {
+        self.addons.iter_mut().find(|addon| addon.addon_name == name)
+    }
+}

@@ -1,0 +1,99 @@
+//! One account's resources in one region, apart from its clusters.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Acting, Instance, Parameter, stacks};
+use crate::{
+    base::{Minor, Place},
+    scenario::{AddonOffer, ClusterVersion, ScalingGroup, Scenario, Stack},
+};
+
+pub(crate) struct Region {
+    partition: &'static str,
+    pub(crate) account: String,
+    pub(crate) name: String,
+    pub(crate) cluster_versions: Vec<ClusterVersion>,
+    pub(crate) addon_versions: BTreeMap<String, BTreeMap<Minor, Vec<AddonOffer>>>,
+    pub(crate) images: Vec<Value>,
+    pub(crate) launch_template_versions: Vec<Value>,
+    pub(crate) subnets: Vec<Value>,
+    pub(crate) alarms: Vec<Value>,
+    pub(crate) auto_scaling_groups: Vec<ScalingGroup>,
+    pub(crate) stacks: Vec<Stack>,
+    pub(crate) parameters: BTreeMap<String, Parameter>,
+    pub(crate) instances: Vec<Instance>,
+    pub(crate) change_sets: Vec<stacks::ChangeSet>,
+    /// Oldest first.
+    pub(crate) stack_events: Vec<Value>,
+    /// The reply to each EC2 call that had a `ClientToken`.
+    pub(crate) replies: BTreeMap<String, Value>,
+    /// The run that last executed a change set, for which its stack goes on acting.
+    pub(crate) stack_mover: Option<Acting>,
+    /// The stacks as the scenario gave them.
+    pub(crate) original_stacks: Vec<Stack>,
+    /// The self-managed groups with the sizes and settings that their owner gave them, where those are known.
+    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
+}
+
+impl Region {
+    /// With what the scenario says, and no defaults yet.
+    pub(super) fn of(scenario: &Scenario) -> Self {
+        Self {
+            partition: scenario.partition(),
+            account: scenario.account.clone(),
+            name: scenario.region.clone(),
+            cluster_versions: scenario.cluster_versions.clone(),
+            addon_versions: scenario.addon_versions.clone(),
+            images: scenario.images.clone(),
+            launch_template_versions: scenario.launch_template_versions.clone(),
+            subnets: scenario.subnets.clone(),
+            alarms: scenario.alarms.clone(),
+            auto_scaling_groups: scenario.auto_scaling_groups.clone(),
+            stacks: scenario.stacks.clone(),
+            parameters: BTreeMap::new(),
+            instances: Vec::new(),
+            change_sets: Vec::new(),
+            stack_events: Vec::new(),
+            replies: BTreeMap::new(),
+            stack_mover: None,
+            original_stacks: Vec::new(),
+            intended_groups: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn partition(&self) -> &'static str {
+        self.partition
+    }
+
+    pub(crate) fn place(&self) -> Place<'_> {
+        Place { partition: self.partition, region: &self.name, account: &self.account }
+    }
+
+    pub(crate) fn arn(&self, service: &str, resource: &str) -> String {
+        self.place().arn(service, resource)
+    }
+
+    pub(crate) fn scaling_group(&self, name: &str) -> Option<&ScalingGroup> {
+        self.auto_scaling_groups.iter().find(|group| group.name == name)
+    }
+
+    pub(crate) fn scaling_group_mut(&mut self, name: &str) -> Option<&mut ScalingGroup> {
+        self.auto_scaling_groups.iter_mut().find(|group| group.name == name)
+    }
+
+    /// The self-managed group that the instance belongs to.
+    pub(crate) fn scaling_group_of(&self, instance: &str) -> Option<&ScalingGroup> {
+        self.auto_scaling_groups.iter().find(|group| group.instances.iter().any(|it| it.instance_id == instance))
+    }
+
+    /// By name or id.
+    pub(crate) fn stack(&self, name: &str) -> Option<&Stack> {
+        self.stacks.iter().find(|stack| stack.stack_name == name || stack.id() == name)
+    }
+
+    pub(crate) fn stack_mut(&mut self, name: &str) -> Option<&mut Stack> {
+        self.stacks.iter_mut().find(|stack| stack.stack_name == name || stack.id() == name)
+    }
+}
