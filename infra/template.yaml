@@ -101,7 +101,7 @@ Globals:
     AutoPublishAlias: live
     PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
     VpcConfig: !If [HasVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
-    # Those that list nodes or pods have more of both: see docs/performance.md.
+    # Those that list nodes or pods have more of both: see docs/reference/performance.md.
     MemorySize: 128
     # Every timeout must stay below the lock's quiet period of 360 s.
     Timeout: 120

@@ -11,7 +11,7 @@ export AWS_ENDPOINT_URL=http://127.0.0.1:9
 export PIP_DISABLE_PIP_VERSION_CHECK=1 NPM_CONFIG_UPDATE_NOTIFIER=false PYTHONDONTWRITEBYTECODE=1
 
 need() {
-  command -v "$1" >/dev/null || { echo "$0 needs $1 on the PATH. See docs/testing.md." >&2; exit 2; }
+  command -v "$1" >/dev/null || { echo "$0 needs $1 on the PATH. See docs/internals/testing.md." >&2; exit 2; }
 }
 
 # install_once NAME PINS COMMAND...: runs COMMAND unless the tool NAME was installed from the same PINS.

@@ -43,7 +43,7 @@ async fn every_permission_is_used_or_explained() {
     }
     let unused: BTreeSet<_> =
         usage.into_iter().filter(|(_, is_used)| !is_used).map(|(permission, _)| permission).collect();
-    let page = std::fs::read_to_string(project("docs/security.md")).unwrap();
+    let page = std::fs::read_to_string(project("docs/reference/security.md")).unwrap();
     let rows = page.split("## Granted for what the simulator does not do").nth(1).unwrap().lines();
     let cells = rows.filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
     let explained: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect();

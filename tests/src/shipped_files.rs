@@ -120,7 +120,7 @@ fn the_cause_of_last_resort_is_a_result() {
 
 #[test]
 fn the_docs_list_every_code_outcome_and_error_name() {
-    let page = read("docs/findings.md");
+    let page = read("docs/reference/findings.md");
     let documented: BTreeSet<_> =
         page.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split('`').next()?.to_owned())).collect();
     assert_eq!(documented, Code::iter().map(|code| code.to_string()).collect());
@@ -128,7 +128,7 @@ fn the_docs_list_every_code_outcome_and_error_name() {
         let row = page.lines().find(|line| line.starts_with(&format!("| `{code}`"))).unwrap();
         assert_eq!(row.contains("blocker†"), code.is_waivable(), "{row}");
     }
-    assert!(Source::iter().all(|source| read("docs/checks.md").contains(&format!("`{source}`"))));
-    assert!(Outcome::iter().all(|outcome| read("docs/results.md").contains(&format!("`{outcome}`"))));
-    assert!(Class::iter().all(|class| read("docs/architecture.md").contains(&format!("`{class}`"))));
+    assert!(Source::iter().all(|source| read("docs/reference/checks.md").contains(&format!("`{source}`"))));
+    assert!(Outcome::iter().all(|outcome| read("docs/reference/results.md").contains(&format!("`{outcome}`"))));
+    assert!(Class::iter().all(|class| read("docs/internals/architecture.md").contains(&format!("`{class}`"))));
 }

@@ -60,7 +60,7 @@ const POLICIES: &str = ". Have its RunPolicyArn attached to your role and, for a
 fn hint(error: &Error) -> &'static str {
     match error.class {
         Class::Unauthorized => ". Your identity needs an access entry in the cluster",
-        Class::AccessDenied => ". docs/command-line.md lists what you need to be allowed",
+        Class::AccessDenied => ". docs/reference/command-line.md lists what you need to be allowed",
         Class::Unreachable => ". Run this from a network that reaches its endpoint",
         _ => "",
     }

@@ -18,7 +18,7 @@ use stepup_step::{Deployment, Payload};
 #[serde(
     untagged,
     rename_all_fields = "camelCase",
-    expecting = "expected an EventBridge event, or `scheduleArn`, `scheduledTime` and `request` as docs/scheduling.md shows"
+    expecting = "expected an EventBridge event, or `scheduleArn`, `scheduledTime` and `request` as docs/guides/scheduling.md shows"
 )]
 pub enum Delivery {
     Tick {

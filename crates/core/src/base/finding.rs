@@ -12,7 +12,7 @@ const TEXT_CHARS_MAX: usize = 1_500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// Stable, and listed in docs/findings.md. Later releases add more.
+    /// Stable, and listed in docs/reference/findings.md. Later releases add more.
     #[schemars(with = "String")]
     pub code: Code,
     pub severity: Severity,
@@ -36,7 +36,7 @@ impl Severity {
     }
 }
 
-/// Programs branch on these, so a released code is never renamed. `docs/findings.md` explains each.
+/// Programs branch on these, so a released code is never renamed. `docs/reference/findings.md` explains each.
 #[derive(
     Clone,
     Copy,

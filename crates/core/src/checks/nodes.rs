@@ -42,7 +42,7 @@ fn pending_template(group: &Nodegroup, in_use: &TemplateVersion, versions: &[Tem
         in_use.number, newest.number
     );
     (!group.ami_type.is_custom() || newest.settings != in_use.settings).then(|| {
-        Code::LaunchTemplatePending.warning(resource, message, "If they are meant for it, apply them yourself.")
+        Code::LaunchTemplatePending.warning(resource, message, "If the group should have those settings, update it to that version yourself.")
     })
 }
 
@@ -120,7 +120,7 @@ fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
         let message =
             format!("From {} no kubelet starts with {breaker}, which these nodes have: {names}.", breaker.since());
         let waiver = if is_named { " Then waive this." } else { "" };
-        let remedy = format!("Make sure that their next image is without it.{waiver}");
+        let remedy = format!("Make sure that the image which they get next does not have it.{waiver}");
         roll.is_none_or(|roll| roll.strategy.uses_launch_template())
             .then(|| Code::NodeBreaker.finding(Severity::blocker_if(is_named), resource, message, remedy))
     };

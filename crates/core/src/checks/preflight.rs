@@ -114,7 +114,7 @@ fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Fin
 fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
     let finding = |(source, error): &(Source, _)| {
         let message = format!("A check could not read {}: {error}", source.description());
-        let remedy = "Grant what is missing, as docs/deploying.md describes. Or look yourself, and waive this.";
+        let remedy = "Grant what is missing, as docs/guides/deploying.md describes. Or look yourself, and waive this.";
         // Cluster roles from the first release cannot read schemas, and must go on working.
         Code::CheckUnreadable.finding(Severity::blocker_if(*source != Source::AddonSchemas), source, message, remedy)
     };

@@ -30,8 +30,8 @@ pub(super) fn check(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<
     });
     let full = ours().filter(|subnet| subnet.free < ADDRESSES_NEEDED).map(|Subnet { id, zone, free, .. }| {
         let message = format!(
-            "The cluster's subnet {id} in {zone} has {free} of the {ADDRESSES_NEEDED} free addresses that a \
-             control-plane update needs in each of {ZONES_NEEDED} zones."
+            "The cluster's subnet {id} in {zone} has too few free addresses ({free}). A control-plane update needs a \
+             subnet with {ADDRESSES_NEEDED} in each of {ZONES_NEEDED} zones."
         );
         Code::SubnetFull.finding(
             severity,

@@ -61,7 +61,7 @@ fn code(field: &Field) -> Parsed<Code> {
         Some(code) if code.is_waivable() => Ok(code),
         Some(_) => Err(field.problem(
             "which cannot be waived",
-            "Remove it. A warning needs no waiver, and docs/findings.md marks the blockers that can have one.",
+            "Remove it. A warning needs no waiver, and docs/reference/findings.md marks the blockers that can have one.",
         )),
         None => Err(field.problem("not a finding's code", suggestion(&text, &waivable))),
     }
