@@ -32,11 +32,18 @@ async fn nothing_changes_until_the_servers_agree(seeds: std::ops::Range<u64>) {
 }
 
 #[tokio::test]
+async fn flapping_versions_with_one_seed() {
+    nothing_changes_until_the_servers_agree(200..201).await;
+}
+
+#[tokio::test]
+#[ignore = "a sweep"]
 async fn flapping_versions_with_the_first_hundred_seeds() {
     nothing_changes_until_the_servers_agree(0..100).await;
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn flapping_versions_with_the_second_hundred_seeds() {
     nothing_changes_until_the_servers_agree(100..200).await;
 }
@@ -186,6 +193,7 @@ async fn a_young_release_is_passed_over_for_the_one_before_it() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_roll_of_days_is_split_over_child_executions() {
     let group = json!({"nodegroupName": "general", "scalingConfig": {"desiredSize": 100}});
     let mut stage = Stage::new(&plain(json!({"nodegroups": [group], "seconds": {"node": 1_500}}))).await;

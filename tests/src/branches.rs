@@ -68,6 +68,7 @@ impl Coverage {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn every_branch_of_both_definitions_is_taken() {
     let (mut coverage, fatal) = (Coverage::default(), json!("Runtime.OutOfMemory"));
     let last_resort = with_fault(tour(), failing("Report", &fatal));

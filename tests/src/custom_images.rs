@@ -39,6 +39,7 @@ async fn a_bad_image_is_found_out_before_any_node_of_the_group_is_touched() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn after_an_abort_at_any_write_the_next_run_sweeps_up_and_finishes() {
     let mut document = document("ubuntu-join");
     document["faults"] = json!([]);

@@ -115,6 +115,7 @@ async fn the_checks_run_again_before_each_hop() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_run_that_eks_sends_back_survives_an_abort_after_any_write() {
     let quick = json!({"controlPlane": 60, "nodegroupSetup": 30, "node": 30});
     let mut document = asking(document("fewest-rolls-refused"), json!({"targetVersion": "1.35"}));

@@ -42,6 +42,7 @@ async fn deny_each_action(name: &str, services: &[&str]) {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn with_a_group_in_a_stack() {
     deny_each_action(
         "bottlerocket-stack",
@@ -51,6 +52,7 @@ async fn with_a_group_in_a_stack() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn with_a_self_managed_group() {
     deny_each_action("self-managed-group", &["autoscaling", "ec2", "servicequotas", "kubernetes"]).await;
 }

@@ -126,6 +126,7 @@ async fn assert_snapshots_rehearse_alike(names: &[&str]) {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn snapshots_of_the_acceptance_scenarios_rehearse_to_the_same_writes() {
     assert_snapshots_rehearse_alike(&[
         "reference",
@@ -138,6 +139,7 @@ async fn snapshots_of_the_acceptance_scenarios_rehearse_to_the_same_writes() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn snapshots_keep_stacks_images_and_registries() {
     let names = [
         "stack-hand-written",

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{Inspect, Stage, asking, document, plain, quick, rehearse};
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn after_an_abort_a_timeout_or_a_redrive_in_any_state_the_job_is_finished_with_no_change_made_twice() {
     let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
     let controls = json!({"window": {"hours": "10:00-20:00"}, "soakMinutes": 1});

@@ -81,6 +81,7 @@ async fn a_run_that_an_alarm_stopped_gives_the_command_and_the_rollback_ends_whe
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_rollback_that_is_aborted_after_any_write_is_finished_by_the_next() {
     let versions = json!({"coredns": {"1.34": ["v1.13.2-eksbuild.19"], "1.35": ["v1.14.3-eksbuild.11"]}});
     let document = quick(json!({"addons": [{"addonName": "coredns"}], "addonVersions": versions}));

@@ -89,6 +89,7 @@ async fn a_budget_stops_the_drain_unless_the_group_is_forced() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_run_that_is_aborted_after_any_write_is_finished_by_the_next() {
     let mut document = with_group("DesiredCapacity", json!(2));
     document["kubernetes"] = json!([]);

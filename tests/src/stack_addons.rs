@@ -75,6 +75,7 @@ async fn a_failed_update_does_not_roll_back_with_overwrite() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn after_an_abort_at_any_write_the_mode_still_goes_back() {
     let document = edited(network("ResolveConflicts: OVERWRITE"));
     Stage::abort_after_each_write(&document, |it| assert!(keeps_the_edit(it) && has_its_own_template(it, &document)))

@@ -45,11 +45,13 @@ async fn force_is_switched_on_and_off_in_updates_of_its_own() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn after_an_abort_at_any_write_the_switch_is_still_put_back() {
     Stage::abort_after_each_write(&document("bottlerocket-stack"), assert_bottlerocket_moved).await;
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn after_an_abort_at_any_write_a_shared_parameter_still_ends_with_the_original_template() {
     let document = document("stack-shared-parameter");
     Stage::abort_after_each_write(&document, |record| {

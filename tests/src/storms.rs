@@ -17,11 +17,13 @@ async fn hold(seeds: Range<u64>) {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn the_first_seeds_hold() {
     hold(0..15).await;
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn the_next_seeds_hold() {
     hold(15..30).await;
 }

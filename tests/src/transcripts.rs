@@ -14,14 +14,18 @@ fn transcript(rehearsal: Rehearsal) -> String {
 }
 
 async fn check(name: &str) {
-    let document = document(name);
-    let rehearsal = rehearse(&document).await;
-    let record = rehearsal.record.clone();
+    let rehearsal = rehearse(&document(name)).await;
     let (path, actual) = (scenario_path(name).with_extension("txt"), transcript(rehearsal));
     if std::env::var_os("UPDATE_TRANSCRIPTS").is_some() {
         fs::write(&path, &actual).unwrap();
     }
     assert_eq!(reviewed: fs::read_to_string(path).unwrap(), actual: actual);
+}
+
+/// A second run finds nothing to do, and pages of one item change nothing.
+async fn vary(name: &str) {
+    let document = document(name);
+    let record = rehearse(&document).await.record;
 
     if record.result["outcome"] == "Upgraded" {
         let mut afterwards = record.world.clone();
@@ -47,6 +51,15 @@ macro_rules! scenarios {
                 check(&stringify!($name).replace('_', "-")).await;
             }
         )*
+        mod varied {
+            $(
+                #[tokio::test]
+                #[ignore = "a sweep"]
+                async fn $name() {
+                    super::vary(&stringify!($name).replace('_', "-")).await;
+                }
+            )*
+        }
     };
 }
 

@@ -42,7 +42,11 @@ fn pending_template(group: &Nodegroup, in_use: &TemplateVersion, versions: &[Tem
         in_use.number, newest.number
     );
     (!group.ami_type.is_custom() || newest.settings != in_use.settings).then(|| {
-        Code::LaunchTemplatePending.warning(resource, message, "If the group should have those settings, update it to that version yourself.")
+        Code::LaunchTemplatePending.warning(
+            resource,
+            message,
+            "If the group should have those settings, update it to that version yourself.",
+        )
     })
 }
 

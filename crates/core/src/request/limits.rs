@@ -11,7 +11,10 @@ const LEVELS_MAX: usize = 16;
 
 pub(super) fn excess(request: &Value) -> Option<Finding> {
     let (message, remedy) = if is_deeper_than(request, LEVELS_MAX) {
-        (format!("The request is nested more than {LEVELS_MAX} levels deep."), "Write it as docs/reference/request.md shows.")
+        (
+            format!("The request is nested more than {LEVELS_MAX} levels deep."),
+            "Write it as docs/reference/request.md shows.",
+        )
     } else if request.to_string().len() > BYTES_MAX {
         let message = format!("The request is larger than {} KiB.", BYTES_MAX / 1024);
         (message, r#"Use "*" for what groups or add-ons share, and globs in waivers."#)

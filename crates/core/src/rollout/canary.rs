@@ -179,7 +179,11 @@ impl CanaryInstance {
     pub fn failure(&self, group: &Resource, why: &str, console: &str) -> Finding {
         let (image, instance) = (&self.subject, &self.instance);
         let message = format!("The canary {instance} of {group}, on {image}, {why}. Its boot output ends: {console}");
-        Code::CanaryFailed.warning(group, message, "Later runs pass over an image that failed while another joined. To try it again, name it with `image`.")
+        Code::CanaryFailed.warning(
+            group,
+            message,
+            "Later runs pass over an image that failed while another joined. To try it again, name it with `image`.",
+        )
     }
 }
 

@@ -283,10 +283,13 @@ impl Run {
 fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
     let (code, remedy) = match error.class {
         Class::LockLost => (Code::ClusterBusy, "Let the run that holds the cluster finish."),
-        Class::AccessDenied => (Code::AccessDenied, "Grant the permission named, as docs/guides/deploying.md describes."),
-        Class::Unauthorized => {
-            (Code::AccessDenied, "Give the reader and operator roles access entries, as docs/guides/deploying.md describes.")
+        Class::AccessDenied => {
+            (Code::AccessDenied, "Grant the permission named, as docs/guides/deploying.md describes.")
         }
+        Class::Unauthorized => (
+            Code::AccessDenied,
+            "Give the reader and operator roles access entries, as docs/guides/deploying.md describes.",
+        ),
         Class::Unreachable => (
             Code::ClusterUnreachable,
             "Let the functions reach the cluster's endpoint on port 443. For a private endpoint, or one open to \

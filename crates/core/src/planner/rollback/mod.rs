@@ -35,7 +35,8 @@ pub(crate) fn effect_on_rollback(ahead: Ahead<'_>, last: Option<LastHop>, now: T
         None => (target > from.next())
             .then(|| format!("The hop to {} gives up the way back to {from}.", from.next().next())),
     };
-    let remedy = "A rollback undoes only the latest hop. To keep that choice open, upgrade by one minor version at a time.";
+    let remedy =
+        "A rollback undoes only the latest hop. To keep that choice open, upgrade by one minor version at a time.";
     lost.map(|it| Code::RollbackForfeited.info(Resource::ControlPlane, it, remedy))
         .into_iter()
         .chain([available])
