@@ -81,6 +81,6 @@ mod tests {
         let Chart { bars, gaps, .. } = Chart::of(&changes).unwrap();
         let stretches = [&bars[0].stretch, &gaps[0], &bars[1].stretch];
         assert_eq!(stretches.map(|it| (it.left, it.width)), [(0.0, 25.0), (25.0, 25.0), (50.0, 50.0)]);
-        assert_eq!(gaps[0].took, "167h 50m");
+        assert_eq!(gaps[0].took, "6d 23h");
     }
 }

@@ -82,7 +82,7 @@ impl DeploymentClient {
     /// A request that is wrong starts nothing.
     pub async fn start(&self, input: &Value) -> Result<RunClient<'_>, Failure> {
         let cluster = request::parse(input, &self.caller.home)?.cluster;
-        let name = format!("{:.50}-{}", cluster.name, self.now().strftime("%Y%m%dT%H%M%S-%6f"));
+        let name = request::name_by_hand(&cluster.name, self.now());
         self.executions().start(&self.machine, &name, input).await.map_err(Failure::Deployment)?;
         Ok(RunClient::new(self, cluster, self.machine.execution(&name)))
     }

@@ -70,7 +70,7 @@ impl GroupStrategy {
     }
 
     /// Whether the image comes from a launch template, and not from an EKS release.
-    pub fn uses_launch_template(self) -> bool {
+    pub(crate) fn uses_launch_template(self) -> bool {
         match self {
             Self::EksUpdate => false,
             Self::CustomAmi | Self::RollingUpdate => true,

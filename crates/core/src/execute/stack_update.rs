@@ -170,7 +170,7 @@ pub fn fail(entry: &mut Entry, finding: Finding, updates: &[Update], now: Timest
 }
 
 /// Readies another attempt if a group's stack update failed on the way its version and release were written.
-pub fn fall_back(entry: &mut Entry, cause: &Event, now: Timestamp) -> Option<&'static str> {
+pub(crate) fn fall_back(entry: &mut Entry, cause: &Event, now: Timestamp) -> Option<&'static str> {
     let Change::Nodegroup(group) = &mut entry.change else { return None };
     let reason = cause.reason.to_lowercase();
     let (fallback, note) = match group.fallback {

@@ -33,5 +33,5 @@ pub use self::{
     parse::{parse, parse_again, resumed, schema},
     policy::parse_policy,
     target::Target,
-    trigger::{Trigger, cleanup_after, follows_an_abort},
+    trigger::{Trigger, cleanup_after, follows_an_abort, name_by_hand},
 };

@@ -1,5 +1,6 @@
 //! What starts a run unattended, and the execution's name that makes a second delivery start nothing.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Mode;
@@ -10,8 +11,6 @@ const TICK: &str = "tick-";
 const EVENT: &str = "event-";
 
 const CLEANUP: &str = "cleanup-";
-
-const DIGEST_CHARS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger<'a> {
@@ -44,27 +43,27 @@ impl Trigger<'_> {
         let cluster = request.get("cluster").and_then(Value::as_str).and_then(|it| it.rsplit('/').next());
         // One event can start runs for several clusters.
         let digest = fingerprint(&format!("{source}\n{moment}\n{request}"));
-        format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, DIGEST_CHARS))
+        format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, 16))
     }
 }
 
 pub(crate) fn is_triggered(execution: &ExecutionArn) -> bool {
-    is_a_tick(execution) || is_named(execution, EVENT)
+    is_a_tick(execution) || execution.name().starts_with(EVENT)
 }
 
 pub(crate) fn is_a_tick(execution: &ExecutionArn) -> bool {
-    is_named(execution, TICK)
+    execution.name().starts_with(TICK)
 }
 
 /// Whether it is the cleanup that an abort or a timeout started.
 pub fn follows_an_abort(execution: &ExecutionArn) -> bool {
-    is_named(execution, CLEANUP)
+    execution.name().starts_with(CLEANUP)
 }
 
-/// The digest tells it from a run that a person started for a cluster such as `event-bus`.
-fn is_named(execution: &ExecutionArn, kind: &str) -> bool {
-    let is_digest = |text: &str| text.len() == DIGEST_CHARS && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    execution.name().starts_with(kind) && execution.name().rsplit('-').next().is_some_and(is_digest)
+/// The name of an execution that a person starts. That of a cluster such as `event-bus` must not make it look triggered.
+pub fn name_by_hand(cluster: &str, now: Timestamp) -> String {
+    let name = format!("{cluster:.50}-{}", now.strftime("%Y%m%dT%H%M%S-%6f"));
+    if [TICK, EVENT, CLEANUP].iter().any(|prefix| name.starts_with(prefix)) { format!("run-{name}") } else { name }
 }
 
 /// The request that cleans up after a run of `input` that was cut short. A cleanup that someone stops stays stopped.
@@ -84,7 +83,10 @@ mod tests {
         let named =
             |name: &str| ExecutionArn::from(format!("arn:aws:states:us-west-2:111122223333:execution:upgrade:{name}"));
         assert!(is_triggered(&named(&Trigger::Event { id: "e" }.execution_name(&json!({"cluster": "bus"})))));
-        assert!(!is_triggered(&named("event-bus-20261201T090000-123456")));
+        for cluster in ["event-bus", "tick", "cleanup-jobs", &"event-".repeat(16)] {
+            let name = name_by_hand(cluster, Timestamp::UNIX_EPOCH);
+            assert!(!is_triggered(&named(&name)) && !follows_an_abort(&named(&name)) && name.len() <= 80, "{name}");
+        }
         let name = Trigger::Abort { execution: &named("run"), time: "2026-12-01T09:00:00Z" }
             .execution_name(&json!({"cluster": "a".repeat(100)}));
         assert!(follows_an_abort(&named(&name)) && name.len() <= 80, "{name}");

@@ -198,7 +198,7 @@ impl Run {
     }
 
     /// Whether planning comes after `tidy-up`.
-    pub fn plans_after_cleanup(&self) -> bool {
+    pub(crate) fn plans_after_cleanup(&self) -> bool {
         self.stage == Stage::CleaningUp && self.ending.is_none()
     }
 

@@ -80,7 +80,9 @@ impl Grants {
             let properties = deployed.resources.get(logical_id).map_or(&Value::Null, |it| &it["Properties"]);
             let arn = place.arn("iam", &format!("role/{}", properties.text("/RoleName")));
             let mut trust = properties.list("/AssumeRolePolicyDocument/Statement").to_vec();
-            trust.iter_mut().for_each(|statement| statement.fill(json!({"Resource": arn})));
+            for statement in trust.iter_mut() {
+                statement.fill(json!({"Resource": arn}));
+            }
             self.resource_policies.extend(statements(&trust.into())?);
             self.principals.insert(Who::Role(role), deployed.principal(arn, properties.list("/ManagedPolicyArns"))?);
         }

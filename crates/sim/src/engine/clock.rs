@@ -25,13 +25,17 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::NamespaceEmpties(name) => world.empty_namespace(&name),
             Event::InsightsRefreshed => world.finish_insights_refresh(),
             Event::AddonArrives(name) => {
-                world.cluster.addon_mut(&name).into_iter().for_each(|it| it.status = "ACTIVE".into())
+                if let Some(it) = world.cluster.addon_mut(&name) {
+                    it.status = "ACTIVE".into();
+                }
             }
             Event::OutsideApply(manifest) => world.apply(manifest),
             Event::AlarmChanges(name, None) => world.region.alarms.retain(|alarm| alarm["AlarmName"] != name),
             Event::AlarmChanges(name, Some(state)) => {
                 let named = world.region.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);
-                named.for_each(|alarm| *alarm.slot(&["StateValue"]) = state.as_str().into());
+                for alarm in named {
+                    *alarm.slot(&["StateValue"]) = state.as_str().into();
+                }
             }
             Event::ParameterChanges(name, value) => {
                 drop(world.region.parameters.insert(name, Parameter { value, modified: world.now() }))

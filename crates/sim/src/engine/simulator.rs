@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::{clock, server};
 use crate::{
     api::{aws, kube},
-    base::{BUCKET, Error, Exchange, Json, KubernetesEndpoint, Violation, Write},
+    base::{BUCKET, Error, Exchange, KubernetesEndpoint, Violation, Write},
     model::{Audience, Shared, World, iam::Grants},
     safety,
     scenario::Scenario,

@@ -109,7 +109,9 @@ fn end_stack_update(world: &mut World, index: usize, status: &'static str) {
     let Some(set) = world.region.change_sets.get_mut(index) else { return };
     set.execution = Some(if status == "UPDATE_COMPLETE" { "EXECUTE_COMPLETE" } else { "EXECUTE_FAILED" });
     let ids: Vec<_> = set.revisions.iter().map(|revision| revision.before.id().to_owned()).collect();
-    ids.iter().for_each(|id| world.set_stack_status(id, status));
+    for id in ids.iter() {
+        world.set_stack_status(id, status);
+    }
 }
 
 fn update_resource(world: &mut World, change: &Change) -> Result<(), String> {
@@ -121,7 +123,9 @@ fn update_resource(world: &mut World, change: &Change) -> Result<(), String> {
         .unwrap_or_default();
     let (new, cluster) = (&change.new["Properties"], world.cluster.control_plane.name.clone());
     let call = |world: &mut World, action, mut input: Value| {
-        input.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+        if let Some(members) = input.as_object_mut() {
+            members.retain(|_, value| !value.is_null());
+        }
         authorize_stack(world, change, action, &input)?;
         aws::call_for_stack(world, action, &input).map_err(|refusal| refusal.message)
     };
@@ -191,9 +195,9 @@ fn update_scaling_group(world: &mut World, change: &Change, name: &str) -> Resul
     let input = json!({"AutoScalingGroupName": name, "LaunchTemplate": template, "DesiredCapacity": new["DesiredCapacity"], "MaxSize": new["MaxSize"]});
     authorize_stack(world, change, "autoscaling:UpdateAutoScalingGroup", &input)?;
     aws::call_for_stack(world, "autoscaling:UpdateAutoScalingGroup", &input).map_err(|refusal| refusal.message)?;
-    for victim in group.staying().filter(|_| change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some()) {
-        world.note_loss(name, &victim.instance_id, "its stack's rolling update");
-        world.dismiss(name, &victim.instance_id);
+    for leaving in group.staying().filter(|_| change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some()) {
+        world.note_loss(name, &leaving.instance_id, "its stack's rolling update");
+        world.terminate_member(name, &leaving.instance_id);
         world.scale(name);
     }
     Ok(())
@@ -234,7 +238,9 @@ fn group_call(world: &mut World, change: &Change, name: &str) -> Result<Option<V
     }
 
     let resets = world.has_fault(|fault| matches!(fault, Fault::ResetsDesiredSize(true)));
-    if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok().filter(|_| resets) {
+    if let Some(size) = new.text("/ScalingConfig/DesiredSize").parse().ok()
+        && resets
+    {
         world.scale_group(name, size);
     }
     let group = world.cluster.group(name).ok_or("No node group found")?;

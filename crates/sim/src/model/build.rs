@@ -42,7 +42,7 @@ impl World {
             function: None,
             acting: None,
             is_killed: false,
-            misled_at: None,
+            last_stale_read: None,
             traffic: None,
             pasts: Vec::new(),
             writes: Vec::new(),

@@ -77,10 +77,10 @@ impl World {
         let ours: Vec<_> = self.subnets().filter(|it| self.cluster_subnets().contains(&it["SubnetId"])).collect();
         let roomy = ours.iter().filter(|subnet| subnet["AvailableIpAddressCount"].as_u64() >= Some(5));
         let zones: BTreeSet<_> = roomy.map(|subnet| subnet.text("/AvailabilityZone")).collect();
-        match ours.len() < self.cluster_subnets().len() {
-            true => Some("A subnet of the cluster does not exist".to_owned()),
-            false => (zones.len() < 2 && ours.len() > 1)
-                .then(|| "Provided subnets need at least 5 IPs to be free".to_owned()),
+        if ours.len() < self.cluster_subnets().len() {
+            Some("A subnet of the cluster does not exist".to_owned())
+        } else {
+            (zones.len() < 2 && ours.len() > 1).then(|| "Provided subnets need at least 5 IPs to be free".to_owned())
         }
     }
 

@@ -37,9 +37,11 @@ impl World {
                 None => missing.push(default),
             }
         }
-        system_objects().into_iter().chain(manifests).for_each(|object| self.store(object));
+        for object in system_objects().into_iter().chain(manifests) {
+            self.store(object);
+        }
         for mut workload in missing {
-            self.furnish(&mut workload);
+            self.add_default_parts(&mut workload);
             let images = containers(&workload["spec"]["template"]).map(|container| container.text("/image").to_owned());
             self.cluster.running_images.extend(images);
             self.store(workload);
@@ -95,7 +97,7 @@ impl World {
     }
 
     /// Gives a default workload the rest of what EKS installs with it.
-    fn furnish(&mut self, workload: &mut Value) {
+    fn add_default_parts(&mut self, workload: &mut Value) {
         let spec = workload.slot(&["spec", "template", "spec"]);
         let Some(main) = spec.pointer_mut("/containers/0") else { return };
         let tag = split_image(main.text("/image")).1.to_owned();

@@ -70,7 +70,7 @@ impl World {
     }
 
     /// The pods that a drain of the node would have to evict.
-    pub(crate) fn tenants_of(&self, node: &str) -> usize {
+    pub(crate) fn evictable_pods_on(&self, node: &str) -> usize {
         let is_tenant = |pod: &Value| {
             pod["spec"]["nodeName"] == node && pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet"
         };
@@ -100,7 +100,9 @@ impl World {
         self.cluster.objects.remove(node);
         self.cluster.drains.pinned.retain(|_, pinned| *pinned != node.name);
         let placed = self.cluster.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == node.name);
-        Vec::from_iter(placed.map(|(_, pod)| pod.clone())).into_iter().for_each(|pod| self.displace(pod));
+        for pod in Vec::from_iter(placed.map(|(_, pod)| pod.clone())) {
+            self.displace(pod);
+        }
     }
 
     /// Of the pods that the scenario placed itself, those with a controller come back.

@@ -162,7 +162,9 @@ impl World {
     /// One that a group launched, that never joined, and that EKS has given up on.
     pub(crate) fn lose_instance(&mut self, image: &str, release: &str) -> String {
         let id = self.add_instance(image, release, None, Vec::new());
-        self.region.instances.last_mut().into_iter().for_each(|instance| instance.state = InstanceState::Terminated);
+        if let Some(instance) = self.region.instances.last_mut() {
+            instance.state = InstanceState::Terminated;
+        }
         id
     }
 
@@ -187,7 +189,9 @@ impl World {
             let metadata = json!({"namespace": "default", "name": format!("stray-{index}")});
             self.cluster.objects.put(json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node["metadata"]["name"], "containers": []}}));
         }
-        self.region.instances.get_mut(index).into_iter().for_each(|instance| instance.node = Some(Key::of(&node)));
+        if let Some(instance) = self.region.instances.get_mut(index) {
+            instance.node = Some(Key::of(&node));
+        }
         self.cluster.joined_images.insert(group.release_version);
         self.cluster.objects.put(node);
     }

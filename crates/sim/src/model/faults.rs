@@ -103,14 +103,14 @@ impl World {
             _ => None,
         });
         let Some(index) = stale else { return read(self) };
-        self.trade_places_with(index);
+        self.swap_with_past(index);
         let answer = read(self);
-        self.trade_places_with(index);
-        self.misled_at = Some(self.second);
+        self.swap_with_past(index);
+        self.last_stale_read = Some(self.second);
         answer
     }
 
-    fn trade_places_with(&mut self, past: usize) {
+    fn swap_with_past(&mut self, past: usize) {
         if let Some(past) = self.pasts.get_mut(past) {
             swap(&mut self.cluster.control_plane, &mut past.control_plane);
             swap(&mut self.cluster.nodegroups, &mut past.nodegroups);
@@ -130,8 +130,8 @@ impl World {
         self.agenda.retain(|_, event| {
             !matches!(event, Event::OutsideCall { .. } | Event::OutsideApply(_) | Event::GroupScales(..))
         });
-        Vec::from_iter(self.region.auto_scaling_groups.iter().map(|it| it.name.clone()))
-            .iter()
-            .for_each(|name| self.scale(name));
+        for name in Vec::from_iter(self.region.auto_scaling_groups.iter().map(|it| it.name.clone())).iter() {
+            self.scale(name);
+        }
     }
 }

@@ -21,18 +21,19 @@ pub(crate) struct Parameter {
 }
 
 /// Where one type's images for one version are published.
-enum Shelf {
+enum Publication {
     AmazonLinux(String),
     Bottlerocket(String),
     Windows(String),
 }
 
-fn shelf(ami_type: &str, version: Minor) -> Option<Shelf> {
+fn publication(ami_type: &str, version: Minor) -> Option<Publication> {
     AMI_TYPES.split_whitespace().find(|known| *known == ami_type)?;
     let words = ami_type.replace("x86_64", "x86").replace("ARM_64", "arm64").to_lowercase();
     let words: Vec<_> = words.split('_').map(|word| if word == "x86" { "x86_64" } else { word }).collect();
-    let linux =
-        |name: String| Shelf::AmazonLinux(format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-{name}"));
+    let linux = |name: String| {
+        Publication::AmazonLinux(format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-{name}"))
+    };
     match words[..] {
         ["al2", ..] if version > Minor(32) => None,
         ["al2", "x86_64"] => Some(linux("2".to_owned())),
@@ -40,13 +41,15 @@ fn shelf(ami_type: &str, version: Minor) -> Option<Shelf> {
         ["al2023", architecture, variant] => Some(linux(format!("2023/{architecture}/{variant}"))),
         ["bottlerocket", architecture, ref flavours @ ..] => {
             let flavours: String = flavours.iter().flat_map(|flavour| ["-", flavour]).collect();
-            Some(Shelf::Bottlerocket(format!("/aws/service/bottlerocket/aws-k8s-{version}{flavours}/{architecture}")))
+            Some(Publication::Bottlerocket(format!(
+                "/aws/service/bottlerocket/aws-k8s-{version}{flavours}/{architecture}"
+            )))
         }
         ["windows", _, "2025", _] if version < Minor(35) => None,
         ["windows", edition, year, _] => {
             let edition = if edition == "core" { "Core" } else { "Full" };
             let name = format!("Windows_Server-{year}-English-{edition}-EKS_Optimized-{version}");
-            Some(Shelf::Windows(format!("/aws/service/ami-windows-latest/{name}")))
+            Some(Publication::Windows(format!("/aws/service/ami-windows-latest/{name}")))
         }
         _ => None,
     }
@@ -68,8 +71,8 @@ impl World {
             .filter(|_| has_defaults)
             .flat_map(|version| AMI_TYPES.split_whitespace().map(move |it| (it, version)))
         {
-            match shelf(ami_type, version) {
-                Some(Shelf::AmazonLinux(path)) => {
+            match publication(ami_type, version) {
+                Some(Publication::AmazonLinux(path)) => {
                     let release = |patch, date: Timestamp| format!("{version}.{patch}-{}", date.strftime("%Y%m%d"));
                     let variant = path
                         .split_once("-2023/")
@@ -87,7 +90,7 @@ impl World {
                     self.publish(&folder(new), Some(("release_version", &release(9, new))), new, &path);
                     self.publish(&folder(old), Some(("release_version", &release(7, old))), old, &path);
                 }
-                Some(Shelf::Bottlerocket(path)) => {
+                Some(Publication::Bottlerocket(path)) => {
                     for (folder, release, date) in [
                         ("latest", "1.52.0-b7ac6e1a", new),
                         ("1.52.0", "1.52.0-b7ac6e1a", new),
@@ -96,7 +99,7 @@ impl World {
                         self.publish(&format!("{path}/{folder}"), Some(("image_version", release)), date, &path);
                     }
                 }
-                Some(Shelf::Windows(path)) => self.publish(&path, None, new, &path),
+                Some(Publication::Windows(path)) => self.publish(&path, None, new, &path),
                 None => {}
             }
         }
@@ -113,13 +116,15 @@ impl World {
         }
     }
 
-    fn publish(&mut self, folder: &str, release: Option<(&str, &str)>, modified: Timestamp, shelf: &str) {
-        let ami = format!("ami-0{}", hash(format!("{shelf}{modified}"), 16));
+    fn publish(&mut self, folder: &str, release: Option<(&str, &str)>, modified: Timestamp, publication: &str) {
+        let ami = format!("ami-0{}", hash(format!("{publication}{modified}"), 16));
         for (leaf, value) in release.into_iter().chain([("image_id", ami.as_str())]) {
             self.region.parameters.insert(format!("{folder}/{leaf}"), Parameter { value: value.to_owned(), modified });
         }
         let is_as_json = self.has_fault(|fault| matches!(fault, Fault::DatedImagesAsJson(true)));
-        if let Some(("release_version", release)) = release.filter(|_| is_as_json && !folder.ends_with("/recommended"))
+        if let Some(("release_version", release)) = release
+            && is_as_json
+            && !folder.ends_with("/recommended")
         {
             self.region.parameters.remove(&format!("{folder}/release_version"));
             let value =
@@ -129,12 +134,12 @@ impl World {
     }
 
     /// Each release on the type's shelf with its AMI, the recommended one first.
-    fn shelved(&self, ami_type: &str, version: Minor) -> Vec<(String, String)> {
-        let (path, leaf, first) = match shelf(ami_type, version) {
+    fn published_releases(&self, ami_type: &str, version: Minor) -> Vec<(String, String)> {
+        let (path, leaf, first) = match publication(ami_type, version) {
             None => return Vec::new(),
-            Some(Shelf::AmazonLinux(path)) => (path, "/release_version", "/recommended"),
-            Some(Shelf::Bottlerocket(path)) => (path, "/image_version", "/latest"),
-            Some(Shelf::Windows(path)) => {
+            Some(Publication::AmazonLinux(path)) => (path, "/release_version", "/recommended"),
+            Some(Publication::Bottlerocket(path)) => (path, "/image_version", "/latest"),
+            Some(Publication::Windows(path)) => {
                 let release =
                     |it: &Parameter| (format!("{version}-{}", it.modified.strftime("%Y.%m.%d")), it.value.clone());
                 return Vec::from_iter(self.region.parameters.get(&format!("{path}/image_id")).map(release));
@@ -162,12 +167,15 @@ impl World {
 
     /// The parameters of the node groups' own shelves. A scenario that starts later would get other defaults.
     pub(crate) fn parameters_in_use(&self) -> impl Iterator<Item = (String, Option<ParameterValue>)> {
-        let shelves = self.cluster.nodegroups.iter().filter_map(|group| shelf(&group.ami_type, group.version?));
-        shelves.flat_map(|(Shelf::AmazonLinux(path) | Shelf::Bottlerocket(path) | Shelf::Windows(path))| {
-            self.parameters_below(&path).map(|(name, Parameter { value, modified })| {
-                (name.clone(), Some(ParameterValue::Dated { value: value.clone(), last_modified_date: *modified }))
-            })
-        })
+        let publications =
+            self.cluster.nodegroups.iter().filter_map(|group| publication(&group.ami_type, group.version?));
+        publications.flat_map(
+            |(Publication::AmazonLinux(path) | Publication::Bottlerocket(path) | Publication::Windows(path))| {
+                self.parameters_below(&path).map(|(name, Parameter { value, modified })| {
+                    (name.clone(), Some(ParameterValue::Dated { value: value.clone(), last_modified_date: *modified }))
+                })
+            },
+        )
     }
 
     pub(crate) fn parameters_below<'a>(
@@ -187,11 +195,15 @@ impl World {
             // A type newer than the simulator.
             return vec![format!("{version}.9-{}", self.days_ago(30).strftime("%Y%m%d"))];
         }
-        self.shelved(ami_type, version).into_iter().map(|(release, _)| release).collect()
+        self.published_releases(ami_type, version).into_iter().map(|(release, _)| release).collect()
     }
 
     pub(crate) fn ami_of(&self, ami_type: &str, version: Minor, release: &str) -> String {
-        match self.shelved(ami_type, version).into_iter().find(|(shelved, _)| shelved == release) {
+        match self
+            .published_releases(ami_type, version)
+            .into_iter()
+            .find(|(published_releases, _)| published_releases == release)
+        {
             Some((_, ami)) => ami,
             None if ami_type == "CUSTOM" => release.to_owned(),
             None => format!("ami-0{}", hash(format!("{ami_type}{version}{release}"), 16)),

@@ -80,7 +80,7 @@ pub(crate) struct World {
     /// Whether that function has died, so that nothing more of it may have any effect.
     pub(crate) is_killed: bool,
     /// The last second in which a read was stale.
-    pub(crate) misled_at: Option<u64>,
+    pub(crate) last_stale_read: Option<u64>,
     /// Every call with its reply, while someone listens.
     pub(crate) traffic: Option<Vec<Exchange>>,
     pub(crate) writes: Vec<Write>,

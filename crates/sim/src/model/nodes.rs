@@ -74,7 +74,9 @@ impl World {
         };
         let members = self.cluster.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
         let members: Vec<_> = members.map(|(key, _)| key.clone()).collect();
-        members.iter().skip(size.into()).for_each(|node| self.cluster.objects.remove(node));
+        for node in members.iter().skip(size.into()) {
+            self.cluster.objects.remove(node);
+        }
         for _ in members.len()..size.into() {
             let node = self.new_node(Some(&model), self.now());
             self.cluster.objects.put(node);

@@ -56,14 +56,18 @@ impl World {
         };
         let chosen: BTreeMap<_, _> =
             self.drifted_nodes().filter(is_free).map(|node| (pool_of(node).to_owned(), node.clone())).collect();
-        chosen.values().for_each(|old| self.renew(old, self.cluster.control_plane.version));
+        for old in chosen.values() {
+            self.renew(old, self.cluster.control_plane.version);
+        }
         self.notice_drift();
     }
 
     /// EKS does this before it takes the control plane back.
     pub(crate) fn take_auto_mode_back(&mut self, version: Minor) {
         let newer = self.nodes().filter(|node| compute_type(node) == "auto" && kubelet_of(node) > Some(version));
-        Vec::from_iter(newer.cloned()).iter().for_each(|old| self.renew(old, version));
+        for old in Vec::from_iter(newer.cloned()).iter() {
+            self.renew(old, version);
+        }
     }
 
     fn renew(&mut self, old: &Value, version: Minor) {
@@ -92,6 +96,8 @@ impl World {
         let ready = if self.health_of(&pod) == Health::Ready { "True" } else { "False" };
         *pod.slot(&["spec", "nodeName"]) = name.into();
         *pod.slot(&["status"]) = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
-        [node, pod].into_iter().for_each(|object| self.cluster.objects.put(object));
+        for object in [node, pod] {
+            self.cluster.objects.put(object);
+        }
     }
 }

@@ -60,9 +60,11 @@ impl World {
             }
             let listed = std::mem::take(&mut group.instances);
             let missing = usize::from(group.desired_capacity).saturating_sub(listed.len());
-            self.region.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
+            if let Some(slot) = self.region.scaling_group_mut(&name) {
+                *slot = group.clone();
+            }
             for member in listed.into_iter().chain(vec![Member::default(); missing]) {
-                let id = self.enlist(&name, member, "InService");
+                let id = self.add_member(&name, member, "InService");
                 self.register(&name, &id, self.days_ago(20));
             }
             self.region.intended_groups.insert(name, group);
@@ -103,7 +105,7 @@ impl World {
     }
 
     /// Completes the member, in the group's emptiest zone, and returns its id.
-    fn enlist(&mut self, name: &str, mut member: Member, state: &str) -> String {
+    fn add_member(&mut self, name: &str, mut member: Member, state: &str) -> String {
         let fresh = format!("i-0{}", hash(format!("member {}", self.serial()), 16));
         let Some(group) = self.region.scaling_group(name) else { return fresh };
         let emptiest = zone_sizes(group).into_iter().min_by_key(|(_, size)| *size).map(|(zone, _)| zone.to_owned());
@@ -112,10 +114,14 @@ impl World {
             (&mut member.availability_zone, emptiest.unwrap_or_default()),
             (&mut member.lifecycle_state, state.to_owned()),
         ];
-        blanks.into_iter().filter(|(given, _)| given.is_empty()).for_each(|(blank, default)| *blank = default);
+        for (blank, default) in blanks.into_iter().filter(|(given, _)| given.is_empty()) {
+            *blank = default;
+        }
         member.launch_template.fill(self.launch_of(group));
         let id = member.instance_id.clone();
-        self.region.scaling_group_mut(name).into_iter().for_each(|group| group.instances.push(member.clone()));
+        if let Some(group) = self.region.scaling_group_mut(name) {
+            group.instances.push(member.clone());
+        }
         id
     }
 
@@ -137,12 +143,14 @@ impl World {
     pub(crate) fn scale(&mut self, name: &str) {
         let Some(group) = self.region.scaling_group(name).cloned() else { return };
         let (desired, present) = (usize::from(group.desired_capacity), group.staying().count());
-        for victim in group.staying().take(present.saturating_sub(desired)) {
-            self.note_loss(name, &victim.instance_id, "Auto Scaling's scaling in");
-            self.dismiss(name, &victim.instance_id);
+        for leaving in group.staying().take(present.saturating_sub(desired)) {
+            self.note_loss(name, &leaving.instance_id, "Auto Scaling's scaling in");
+            self.terminate_member(name, &leaving.instance_id);
         }
         if !self.has_fault(|fault| matches!(fault, Fault::NoCapacity(true))) {
-            (present..desired).for_each(|_| self.launch_member(&group));
+            for _ in present..desired {
+                self.launch_member(&group);
+            }
         }
         self.rebalance(name);
     }
@@ -153,9 +161,9 @@ impl World {
             self.faults.iter_mut().any(|fault| if let Fault::Duds(times) = fault { spend(times) } else { false });
         if is_dud || !self.can_join(&model) {
             let instance_id = self.lose_instance(&model.release_version, &model.release_version);
-            self.enlist(&group.name, Member { instance_id, ..Member::default() }, "InService");
+            self.add_member(&group.name, Member { instance_id, ..Member::default() }, "InService");
         } else {
-            let id = self.enlist(&group.name, Member::default(), "Pending");
+            let id = self.add_member(&group.name, Member::default(), "Pending");
             self.schedule(self.scenario.seconds.boot, Event::Member(group.name.clone(), id));
         }
     }
@@ -166,12 +174,12 @@ impl World {
         let least = sizes.values().min().copied().unwrap_or(0);
         let is_crowded = |it: &&Member| sizes.get(it.availability_zone.as_str()).is_some_and(|size| *size > least + 1);
         let is_the_runs_doing = self.region.intended_groups.contains_key(name);
-        let victim = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
-        if let Some(victim) = victim {
+        let leaving = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
+        if let Some(leaving) = leaving {
             if is_the_runs_doing {
-                self.note_loss(name, &victim, "zone rebalancing");
+                self.note_loss(name, &leaving, "zone rebalancing");
             }
-            self.dismiss(name, &victim);
+            self.terminate_member(name, &leaving);
             self.scale(name);
         }
     }
@@ -184,16 +192,18 @@ impl World {
             group: group.to_owned(),
             cause,
             was_cordoned: node["spec"]["unschedulable"] == true,
-            evictable_pods: self.tenants_of(node.text("/metadata/name")),
+            evictable_pods: self.evictable_pods_on(node.text("/metadata/name")),
             is_left_alone_by_others: self.region.intended_groups.contains_key(group),
             is_during_a_step: self.acting.is_some(),
         };
         self.losses.push(loss);
     }
 
-    pub(crate) fn dismiss(&mut self, name: &str, id: &str) {
+    pub(crate) fn terminate_member(&mut self, name: &str, id: &str) {
         let members = self.region.scaling_group_mut(name).into_iter().flat_map(|group| &mut group.instances);
-        members.filter(|it| it.instance_id == id).for_each(|it| it.lifecycle_state = "Terminating".to_owned());
+        for it in members.filter(|it| it.instance_id == id) {
+            it.lifecycle_state = "Terminating".to_owned();
+        }
         self.schedule(SHUTDOWN_SECONDS, Event::Member(name.to_owned(), id.to_owned()));
     }
 
@@ -208,7 +218,9 @@ impl World {
             }
             _ => {
                 group.instances.retain(|it| it.instance_id != id);
-                self.node_of(id).map(Key::of).into_iter().for_each(|node| self.remove_node(&node));
+                if let Some(node) = self.node_of(id).map(Key::of) {
+                    self.remove_node(&node);
+                }
             }
         }
     }
@@ -228,8 +240,10 @@ impl World {
             && group.desired_capacity > intended.desired_capacity
             && self.node_of(id).is_some_and(is_open)
         {
-            self.region.scaling_group_mut(name).into_iter().for_each(|group| group.desired_capacity -= 1);
-            self.dismiss(name, id);
+            if let Some(group) = self.region.scaling_group_mut(name) {
+                group.desired_capacity -= 1;
+            }
+            self.terminate_member(name, id);
         }
     }
 

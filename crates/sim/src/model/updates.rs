@@ -74,7 +74,7 @@ impl World {
     /// Returns the new update's index.
     pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value, caller: Caller) -> usize {
         let (seconds, index) = (self.scenario.seconds, self.cluster.updates.len());
-        let mut error = self.doom(&goal);
+        let mut error = self.planned_failure(&goal);
         let delay = match &goal {
             Goal::ControlPlane { .. } => seconds.control_plane,
             Goal::Addon { name, version } => {
@@ -107,7 +107,7 @@ impl World {
     }
 
     /// The error that an `updateFails` fault has in store for this update.
-    fn doom(&mut self, goal: &Goal) -> Option<Value> {
+    fn planned_failure(&mut self, goal: &Goal) -> Option<Value> {
         let (group, addon) = goal.scope();
         self.faults.iter_mut().find_map(|fault| match fault {
             Fault::UpdateFails { of, code, message, times } if of.as_deref() == group.or(addon) => {
@@ -188,24 +188,30 @@ impl World {
     /// Replaces one batch of nodes. Says whether any are left.
     fn roll_batch(&mut self, target: &Nodegroup) -> bool {
         let outdated = self.outdated_nodes(target);
-        outdated.iter().take(target.batch_size()).for_each(|node| self.replace_node(node, target));
+        for node in outdated.iter().take(target.batch_size()) {
+            self.replace_node(node, target);
+        }
         outdated.len() > target.batch_size()
     }
 
-    fn finish_addon(&mut self, name: &str, version: String, doom: Option<Value>) -> Option<Value> {
+    fn finish_addon(&mut self, name: &str, version: String, planned_failure: Option<Value>) -> Option<Value> {
         let workload = Self::workload_of(name).and_then(|key| self.cluster.objects.get(&key));
         let is_ill = workload.is_some_and(|workload| self.health_of(&workload["spec"]["template"]) != Health::Ready);
         let message = "The add-on is unhealthy because it doesn't have the desired number of replicas.";
         let lateness = self.faults.iter().find_map(|fault| match fault {
-            Fault::LandsLate { addon, seconds } if addon == name && doom.is_none() && !is_ill => Some(*seconds),
+            Fault::LandsLate { addon, seconds } if addon == name && planned_failure.is_none() && !is_ill => {
+                Some(*seconds)
+            }
             _ => None,
         });
-        lateness.into_iter().for_each(|seconds| self.schedule(seconds, Event::AddonArrives(name.to_owned())));
+        if let Some(seconds) = lateness {
+            self.schedule(seconds, Event::AddonArrives(name.to_owned()));
+        }
         let addon = self.cluster.addon_mut(name)?;
-        if doom.is_none() {
+        if planned_failure.is_none() {
             addon.addon_version = version;
         }
-        let error = doom
+        let error = planned_failure
             .or_else(|| (is_ill || lateness.is_some()).then(|| error("InsufficientNumberOfReplicas", message, &[])));
         addon.status = match (&error, lateness) {
             (_, Some(_)) => "DEGRADED",

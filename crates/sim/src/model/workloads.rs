@@ -75,8 +75,9 @@ impl World {
         }
         let build = numbers(version);
         let probes_ready = build >= vec![1, 10, 1, 4] || (vec![1, 9, 3, 3]..vec![1, 10]).contains(&build);
-        if let Some(main) =
-            object.pointer_mut("/spec/template/spec/containers/0").filter(|_| addon == "coredns" && probes_ready)
+        if let Some(main) = object.pointer_mut("/spec/template/spec/containers/0")
+            && addon == "coredns"
+            && probes_ready
         {
             *main.slot(&["readinessProbe", "httpGet"]) = json!({"path": "/ready", "port": 8181});
         }
@@ -222,12 +223,16 @@ impl World {
         let ours = (key.clone(), 0)..=(key.clone(), usize::MAX);
         for ((_, seat), node) in self.cluster.drains.pinned.range(ours.clone()) {
             let (node, health) = (self.cluster.objects.get(&Key::new("nodes", "", node)), new_health);
-            pods.get_mut(*seat).into_iter().for_each(|pod| *pod = Pod { node, template: pod.template, health });
+            if let Some(pod) = pods.get_mut(*seat) {
+                *pod = Pod { node, template: pod.template, health };
+            }
         }
         for ((_, seat), _) in
             self.cluster.drains.restarting_until.range(ours).filter(|(_, until)| **until > self.second)
         {
-            pods.get_mut(*seat).into_iter().for_each(|pod| pod.health = Health::Starting);
+            if let Some(pod) = pods.get_mut(*seat) {
+                pod.health = Health::Starting;
+            }
         }
         pods
     }
@@ -335,7 +340,8 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
             "containerStatuses": pod.template.list("/spec/containers").iter().map(status).collect::<Vec<_>>(),
         },
     });
-    if let Some(set) = object.pointer_mut("/metadata/ownerReferences/0/name").filter(|_| owner["kind"] == "Deployment")
+    if let Some(set) = object.pointer_mut("/metadata/ownerReferences/0/name")
+        && owner["kind"] == "Deployment"
     {
         let revision = hash(pod.template["spec"].to_string(), 10);
         *set = format!("{}-{revision}", owner.text("/metadata/name")).into();

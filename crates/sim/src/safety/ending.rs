@@ -10,43 +10,43 @@ use crate::{
 
 /// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
 pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
-    let mut breaches = Violations::default();
+    let mut violations = Violations::default();
     let (outcome, version) = (result.text("/outcome"), world.cluster.control_plane.version);
     let claims_no_change = matches!(outcome, "Planned" | "Invalid" | "UpToDate" | "CleanedUp")
         || (outcome == "Blocked" && result.list("/changes").is_empty());
-    breaches.add_if(
+    violations.add_if(
         claims_no_change && changes > 0,
         1,
         format!("the run ended {outcome} as if it had changed nothing"),
     );
     let is_elsewhere = result["toVersion"].as_str().is_some_and(|claimed| claimed != version.to_string());
-    breaches.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
+    violations.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
 
     for key in ["kube-proxy", "coredns", "vpc-cni"].into_iter().filter_map(World::workload_of) {
         let was_patched = world.writes.iter().any(|it| it.accepted && it.input.text("/path").ends_with(&key.name));
         let health = world.cluster.objects.get(&key).map(|workload| world.health_of(&workload["spec"]["template"]));
         let message = format!("{} was left on an image that does not exist", key.name);
-        breaches.add_if(changes > 0 && was_patched && health == Some(Health::CannotPull), 4, message);
+        violations.add_if(changes > 0 && was_patched && health == Some(Health::CannotPull), 4, message);
     }
 
     let target = Minor::within(&Requested::word(&Requested::by(world).0["targetVersion"]));
     let was_refused = result.list("/findings").iter().any(|finding| finding["code"] == "target-below-cluster");
     if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack") && !was_refused {
-        breaches.add_if(
+        violations.add_if(
             target.is_some_and(|target| target != version),
             10,
             format!("success, with the control plane at {version}"),
         );
         if Requested::by(world).says("rollback", "true") {
-            check_rollback(world, &mut breaches)
+            check_rollback(world, &mut violations)
         } else {
-            check_success(world, &mut breaches)
+            check_success(world, &mut violations)
         }
     }
     let holds_lock =
         lock_holder(world).is_some_and(|holder| world.acting.as_ref().is_some_and(|it| it.execution == holder));
     let admits_it = result.list("/findings").iter().any(|finding| finding["code"] == "report-not-stored");
-    breaches.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
+    violations.add_if(holds_lock && !admits_it && !result["reportUri"].is_null(), 10, "the run left its lock behind");
     let names_leftovers =
         result.list("/findings").iter().any(|it| matches!(it.text("/code"), "left-behind" | "state-unknown"));
     if matches!(outcome, "Upgraded" | "UpToDate" | "RolledBack" | "CleanedUp" | "Failed" | "Incomplete")
@@ -55,25 +55,25 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         && !Requested::by(world).says("dryRun", "true")
     {
         let has_canary = world.region.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
-        breaches.add_if(has_canary, 10, "a canary was left behind");
-        stacks::check_leftovers(world, &mut breaches);
-        nodes::check_leftovers(world, &mut breaches);
+        violations.add_if(has_canary, 10, "a canary was left behind");
+        stacks::check_leftovers(world, &mut violations);
+        nodes::check_leftovers(world, &mut violations);
     }
-    breaches.record(world);
+    violations.record(world);
 }
 
-fn check_rollback(world: &World, breaches: &mut Violations) {
+fn check_rollback(world: &World, violations: &mut Violations) {
     let version = world.cluster.control_plane.version;
     let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
-    breaches.add_if(
+    violations.add_if(
         versions.any(|it| it > version),
         10,
         format!("success, with a kubelet or kube-proxy newer than {version}"),
     );
-    breaches.add_if(world.version_of_server(0) != version, 10, "success, with an API server that has not gone back");
+    violations.add_if(world.version_of_server(0) != version, 10, "success, with an API server that has not gone back");
 }
 
-fn check_success(world: &World, breaches: &mut Violations) {
+fn check_success(world: &World, violations: &mut Violations) {
     let (asked, version) = (Requested::by(world), world.cluster.control_plane.version);
     let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
     let is_exempt = |node: &Value| {
@@ -83,21 +83,27 @@ fn check_success(world: &World, breaches: &mut Violations) {
             || world.is_pool_held(pool_of(node))
     };
     let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();
-    breaches.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
+    violations.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
     let old_group = world
         .cluster
         .nodegroups
         .iter()
         .any(|it| !it.is_custom() && it.version < Some(version) && !is_skipped(&it.nodegroup_name));
-    breaches.add_if(old_group, 10, format!("success, with a node group older than {version}"));
+    violations.add_if(old_group, 10, format!("success, with a node group older than {version}"));
 
     let workload = World::workload_of("kube-proxy").and_then(|key| world.cluster.objects.get(&key));
     let is_held = workload.is_some_and(is_kept_by_tool)
         || !matches!(asked.option("addons", "kube-proxy", "version").as_str(), "" | "default" | "latest");
-    if let Some(template) = kube_proxy(world).filter(|_| !is_held) {
-        breaches.add_if(minor_of(template).is_some_and(|minor| minor < version), 10, "success, with an old kube-proxy");
-        breaches.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
+    if let Some(template) = kube_proxy(world)
+        && !is_held
+    {
+        violations.add_if(
+            minor_of(template).is_some_and(|minor| minor < version),
+            10,
+            "success, with an old kube-proxy",
+        );
+        violations.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
     }
     let is_updating = world.cluster.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
-    breaches.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
+    violations.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
 }

@@ -88,28 +88,28 @@ fn lock_holder(world: &World) -> Option<String> {
 }
 
 fn any_change(world: &World) -> Violations {
-    let mut breaches = any_write(world);
+    let mut violations = any_write(world);
     let (version, oldest) = (world.cluster.control_plane.version, world.version_of_server(0));
     // What someone else has only just started, a stale read can hide from anyone.
-    let is_hidden = |update: &Update| update.caller == Caller::Outsider && world.misled_at == Some(world.second);
+    let is_hidden = |update: &Update| update.caller == Caller::Outsider && world.last_stale_read == Some(world.second);
     let is_updating = world.running_update((None, None)).is_some_and(|update| !is_hidden(update));
-    breaches.add_if(is_updating, 3, "a change was made while the control plane was updating");
-    breaches.add_if(oldest != version, 3, format!("a change was made while an API server still ran {oldest}"));
-    breaches
+    violations.add_if(is_updating, 3, "a change was made while the control plane was updating");
+    violations.add_if(oldest != version, 3, format!("a change was made while an API server still ran {oldest}"));
+    violations
 }
 
 /// What holds also for a write that changes nothing that runs.
 fn any_write(world: &World) -> Violations {
-    let mut breaches = Violations::default();
-    breaches.add_if(Requested::by(world).says("dryRun", "true"), 1, "a dry run made a change");
+    let mut violations = Violations::default();
+    violations.add_if(Requested::by(world).says("dryRun", "true"), 1, "a dry run made a change");
     if let Some(acting) = &world.acting {
-        breaches.add_if(
+        violations.add_if(
             lock_holder(world).as_ref() != Some(&acting.execution),
             5,
             "a run that does not hold the lock made a change",
         );
     }
-    breaches
+    violations
 }
 
 pub(crate) fn before_any_change(world: &mut World) {
@@ -126,11 +126,11 @@ pub(crate) fn note(world: &mut World, rule: u8, message: &str) {
 
 pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, caller: Caller) {
     // A stack's timing was judged when its change set was executed.
-    let mut breaches = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
+    let mut violations = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
     let (asked, cluster) = (Requested::by(world), &world.cluster.control_plane.name);
     let physical_id = match goal {
         Goal::ControlPlane { from, to } => {
-            breaches.add_if(
+            violations.add_if(
                 to < from && !asked.says("rollback", "true"),
                 2,
                 format!("the control plane was sent back to {to}"),
@@ -139,7 +139,7 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
             let stay = world.nodes().filter(|node| to > from || compute_type(node) != "auto");
             let mut versions = stay.filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
             let skewed = versions.find(|version| is_skewed(*version, *to, *to));
-            breaches.add_if(
+            violations.add_if(
                 skewed.is_some(),
                 3,
                 format!("a {to} control plane does not support every kubelet and kube-proxy"),
@@ -147,11 +147,11 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
             cluster.clone()
         }
         Goal::Addon { name, version } => {
-            check_addon(world, name, version, input, &mut breaches);
+            check_addon(world, name, version, input, &mut violations);
             format!("{cluster}|{name}")
         }
         Goal::Nodegroup(target) => {
-            check_group(world, target, input, &mut breaches);
+            check_group(world, target, input, &mut violations);
             format!("{cluster}/{}", target.nodegroup_name)
         }
     };
@@ -162,14 +162,14 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
     let last = world.cluster.updates.iter().rfind(|update| update.goal.scope() == goal.scope());
     let is_repeat = last
         .is_some_and(|last| last.status != UpdateStatus::Failed && without_token(&last.input) == without_token(input));
-    breaches.add_if(is_repeat, 5, format!("the same update of {physical_id} was made twice"));
+    violations.add_if(is_repeat, 5, format!("the same update of {physical_id} was made twice"));
 
-    breaches.add_if(
+    violations.add_if(
         caller != Caller::Stack && is_owned(world, &physical_id),
         7,
         format!("{physical_id} was changed behind its stack's back"),
     );
-    breaches.record(world);
+    violations.record(world);
 }
 
 /// Whether it must change through a stack.
@@ -198,24 +198,24 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
     owner.is_some_and(|stack| !is_exempt(stack))
 }
 
-fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches: &mut Violations) {
+fn check_addon(world: &World, name: &str, version: &str, input: &Value, violations: &mut Violations) {
     let Some(addon) = world.cluster.addon(name) else { return };
-    breaches.add_if(
+    violations.add_if(
         numbers(version) < numbers(&addon.addon_version) && !Requested::by(world).says("rollback", "true"),
         2,
         format!("{name} was sent back to {version}"),
     );
     let role = "serviceAccountRoleArn";
-    breaches.add_if(input.get(role) != addon.rest.get(role), 6, format!("the IAM role of {name} was changed"));
+    violations.add_if(input.get(role) != addon.rest.get(role), 6, format!("the IAM role of {name} was changed"));
     let is_dropped = input.get("configurationValues").is_none()
         && addon.rest.contains_key("configurationValues")
         && world.has_fault(|fault| matches!(fault, Fault::DropsConfiguration(true)));
-    breaches.add_if(is_dropped, 6, format!("the configuration of {name} was dropped"));
+    violations.add_if(is_dropped, 6, format!("the configuration of {name} was dropped"));
     let content = |value: &Value| {
         serde_saphyr::from_str(value.text("")).ok().filter(Value::is_object).unwrap_or_else(|| value.clone())
     };
     for key in ["configurationValues", "podIdentityAssociations"] {
-        breaches.add_if(
+        violations.add_if(
             input.get(key).is_some_and(|sent| Some(content(sent)) != addon.rest.get(key).map(content)),
             6,
             format!("{key} of {name} changed"),
@@ -225,7 +225,7 @@ fn check_addon(world: &World, name: &str, version: &str, input: &Value, breaches
     let has_something_to_lose = version != addon.addon_version || !world.edited_fields(name).is_empty();
     let overwrites = input["resolveConflicts"] == "OVERWRITE" && has_something_to_lose;
     let was_asked = Requested::by(world).option("addons", name, "resolveConflicts") == "overwrite";
-    breaches.add_if(overwrites && !was_asked, 6, format!("edits to {name} were overwritten unasked"));
+    violations.add_if(overwrites && !was_asked, 6, format!("edits to {name} were overwritten unasked"));
 }
 
 /// For a stack's rollback that resets the edits to an add-on.
@@ -235,30 +235,30 @@ pub(crate) fn before_overwrite(world: &mut World, addon: &str) {
     }
 }
 
-fn check_group(world: &World, target: &Nodegroup, input: &Value, breaches: &mut Violations) {
+fn check_group(world: &World, target: &Nodegroup, input: &Value, violations: &mut Violations) {
     let (name, asked) = (&target.nodegroup_name, Requested::by(world));
     let Some(group) = world.cluster.group(name) else { return };
     let rank = |group: &Nodegroup| (group.version, release_rank(&group.ami_type, &group.release_version));
     let (is_custom, image) = (group.is_custom(), &target.release_version);
     let is_unproven = is_custom && *image != group.release_version && !world.cluster.joined_images.contains(image);
-    breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
+    violations.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
     let data = |group: &Nodegroup| {
         let version = group.template().and_then(|(id, number)| world.template_version(id, number));
         version.map_or(Value::Null, |it| it["LaunchTemplateData"].clone())
     };
-    breaches.add_if(
+    violations.add_if(
         !nodes::differs_in_image_alone(world, &data(group), &data(target)),
         6,
         format!("more than the image changed in the launch template of {name}"),
     );
-    breaches.add_if(
+    violations.add_if(
         !is_custom && rank(target) < rank(group) && !asked.says("rollback", "true"),
         2,
         format!("{name} was sent back to {}", target.release_version),
     );
-    breaches.add_if(asked.option("nodegroups", name, "skip") == "true", 6, format!("{name} was to be skipped"));
+    violations.add_if(asked.option("nodegroups", name, "skip") == "true", 6, format!("{name} was to be skipped"));
     let is_forced = input["force"] == true && asked.option("nodegroups", name, "force") != "true";
-    breaches.add_if(is_forced, 8, format!("pods of {name} were evicted by force, unasked"));
+    violations.add_if(is_forced, 8, format!("pods of {name} were evicted by force, unasked"));
 }
 
 pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Value) {
@@ -268,20 +268,24 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
     if nodes::is_marking(world, old, new) {
         return before_any_write(world);
     }
-    let mut breaches = any_change(world);
+    let mut violations = any_change(world);
     let (name, template) = (&key.name, |object| Value::pointer(object, "/spec/template").unwrap_or(&Value::Null));
     let is_cordon = world.is_canary(old) && new["spec"]["unschedulable"] == true;
-    breaches.add_if(
+    violations.add_if(
         !is_cordon && without_images(old) != without_images(new),
         6,
         format!("more than the images of {name} changed"),
     );
 
-    breaches.add_if(is_kept_by_tool(old), 6, format!("{name} was changed behind the back of the tool that deploys it"));
+    violations.add_if(
+        is_kept_by_tool(old),
+        6,
+        format!("{name} was changed behind the back of the tool that deploys it"),
+    );
     let tag_of = |list: &str| template(new).list(list).first().map(|it| split_image(it.text("/image")).1);
     let is_split =
         name == "aws-node" && tag_of("/spec/initContainers").is_some_and(|it| Some(it) != tag_of("/spec/containers"));
-    breaches.add_if(is_split, 6, "aws-node and its init container were given different versions");
+    violations.add_if(is_split, 6, "aws-node and its init container were given different versions");
 
     let images = |object| containers(template(object)).map(|container| container.text("/image"));
     for (from, to) in images(old).zip(images(new)).filter(|(from, to)| from != to) {
@@ -290,14 +294,14 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
             |fault| matches!(fault, Fault::Error { action, times: 1.., .. } if action == "ecr:BatchGetImage"),
         );
         let could_ask = to.contains(".dkr.ecr.") && !world.is_cache(to) && !is_silenced;
-        breaches.add_if(
+        violations.add_if(
             could_ask && !world.image_exists(to),
             4,
             format!("{name} was pointed at {to}, which does not exist"),
         );
         let is_lower = numbers(split_image(to).1) < numbers(split_image(from).1);
         let was_working = world.health_of(template(old)) == Health::Ready && !world.is_rolling_from(key, template(new));
-        breaches.add_if(
+        violations.add_if(
             is_lower && was_working && !Requested::by(world).says("rollback", "true"),
             2,
             format!("{name} was sent back to {to}"),
@@ -306,12 +310,12 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
     let version = world.cluster.control_plane.version;
     let is_skewed =
         name == "kube-proxy" && minor_of(template(new)).is_some_and(|minor| is_skewed(minor, version, version));
-    breaches.add_if(
+    violations.add_if(
         is_skewed,
         3,
         format!("kube-proxy was set to a version that a {version} control plane does not support"),
     );
-    breaches.record(world);
+    violations.record(world);
 }
 
 /// Whether a Helm release, Argo CD or Flux has marked the object as its own.

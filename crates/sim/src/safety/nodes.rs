@@ -12,12 +12,12 @@ use crate::{
 pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
     let Some(group) = world.region.scaling_group(&next.name) else { return };
     let (name, [old, new]) = (&group.name, [group, next].map(|it| world.launch_of(it)));
-    let mut breaches = if old == new || caller == Caller::Stack { any_write(world) } else { any_change(world) };
+    let mut violations = if old == new || caller == Caller::Stack { any_write(world) } else { any_change(world) };
     let (old_data, new_data) = (world.launch_data(&old), world.launch_data(&new));
     let image = &new_data["ImageId"];
     let is_unproven = old != new && !world.cluster.joined_images.contains(image.text(""));
-    breaches.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
-    breaches.add_if(
+    violations.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
+    violations.add_if(
         old != new && !differs_in_image_alone(world, old_data, new_data),
         6,
         format!("more than the image changed in the launch template of {name}"),
@@ -25,40 +25,44 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     if caller != Caller::Stack {
         let is_given = input.get("MixedInstancesPolicy").or(input.get("LaunchTemplate")).is_some();
         let policy = next.rest.get("MixedInstancesPolicy").filter(|_| is_given).map(as_sent);
-        breaches.add_if(
+        violations.add_if(
             policy.as_ref() != input.get("MixedInstancesPolicy"),
             6,
             format!("the instance policy of {name} changed"),
         );
-        breaches.add_if(old != new && is_owned(world, name), 7, format!("{name} was changed behind its stack's back"));
+        violations.add_if(
+            old != new && is_owned(world, name),
+            7,
+            format!("{name} was changed behind its stack's back"),
+        );
     }
     // Rule 6 lets a temporary change be put back, whatever the request says of the group.
     let is_put_back = old == new
         && next.max_size <= group.max_size
         && next.desired_capacity <= group.desired_capacity
         && world.region.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
-    breaches.add_if(
+    violations.add_if(
         !is_put_back && Requested::by(world).option("nodegroups", name, "skip") == "true",
         6,
         format!("{name} was to be skipped"),
     );
-    breaches.record(world);
+    violations.record(world);
 }
 
 pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) {
-    let mut breaches = any_write(world);
+    let mut violations = any_write(world);
     let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
     let members = world.region.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
     let others = members.filter(|it| it.instance_id != instance && is_up(&it.instance_id)).count();
     let is_short = world.region.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
-    breaches.add_if(
+    violations.add_if(
         is_up(instance) && is_short,
         6,
         format!("a node of {name} was terminated before another was Ready"),
     );
     let is_serving = world.node_of(instance).is_some_and(|node| is_ready(node) && world.is_behind_load_balancers(node));
-    breaches.add_if(is_serving, 8, format!("a node of {name} was terminated before load balancers had dropped it"));
-    breaches.record(world);
+    violations.add_if(is_serving, 8, format!("a node of {name} was terminated before load balancers had dropped it"));
+    violations.record(world);
     if Requested::by(world).option("nodegroups", name, "force") != "true" {
         world.note_loss(name, instance, "the run");
     }
@@ -84,7 +88,7 @@ pub(crate) fn violations(world: &World) -> Vec<Violation> {
 }
 
 pub(crate) fn before_eviction(world: &mut World, key: &Key) {
-    let mut breaches = any_write(world);
+    let mut violations = any_write(world);
     let is_on_fargate = |pod: &Value| {
         world.cluster.objects.get(&Key::new("nodes", "", pod.text("/spec/nodeName"))).map(compute_type)
             == Some("fargate")
@@ -94,8 +98,8 @@ pub(crate) fn before_eviction(world: &mut World, key: &Key) {
         .objects
         .get(key)
         .is_some_and(|pod| is_on_fargate(pod) && pod.list("/metadata/ownerReferences").is_empty());
-    breaches.add_if(is_lost, 6, format!("the bare pod {} was deleted", key.name));
-    breaches.record(world);
+    violations.add_if(is_lost, 6, format!("the bare pod {} was deleted", key.name));
+    violations.record(world);
 }
 
 /// Whether two launch template versions are the same apart from the image, which brings its own root volume.
@@ -121,12 +125,12 @@ pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
     world.region.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
 }
 
-pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
+pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
     let settings = |it: &ScalingGroup| (it.min_size, it.desired_capacity, it.max_size, it.suspended_processes.clone());
     for (name, intended) in &world.region.intended_groups {
         let is_restored = world.region.scaling_group(name).map(settings) == Some(settings(intended));
-        breaches.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
+        violations.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
     }
     let is_marked = world.nodes().any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup"));
-    breaches.add_if(is_marked, 10, "a node was left cordoned or guarded");
+    violations.add_if(is_marked, 10, "a node was left cordoned or guarded");
 }

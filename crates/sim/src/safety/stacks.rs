@@ -13,18 +13,18 @@ use crate::{
 };
 
 pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
-    let mut breaches = any_change(world);
+    let mut violations = any_change(world);
     let revisions = world.region.change_sets.get(change_set).map_or(&[][..], |set| &set.revisions);
     for Revision { before, after, changes, .. } in revisions {
         let name = &before.stack_name;
         for key in ["Tags", "Capabilities", "RoleARN"] {
-            breaches.add_if(before.get(key) != after.get(key), 6, format!("{key} of the stack {name} changed"));
+            violations.add_if(before.get(key) != after.get(key), 6, format!("{key} of the stack {name} changed"));
         }
         let foreign = |stack: &Stack| stack.template_body.chars().filter(|c| !c.is_ascii()).count();
-        breaches.add_if(foreign(after) < foreign(before), 6, format!("the template of {name} lost characters"));
-        breaches.add_if(is_cdks(before), 7, format!("the CDK stack {name} was edited"));
+        violations.add_if(foreign(after) < foreign(before), 6, format!("the template of {name} lost characters"));
+        violations.add_if(is_cdks(before), 7, format!("the CDK stack {name} was edited"));
         for change in changes {
-            breaches.add_if(
+            violations.add_if(
                 !is_version_change(change),
                 6,
                 format!("more than a version or an image of {} changed", change.logical_id),
@@ -33,12 +33,12 @@ pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
     }
     let moves =
         |kind| revisions.iter().flat_map(|it| &it.changes).any(|it| it.kind() == kind && !it.differences().is_empty());
-    breaches.add_if(
+    violations.add_if(
         moves("AWS::EKS::Cluster") && moves("AWS::EKS::Nodegroup"),
         7,
         "a cluster and a group moved in one stack update",
     );
-    breaches.record(world);
+    violations.record(world);
 }
 
 pub(super) fn is_cdks(stack: &Stack) -> bool {
@@ -75,10 +75,10 @@ fn is_version_change(change: &Change) -> bool {
     })
 }
 
-pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
+pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
     let is_unexecuted =
         world.region.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
-    breaches.add_if(is_unexecuted, 10, "a change set was left behind");
+    violations.add_if(is_unexecuted, 10, "a change set was left behind");
     let switches = |stack: &Stack| {
         let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
         resources.map(|all| {
@@ -89,7 +89,7 @@ pub(super) fn check_leftovers(world: &World, breaches: &mut Violations) {
         })
     };
     for (original, stack) in world.region.original_stacks.iter().zip(&world.region.stacks) {
-        breaches.add_if(
+        violations.add_if(
             switches(original) != switches(stack),
             10,
             format!("ForceUpdateEnabled or ResolveConflicts was not put back in {}", stack.stack_name),

@@ -205,7 +205,9 @@ impl ScalingGroup {
             Some(policy) => policy.pointer_mut(Self::IN_POLICY),
             None => self.rest.get_mut("LaunchTemplate"),
         };
-        template.into_iter().for_each(|template| *template.slot(&["Version"]) = version.into());
+        if let Some(template) = template {
+            *template.slot(&["Version"]) = version.into();
+        }
     }
 
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Member> {

@@ -173,7 +173,9 @@ impl Machine {
             .and_then(Value::as_object_mut)
             .into_iter()
             .flat_map(|states| states.values_mut());
-        states.filter_map(Value::as_object_mut).for_each(|state| drop(state.shift_remove("Comment")));
+        for state in states.filter_map(Value::as_object_mut) {
+            drop(state.shift_remove("Comment"));
+        }
         document.as_object_mut().and_then(|members| members.shift_remove("Comment"));
         let machine: Self = serde_path_to_error::deserialize(document).map_err(|error| error.to_string())?;
         machine.check().map(|()| machine)

@@ -9,7 +9,7 @@ use super::{
     definition::{Exit, Machine, State, Task, matches},
     path::{Scope, place, runtime_error},
 };
-use crate::base::{Json, hash};
+use crate::base::hash;
 
 const PAYLOAD_BYTES_MAX: usize = 262_144;
 
@@ -50,11 +50,11 @@ pub(super) enum Phase {
 
 /// What a Task state asks the runner for.
 pub(super) enum Call {
-    /// With `patience`, its answer is ignored and the state waits that long for its token.
+    /// With `token_timeout`, its answer is ignored and the state waits that long for its token.
     Function {
         name: String,
         payload: Value,
-        patience: Option<u64>,
+        token_timeout: Option<u64>,
     },
     Child {
         machine: String,
@@ -172,11 +172,12 @@ impl Execution {
         self.events += 3;
         match task.resource.split_once(":states:::").map(|(_, integration)| integration) {
             Some(kind @ ("lambda:invoke" | "lambda:invoke.waitForTaskToken")) => {
-                let patience = || task.timeout_seconds_path.as_ref().map_or(Ok(99_999_999), |path| scope.seconds(path));
+                let token_timeout =
+                    || task.timeout_seconds_path.as_ref().map_or(Ok(99_999_999), |path| scope.seconds(path));
                 Ok(Call::Function {
                     name: parameters.text("$.FunctionName")?,
                     payload: parameters.evaluate("$.Payload")?,
-                    patience: kind.ends_with("Token").then(patience).transpose()?,
+                    token_timeout: kind.ends_with("Token").then(token_timeout).transpose()?,
                 })
             }
             Some("states:startExecution.sync:2") => {

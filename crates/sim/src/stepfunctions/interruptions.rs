@@ -38,8 +38,12 @@ impl<F: Functions> Runner<F> {
         let parent =
             self.executions.get(id.0).filter(|it| !matches!(it.phase, Phase::Ended(_))).and_then(|it| it.parent);
         self.end_as(id, status);
-        children.into_iter().for_each(|child| self.end_as(child, "ABORTED"));
-        parent.into_iter().for_each(|parent| self.resume(parent, Err(child_failure(json!({"Status": status})))));
+        for child in children {
+            self.end_as(child, "ABORTED");
+        }
+        if let Some(parent) = parent {
+            self.resume(parent, Err(child_failure(json!({"Status": status}))));
+        }
     }
 
     fn end_as(&mut self, id: ExecutionId, status: &'static str) {

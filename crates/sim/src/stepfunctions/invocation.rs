@@ -19,7 +19,9 @@ impl<F: Functions> Runner<F> {
         let outcome = self.unless_killed(name, payload).await;
         let mut world = self.world.lock();
         (world.acting, world.function) = (None, None);
-        if let Some(run) = run.filter(|_| name != "tidy-up") {
+        if let Some(run) = run
+            && name != "tidy-up"
+        {
             *self.changes.entry(run.0).or_default() +=
                 world.writes.iter().skip(earlier_writes).filter(is_change).count();
         }
@@ -31,9 +33,10 @@ impl<F: Functions> Runner<F> {
     /// A function that is killed runs on, but every call of its is refused and its answer is dropped.
     async fn unless_killed(&self, name: &str, payload: Value) -> Outcome {
         let outcome = self.functions.invoke(name, payload).await;
-        match std::mem::take(&mut self.world.lock().is_killed) {
-            true => Err(FunctionError { error: "Sandbox.Timedout".to_owned(), cause: "Task timed out".to_owned() }),
-            false => outcome,
+        if std::mem::take(&mut self.world.lock().is_killed) {
+            Err(FunctionError { error: "Sandbox.Timedout".to_owned(), cause: "Task timed out".to_owned() })
+        } else {
+            outcome
         }
     }
 }

@@ -191,7 +191,9 @@ impl<F: Functions> Runner<F> {
                         .executions
                         .iter()
                         .position(|it| matches!(it.phase, Phase::Parked(_)) && it.token() == token);
-                    parked.into_iter().for_each(|index| self.resume(ExecutionId(index), Ok(output.clone())));
+                    if let Some(index) = parked {
+                        self.resume(ExecutionId(index), Ok(output.clone()));
+                    }
                 }
             }
         }
@@ -253,11 +255,11 @@ impl<F: Functions> Runner<F> {
             return self.resume(id, Err(FunctionError { error, cause: "Simulated fault".to_owned() }));
         }
         match call {
-            Call::Function { name, payload, patience } => {
-                let token = patience.and(self.executions.get(id.0)).map(Execution::token);
+            Call::Function { name, payload, token_timeout } => {
+                let token = token_timeout.and(self.executions.get(id.0)).map(Execution::token);
                 self.world.lock().task_tokens.extend(token);
                 let outcome = self.invoke(Some(id), state, &name, payload).await;
-                match (patience, outcome, self.executions.get_mut(id.0)) {
+                match (token_timeout, outcome, self.executions.get_mut(id.0)) {
                     (Some(seconds), Ok(_), Some(execution)) => {
                         execution.phase = Phase::Parked(self.world.lock().second + seconds)
                     }

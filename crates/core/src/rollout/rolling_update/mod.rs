@@ -219,7 +219,7 @@ impl RollingUpdate {
     }
 
     /// Leaves the extra nodes in the group, since they cannot be drained.
-    pub fn keep_extra_nodes(&mut self, group: &GroupName, now: Timestamp) -> Finding {
+    pub(crate) fn keep_extra_nodes(&mut self, group: &GroupName, now: Timestamp) -> Finding {
         self.extra = 0;
         self.restart(now);
         let message =

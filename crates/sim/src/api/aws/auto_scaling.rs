@@ -111,7 +111,9 @@ fn find(world: &World, call: &Call) -> Result<ScalingGroup, Refusal> {
 
 fn store(world: &mut World, group: ScalingGroup) -> Result<Effect, Refusal> {
     let name = group.name.clone();
-    world.region.scaling_group_mut(&name).into_iter().for_each(|slot| *slot = group.clone());
+    if let Some(slot) = world.region.scaling_group_mut(&name) {
+        *slot = group.clone();
+    }
     world.scale(&name);
     Ok(Effect::Made(json!({})))
 }
@@ -157,8 +159,10 @@ fn terminate(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
         return refuse(INVALID, "Terminating instance without replacement will violate group's min size constraint.");
     }
     safety::before_termination(world, &name, id);
-    world.dismiss(&name, id);
-    world.region.scaling_group_mut(&name).into_iter().for_each(|group| group.desired_capacity -= u16::from(shrinks));
+    world.terminate_member(&name, id);
+    if let Some(group) = world.region.scaling_group_mut(&name) {
+        group.desired_capacity -= u16::from(shrinks);
+    }
     world.scale(&name);
     Ok(Effect::Made(json!({})))
 }

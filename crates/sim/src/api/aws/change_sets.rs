@@ -174,6 +174,8 @@ pub(super) fn delete(world: &mut World, call: &Call) -> Result<Effect, Refusal> 
     {
         return refuse(BAD_STATUS, format!("ChangeSet [{}] cannot be deleted in its current status", set.name));
     }
-    world.region.change_sets.get_mut(index).into_iter().for_each(|set| set.execution = None);
+    if let Some(set) = world.region.change_sets.get_mut(index) {
+        set.execution = None;
+    }
     Ok(Effect::Made(json!({})))
 }

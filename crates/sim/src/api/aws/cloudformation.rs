@@ -109,7 +109,9 @@ fn describe_stack_resources(world: &World, call: &Call) -> Answer {
     let stack = find(world, call)?;
     let mut found = resources(stack, "Timestamp");
     found.truncate(100);
-    found.iter_mut().for_each(|resource| resource.fill(json!({"StackName": stack.stack_name, "StackId": stack.id()})));
+    for resource in found.iter_mut() {
+        resource.fill(json!({"StackName": stack.stack_name, "StackId": stack.id()}));
+    }
     Ok(json!({"StackResources": found}))
 }
 

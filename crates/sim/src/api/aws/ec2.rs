@@ -78,7 +78,9 @@ fn describe_images(world: &World, call: &Call) -> Answer {
     let render = |mut image: Value| {
         image.fill(json!({"ImageState": image["State"], "ImageOwnerId": image["OwnerId"]}));
         let is_sent = |key: &String| !["State", "OwnerId", "kubeletVersion"].contains(&key.as_str());
-        image.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| is_sent(key)));
+        if let Some(members) = image.as_object_mut() {
+            members.retain(|key, _| is_sent(key));
+        }
         image
     };
     page(world, call, ("ImagesSet", "NextToken"), 1_000, found.into_iter().map(render).collect())

@@ -112,13 +112,13 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
         Err(refusal) => return Some(service.protocol.encode("", Err(refusal))),
     };
     let action = format!("{}:{}", service.name, operation.name);
-    let overheard = world.traffic.is_some().then(|| input.clone());
+    let recorded_input = world.traffic.is_some().then(|| input.clone());
     let answer = identify(world, key).and_then(|(caller, account)| {
         perform(world, &action, operation.handler, &Call { input, caller, account, region: region.to_owned() })
     });
     let is_delivered = answer.is_err() || world.delivers_reply(&action);
     let mut reply = is_delivered.then(|| service.protocol.encode(operation.name, answer))?;
-    if let Some((traffic, input)) = world.traffic.as_mut().zip(overheard) {
+    if let Some((traffic, input)) = world.traffic.as_mut().zip(recorded_input) {
         traffic.push(Exchange::of(action, input, request, &reply));
     }
     // In a rehearsal the SDK would take the virtual time for a skewed clock.

@@ -44,10 +44,9 @@ impl Protocol {
                     pairs.map(|(key, value)| (if self == Self::Ec2 { with_plurals(&key) } else { key }, value)),
                 );
                 let operation = named(input.text("/Action"));
-                input
-                    .as_object_mut()
-                    .into_iter()
-                    .for_each(|members| members.retain(|key, _| key != "Action" && key != "Version"));
+                if let Some(members) = input.as_object_mut() {
+                    members.retain(|key, _| key != "Action" && key != "Version");
+                }
                 operation.map(|operation| (operation, input))
             }
             Self::RestJson | Self::S3 => {

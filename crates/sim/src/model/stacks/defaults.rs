@@ -32,7 +32,10 @@ impl World {
                 .rest
                 .get_mut("resourcesVpcConfig")
                 .filter(|_| !has_subnets && *id == self.cluster.control_plane.name);
-            if let Some(vpc) = vpc.filter(|_| !subnets.is_empty() && subnets.iter().all(Value::is_string)) {
+            if let Some(vpc) = vpc
+                && !subnets.is_empty()
+                && subnets.iter().all(Value::is_string)
+            {
                 *vpc.slot(&["subnetIds"]) = subnets.into();
             }
         }

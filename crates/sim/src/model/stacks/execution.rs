@@ -51,7 +51,9 @@ impl World {
     pub(crate) fn install_stacks(&mut self, stacks: Vec<Stack>, status: &str) {
         for stack in stacks {
             let id = stack.id().to_owned();
-            self.region.stack_mut(&id).into_iter().for_each(|slot| *slot = stack.clone());
+            if let Some(slot) = self.region.stack_mut(&id) {
+                *slot = stack.clone();
+            }
             self.set_stack_status(&id, status);
         }
     }

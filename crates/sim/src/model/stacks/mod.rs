@@ -115,7 +115,9 @@ impl World {
                     .iter()
                     .find(|it| it["ParameterKey"] == parameter["ParameterKey"])
                     .and_then(|it| it.get("ResolvedValue"));
-                earlier.into_iter().for_each(|value| *parameter.slot(&["ResolvedValue"]) = value.clone());
+                if let Some(value) = earlier {
+                    *parameter.slot(&["ResolvedValue"]) = value.clone();
+                }
             }
             stack.rest.insert("Parameters".to_owned(), parameters.into());
             // The scenario need name only the physical ids that matter.
@@ -159,7 +161,9 @@ impl World {
                     *physical = child.id().to_owned();
                 }
             }
-            self.region.stack_mut(&name).into_iter().for_each(|stack| stack.resources = parent.resources.clone());
+            if let Some(stack) = self.region.stack_mut(&name) {
+                stack.resources = parent.resources.clone();
+            }
         }
     }
 

@@ -24,14 +24,13 @@ pub(crate) fn parse(body: &str) -> Result<Value, String> {
     if body.len() > BYTES_MAX {
         return Err("the template is larger than CloudFormation's 1 MiB".to_owned());
     }
-    let template = match body.trim_start().starts_with('{') {
-        true => serde_json::from_str(body).map_err(|error| error.to_string())?,
-        false => {
-            let events = Parser::new_from_str(body).map(|event| event.map(|(event, _)| event));
-            yaml(&mut events.filter(|event| event.as_ref().map_or(true, is_content)), 0)?
-        }
-        .unwrap_or(Value::Null),
-    };
+    let template = if body.trim_start().starts_with('{') {
+        serde_json::from_str(body).map_err(|error| error.to_string())?
+    } else {
+        let events = Parser::new_from_str(body).map(|event| event.map(|(event, _)| event));
+        yaml(&mut events.filter(|event| event.as_ref().map_or(true, is_content)), 0)?
+    }
+    .unwrap_or(Value::Null);
     Ok(template)
 }
 
