@@ -28,6 +28,13 @@ async fn the_next_seeds_hold() {
     hold(15..30).await;
 }
 
+/// Terminations are throttled for so long that Cluster Autoscaler wants the spare node.
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn a_slow_wind_down_loses_no_capacity() {
+    hold(71_279..71_280).await;
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Protection {
     Agreement,

@@ -259,6 +259,12 @@ impl RollingUpdate {
             self.growth = Growth::Seen;
         }
 
+        // Someone has taken the spare capacity back, so a working node would go with nothing in its place.
+        let surplus = self.surplus(group);
+        if instances.iter().filter(|it| is_ready(it) && self.draining.contains(&it.0.id)).count() > surplus {
+            self.draining.clear();
+        }
+
         let is_spared = |it: &GroupInstance, node: &Node| node.has(Mark::Cordoned) && !self.draining.contains(&it.id);
         if let Some(spared) = nodes_where(&instances, is_spared) {
             return RollStep::Unclaim(TemporaryMark::Cordon, spared);
@@ -272,7 +278,8 @@ impl RollingUpdate {
             return RollStep::SuspendRebalancing;
         }
         // Cluster Autoscaler would take the spare nodes for waste.
-        if let Some(open) = nodes_where(&instances, |_, node| !old.is_empty() && !node.has(Mark::NoScaleDown)) {
+        let needs_spares = !old.is_empty() || surplus > 0;
+        if let Some(open) = nodes_where(&instances, |_, node| needs_spares && !node.has(Mark::NoScaleDown)) {
             return RollStep::Claim(TemporaryMark::Guard, open);
         }
         if self.draining.is_empty() {

@@ -177,3 +177,20 @@ fn a_pod_is_waited_for_only_while_its_kubelet_answers_and_outlasted_only_by_forc
     assert!(matches!(next(1, 1, ready, careful, Clock::Late), DrainStep::GiveUp(pods) if pods.len() == 2));
     assert!(matches!(next(1, 1, ready, Eviction::Forced, Clock::Late), DrainStep::Terminate));
 }
+
+#[test]
+fn a_drain_is_called_off_when_someone_takes_the_spare_node() {
+    for (instances, going) in [("a-old b-old c-old", "b-old"), ("a-new b-new c-new", "b-new")] {
+        let (mut roll, mut case) =
+            (RollingUpdate { draining: [going.into()].into(), ..raised() }, Case::of(instances, 4));
+        case.nodes[1].marks.insert(Mark::Cordoned);
+        assert_eq!(roll.next(case.at(600)), RollStep::Unclaim(TemporaryMark::Cordon, vec![going.into()]));
+    }
+}
+
+#[test]
+fn the_last_new_node_is_guarded_until_the_spare_capacity_has_gone() {
+    let mut case = Case::of("a-new b-new b2-new c-new", 4);
+    case.nodes[3].marks.clear();
+    assert_eq!(raised().next(case.at(0)), RollStep::Claim(TemporaryMark::Guard, vec!["c-new".into()]));
+}
