@@ -124,6 +124,10 @@ async fn choices() -> Vec<Value> {
     two_hops["seconds"]["insightsRefresh"] = 30.into();
     let mut aborted = document("in-house-image");
     (aborted["people"], aborted["thenRunAgain"]) = (json!([{"does": "abort", "second": 900}]), true.into());
+    // A run that begins before the cleanup does must remove the canary itself.
+    let mut overtaking = aborted.clone();
+    let delivery = |second, id| json!({"second": second, "event": {"id": id, "request": aborted["request"]}});
+    overtaking["deliveries"] = json!([delivery(0, "first"), delivery(960, "second")]);
     let addon_faults = json!([
         {"error": {"action": "eks:UpdateAddon", "code": "ResourceInUseException"}},
         {"updateFails": {"of": "kube-proxy", "code": "Unknown", "message": "Simulated fault"}},
@@ -144,6 +148,7 @@ async fn choices() -> Vec<Value> {
         unsettled,
         two_hops,
         aborted,
+        overtaking,
         change_set_deleted().await,
     ];
     let names =

@@ -132,3 +132,18 @@ async fn a_result_that_could_not_read_the_journal_says_what_may_remain() {
     let record = Stage::new(&with_fault(quick(json!({})), denial)).await.run().await;
     assert!(record.finding("left-behind").contains("may still be there"), "{}", record.result);
 }
+
+#[tokio::test]
+async fn an_undo_that_was_refused_is_tried_again_by_a_cleanup() {
+    let denial = json!({"error": {"action": "kubernetes:patch", "code": "Forbidden", "after": 1, "times": 1_000}});
+    let mut stage = Stage::new(&with_fault(brisk("kube-proxy-crashes"), denial)).await;
+    let record = stage.run().await;
+    record.assert_outcome("Failed");
+    assert!(record.finding("update-refused").contains("the undo of"), "{}", record.result);
+    assert!(record.finding("left-behind").contains("kube-proxy"), "{}", record.result);
+
+    stage.simulator.calm();
+    stage.runner.start(UPGRADE_MACHINE, json!({"cluster": "alpha", "cleanup": true})).unwrap();
+    let record = last_run(&mut stage).await;
+    assert!(record.finding("cleaned-up").contains("Undid the failed rollout"), "{}", record.result);
+}

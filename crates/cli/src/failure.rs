@@ -39,6 +39,8 @@ pub enum Failure {
     NothingToResume(String),
     #[error("no run of {0} is under way")]
     NotRunning(String),
+    #[error("{0} is only cleaning up, which ends by itself: to end it sooner, stop its execution in the console")]
+    CleaningUp(String),
     #[error("the run {0} is not waiting for approval")]
     NotAsking(String),
     #[error("the run is asking about another plan, {0}: read it with `stepup status`")]
@@ -92,7 +94,7 @@ impl Failure {
             Self::SignIn(_) | Self::Expired | Self::Cluster(_) | Self::Deployment(_) | Self::Enrolment(_) => {
                 Outcome::Blocked
             }
-            Self::NotRunning(_) | Self::NotAsking(_) | Self::OtherPlan(_) => Outcome::Blocked,
+            Self::NotRunning(_) | Self::CleaningUp(_) | Self::NotAsking(_) | Self::OtherPlan(_) => Outcome::Blocked,
             Self::Unwritable(..) | Self::Capture(_) | Self::Simulator(_) | Self::Output(_) => Outcome::Failed,
         }
     }

@@ -136,7 +136,7 @@ pub async fn act(
         }
     };
     match deed.await {
-        Err(Failure::NotRunning(_) | Failure::NotAsking(_)) => Ok(()),
+        Err(Failure::NotRunning(_) | Failure::CleaningUp(_) | Failure::NotAsking(_)) => Ok(()),
         done => done,
     }
 }

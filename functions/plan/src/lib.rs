@@ -72,9 +72,11 @@ impl Planning<'_> {
             (None, Err(Ending { outcome, findings })) => return Ok(run.end(outcome, findings)),
         };
 
-        if request.mode == Mode::Upgrade && is_first_look && cleanup::is_due_before_planning(&ledger.journal) {
-            run.stage = Stage::CleaningUp;
-            return Ok(run.then(Next::Report));
+        if request.mode == Mode::Upgrade && is_first_look {
+            run = match cleanup::before_planning(run, &survey.controls, &ledger.journal) {
+                Continue(run) => run,
+                Break(run) => return Ok(run),
+            };
         }
         let (route, bar) = rollback::bar(route, request, &run.root.execution, &ledger.journal, survey.last_hop());
         if bar.as_ref().is_some_and(Finding::is_blocker) {

@@ -59,6 +59,12 @@ async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, chang
             Err(error) => return Err(error),
         };
         workload::patched(entry, refusal.as_ref(), work.now);
+        if let Some(error) = refusal
+            && entry.is_open()
+        {
+            work.declare(entry).await?;
+            return Err(error);
+        }
     }
     work.ledger.journal.cleanups.track_rollout(entry);
     work.run.say(workload::describe(entry));

@@ -11,7 +11,7 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde_json::{Value, json};
 use stepup_aws::{Caller, Executions, Store};
 use stepup_core::{
-    base::{ClusterArn, ExecutionArn, Location, StateMachineArn},
+    base::{ClusterArn, Location, StateMachineArn},
     report::result::RunResult,
     request,
     request::follows_an_abort,
@@ -90,7 +90,7 @@ impl DeploymentClient {
     /// The run of this name or else the one that holds the cluster's lock, or else its latest. The cleanup after an abort
     /// must be named, so that its success is never taken for the aborted run's.
     pub async fn run(&self, cluster: &ClusterArn, name: Option<&str>) -> Result<RunClient<'_>, Failure> {
-        let holder = self.running_holder(cluster).await?.filter(|holder| !follows_an_abort(holder));
+        let holder = self.live_lock(cluster).await?.map(|lock| lock.holder).filter(|holder| !follows_an_abort(holder));
         let execution = match (name, holder) {
             (Some(name), _) => Some(self.machine.execution(name)),
             (None, Some(holder)) => Some(holder),
@@ -101,10 +101,13 @@ impl DeploymentClient {
         Ok(RunClient::new(self, cluster.clone(), execution.ok_or_else(|| Failure::NoRun(cluster.name.clone()))?))
     }
 
-    /// The run that holds the cluster's lock.
+    /// The run that holds the cluster's lock, for an answer or a stop. A cleanup takes neither.
     pub async fn holder(&self, cluster: &ClusterArn) -> Result<RunClient<'_>, Failure> {
-        let holder = self.running_holder(cluster).await?.ok_or_else(|| Failure::NotRunning(cluster.name.clone()))?;
-        Ok(RunClient::new(self, cluster.clone(), holder))
+        let lock = self.live_lock(cluster).await?.ok_or_else(|| Failure::NotRunning(cluster.name.clone()))?;
+        if lock.only_cleans_up {
+            return Err(Failure::CleaningUp(lock.holder.name().to_owned()));
+        }
+        Ok(RunClient::new(self, cluster.clone(), lock.holder))
     }
 
     async fn lock(&self, cluster: &ClusterArn) -> Result<Option<Lock>, Failure> {
@@ -112,21 +115,31 @@ impl DeploymentClient {
         Ok(lock.map_err(Failure::Deployment)?.map(|(lock, _)| lock))
     }
 
-    async fn running_holder(&self, cluster: &ClusterArn) -> Result<Option<ExecutionArn>, Failure> {
-        let Some(Lock { holder, .. }) = self.lock(cluster).await? else { return Ok(None) };
-        let execution = self.executions().describe(&holder).await.map_err(Failure::Deployment)?;
-        Ok(execution.filter(|it| it.end.is_none()).map(|_| holder))
+    /// The lock, if its holder is still running.
+    async fn live_lock(&self, cluster: &ClusterArn) -> Result<Option<Lock>, Failure> {
+        let Some(lock) = self.lock(cluster).await? else { return Ok(None) };
+        let execution = self.executions().describe(&lock.holder).await.map_err(Failure::Deployment)?;
+        Ok(execution.is_some_and(|it| it.end.is_none()).then_some(lock))
     }
 
     /// The runs that have a report, oldest first. Reports outlast Step Functions' 90 days of history.
     async fn reported(&self, cluster: &ClusterArn) -> Result<Vec<Root>, Failure> {
+        self.runs_with(cluster, &["report.json"]).await
+    }
+
+    /// The runs that have stored any of these files, oldest first.
+    async fn runs_with(&self, cluster: &ClusterArn, files: &[&str]) -> Result<Vec<Root>, Failure> {
         let prefix = format!("{}/runs/", folder_of(cluster));
         let root = |key: &String| {
-            let (time, name) = key.strip_prefix(&prefix)?.strip_suffix("/report.json")?.split_once('-')?;
+            let (run, _) = key.strip_prefix(&prefix)?.split_once('/').filter(|(_, file)| files.contains(file))?;
+            let (time, name) = run.split_once('-')?;
             let started_at = TimeZone::UTC.to_timestamp(DateTime::strptime("%Y%m%dT%H%M%SZ", time).ok()?).ok()?;
             Some(Root { execution: self.machine.execution(name), state_machine: self.machine.clone(), started_at })
         };
-        Ok(self.store().keys(&prefix).await.map_err(Failure::Deployment)?.iter().filter_map(root).collect())
+        let keys = self.store().keys(&prefix).await.map_err(Failure::Deployment)?;
+        let mut runs: Vec<_> = keys.iter().filter_map(root).collect();
+        runs.dedup_by(|one, other| one.execution == other.execution);
+        Ok(runs)
     }
 
     /// The report of the run of this name, or else the latest.
@@ -146,7 +159,7 @@ impl DeploymentClient {
 
     pub async fn history(&self, cluster: &ClusterArn, limit: usize) -> Result<Vec<View>, Failure> {
         let mut views = Vec::new();
-        if let Some(holder) = self.running_holder(cluster).await? {
+        if let Some(Lock { holder, .. }) = self.live_lock(cluster).await? {
             views.push(RunClient::new(self, cluster.clone(), holder).view().await?);
         }
         for root in self.reported(cluster).await?.into_iter().rev().take(limit) {

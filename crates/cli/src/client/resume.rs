@@ -35,12 +35,12 @@ impl DeploymentClient {
         found.ok_or_else(|| Failure::UnknownRun(execution.name().to_owned()))
     }
 
-    /// The latest run that could have changed the cluster. One that was aborted still has the lock, and may have no report.
+    /// The latest run that could have changed the cluster. One that was aborted may have only the lock, or only a plan.
     async fn last_attempt(&self, cluster: &ClusterArn) -> Result<Execution, Failure> {
         if let Some(Lock { holder, only_cleans_up: false, .. }) = self.lock(cluster).await? {
             return self.describe(&holder).await;
         }
-        for root in self.reported(cluster).await?.iter().rev() {
+        for root in self.runs_with(cluster, &["plan.json", "report.json"]).await?.iter().rev() {
             let report = self.records(cluster, root).report().await.map_err(Failure::Deployment)?;
             if report.is_some_and(|it| {
                 matches!(it.outcome, Outcome::Planned | Outcome::CleanedUp | Outcome::Busy | Outcome::Invalid)

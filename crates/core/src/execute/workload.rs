@@ -60,16 +60,23 @@ pub fn advance(
 }
 
 /// Records that the image which [`advance`] asked for has been set, or that the cluster refused it.
+///
+/// A refused undo stays open, so that a cleanup tries it again.
 pub fn patched(entry: &mut Entry, refusal: Option<&Error>, now: Timestamp) {
     let is_undo = matches!(entry.progress, Progress::Active(Activity::RolloutUndo { .. }));
     match refusal {
         None if is_undo => {}
         None => entry.launch(Activity::Rollout { watch: RolloutProgress::starting(now) }, now),
         Some(error) => {
-            let (progress, what) = if is_undo { (Progress::Failed, "the undo of ") } else { (Progress::Dropped, "") };
+            let what = if is_undo { "the undo of " } else { "" };
             let message = format!("Kubernetes refused {what}{}: {error}", entry.change);
             let remedy = "Let the operator role make this change, then run again.";
-            entry.close(progress, Code::UpdateRefused.blocker(entry.change.resource(), message, remedy), now);
+            let finding = Code::UpdateRefused.blocker(entry.change.resource(), message, remedy);
+            if !is_undo {
+                entry.close(Progress::Dropped, finding, now);
+            } else if !entry.findings.contains(&finding) {
+                entry.findings.push(finding);
+            }
         }
     }
 }

@@ -55,8 +55,8 @@ impl Lock {
     /// What another run, in `mode`, may do about this lock.
     pub fn claim(&self, holder: ExecutionState, mode: Mode, now: Timestamp) -> LockStatus {
         let last_sign_of_life = match holder {
-            // A cleanup is short, and nobody who starts an upgrade after an abort should be turned away by it.
-            ExecutionState::Running if self.only_cleans_up && mode != Mode::Cleanup => {
+            // A cleanup is short, and nobody who follows an abort's advice should be turned away by it.
+            ExecutionState::Running if self.only_cleans_up => {
                 return LockStatus::AfterCleanup(CLEANUP_INTERVAL);
             }
             ExecutionState::Running => return LockStatus::Busy,
@@ -89,9 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn an_upgrade_waits_for_a_cleanup_and_a_second_cleanup_does_not() {
+    fn every_run_waits_for_a_cleanup() {
         let lock = Lock { holder: "other".into(), taken_at: at(0), only_cleans_up: true };
-        assert!(matches!(lock.claim(ExecutionState::Running, Mode::Upgrade, at(1)), LockStatus::AfterCleanup(_)));
-        assert_eq!(lock.claim(ExecutionState::Running, Mode::Cleanup, at(1)), LockStatus::Busy);
+        for mode in [Mode::Upgrade, Mode::Cleanup] {
+            assert!(matches!(lock.claim(ExecutionState::Running, mode, at(1)), LockStatus::AfterCleanup(_)));
+        }
     }
 }

@@ -76,6 +76,9 @@ pub struct Run {
     pub(crate) live_batches: BTreeMap<GroupName, usize>,
     #[serde(default, skip_serializing_if = "TrialChangeSets::is_unused")]
     pub trial_change_sets: TrialChangeSets,
+    /// Whether an approval or a window may keep it waiting before its first change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_be_held: bool,
     /// Whether it has changed anything to clean up after an earlier run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_cleaned_up: bool,
@@ -168,6 +171,7 @@ impl Run {
             sent_back_to: None,
             live_batches: BTreeMap::new(),
             trial_change_sets: TrialChangeSets::default(),
+            may_be_held: false,
             has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,

@@ -6,14 +6,18 @@ pub mod steps;
 #[cfg(test)]
 mod tests;
 
+use std::ops::ControlFlow;
+
 use jiff::{SignedDuration, Timestamp};
 
 use self::steps::{Call, CleanupStep};
 use crate::{
-    base::{Class, Code, Error, Minor, NOTHING_TO_DO},
+    base::{Class, Code, Error, Minor, NOTHING_TO_DO, Outcome},
+    cloudformation::PendingChangeSet,
     cluster::Resource,
+    request::Controls,
     rollout::agreement::{self, AgreementStatus, Round},
-    state::{Cleanup, CleanupId, CleanupPass, Journal, Next, Phase, Run, Undo, Until},
+    state::{Cleanup, CleanupId, CleanupPass, Journal, Next, Phase, Run, Stage, Undo, Until},
 };
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
@@ -24,9 +28,19 @@ const WAIT_MAX: SignedDuration = SignedDuration::from_mins(30);
 /// Of errors that do not pass by themselves, such as a denial. IAM is eventually consistent, so one proves little.
 const FAILURES_MAX: usize = 3;
 
-/// Whether an earlier run has left something that must go before this one plans.
-pub fn is_due_before_planning(journal: &Journal) -> bool {
-    journal.cleanups.iter().any(|it| it.undo.until() == Until::ChangeEnds)
+/// Sends `run` to `tidy-up` if an earlier run has left something that must go before this one plans.
+pub fn before_planning(mut run: Run, controls: &Controls, journal: &Journal) -> ControlFlow<Run, Run> {
+    run.may_be_held = controls.needs_approval() || controls.has_calendar();
+    if journal.cleanups.iter().all(|it| can_carry_on(&run, &it.undo)) {
+        return ControlFlow::Continue(run);
+    }
+    run.stage = Stage::CleaningUp;
+    ControlFlow::Break(run.then(Next::Report))
+}
+
+/// A run that may wait for days must not leave cordoned nodes or an unwatched rollout as they are meanwhile.
+fn can_carry_on(run: &Run, undo: &Undo) -> bool {
+    undo.until() == Until::RunEnds && !run.may_be_held
 }
 
 /// The pass that `run` is in the middle of, or a new one.
@@ -35,21 +49,24 @@ pub fn begin(run: &mut Run, journal: &mut Journal, now: Timestamp) -> CleanupPas
         journal.cleanups.restart_rolls(None, now);
         return CleanupPass::starting(now);
     };
-    if let Some(pending) = &pass.reverting {
-        let id = CleanupId::Template(pending.stack.clone());
-        if journal.cleanups.get(&id).is_none() || is_given_up(&pass, &id) {
-            pass.reverting = None;
-        }
-    }
+    pass.reverting = reverting(&pass, journal).cloned();
     *pass
+}
+
+/// The stack update that is reverting overrides, unless its cleanup has been finished or given up.
+fn reverting<'a>(pass: &'a CleanupPass, journal: &Journal) -> Option<&'a PendingChangeSet> {
+    pass.reverting.as_ref().filter(|pending| {
+        let id = CleanupId::Template(pending.stack.clone());
+        journal.cleanups.get(&id).is_some() && !is_given_up(pass, &id)
+    })
 }
 
 /// The cleanups that take a step in this round.
 pub fn due(run: &Run, pass: &CleanupPass, journal: &Journal) -> Vec<Cleanup> {
     let is_due = |cleanup: &&Cleanup| {
         let id = cleanup.undo.id();
-        let is_in_use = pass.reverting.as_ref().is_some_and(|it| id == CleanupId::ChangeSet(it.change_set()));
-        let is_needed = run.plans_after_cleanup() && cleanup.undo.until() == Until::RunEnds;
+        let is_in_use = reverting(pass, journal).is_some_and(|it| id == CleanupId::ChangeSet(it.change_set()));
+        let is_needed = run.plans_after_cleanup() && can_carry_on(run, &cleanup.undo);
         !is_in_use && !is_needed && !is_given_up(pass, &id)
     };
     let mut due: Vec<_> = journal.cleanups.iter().filter(is_due).cloned().collect();
@@ -128,6 +145,11 @@ pub fn note_moving(run: &mut Run, pass: &mut CleanupPass) {
 
 /// Points `run` at another round, or at what follows the cleanup.
 pub fn next_step(mut run: Run, pass: CleanupPass, journal: &Journal, now: Timestamp) -> Run {
+    if run.plans_after_cleanup() && is_given_up(&pass, &CleanupId::Canaries) {
+        let message = "An earlier run's canary could not be terminated, so no other is launched.";
+        let remedy = "Fix the error that the `left-behind` finding names, then run again.";
+        run.stop(Outcome::Blocked, [Code::StepFailed.blocker("canary", message, remedy)]);
+    }
     if !due(&run, &pass, journal).is_empty() && now.duration_since(pass.since) < WAIT_MAX {
         run.phase = Phase::CleaningUp(Box::new(pass));
         return run.pause(INTERVAL);

@@ -189,6 +189,7 @@ pub fn reverting(
             );
             let remedy = "Put that mode in your source, or move the edits to ConfigurationValues.";
             run.warn(Code::LeftBehind.warning(stack.name(), message, remedy));
+            pass.inherited.remove(&CleanupId::Template(stack.clone()));
         }
         StackUpdateStatus::Refused(finding) | StackUpdateStatus::Failed(finding, _) => {
             run.stop(Outcome::Failed, [finding]);
@@ -242,10 +243,14 @@ pub fn image(
     journal: &mut Journal,
     now: Timestamp,
 ) -> CleanupStep {
-    let mut open = journal.entries_mut().iter_mut().filter(|entry| entry.is_open() && !entry.is_overdue(now));
+    let mut open = journal.entries_mut().iter_mut().filter(|entry| entry.is_open());
     let Some(entry) = open.rfind(|entry| entry.change.resource() == Resource::Workload(id)) else {
         return CleanupStep::Finish(Vec::new());
     };
+    // A run that has waited for its own rollout until the deadline does not wait again.
+    if entry.run == run.root.execution && entry.is_overdue(now) {
+        return CleanupStep::Leave(None);
+    }
     let is_undoing = matches!(entry.activity(), Some(Activity::RolloutUndo { .. }));
     let (change, live) = match (entry.change.clone(), seen.live) {
         (Change::Workload(change), Some(live))

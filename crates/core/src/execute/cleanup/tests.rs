@@ -101,6 +101,42 @@ fn a_lasting_error_ends_one_cleanup_and_no_other() {
 }
 
 #[test]
+fn a_run_that_may_wait_for_days_carries_nothing_on() {
+    let Case { mut journal, .. } = Case::of(Stage::Planning, "earlier");
+    journal.cleanups.forget(&CleanupId::Canaries);
+    journal.cleanups.forget(&CleanupId::ChangeSet("set".into()));
+    let start = |request| {
+        let controls = fixtures::request(request).controls;
+        before_planning(fixtures::run(Stage::Planning), &controls, &journal)
+    };
+    assert!(start(serde_json::json!({})).is_continue());
+    for request in [serde_json::json!({"approval": true}), serde_json::json!({"window": {"days": "Sat"}})] {
+        let run = start(request).break_value().unwrap();
+        assert_eq!(due(&run, &CleanupPass::starting(at(0)), &journal).len(), 1);
+    }
+}
+
+#[test]
+fn no_run_plans_beside_a_canary_that_cannot_be_terminated() {
+    let mut case = Case::of(Stage::CleaningUp, "earlier");
+    for _ in 0..FAILURES_MAX {
+        case.fail(Class::AccessDenied).unwrap();
+    }
+    let run = next_step(case.run, case.pass, &case.journal, at(60));
+    assert_eq!(run.ending.unwrap().outcome, Outcome::Blocked);
+}
+
+#[test]
+fn a_rollout_is_still_judged_days_later() {
+    let mut case = Case::of(Stage::Planning, "earlier");
+    case.roll_out();
+    let live = Some(fixtures::kube_proxy(NEW, &[(NEW, PodState::Crashing)]));
+    let seen = steps::Rollout { live, nodes: &[], control_plane: &hopped_at(-900) };
+    let step = steps::image(SystemWorkload::KubeProxy, seen, &mut case.run, &mut case.journal, at(3 * 86_400));
+    assert!(matches!(step.calls(), [Call::SetImages(_, images)] if images.main.label() == OLD));
+}
+
+#[test]
 fn a_pass_ends_after_half_an_hour() {
     let Case { run, pass, journal } = Case::of(Stage::Nodes, "run");
     let status = |second| next_step(run.clone(), pass.clone(), &journal, at(second)).status;

@@ -10,20 +10,21 @@ use crate::{
 };
 
 pub(super) fn findings(evidence: &Evidence<'_>) -> Vec<Finding> {
-    // Without the lock, whatever the journal has is another run's, and in use.
-    let had_no_lock =
-        evidence.run.ending.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Busy | Outcome::CleanedUp));
-    if had_no_lock || evidence.request.is_none_or(|request| request.mode == Mode::DryRun) {
+    if evidence.request.is_none_or(|request| request.mode == Mode::DryRun) {
         return Vec::new();
     }
+    // Without the lock, what another run has made is in use. A run that lost its lock still names its own.
+    let has_lock =
+        evidence.run.ending.as_ref().is_none_or(|it| !matches!(it.outcome, Outcome::Busy | Outcome::CleanedUp));
+    let is_ours = |cleanup: &&Cleanup| has_lock || cleanup.owner.as_ref() == Some(&evidence.run.root.execution);
     let command = RunRef::of(evidence.run, evidence.stack).command("cleanup", "");
     let remedy = format!("Run `{}`. The next run also cleans up.", command.as_deref().unwrap_or("stepup cleanup"));
-    if !evidence.is_journal_read {
+    if has_lock && !evidence.is_journal_read {
         let message = "The journal could not be read. If a run made a canary, a change set, an override in a template \
                        or extra nodes, they may still be there.";
         return vec![Code::LeftBehind.warning("run", message, remedy)];
     }
-    evidence.journal.cleanups.iter().flat_map(|cleanup| of_cleanup(cleanup, &remedy)).collect()
+    evidence.journal.cleanups.iter().filter(is_ours).flat_map(|cleanup| of_cleanup(cleanup, &remedy)).collect()
 }
 
 fn of_cleanup(Cleanup { undo, setback, .. }: &Cleanup, remedy: &str) -> Vec<Finding> {
