@@ -98,7 +98,7 @@ fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp
         OnFailure::RestorePrior => (
             Progress::Active(Activity::RolloutUndo { watch: RolloutProgress::starting(now) }),
             Some(change.prior()),
-            "The old image was put back",
+            "The run goes back to the old image",
         ),
         OnFailure::Impossible => (Progress::Failed, None, "The old image does not exist, so the new one stays"),
     };
