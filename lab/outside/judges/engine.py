@@ -6,7 +6,6 @@ import os
 import re
 import threading
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -40,7 +39,7 @@ def mend_moto(host: Host, patches: ExitStack) -> None:
         return host.now().isoformat()
 
     def as_api_names(_task: object, parameters: Json, **_names: str) -> None:
-        parameters["name"] = str(uuid.uuid4())
+        parameters["name"] = parameters.pop("Name")
         parameters["input"] = json.dumps(parameters.pop("Input"))
         parameters["stateMachineArn"] = parameters.pop("StateMachineArn")
 
