@@ -58,7 +58,9 @@ fn storm(first: u64, end: u64) -> Result<ExitCode, AnyError> {
         }
         Ok::<_, AnyError>(())
     })?;
-    tally.iter().for_each(|(ending, count)| eprintln!("{count:>7} {ending}"));
+    for (ending, count) in &tally {
+        eprintln!("{count:>7} {ending}");
+    }
     Ok(if tally.contains_key(FAILED) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

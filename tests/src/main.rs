@@ -33,6 +33,7 @@ mod resuming;
 mod rollback;
 mod self_managed;
 mod served;
+mod several_clusters;
 mod shipped_files;
 mod stack_addons;
 mod stack_groups;

@@ -37,7 +37,12 @@ impl Scenario {
     /// Reads YAML or JSON, in UTF-8 or, with a byte order mark, UTF-16.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let scenario = Self::load(bytes)?;
-        scenario.faults.iter().try_for_each(api::check_fault).map_err(Error::Scenario)?;
+        [&scenario]
+            .into_iter()
+            .chain(&scenario.other_clusters)
+            .flat_map(|it| &it.faults)
+            .try_for_each(api::check_fault)
+            .map_err(Error::Scenario)?;
         Ok(scenario)
     }
 }

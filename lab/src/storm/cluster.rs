@@ -211,7 +211,9 @@ impl Cluster {
             members.extend(addon.version.map(|version| ("addonVersion".to_owned(), version.into())));
             let settings =
                 [("configurationValues", "{}"), ("serviceAccountRoleArn", "arn:aws:iam::111122223333:role/addon")];
-            members.extend(settings.iter().filter(|_| addon.is_configured).map(|&(key, it)| (key.into(), it.into())));
+            if addon.is_configured {
+                members.extend(settings.map(|(key, it)| (key.into(), it.into())));
+            }
             members
         };
         self.addons.iter().map(describe).collect()

@@ -110,7 +110,8 @@ impl Stack {
         let declared: Value = self.parameters.keys().map(|name| (name, json!({"Type": "String"}))).collect();
         let description = if dice.one_in(8) { "The café's" } else { "The shop's" };
         let template = json!({"Description": description, "Parameters": declared, "Resources": self.resources});
-        let yaml = serde_saphyr::to_string(&template).ok().filter(|_| author != Owner::Eksctl && dice.one_in(2));
+        let yaml =
+            if author != Owner::Eksctl && dice.one_in(2) { serde_saphyr::to_string(&template).ok() } else { None };
         let parameters =
             self.parameters.iter().map(|(key, value)| json!({"ParameterKey": key, "ParameterValue": value}));
         let tags = (author == Owner::Eksctl).then(|| json!({"Key": "alpha.eksctl.io/cluster-name", "Value": "shop"}));

@@ -111,9 +111,11 @@ fn launch(world: &World, id: &str) -> Vec<Need> {
 fn eks(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let mut needs = vec![Need::new(action, eks_resource(world, input))];
     needs.extend(input["serviceAccountRoleArn"].as_str().map(|role| pass_role(role, "eks.amazonaws.com")));
-    let group = world.cluster.group(input.text("/nodegroupName")).filter(|_| action == "eks:UpdateNodegroupVersion");
+    let group = world.cluster.group(input.text("/nodegroupName"));
     // EKS makes sure that the caller could launch from the group's template.
-    if let Some((template, _)) = group.and_then(|group| group.template()) {
+    if action == "eks:UpdateNodegroupVersion"
+        && let Some((template, _)) = group.and_then(|group| group.template())
+    {
         needs.extend(launch(world, template));
         needs.push(Need::new("ec2:DescribeLaunchTemplateVersions", "*"));
     }
@@ -152,16 +154,16 @@ fn auto_scaling(world: &World, action: &str, input: &Value) -> Vec<Need> {
     );
     // Auto Scaling makes sure that the caller could launch from a template that it is given.
     let is_given = input.get("LaunchTemplate").or(input.get("MixedInstancesPolicy")).is_some();
-    needs.extend(
-        group.filter(|_| is_given).into_iter().flat_map(|it| launch(world, it.template().text("/LaunchTemplateId"))),
-    );
+    if is_given && let Some(group) = group {
+        needs.extend(launch(world, group.template().text("/LaunchTemplateId")));
+    }
     needs
 }
 
 fn cloudformation(world: &World, action: &str, input: &Value) -> Vec<Need> {
     let stack = world.region.stack(input.text("/StackName"));
     let mut needs = vec![Need::new(action, stack.map_or("*", |stack| stack.id()))];
-    let Some(stack) = stack.filter(|_| action == "cloudformation:CreateChangeSet") else { return needs };
+    let (Some(stack), "cloudformation:CreateChangeSet") = (stack, action) else { return needs };
     let key = input["TemplateURL"].as_str().and_then(|url| url.splitn(4, '/').nth(3));
     needs.extend(key.map(|key| in_bucket(world, "s3:GetObject", &format!("/{key}"))));
     if input.get("Tags").is_some() {

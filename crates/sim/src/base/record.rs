@@ -36,6 +36,8 @@ pub struct Notice {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Write {
     pub second: u64,
+    /// The ARN of the cluster that it concerns.
+    pub cluster: String,
     pub action: String,
     pub input: Value,
     /// Whether it took effect: true for a lost reply, false for a refusal or a replayed token.

@@ -8,9 +8,8 @@ use crate::{
 };
 
 pub(crate) fn advance_to(world: &mut World, second: u64) {
-    let before = world.second;
-    while let Some(due) = world.agenda.first_entry().filter(|entry| entry.key().0 <= second) {
-        let ((at, _), event) = due.remove_entry();
+    let (before, selected) = (world.second, world.cluster.id);
+    while let Some((at, event)) = world.take_event(second) {
         world.second = at;
         world.remember();
         match event {
@@ -44,6 +43,7 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::OutsideCall { action, input } => aws::call_as_outsider(world, &action, &input),
         }
     }
+    world.select(selected);
     world.second = world.second.max(second);
     if world.second > before {
         // How many connections a client opened earlier depends on timing, and must not change what follows.

@@ -1,4 +1,4 @@
-//! The two listeners on loopback: plain HTTP for AWS's services, and TLS for the Kubernetes API.
+//! The listeners on loopback: plain HTTP for AWS's services, and TLS for each cluster's Kubernetes API.
 
 use std::{io, sync::Arc};
 
@@ -20,54 +20,68 @@ use super::clock;
 use crate::{
     api::{aws, kube},
     base::{KubernetesEndpoint, Reply},
-    model::{Shared, World},
+    model::{ClusterId, Shared, World},
 };
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) struct Sockets {
     pub(crate) aws_url: String,
-    pub(crate) kubernetes: KubernetesEndpoint,
     aws_listener: TcpListener,
-    kubernetes_listener: TcpListener,
+    /// In the order of the scenario's clusters.
+    kubernetes: Vec<KubernetesSocket>,
+}
+
+struct KubernetesSocket {
+    endpoint: KubernetesEndpoint,
+    listener: TcpListener,
     tls: TlsAcceptor,
 }
 
 impl Sockets {
-    pub(crate) async fn bind(aws_port: u16) -> Result<Self, AnyError> {
-        let (aws_listener, kubernetes_listener) =
-            (TcpListener::bind(("127.0.0.1", aws_port)).await?, TcpListener::bind("127.0.0.1:0").await?);
-        let (authority_pem, tls) = certificates()?;
-        Ok(Self {
-            aws_url: format!("http://{}", aws_listener.local_addr()?),
-            kubernetes: KubernetesEndpoint {
-                url: format!("https://{}", kubernetes_listener.local_addr()?),
-                authority_pem,
-            },
-            aws_listener,
-            kubernetes_listener,
-            tls,
-        })
+    pub(crate) async fn bind(aws_port: u16, clusters: usize) -> Result<Self, AnyError> {
+        let (aws_listener, mut kubernetes) = (TcpListener::bind(("127.0.0.1", aws_port)).await?, Vec::new());
+        for _ in 0..clusters {
+            let (listener, (authority_pem, tls)) = (TcpListener::bind("127.0.0.1:0").await?, certificates()?);
+            let endpoint = KubernetesEndpoint { url: format!("https://{}", listener.local_addr()?), authority_pem };
+            kubernetes.push(KubernetesSocket { endpoint, listener, tls });
+        }
+        Ok(Self { aws_url: format!("http://{}", aws_listener.local_addr()?), aws_listener, kubernetes })
+    }
+
+    pub(crate) fn kubernetes_endpoints(&self) -> Vec<KubernetesEndpoint> {
+        self.kubernetes.iter().map(|it| it.endpoint.clone()).collect()
     }
 
     pub(crate) fn serve(self, world: &Shared) -> JoinSet<()> {
-        let (for_aws, for_kubernetes, tls) = (world.clone(), world.clone(), self.tls);
-        let mut servers = JoinSet::new();
+        let (for_aws, mut servers) = (world.clone(), JoinSet::new());
         servers.spawn(accept(self.aws_listener, move |tcp| converse(tcp, for_aws.clone(), aws::handle)));
-        servers.spawn(accept(self.kubernetes_listener, move |tcp| {
-            let (world, tls) = (for_kubernetes.clone(), tls.clone());
-            async move {
-                let server = kube::balance(&mut world.lock());
-                let Some(server) = server else {
-                    // Closing with the greeting unread would sometimes be a reset, and sometimes not.
-                    return drop(LazyConfigAcceptor::new(Acceptor::default(), tcp).await);
-                };
-                if let Ok(stream) = tls.accept(tcp).await {
-                    converse(stream, world, move |world, request| kube::handle(world, server, request)).await;
-                }
-            }
-        }));
+        for (index, KubernetesSocket { listener, tls, .. }) in self.kubernetes.into_iter().enumerate() {
+            let world = world.clone();
+            servers.spawn(accept(listener, move |tcp| {
+                serve_kubernetes(tcp, tls.clone(), world.clone(), ClusterId(index))
+            }));
+        }
         servers
+    }
+}
+
+async fn serve_kubernetes(tcp: TcpStream, tls: TlsAcceptor, world: Shared, cluster: ClusterId) {
+    let server = {
+        let mut world = world.lock();
+        world.select(cluster);
+        kube::balance(&mut world)
+    };
+    let Some(server) = server else {
+        // Closing with the greeting unread would sometimes be a reset, and sometimes not.
+        return drop(LazyConfigAcceptor::new(Acceptor::default(), tcp).await);
+    };
+    if let Ok(stream) = tls.accept(tcp).await {
+        converse(stream, world, move |world, request| {
+            world.select(cluster);
+            kube::handle(world, server, request)
+        })
+        .await;
     }
 }
 

@@ -36,9 +36,9 @@ impl Simulator {
     }
 
     async fn listen(scenario: Scenario, port: u16, audience: Audience) -> Result<Self, Error> {
-        let sockets = server::Sockets::bind(port).await.map_err(Error::Start)?;
+        let sockets = server::Sockets::bind(port, 1 + scenario.other_clusters.len()).await.map_err(Error::Start)?;
         let mut world =
-            World::new(scenario, sockets.kubernetes.clone(), audience, Grants::deploy).map_err(Error::Scenario)?;
+            World::new(scenario, sockets.kubernetes_endpoints(), audience, Grants::deploy).map_err(Error::Scenario)?;
         clock::advance_to(&mut world, 0);
         let world = Shared(Arc::new(Mutex::new(world)));
         Ok(Self { endpoint: sockets.aws_url.clone(), _servers: sockets.serve(&world), world })
@@ -68,9 +68,12 @@ impl Simulator {
         self.world.lock().now()
     }
 
+    /// Of the scenario's only cluster or, among several, of the one that its request names.
     pub fn cluster_arn(&self) -> String {
-        let world = self.world.lock();
-        world.region.arn("eks", &format!("cluster/{}", world.cluster.control_plane.name))
+        let mut world = self.world.lock();
+        let request = world.scenario.request.clone();
+        world.select_requested(&request);
+        world.scenario.cluster_arn()
     }
 
     /// The text in the bucket at a key or an `s3://` URI.
@@ -92,7 +95,7 @@ impl Simulator {
 
     /// Ends the faults that pass.
     pub fn calm(&self) {
-        self.world.lock().calm();
+        self.world.lock().with_each_cluster(World::calm);
     }
 
     /// The calls since the last time that this was asked. The first time starts the listening.

@@ -31,9 +31,12 @@ pub(crate) fn move_stack_update(world: &mut World, index: usize) {
             (true, true) => "UPDATE_ROLLBACK_FAILED",
             (true, false) => "UPDATE_ROLLBACK_COMPLETE",
         });
-        let before =
-            world.region.change_sets.get(index).into_iter().flat_map(|set| &set.revisions).map(|it| it.before.clone());
-        world.install_stacks(before.filter(|_| run.rolls_back).collect(), "UPDATE_ROLLBACK_IN_PROGRESS");
+        if run.rolls_back
+            && let Some(set) = world.region.change_sets.get(index)
+        {
+            let before = set.revisions.iter().map(|it| it.before.clone()).collect();
+            world.install_stacks(before, "UPDATE_ROLLBACK_IN_PROGRESS");
+        }
     }
     world.schedule(
         if run.ending.is_some() { world.scenario.seconds.stack } else { POLL_SECONDS },
@@ -195,10 +198,12 @@ fn update_scaling_group(world: &mut World, change: &Change, name: &str) -> Resul
     let input = json!({"AutoScalingGroupName": name, "LaunchTemplate": template, "DesiredCapacity": new["DesiredCapacity"], "MaxSize": new["MaxSize"]});
     authorize_stack(world, change, "autoscaling:UpdateAutoScalingGroup", &input)?;
     aws::call_for_stack(world, "autoscaling:UpdateAutoScalingGroup", &input).map_err(|refusal| refusal.message)?;
-    for leaving in group.staying().filter(|_| change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some()) {
-        world.note_loss(name, &leaving.instance_id, "its stack's rolling update");
-        world.terminate_member(name, &leaving.instance_id);
-        world.scale(name);
+    if change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some() {
+        for leaving in group.staying() {
+            world.note_loss(name, &leaving.instance_id, "its stack's rolling update");
+            world.terminate_member(name, &leaving.instance_id);
+            world.scale(name);
+        }
     }
     Ok(())
 }
@@ -249,7 +254,8 @@ fn group_call(world: &mut World, change: &Change, name: &str) -> Result<Option<V
         written => written.text(""),
     };
     let group = group.clone();
-    let template = group.template().filter(|_| new["LaunchTemplate"].is_object() && (!moves || version != "$Latest"));
+    let names_template = new["LaunchTemplate"].is_object() && (!moves || version != "$Latest");
+    let template = if names_template { group.template() } else { None };
     let template = template.map(|(id, _)| {
         (id, world.template_number(id, version).map_or_else(|| version.to_owned(), |it| it.to_string()))
     });

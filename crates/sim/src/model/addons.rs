@@ -122,9 +122,11 @@ impl World {
         Some(published.unwrap_or_else(|| {
             let offers = self.minors().flat_map(|minor| self.catalogue(addon, minor));
             let tags: Vec<_> = offers.map(|offer| tag_of(addon, &offer.version)).collect();
+            if addon != "vpc-cni" {
+                return tags;
+            }
             // The CNI's own releases are there too, beside EKS's builds of them.
-            let releases =
-                tags.iter().filter(|_| addon == "vpc-cni").filter_map(|tag| Some(tag.split_once('-')?.0.to_owned()));
+            let releases = tags.iter().filter_map(|tag| Some(tag.split_once('-')?.0.to_owned()));
             releases.chain(tags.clone()).collect()
         }))
     }

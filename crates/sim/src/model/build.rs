@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Audience, Event, LiveCluster, Region, World, iam::Grants};
+use super::{Audience, ClusterId, Event, LiveCluster, Region, World, iam::Grants};
 use crate::{
     base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
     scenario::{ClusterVersion, Fault, Scenario},
@@ -15,19 +15,42 @@ use crate::{
 
 const SUBNETS: [&str; 3] = ["subnet-0a000000000000001", "subnet-0b000000000000002", "subnet-0c000000000000003"];
 
+type Deploy = fn(&World) -> Result<Grants, String>;
+
 impl World {
-    /// `deploy` makes the deployment's roles, for which the cluster and its stacks must be there.
+    /// There is one of `endpoints` for each cluster.
+    /// `deploy` makes the deployment's roles, for which a cluster and its stacks must be there.
     pub(crate) fn new(
+        mut scenario: Scenario,
+        endpoints: Vec<KubernetesEndpoint>,
+        audience: Audience,
+        deploy: Deploy,
+    ) -> Result<Self, String> {
+        let others = std::mem::take(&mut scenario.other_clusters);
+        let clusters = [scenario].into_iter().chain(others).zip(endpoints).enumerate();
+        let mut worlds = clusters
+            .map(|(index, (scenario, endpoint))| Self::of_one(ClusterId(index), scenario, endpoint, audience, deploy));
+        let mut world = worlds.next().ok_or("the scenario has no cluster")??;
+        for other in worlds {
+            world.absorb(other?);
+        }
+        Ok(world)
+    }
+
+    fn of_one(
+        id: ClusterId,
         scenario: Scenario,
         endpoint: KubernetesEndpoint,
         audience: Audience,
-        deploy: fn(&Self) -> Result<Grants, String>,
+        deploy: Deploy,
     ) -> Result<Self, String> {
         let mut world = Self {
             random: fastrand::Rng::with_seed(scenario.seed),
             faults: scenario.faults.clone(),
             region: Region::of(&scenario),
-            cluster: LiveCluster::of(&scenario, endpoint),
+            cluster: LiveCluster::of(id, &scenario, endpoint),
+            unselected: Vec::new(),
+            other_regions: Vec::new(),
             scenario: Arc::new(scenario),
             second: 0,
             audience,
@@ -49,7 +72,9 @@ impl World {
             violations: Vec::new(),
             losses: Vec::new(),
             agenda: BTreeMap::new(),
-            serial: 0,
+
+            // Made-up ids come from it, and differ between clusters.
+            serial: id.0 as u64 * 1_000_000,
         };
         let has_subnets = world
             .cluster

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Key, Objects, Update, Upgrade, drains::Drains, listings::Listings, workloads::Rollout};
+use super::{Acting, ClusterId, Key, Objects, Update, Upgrade, drains::Drains, listings::Listings, workloads::Rollout};
 use crate::{
     base::KubernetesEndpoint,
-    scenario::{Addon, Cluster, Nodegroup, Scenario},
+    scenario::{Addon, Cluster, Nodegroup, ScalingGroup, Scenario, Stack},
 };
 
 pub(crate) struct LiveCluster {
+    pub(crate) id: ClusterId,
     pub(crate) control_plane: Cluster,
     pub(crate) nodegroups: Vec<Nodegroup>,
     pub(crate) addons: Vec<Addon>,
@@ -28,12 +29,19 @@ pub(crate) struct LiveCluster {
     pub(crate) running_images: BTreeSet<String>,
     pub(crate) rollouts: BTreeMap<Key, Rollout>,
     pub(crate) drains: Drains,
+    /// The run that last executed a change set, for which its stack goes on acting.
+    pub(crate) stack_mover: Option<Acting>,
+    /// Its stacks as the scenario gave them.
+    pub(crate) original_stacks: Vec<Stack>,
+    /// Its self-managed groups with the sizes and settings that their owner gave them, where those are known.
+    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
 }
 
 impl LiveCluster {
     /// With what the scenario says, and no defaults yet.
-    pub(super) fn of(scenario: &Scenario, endpoint: KubernetesEndpoint) -> Self {
+    pub(super) fn of(id: ClusterId, scenario: &Scenario, endpoint: KubernetesEndpoint) -> Self {
         Self {
+            id,
             control_plane: scenario.cluster.clone(),
             nodegroups: scenario.nodegroups.clone(),
             addons: scenario.addons.clone(),
@@ -48,6 +56,9 @@ impl LiveCluster {
             running_images: BTreeSet::new(),
             rollouts: BTreeMap::new(),
             drains: Drains::default(),
+            stack_mover: None,
+            original_stacks: Vec::new(),
+            intended_groups: BTreeMap::new(),
         }
     }
 

@@ -91,7 +91,7 @@ impl World {
 
     fn running_pod(&self, pod: &Value) -> Value {
         let is_running = matches!(pod.text("/status/phase"), "" | "Running");
-        let node = self.nodes().next().filter(|_| is_running).map(|node| &node["metadata"]["name"]);
+        let node = if is_running { self.nodes().next().map(|node| &node["metadata"]["name"]) } else { None };
         let ready = json!({"type": "Ready", "status": if is_running { "True" } else { "False" }});
         json!({"spec": node.map_or(json!({}), |it| json!({"nodeName": it})), "status": {"phase": "Running", "conditions": [ready]}})
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Event, World, images::Parameter, objects::Key};
+use super::{ClusterId, Event, World, images::Parameter, objects::Key};
 use crate::{
     base::{Json, Minor, hash},
     scenario::{Fault, Nodegroup},
@@ -13,6 +13,7 @@ const SHUTDOWN_SECONDS: u32 = 30;
 
 #[derive(Clone)]
 pub(crate) struct Instance {
+    pub(crate) cluster: ClusterId,
     pub(crate) id: String,
     pub(crate) image: String,
     pub(crate) tags: Vec<Value>,
@@ -141,6 +142,7 @@ impl World {
             format!("[    0.000000] Linux version 6.8.0\r\n{}\r\n", complaint.unwrap_or("Cloud-init finished"));
         let id = format!("i-0{}", hash(format!("instance {}", self.region.instances.len()), 16));
         self.region.instances.push(Instance {
+            cluster: self.cluster.id,
             id: id.clone(),
             image: image.to_owned(),
             tags,
@@ -179,7 +181,10 @@ impl World {
         let Some(instance) = self.region.instances.get_mut(index) else { return };
         if instance.state != InstanceState::Running {
             instance.state = InstanceState::Terminated;
-            return instance.node.take().iter().for_each(|node| self.cluster.objects.remove(node));
+            if let Some(node) = instance.node.take() {
+                self.cluster.objects.remove(&node);
+            }
+            return;
         }
         let (id, group) = (instance.id.clone(), instance.group.clone());
         let Some(group) = group.filter(|group| self.can_join(group)) else { return };

@@ -41,11 +41,11 @@ impl World {
 
     /// Ends a call that has taken effect. Says whether its caller gets the reply.
     pub(crate) fn delivers_reply(&mut self, performed: &str) -> bool {
-        let mut faults = self.faults.iter_mut().filter(|_| self.function.is_some());
-        self.is_killed |= faults.any(|fault| match fault {
-            Fault::Killed { action, times, after } if action == performed => is_due(after, times),
-            _ => false,
-        });
+        self.is_killed |= self.function.is_some()
+            && self.faults.iter_mut().any(|fault| match fault {
+                Fault::Killed { action, times, after } if action == performed => is_due(after, times),
+                _ => false,
+            });
         !self.faults.iter_mut().any(|fault| match fault {
             Fault::LostReply { action, times } if action == performed => spend(times),
             _ => false,

@@ -65,11 +65,9 @@ impl World {
     /// Publishes a month-old recommended release, and one before it, for every type and version.
     pub(crate) fn publish_parameters(&mut self) {
         let (new, old) = (self.days_ago(30), self.days_ago(90));
-        let has_defaults = !self.scenario.no_other_parameters;
-        for (ami_type, version) in self
-            .minors()
-            .filter(|_| has_defaults)
-            .flat_map(|version| AMI_TYPES.split_whitespace().map(move |it| (it, version)))
+        let versions = if self.scenario.no_other_parameters { Vec::new() } else { self.minors().collect() };
+        for (ami_type, version) in
+            versions.into_iter().flat_map(|version| AMI_TYPES.split_whitespace().map(move |it| (it, version)))
         {
             match publication(ami_type, version) {
                 Some(Publication::AmazonLinux(path)) => {

@@ -19,6 +19,7 @@ mod pdbs;
 mod pools;
 mod region;
 mod scaling;
+mod selection;
 mod services;
 pub(crate) mod stacks;
 mod updates;
@@ -44,15 +45,17 @@ pub(crate) use self::{
     pools::{compute_type, pool_of},
     region::Region,
     scaling::{NodeLoss, instance_of},
+    selection::ClusterId,
     updates::{Goal, Update, UpdateStatus},
     workloads::{Health, containers, split_image},
 };
-use self::{faults::Past, iam::Grants, objects::Objects};
+use self::{faults::Past, iam::Grants, objects::Objects, selection::Unselected};
 use crate::{
     base::{Exchange, Minor, Notice, Role, Violation, Write, to_json},
-    scenario::{Fault, Scenario},
+    scenario::{Fault, Scenario, join_clusters},
 };
 
+/// Its `scenario`, `faults`, `region`, `cluster`, `grants`, `pasts` and `agenda` are those of the selected cluster.
 pub(crate) struct World {
     /// The input, which nothing changes.
     pub(crate) scenario: Arc<Scenario>,
@@ -60,6 +63,8 @@ pub(crate) struct World {
     pub(crate) faults: Vec<Fault>,
     pub(crate) region: Region,
     pub(crate) cluster: LiveCluster,
+    unselected: Vec<Unselected>,
+    other_regions: Vec<Region>,
     /// Virtual seconds since the scenario's `now`.
     pub(crate) second: u64,
     pub(crate) audience: Audience,
@@ -252,8 +257,20 @@ impl World {
         sizes.fold(limit.max(1), usize::min)
     }
 
+    pub(crate) fn note_write(&mut self, action: &str, input: Value, accepted: bool) {
+        let (second, cluster) = (self.second, self.scenario.cluster_arn());
+        self.writes.push(Write { second, cluster, action: action.to_owned(), input, accepted });
+    }
+
     /// The present state, as a scenario.
-    pub(crate) fn export(&self) -> Value {
+    pub(crate) fn export(&mut self) -> Value {
+        if self.unselected.is_empty() {
+            return self.export_selected();
+        }
+        join_clusters(self.with_each_cluster(|world| world.export_selected()))
+    }
+
+    fn export_selected(&self) -> Value {
         let kubernetes = self.cluster.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
         let parameters = self.scenario.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
         to_json(&Scenario {
@@ -274,8 +291,14 @@ impl World {
             launch_template_versions: self.region.launch_template_versions.clone(),
             subnets: self.region.subnets.clone(),
             alarms: self.region.alarms.clone(),
-            auto_scaling_groups: self.region.auto_scaling_groups.clone(),
-            stacks: self.region.stacks.clone(),
+            auto_scaling_groups: self
+                .region
+                .auto_scaling_groups
+                .iter()
+                .filter(|it| self.scenario.has_scaling_group(&it.name))
+                .cloned()
+                .collect(),
+            stacks: self.region.stacks.iter().filter(|it| self.scenario.has_stack(&it.stack_name)).cloned().collect(),
             ..Scenario::clone(&self.scenario)
         })
     }

@@ -112,8 +112,10 @@ impl World {
             .iter()
             .find(|image| image["ImageId"] == ami)
             .and_then(|image| image["kubeletVersion"].as_str());
-        let patch =
-            numbers(&group.release_version).get(2).copied().filter(|_| group.ami_type.starts_with("AL")).unwrap_or(4);
+        let patch = match numbers(&group.release_version)[..] {
+            [_, _, patch, ..] if group.ami_type.starts_with("AL") => patch,
+            _ => 4,
+        };
         let kubelet = listed.map_or_else(|| format!("v{version}.{patch}-eks-3025e55"), str::to_owned);
         (ami, kubelet)
     }

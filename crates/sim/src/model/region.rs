@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Acting, Instance, Parameter, stacks};
+use super::{Instance, Parameter, stacks};
 use crate::{
     base::{Minor, Place},
     scenario::{AddonOffer, ClusterVersion, ScalingGroup, Scenario, Stack},
@@ -29,12 +29,6 @@ pub(crate) struct Region {
     pub(crate) stack_events: Vec<Value>,
     /// The reply to each EC2 call that had a `ClientToken`.
     pub(crate) replies: BTreeMap<String, Value>,
-    /// The run that last executed a change set, for which its stack goes on acting.
-    pub(crate) stack_mover: Option<Acting>,
-    /// The stacks as the scenario gave them.
-    pub(crate) original_stacks: Vec<Stack>,
-    /// The self-managed groups with the sizes and settings that their owner gave them, where those are known.
-    pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
 }
 
 impl Region {
@@ -57,10 +51,30 @@ impl Region {
             change_sets: Vec::new(),
             stack_events: Vec::new(),
             replies: BTreeMap::new(),
-            stack_mover: None,
-            original_stacks: Vec::new(),
-            intended_groups: BTreeMap::new(),
         }
+    }
+
+    /// Takes in what another cluster's scenario has put in the same account and region. The first to list a thing has it.
+    pub(super) fn absorb(&mut self, other: Self) {
+        add_new(&mut self.cluster_versions, other.cluster_versions, |it| it.cluster_version);
+        add_new(&mut self.images, other.images, |it| it["ImageId"].clone());
+        add_new(&mut self.launch_template_versions, other.launch_template_versions, |it| {
+            ["LaunchTemplateId", "VersionNumber"].map(|key| it[key].clone())
+        });
+        add_new(&mut self.subnets, other.subnets, |it| it["SubnetId"].clone());
+        add_new(&mut self.alarms, other.alarms, |it| it["AlarmName"].clone());
+        self.auto_scaling_groups.extend(other.auto_scaling_groups);
+        self.stacks.extend(other.stacks);
+        for (addon, catalogues) in other.addon_versions {
+            self.addon_versions.entry(addon).or_insert(catalogues);
+        }
+        for (name, parameter) in other.parameters {
+            self.parameters.entry(name).or_insert(parameter);
+        }
+    }
+
+    pub(super) fn is_at(&self, account: &str, name: &str) -> bool {
+        self.account == account && self.name == name
     }
 
     pub(crate) fn partition(&self) -> &'static str {
@@ -95,5 +109,13 @@ impl Region {
 
     pub(crate) fn stack_mut(&mut self, name: &str) -> Option<&mut Stack> {
         self.stacks.iter_mut().find(|stack| stack.stack_name == name || stack.id() == name)
+    }
+}
+
+fn add_new<T, K: PartialEq>(known: &mut Vec<T>, others: Vec<T>, key: impl Fn(&T) -> K) {
+    for other in others {
+        if known.iter().all(|it| key(it) != key(&other)) {
+            known.push(other);
+        }
     }
 }

@@ -67,7 +67,7 @@ impl World {
                 let id = self.add_member(&name, member, "InService");
                 self.register(&name, &id, self.days_ago(20));
             }
-            self.region.intended_groups.insert(name, group);
+            self.cluster.intended_groups.insert(name, group);
         }
         Ok(())
     }
@@ -130,7 +130,7 @@ impl World {
     }
 
     fn register(&mut self, name: &str, id: &str, created: jiff::Timestamp) {
-        let Some(group) = self.region.scaling_group(name).filter(|_| self.node_of(id).is_none()) else { return };
+        let (Some(group), None) = (self.region.scaling_group(name), self.node_of(id)) else { return };
         let Some(member) = group.staying().find(|it| it.instance_id == id).cloned() else { return };
         let model = self.model_of(group, &member.launch_template);
         let mut node = self.new_node(Some(&model), created);
@@ -173,7 +173,7 @@ impl World {
         let sizes = zone_sizes(group);
         let least = sizes.values().min().copied().unwrap_or(0);
         let is_crowded = |it: &&Member| sizes.get(it.availability_zone.as_str()).is_some_and(|size| *size > least + 1);
-        let is_the_runs_doing = self.region.intended_groups.contains_key(name);
+        let is_the_runs_doing = self.cluster.intended_groups.contains_key(name);
         let leaving = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
         if let Some(leaving) = leaving {
             if is_the_runs_doing {
@@ -193,7 +193,7 @@ impl World {
             cause,
             was_cordoned: node["spec"]["unschedulable"] == true,
             evictable_pods: self.evictable_pods_on(node.text("/metadata/name")),
-            is_left_alone_by_others: self.region.intended_groups.contains_key(group),
+            is_left_alone_by_others: self.cluster.intended_groups.contains_key(group),
             is_during_a_step: self.acting.is_some(),
         };
         self.losses.push(loss);
@@ -227,7 +227,8 @@ impl World {
 
     /// Cluster Autoscaler removes a node beyond what the group needs, unless it is told not to.
     pub(crate) fn scale_down_unneeded(&mut self, name: &str, id: &str) {
-        let Some((group, intended)) = self.region.scaling_group(name).zip(self.region.intended_groups.get(name)) else {
+        let Some((group, intended)) = self.region.scaling_group(name).zip(self.cluster.intended_groups.get(name))
+        else {
             return;
         };
         let is_open = |node: &Value| {
@@ -251,7 +252,7 @@ impl World {
     pub(crate) fn resize_from_outside(&mut self, name: &str, size: u8) {
         let Some(group) = self.region.scaling_group_mut(name) else { return };
         (group.desired_capacity, group.max_size) = (size.into(), group.max_size.max(size.into()));
-        self.region.intended_groups.remove(name);
+        self.cluster.intended_groups.remove(name);
         self.scale(name);
     }
 }

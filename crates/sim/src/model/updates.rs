@@ -79,7 +79,9 @@ impl World {
             Goal::ControlPlane { .. } => seconds.control_plane,
             Goal::Addon { name, version } => {
                 let mode = input["resolveConflicts"].as_str().unwrap_or("NONE");
-                error = error.or_else(|| self.conflict(name).filter(|_| mode == "NONE"));
+                if error.is_none() && mode == "NONE" {
+                    error = self.conflict(name);
+                }
                 if error.is_none() {
                     self.install(name, version, mode);
                 }

@@ -81,7 +81,8 @@ impl World {
         {
             *main.slot(&["readinessProbe", "httpGet"]) = json!({"path": "/ready", "port": 8181});
         }
-        for field in self.edited_fields(addon).into_iter().filter(|_| resolve_conflicts == "OVERWRITE") {
+        let overwritten = if resolve_conflicts == "OVERWRITE" { self.edited_fields(addon) } else { Vec::new() };
+        for field in overwritten {
             let Some((parent, key)) = field.rsplit_once('/') else { continue };
             object.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|members| members.shift_remove(key));
         }
@@ -126,9 +127,11 @@ impl World {
         if let Some(old) =
             self.cluster.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"])
         {
-            let stuck =
-                self.cluster.rollouts.get(&key).filter(|_| self.health_of(&old["spec"]["template"]) != Health::Ready);
-            let previous = stuck.map_or(&old["spec"]["template"], |rollout| &rollout.previous).clone();
+            let is_stuck = self.health_of(&old["spec"]["template"]) != Health::Ready;
+            let previous = match self.cluster.rollouts.get(&key) {
+                Some(rollout) if is_stuck => rollout.previous.clone(),
+                _ => old["spec"]["template"].clone(),
+            };
             *object.slot(&["metadata", "generation"]) =
                 (old["metadata"]["generation"].as_u64().unwrap_or(0).saturating_add(1)).into();
             self.cluster.rollouts.insert(key, Rollout { previous, started: self.second });
@@ -184,8 +187,11 @@ impl World {
         };
         let named = selector.and_then(|selector| selector.get("eks.amazonaws.com/nodegroup"));
         let groups = self.cluster.nodegroups.iter().filter(|group| named.is_none_or(|it| *it == group.nodegroup_name));
-        let mut groups = groups.filter(|_| terms.is_empty());
-        let first = groups.find_map(|group| Some(of_group(&group.nodegroup_name)).filter(|it: &Vec<_>| !it.is_empty()));
+        let first: Option<Vec<_>> = if terms.is_empty() {
+            groups.map(|group| of_group(&group.nodegroup_name)).find(|nodes: &Vec<_>| !nodes.is_empty())
+        } else {
+            None
+        };
         let nodes = first.unwrap_or_else(|| in_turns(eligible.filter(is_open)));
         nodes
             .into_iter()

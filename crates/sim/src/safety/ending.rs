@@ -23,7 +23,9 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
     violations.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
 
     for key in ["kube-proxy", "coredns", "vpc-cni"].into_iter().filter_map(World::workload_of) {
-        let was_patched = world.writes.iter().any(|it| it.accepted && it.input.text("/path").ends_with(&key.name));
+        let was_patched = world.writes.iter().any(|it| {
+            it.accepted && it.cluster == world.scenario.cluster_arn() && it.input.text("/path").ends_with(&key.name)
+        });
         let health = world.cluster.objects.get(&key).map(|workload| world.health_of(&workload["spec"]["template"]));
         let message = format!("{} was left on an image that does not exist", key.name);
         violations.add_if(changes > 0 && was_patched && health == Some(Health::CannotPull), 4, message);
@@ -54,7 +56,11 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         && !was_refused
         && !Requested::by(world).says("dryRun", "true")
     {
-        let has_canary = world.region.instances.iter().any(|instance| instance.state != InstanceState::Terminated);
+        let has_canary = world
+            .region
+            .instances
+            .iter()
+            .any(|it| it.cluster == world.cluster.id && it.state != InstanceState::Terminated);
         violations.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut violations);
         nodes::check_leftovers(world, &mut violations);

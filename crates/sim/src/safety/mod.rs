@@ -46,7 +46,7 @@ impl<'a> Requested<'a> {
             world
                 .acting
                 .as_ref()
-                .or(world.region.stack_mover.as_ref())
+                .or(world.cluster.stack_mover.as_ref())
                 .map_or(&world.scenario.request, |acting| &acting.request),
         )
     }
@@ -80,10 +80,8 @@ fn minor_of(template: &Value) -> Option<Minor> {
 }
 
 fn lock_holder(world: &World) -> Option<String> {
-    let (_, lock) = world
-        .bucket
-        .iter()
-        .find(|(key, _)| key.ends_with(&format!("/{}/lock.json", world.cluster.control_plane.name)))?;
+    let (region, name) = (&world.region, &world.cluster.control_plane.name);
+    let lock = world.bucket.get(&format!("clusters/{}/{}/{name}/lock.json", region.account, region.name))?;
     Some(serde_json::from_slice::<Value>(lock).ok()?.text("/holder").to_owned())
 }
 

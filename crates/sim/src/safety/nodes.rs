@@ -24,7 +24,7 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     );
     if caller != Caller::Stack {
         let is_given = input.get("MixedInstancesPolicy").or(input.get("LaunchTemplate")).is_some();
-        let policy = next.rest.get("MixedInstancesPolicy").filter(|_| is_given).map(as_sent);
+        let policy = if is_given { next.rest.get("MixedInstancesPolicy").map(as_sent) } else { None };
         violations.add_if(
             policy.as_ref() != input.get("MixedInstancesPolicy"),
             6,
@@ -40,7 +40,7 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     let is_put_back = old == new
         && next.max_size <= group.max_size
         && next.desired_capacity <= group.desired_capacity
-        && world.region.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
+        && world.cluster.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
     violations.add_if(
         !is_put_back && Requested::by(world).option("nodegroups", name, "skip") == "true",
         6,
@@ -54,7 +54,7 @@ pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) 
     let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
     let members = world.region.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
     let others = members.filter(|it| it.instance_id != instance && is_up(&it.instance_id)).count();
-    let is_short = world.region.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
+    let is_short = world.cluster.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
     violations.add_if(
         is_up(instance) && is_short,
         6,
@@ -127,7 +127,7 @@ pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
 
 pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
     let settings = |it: &ScalingGroup| (it.min_size, it.desired_capacity, it.max_size, it.suspended_processes.clone());
-    for (name, intended) in &world.region.intended_groups {
+    for (name, intended) in &world.cluster.intended_groups {
         let is_restored = world.region.scaling_group(name).map(settings) == Some(settings(intended));
         violations.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
     }

@@ -76,8 +76,12 @@ fn is_version_change(change: &Change) -> bool {
 }
 
 pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
-    let is_unexecuted =
-        world.region.change_sets.iter().any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
+    let mut ours = world
+        .region
+        .change_sets
+        .iter()
+        .filter(|set| set.revisions.iter().any(|it| world.scenario.has_stack(&it.before.stack_name)));
+    let is_unexecuted = ours.any(|set| matches!(set.execution, Some("AVAILABLE" | "UNAVAILABLE")));
     violations.add_if(is_unexecuted, 10, "a change set was left behind");
     let switches = |stack: &Stack| {
         let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
@@ -88,7 +92,8 @@ pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
             )
         })
     };
-    for (original, stack) in world.region.original_stacks.iter().zip(&world.region.stacks) {
+    for original in &world.cluster.original_stacks {
+        let Some(stack) = world.region.stack(&original.stack_name) else { continue };
         violations.add_if(
             switches(original) != switches(stack),
             10,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
-use super::{Deed, Scenario};
+use super::{Deed, Scenario, clusters::split_clusters};
 use crate::base::{Error, Json, Place, QUOTAS};
 
 // The members of AWS's describe replies, and the format's own additions.
@@ -44,11 +44,25 @@ impl Scenario {
 
     /// With every check that needs no knowledge of the simulated services.
     pub(crate) fn load(bytes: &[u8]) -> Result<Self, Error> {
-        let scenario: Self =
-            serde_path_to_error::deserialize(Value::from(read_object(bytes).map_err(Error::Scenario)?))
-                .map_err(|error| Error::Scenario(describe(&error.path().to_string(), &error.inner().to_string())))?;
-        scenario.check().map_err(Error::Scenario)?;
-        Ok(scenario)
+        let documents = read_object(bytes).and_then(split_clusters).map_err(Error::Scenario)?;
+        let (count, mut all) = (documents.len(), Vec::new());
+        for (index, document) in documents.into_iter().enumerate() {
+            let place = if count > 1 { format!("clusters[{index}]: ") } else { String::new() };
+            all.push(Self::of_one_cluster(document).map_err(|why| Error::Scenario(place + &why))?);
+        }
+        if count > 1 {
+            distinct("clusters", Vec::from_iter(all.iter().flat_map(Self::own_arns)).iter())
+                .map_err(Error::Scenario)?;
+        }
+        let mut all = all.into_iter();
+        let first = all.next().ok_or_else(|| Error::Scenario("the scenario has no cluster".to_owned()))?;
+        Ok(Self { other_clusters: all.collect(), ..first })
+    }
+
+    fn of_one_cluster(document: Value) -> Result<Self, String> {
+        let scenario: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))?;
+        scenario.check().map(|()| scenario)
     }
 
     fn check(&self) -> Result<(), String> {

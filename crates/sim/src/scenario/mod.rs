@@ -1,6 +1,7 @@
 //! The scenario format: a request, the account and cluster that it meets, and what goes wrong there.
 
 mod callers;
+mod clusters;
 mod faults;
 mod load;
 mod resources;
@@ -17,9 +18,10 @@ pub use self::{
     load::read_object,
 };
 pub(crate) use self::{
+    clusters::join_clusters,
     faults::{Fault, spend},
     load::{hint, is_manifest},
-    resources::{Addon, AddonOffer, ClusterVersion, Member, Nodegroup, ParameterValue, ScalingGroup, Stack},
+    resources::{Addon, AddonOffer, Cluster, ClusterVersion, Member, Nodegroup, ParameterValue, ScalingGroup, Stack},
 };
 use crate::base::Minor;
 
@@ -98,6 +100,9 @@ pub struct Scenario {
     pub(crate) seconds: Seconds,
     #[serde(default)]
     pub(crate) faults: Vec<Fault>,
+    /// The rest of `clusters`, of which this is the first.
+    #[serde(skip)]
+    pub(crate) other_clusters: Vec<Self>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -166,4 +171,3 @@ impl Scenario {
         }
     }
 }
-pub(crate) use self::resources::Cluster;

@@ -10,7 +10,8 @@ impl<F: Functions> Runner<F> {
         let run = id.and_then(|id| self.run_of(id));
         let (earlier_writes, runs_twice) = {
             let mut world = self.world.lock();
-            (world.acting, world.function) = (run.and_then(|run| self.acting(run)), Some(name.to_owned()));
+            world.act_for(run.and_then(|run| self.acting(run)));
+            world.function = Some(name.to_owned());
             (world.writes.len(), world.runs_twice(name))
         };
         if runs_twice {

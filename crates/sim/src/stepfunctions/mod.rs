@@ -250,7 +250,13 @@ impl<F: Functions> Runner<F> {
         if let Err(denial) = self.authorize(id, &call) {
             return self.resume(id, Err(denial));
         }
-        let failure = self.world.lock().task_failure(state);
+        let failure = {
+            let mut world = self.world.lock();
+            if let Some(acting) = self.run_of(id).and_then(|run| self.acting(run)) {
+                world.select_requested(&acting.request);
+            }
+            world.task_failure(state)
+        };
         if let Some(error) = failure {
             return self.resume(id, Err(FunctionError { error, cause: "Simulated fault".to_owned() }));
         }
@@ -330,7 +336,7 @@ impl<F: Functions> Runner<F> {
         self.mark_ended(id, if outcome.is_ok() { "SUCCEEDED" } else { "FAILED" }, Some(&outcome));
         if self.run_of(id) == Some(id) {
             let mut world = self.world.lock();
-            world.acting = self.acting(id);
+            world.act_for(self.acting(id));
             safety::after_run(&mut world, &result_of(&outcome), self.changes.get(&id.0).copied().unwrap_or(0));
             world.acting = None;
         }
@@ -403,7 +409,7 @@ impl<F: Functions> Runner<F> {
 
     /// The whole rehearsal so far, with the result of `id`.
     pub fn record(&self, id: ExecutionId) -> Record {
-        let world = self.world.lock();
+        let mut world = self.world.lock();
         Record {
             result: self.outcome(id).map_or(Value::Null, result_of),
             seconds: world.second,

@@ -37,8 +37,10 @@ const INVALID: &str = "ValidationError";
 fn behind(world: &World, group: &Nodegroup) -> Value {
     let (members, template) = (Value::from(group.rest.clone()), world.managed_template(group));
     // The instance type is in the launch template or among the overrides, never both.
-    let types = members["instanceTypes"].as_array().cloned().unwrap_or(vec![json!("t3.medium")]);
-    let types = types.into_iter().filter(|_| template["LaunchTemplateData"].get("InstanceType").is_none());
+    let types = match template["LaunchTemplateData"].get("InstanceType") {
+        Some(_) => Vec::new(),
+        None => members["instanceTypes"].as_array().cloned().unwrap_or(vec![json!("t3.medium")]),
+    };
     let tag = |key: String, value: &str| json!({"Key": key, "Value": value, "PropagateAtLaunch": true});
     let size = group.scaling_config;
     json!({
@@ -49,7 +51,7 @@ fn behind(world: &World, group: &Nodegroup) -> Value {
         "VPCZoneIdentifier": members.list("/subnets").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
         "MixedInstancesPolicy": {"LaunchTemplate": {
             "LaunchTemplateSpecification": {"LaunchTemplateId": template["LaunchTemplateId"], "Version": "1"},
-            "Overrides": types.map(|it| json!({"InstanceType": it})).collect::<Value>(),
+            "Overrides": types.iter().map(|it| json!({"InstanceType": it})).collect::<Value>(),
         }},
         "Tags": [
             tag(format!("kubernetes.io/cluster/{}", world.cluster.control_plane.name), "owned"),

@@ -108,14 +108,11 @@ pub(super) fn describe(world: &World, call: &Call) -> Answer {
     };
     let nested = |change: &Change| {
         let child = revision.before.resources.get(&change.logical_id)?;
-        Some(id_of(
-            world,
-            set,
-            set.revisions.iter().position(|it| it.before.id() == child).filter(|_| set.shows_nested)?,
-        ))
+        let position = set.revisions.iter().position(|it| it.before.id() == child)?;
+        set.shows_nested.then(|| id_of(world, set, position))
     };
-    let changes =
-        revision.listed.iter().filter(|_| status == "CREATE_COMPLETE").map(|change| render(change, nested(change)));
+    let listed = if status == "CREATE_COMPLETE" { revision.listed.as_slice() } else { &[] };
+    let changes = listed.iter().map(|change| render(change, nested(change)));
     let mut reply = page(world, call, ("Changes", "NextToken"), 100, changes.collect())?;
     reply.fill(json!({
         "ChangeSetName": set.name, "ChangeSetId": id_of(world, set, index), "StackId": revision.before.id(), "Status": status,

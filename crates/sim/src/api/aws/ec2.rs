@@ -194,7 +194,8 @@ fn describe_instances(world: &World, call: &Call) -> Answer {
     let reservation = |it: &Instance| json!({"InstancesSet": [{"InstanceId": it.id, "ImageId": it.image, "InstanceState": {"Name": it.state}, "TagSet": it.tags}]});
     let is_listed =
         call.input.get("InstanceIds").is_none() && passes(call, |name| (name == STATE).then(|| "running".to_owned()));
-    let machines = world.machines().filter(|_| is_listed).map(|Machine { instance_type, is_spot, vcpus }| {
+    let listed = if is_listed { world.machines().collect() } else { Vec::new() };
+    let machines = listed.into_iter().map(|Machine { instance_type, is_spot, vcpus }| {
         json!({"InstancesSet": [{
             "InstanceType": instance_type,
             "InstanceLifecycle": is_spot.then_some("spot"),

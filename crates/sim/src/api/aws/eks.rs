@@ -119,10 +119,10 @@ pub(super) fn with_epoch_times(value: Value) -> Value {
     let convert = |(key, member): (String, Value)| {
         let is_time = ["At", "Date", "Time"].iter().any(|ending| key.ends_with(ending));
         let parse = |text: &str| text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
-        match member.as_str().filter(|_| is_time).and_then(parse) {
-            Some(time) => (key, time.as_second().into()),
-            None if key == "tags" || key == "labels" => (key, member),
-            None => (key, with_epoch_times(member)),
+        match member.as_str().and_then(parse) {
+            Some(time) if is_time => (key, time.as_second().into()),
+            _ if key == "tags" || key == "labels" => (key, member),
+            _ => (key, with_epoch_times(member)),
         }
     };
     match value {
@@ -138,12 +138,9 @@ pub(super) fn paged(world: &World, call: &Call, member: &str, items: impl Iterat
 }
 
 fn list_clusters(world: &World, call: &Call) -> Answer {
-    paged(
-        world,
-        call,
-        "clusters",
-        is_at_home(world, call).then(|| world.cluster.control_plane.name.clone()).into_iter(),
-    )
+    let here = world.clusters().filter(|(_, it)| it.is_at(&call.account, &call.region));
+    let names: std::collections::BTreeSet<_> = here.map(|(_, it)| it.cluster.name.as_str()).collect();
+    paged(world, call, "clusters", names.into_iter())
 }
 
 fn describe_cluster(world: &World, call: &Call) -> Answer {

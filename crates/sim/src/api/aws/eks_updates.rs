@@ -62,7 +62,7 @@ fn render(world: &World, update: &Update) -> Value {
             vec![param("Version", json!(group.version)), param("ReleaseVersion", json!(group.release_version))],
         ),
     };
-    let errors: Vec<_> = update.error.iter().filter(|_| update.status == UpdateStatus::Failed).collect();
+    let errors = if update.status == UpdateStatus::Failed { update.error.as_slice() } else { &[] };
     let created = world.time(update.created).as_second();
     json!({"update": {"id": update.id, "status": update.status, "type": kind, "params": params, "createdAt": created, "errors": errors}})
 }
@@ -78,7 +78,8 @@ fn start(
             return refuse(INVALID, "The client request token parameter must be between 33 and 126 characters.");
         }
         let earlier = world.cluster.updates.iter().find(|update| update.input["clientRequestToken"] == token);
-        match earlier.filter(|_| !world.has_fault(|fault| matches!(fault, Fault::IgnoreTokens(true)))) {
+        match earlier {
+            _ if world.has_fault(|fault| matches!(fault, Fault::IgnoreTokens(true))) => {}
             Some(update) if update.input == call.input => return Ok(Effect::Replayed(render(world, update))),
             Some(_) => return refuse(INVALID, "The client request token was already used with other parameters."),
             None => {}
@@ -151,7 +152,7 @@ fn rollback_trouble(world: &World, call: &Call, to: Minor) -> Option<String> {
     let blocks = |it: &&Value| {
         it["category"] == "ROLLBACK_READINESS" && matches!(it.text("/insightStatus/status"), "ERROR" | "UNKNOWN")
     };
-    let insight = world.cluster.insights.iter().find(blocks).filter(|_| call.input["force"] != true);
+    let insight = if call.input["force"] == true { None } else { world.cluster.insights.iter().find(blocks) };
     insight.map(|it| format!("The insight {} blocks the rollback", it["id"])).or_else(|| world.subnet_trouble())
 }
 

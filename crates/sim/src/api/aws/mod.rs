@@ -27,8 +27,12 @@ use serde_json::{Value, json};
 use self::{cloudformation::SERVICE, wire::Protocol};
 use crate::{
     access::needs_of,
-    base::{ACCESS_KEY_ID, Call, Caller, Exchange, PERSON_ACCESS_KEY_ID, Refusal, Reply, Write, header, refuse},
-    model::{Audience, World, iam::Who},
+    base::{ACCESS_KEY_ID, Call, Caller, Exchange, Json, PERSON_ACCESS_KEY_ID, Refusal, Reply, header, refuse},
+    model::{
+        Audience, World,
+        iam::{Who, policy::account_of},
+    },
+    scenario::Scenario,
 };
 
 pub(crate) struct Service {
@@ -114,7 +118,9 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
     let action = format!("{}:{}", service.name, operation.name);
     let recorded_input = world.traffic.is_some().then(|| input.clone());
     let answer = identify(world, key).and_then(|(caller, account)| {
-        perform(world, &action, operation.handler, &Call { input, caller, account, region: region.to_owned() })
+        let call = Call { input, caller, account, region: region.to_owned() };
+        route(world, &call);
+        perform(world, &action, operation.handler, &call)
     });
     let is_delivered = answer.is_err() || world.delivers_reply(&action);
     let mut reply = is_delivered.then(|| service.protocol.encode(operation.name, answer))?;
@@ -128,6 +134,28 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
         reply.headers_mut().insert(http::header::DATE, date);
     }
     Some(reply)
+}
+
+/// Selects the cluster that the call is about. One that names none stays with the selected cluster, if it can.
+fn route(world: &mut World, call: &Call) {
+    let input = &call.input;
+    let account = match input["RoleArn"].as_str() {
+        Some(role) => account_of(role),
+        None => &call.account,
+    };
+    // The deployment's own calls are about whichever cluster its run is.
+    if call.caller == Caller::Function && input.get("RoleArn").is_none() {
+        return;
+    }
+    let is_here = |it: &Scenario| it.is_at(account, &call.region);
+    let is_named = |it: &Scenario| {
+        [input.text("/clusterName"), input.text("/name")].contains(&it.cluster.name.as_str())
+            || it.has_scaling_group(input.text("/AutoScalingGroupName"))
+            || it.has_stack(input.text("/StackName"))
+    };
+    if !world.select_where(|it| is_here(it) && is_named(it)) {
+        world.select_where(is_here);
+    }
 }
 
 fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
@@ -154,7 +182,7 @@ fn perform(world: &mut World, action: &str, handler: Handler, call: &Call) -> An
     world.remember();
     let effect = injected.and_then(|()| change(world, call));
     let accepted = matches!(effect, Ok(Effect::Made(_)));
-    world.writes.push(Write { second: world.second, action: action.to_owned(), input: call.input.clone(), accepted });
+    world.note_write(action, call.input.clone(), accepted);
     effect.map(|(Effect::Made(reply) | Effect::Replayed(reply))| reply)
 }
 

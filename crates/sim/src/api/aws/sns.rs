@@ -19,7 +19,7 @@ fn publish(world: &mut World, call: &Call) -> Answer {
         "json" => serde_json::from_str(message).unwrap_or(Value::Null),
         _ => json!({"default": message}),
     };
-    let Some(default) = by_protocol["default"].as_str().filter(|_| message.len() <= MESSAGE_BYTES_MAX) else {
+    let (Some(default), ..=MESSAGE_BYTES_MAX) = (by_protocol["default"].as_str(), message.len()) else {
         return refuse("InvalidParameter", "Invalid parameter: Message");
     };
     if subject.chars().count() >= 100 || subject.contains(char::is_control) {

@@ -189,10 +189,10 @@ fn with_plurals(key: &str) -> String {
 /// Its replies begin names in lower case, and call most lists sets.
 fn in_ec2_names(value: Value) -> Value {
     let rename = |(key, member): (String, Value)| {
-        let key = key
-            .strip_suffix('s')
-            .filter(|_| member.is_array())
-            .map_or_else(|| key.clone(), |stem| format!("{stem}Set"));
+        let key = match key.strip_suffix('s') {
+            Some(stem) if member.is_array() => format!("{stem}Set"),
+            _ => key,
+        };
         let (first, rest) = key.split_at_checked(1).unwrap_or(("", &key));
         (first.to_lowercase() + rest, in_ec2_names(member))
     };

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::token::WEBHOOK_PATH;
 use crate::{
-    base::{Caller, Exchange, Json, Refusal, Reply, Write, header, refuse, respond, segments},
+    base::{Caller, Exchange, Json, Refusal, Reply, header, refuse, respond, segments},
     model::{Key, Lists, World, iam::rbac::Attributes, merge},
     safety,
 };
@@ -44,7 +44,7 @@ pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) ->
     let answer = caller.clone().and_then(|caller| serve(world, server, caller, request, &body));
     if (verb == "patch" || is_eviction(request)) && !world.is_killed {
         let input = json!({"path": request.uri().path(), "body": body});
-        world.writes.push(Write { second: world.second, action: action.clone(), input, accepted: answer.is_ok() });
+        world.note_write(&action, input, answer.is_ok());
     }
     let reply = match answer.map_err(|refusal| failure(&refusal)) {
         Ok(text) => world.delivers_reply(&action).then(|| reply(200, text))?,
@@ -89,7 +89,10 @@ fn serve(
         );
     }
     let (segments, Key { namespace, name, .. }) = (segments(request), &key);
-    let group = segments.get(1).filter(|_| request.uri().path().starts_with("/apis/")).map_or("", String::as_str);
+    let group = match &segments[..] {
+        [root, group, ..] if root == "apis" => group.as_str(),
+        _ => "",
+    };
     let resource = if is_eviction(request) { "pods/eviction" } else { &key.resource };
     if !admits(world, caller, Attributes { verb, group, resource, namespace, name }) {
         let message = format!("{resource} {name:?} is forbidden: the caller cannot {verb} it in API group {group:?}");

@@ -32,7 +32,9 @@ impl Revision {
 impl World {
     pub(crate) fn compare(&self, before: Stack, after: Stack) -> Result<Vec<Revision>, String> {
         let (mut revisions, mut pending) = (Vec::new(), VecDeque::from([(before, after.clone(), after)]));
-        while let Some((before, after, guessed)) = pending.pop_front().filter(|_| revisions.len() < STACKS_MAX) {
+        while revisions.len() < STACKS_MAX
+            && let Some((before, after, guessed)) = pending.pop_front()
+        {
             let resources = |stack| Evaluator::new(self, stack).map(|evaluator| evaluator.resources());
             let (mut old, new, shown) = (resources(&before)?, resources(&after)?, resources(&guessed)?);
             self.unresolve_changed_images(&mut old, &before, &after)?;
@@ -104,7 +106,10 @@ impl World {
 
     /// The template that some nested stack's URL names there.
     pub(crate) fn template_in_bucket(&self, bucket: &str, key: &str) -> Option<&str> {
-        self.region.stacks.iter().filter(|_| bucket != BUCKET).find_map(|parent| {
+        if bucket == BUCKET {
+            return None;
+        }
+        self.region.stacks.iter().find_map(|parent| {
             let resources = Evaluator::new(self, parent).ok()?.resources();
             let (name, _) = resources
                 .iter()

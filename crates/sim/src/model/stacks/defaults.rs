@@ -26,13 +26,9 @@ impl World {
         };
         for (id, properties) in of_type("AWS::EKS::Cluster") {
             let subnets = properties.list("/ResourcesVpcConfig/SubnetIds");
-            let vpc = self
-                .cluster
-                .control_plane
-                .rest
-                .get_mut("resourcesVpcConfig")
-                .filter(|_| !has_subnets && *id == self.cluster.control_plane.name);
-            if let Some(vpc) = vpc
+            if !has_subnets
+                && *id == self.cluster.control_plane.name
+                && let Some(vpc) = self.cluster.control_plane.rest.get_mut("resourcesVpcConfig")
                 && !subnets.is_empty()
                 && subnets.iter().all(Value::is_string)
             {

@@ -28,7 +28,7 @@ pub(crate) struct Run {
 
 impl World {
     pub(crate) fn execute_change_set(&mut self, index: usize, rolls_back: bool) {
-        self.region.stack_mover = self.acting.clone();
+        self.cluster.stack_mover = self.acting.clone();
         let Some(set) = self.region.change_sets.get_mut(index) else { return };
         let order =
             ["AWS::EC2::LaunchTemplate", "AWS::EKS::Cluster", "AWS::EKS::Addon", "AWS::EKS::Nodegroup", SCALING_GROUP];

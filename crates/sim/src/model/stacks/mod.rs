@@ -141,7 +141,7 @@ impl World {
         }
         self.region.stacks = stacks;
         self.link_nested_stacks();
-        self.region.original_stacks = self.region.stacks.clone();
+        self.cluster.original_stacks = self.region.stacks.clone();
         Ok(())
     }
 

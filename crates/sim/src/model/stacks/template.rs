@@ -133,7 +133,7 @@ impl<'a> Evaluator<'a> {
         match value {
             _ if depth > DEPTH_MAX || self.produce(32 + value.as_str().map_or(0, str::len)).is_none() => Value::Null,
             Value::Array(items) => items.iter().map(inner).filter(|item| !item.is_null()).collect(),
-            Value::Object(members) => match members.iter().next().filter(|_| members.len() == 1) {
+            Value::Object(members) => match only_member(members) {
                 Some((name, argument)) if name == "Fn::If" => {
                     inner(&argument[if self.holds(argument.text("/0"), depth) { 1 } else { 2 }])
                 }
@@ -243,6 +243,11 @@ pub(crate) fn object_at(url: &str) -> Option<(&str, &str)> {
     let (host, path) = url.strip_prefix("https://")?.split_once('/')?;
     match host.rsplit_once(".s3") {
         Some((bucket, _)) => Some((bucket, path)),
-        None => path.split_once('/').filter(|_| host.starts_with("s3")),
+        None if host.starts_with("s3") => path.split_once('/'),
+        None => None,
     }
+}
+
+fn only_member(members: &serde_json::Map<String, Value>) -> Option<(&String, &Value)> {
+    if members.len() == 1 { members.iter().next() } else { None }
 }
