@@ -147,3 +147,9 @@ async fn an_undo_that_was_refused_is_tried_again_by_a_cleanup() {
     let record = last_run(&mut stage).await;
     assert!(record.finding("cleaned-up").contains("Undid the failed rollout"), "{}", record.result);
 }
+
+#[tokio::test]
+async fn a_cleanup_of_a_misspelt_cluster_is_no_success() {
+    let record = Stage::new(&quick(json!({"request": {"cluster": "shpo", "cleanup": true}}))).await.run().await;
+    assert_eq!((&record.result["outcome"], record.codes()), (&json!("Invalid"), vec!["unknown-cluster"]));
+}

@@ -16,13 +16,18 @@ use crate::{Account, error::Reply};
 /// BatchGetImage's limit.
 const BATCH: usize = 100;
 
-/// The registry's answer, or why it has none. Passing trouble is an error instead, and is retried.
-type Asked<T> = Result<Result<T, String>>;
+/// What a registry says. Passing trouble is an error instead, and is retried.
+#[derive(PartialEq, Eq)]
+enum Answer<T> {
+    Given(T),
+    /// With the reason.
+    Withheld(String),
+}
 
-fn or_reason<T>(result: Result<T>) -> Asked<T> {
+fn answer<T>(result: Result<T>) -> Result<Answer<T>> {
     match result {
-        Err(error) if error.is_refusal() => Ok(Err(error.message)),
-        result => result.map(Ok),
+        Err(error) if error.is_refusal() => Ok(Answer::Withheld(error.message)),
+        result => result.map(Answer::Given),
     }
 }
 
@@ -30,33 +35,44 @@ impl Account {
     /// Which of `tags` exist beside `image`. If its registry cannot say, EKS's own `upstream` repository is asked.
     pub async fn survey_tags(&self, image: &Image, upstream: &str, tags: &[AddonVersion]) -> Result<TagSurvey> {
         let own = image.ecr_repository();
-        let answer = match &own {
-            Some(repository) if repository.is_published_by_eks() => or_reason(self.known_tags(repository, tags).await)?,
+        let own_answer = match &own {
+            Some(repository) if repository.is_published_by_eks() => answer(self.known_tags(repository, tags).await)?,
             Some(repository) => self.ask_mirror(repository, image, tags).await?,
-            None => Err("it is not an ECR registry".to_owned()),
+            None => Answer::Withheld("it is not an ECR registry".to_owned()),
         };
-        let reason = match answer {
-            Ok(known) => return Ok(TagSurvey::Confirmed(known)),
-            Err(reason) => reason,
+        let reason = match own_answer {
+            Answer::Given(known) => return Ok(TagSurvey::Confirmed(known)),
+            Answer::Withheld(reason) => reason,
         };
         let upstream = EcrRepository::of_eks(&self.cluster.location.region, upstream);
         if own.as_ref() == Some(&upstream) {
             return Ok(TagSurvey::Silent { reason, upstream: None });
         }
-        Ok(TagSurvey::Silent { reason, upstream: or_reason(self.known_tags(&upstream, tags).await)?.ok() })
+        let upstream = match answer(self.known_tags(&upstream, tags).await)? {
+            Answer::Given(known) => Some(known),
+            Answer::Withheld(_) => None,
+        };
+        Ok(TagSurvey::Silent { reason, upstream })
     }
 
     /// A pull-through cache knows only what has been pulled, so its "not found" means nothing.
-    async fn ask_mirror(&self, repository: &EcrRepository, image: &Image, tags: &[AddonVersion]) -> Asked<KnownTags> {
-        let is_cache = or_reason(self.is_pull_through_cache(repository).await)?;
-        if is_cache == Ok(true) {
-            return Ok(Err("it is a pull-through cache".to_owned()));
+    async fn ask_mirror(
+        &self,
+        repository: &EcrRepository,
+        image: &Image,
+        tags: &[AddonVersion],
+    ) -> Result<Answer<KnownTags>> {
+        let is_cache = answer(self.is_pull_through_cache(repository).await)?;
+        if is_cache == Answer::Given(true) {
+            return Ok(Answer::Withheld("it is a pull-through cache".to_owned()));
         }
-        Ok(match (or_reason(self.known_tags(repository, tags).await)?, is_cache) {
-            (Ok(known), Err(reason)) if known.keys().all(|tag| Some(tag) == image.tag.as_ref()) => {
-                Err(format!("it may be a pull-through cache: {reason}"))
+        Ok(match (answer(self.known_tags(repository, tags).await)?, is_cache) {
+            (Answer::Given(known), Answer::Withheld(reason))
+                if known.keys().all(|tag| Some(tag) == image.tag.as_ref()) =>
+            {
+                Answer::Withheld(format!("it may be a pull-through cache: {reason}"))
             }
-            (answer, _) => answer,
+            (tags, _) => tags,
         })
     }
 

@@ -130,7 +130,9 @@ impl Kube {
 
     pub async fn each_pod(&self, mut visit: impl FnMut(WorkloadPod)) -> Result<()> {
         self.visit(PODS, ListParams::default(), |object| {
-            pod(object).into_iter().for_each(&mut visit);
+            if let Some(pod) = pod(object) {
+                visit(pod);
+            }
             Ok(())
         })
         .await

@@ -14,7 +14,7 @@ use crate::{
     change::Change,
     cluster::{Pool, Resource, Snapshot},
     execute::health,
-    planner::StaleSources,
+    planner::{StaleSources, unknown_cluster},
     report::notice::RunRef,
     request::{Mode, Request},
     state::{Activity, Ending, Entry, Journal, Plan, Progress, Run},
@@ -104,7 +104,14 @@ fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<
 fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>) {
     let ended_as = evidence.run.ending.as_ref().map(|ending| ending.outcome);
     let left = left_behind::findings(evidence);
-    if evidence.request.is_some_and(|request| request.mode == Mode::Cleanup) {
+    if let Some(request) = evidence.request
+        && request.mode == Mode::Cleanup
+    {
+        // A deleted cluster can have left something behind. One that no run has ever seen is a typing mistake.
+        if evidence.control_plane.is_none() && evidence.unreadable.is_empty() && *evidence.journal == Journal::default()
+        {
+            return (Outcome::Invalid, vec![unknown_cluster(&request.cluster, None)]);
+        }
         return (ended_as.unwrap_or(if left.is_empty() { Outcome::CleanedUp } else { Outcome::Incomplete }), left);
     }
     let (Some(request), Some(plan), Some(live), []) =
