@@ -1,4 +1,4 @@
-"""Each measurement yields the lines of a Markdown table. None of them fails for a missed target."""
+"""Each measurement yields the lines of a Markdown table."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,10 +10,6 @@ def table(heading: list[str], rows: Iterable[list[object]]) -> Iterator[str]:
     yield "|---" * len(heading) + "|"
     for row in rows:
         yield f"| {' | '.join(map(str, row))} |"
-
-
-def against(figure: str, is_met: bool) -> str:
-    return figure if is_met else f"{figure} **(missed)**"
 
 
 def record_of(measured: Json, outcome: str) -> Json:

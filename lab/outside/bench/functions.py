@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from botocore import xform_name
 
-from outside.bench import against, record_of, table
+from outside.bench import record_of, table
 from outside.host import Host, Json, binaries, hosting
 from outside.scenarios import scenario
 from outside.services import operation_model, split
@@ -88,15 +88,10 @@ def rows() -> Iterator[list[object]]:
     for function in functions:
         (calls, rust, python), size = race(function), zip_megabytes(function)
         memory = usage[function]["peakKib"] / 1024
-        start = [calls, f"{rust:.1f} ms", f"{python:.0f} ms", against(f"{python / rust:.0f}", python / rust >= 15)]
-        yield [
-            f"`{function}`",
-            *start,
-            against(f"{size:.1f} MB", size <= 8),
-            against(f"{memory:.0f} MiB", memory <= 32),
-        ]
+        start = [calls, f"{rust:.1f} ms", f"{python:.0f} ms", f"{python / rust:.0f}"]
+        yield [f"`{function}`", *start, f"{size:.1f} MB", f"{memory:.0f} MiB"]
 
 
 def measure() -> Iterator[str]:
-    heading = ["Function", "Calls", "Cold start", "Python", "Times faster (≥ 15)", "Zip (≤ 8 MB)", "Memory (≤ 32 MiB)"]
+    heading = ["Function", "Calls", "Cold start", "Python", "Times faster", "Zip", "Memory"]
     return table(heading, rows())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from outside.bench import against, record_of, table
+from outside.bench import record_of, table
 from outside.host import Json, hosting
 
 REPLICAS = 50
@@ -39,11 +39,11 @@ def planned(nodes: int, pods: int) -> list[object]:
         usage = host.order("usage")["plan"]
     memory = usage["peakKib"] / 1024
     times = [f"{usage[key]:.2f} s" for key in ["cpuSeconds", "seconds"]]
-    return [f"{nodes:,}", f"{pods:,}", against(f"{memory:.0f} MiB", memory <= 128), *times]
+    return [f"{nodes:,}", f"{pods:,}", f"{memory:.0f} MiB", *times]
 
 
 def plan() -> Iterator[str]:
-    heading = ["Nodes", "Pods", "Memory (≤ 128 MiB)", "CPU time", "With the simulator's time"]
+    heading = ["Nodes", "Pods", "Memory", "CPU time", "With the simulator's time"]
     return table(heading, [planned(500, 10_000), planned(5_000, 100_000)])
 
 
@@ -54,12 +54,10 @@ def fleet() -> Iterator[str]:
     whole: list[object] = [
         f"{record['seconds'] / 86_400:.1f} days",
         f"{record['transitions']:,}",
-        against(f"{events:,} events", events < 20_000),
-        against(f"{payload / 1024:.0f} KiB", payload < 65_536),
+        f"{events:,} events",
+        f"{payload / 1024:.0f} KiB",
     ]
-    yield from table(
-        ["Simulated time", "Transitions", "Longest history (< 20,000)", "Largest payload (< 64 KiB)"], [whole]
-    )
+    yield from table(["Simulated time", "Transitions", "Longest history", "Largest payload"], [whole])
     yield ""
     rows = ([f"`{name}`", f"{it['peakKib'] / 1024:.0f} MiB", f"{it['cpuSeconds']:.2f} s"] for name, it in usage.items())
     yield from table(["Function", "Memory", "Most CPU time in one invocation"], map(list, rows))

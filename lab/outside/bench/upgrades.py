@@ -4,7 +4,7 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-from outside.bench import against, record_of, table
+from outside.bench import record_of, table
 from outside.host import Json, hosting, tool
 from outside.scenarios import scenario
 
@@ -21,19 +21,15 @@ def peer(*arguments: str) -> str:
     return f"{figures['finished']:,} s{early}"
 
 
-def at_most(figure: int, target: int, unit: str = "") -> list[object]:
-    return [against(f"{figure:,}{unit}", figure <= target), f"≤ {target:,}{unit}"]
-
-
 def rows() -> Iterator[list[object]]:
     plain, at_once = ours(), ours(maxConcurrentGroups=30, firstGroupAlone=False)
     fewest, idle = ours(targetVersion="1.36", nodeRolls="fewest"), ours("UpToDate", "up-to-date")
-    yield ["To 1.34 with the defaults", *at_most(plain["seconds"], 5_600, " s"), peer("1.34")]
-    yield ["With every group at once", *at_most(at_once["seconds"], 3_650, " s"), peer("--parallel", "1.34")]
-    yield ["To 1.36 with `nodeRolls: fewest`", *at_most(fewest["seconds"], 8_000, " s"), peer("1.34", "1.35", "1.36")]
-    yield ["Transitions with the defaults", *at_most(plain["transitions"], 4_000), ""]
-    yield ["Transitions with nothing to do", *at_most(idle["transitions"], 12), ""]
+    yield ["From 1.33 to 1.34 with the defaults", f"{plain['seconds']:,} s", peer("1.34")]
+    yield ["From 1.33 to 1.34 with every group at once", f"{at_once['seconds']:,} s", peer("--parallel", "1.34")]
+    yield ["From 1.33 to 1.36 with `nodeRolls: fewest`", f"{fewest['seconds']:,} s", peer("1.34", "1.35", "1.36")]
+    yield ["State transitions with the defaults", plain["transitions"], ""]
+    yield ["State transitions with nothing to do", idle["transitions"], ""]
 
 
 def measure() -> Iterator[str]:
-    return table(["Measure", "eks-stepup", "Target", "eksupgrade"], rows())
+    return table(["Measure", "eks-stepup", "eksupgrade"], rows())
