@@ -26,6 +26,10 @@ Parameters:
     Type: String
     Default: ""
     Description: A managed policy of yours for the operator role, with whatever else your stacks need to read.
+  HookFunctions:
+    Type: CommaDelimitedList
+    Default: stepup-hook-*
+    Description: The Lambda functions in this account and region that runs may call as hooks. A name may contain * as a wildcard.
   RolePrefix:
     Type: String
     Default: stepup
@@ -172,6 +176,7 @@ Resources:
         UpdateAddonFunction: !Ref UpdateAddonFunction.Version
         UpdateNodegroupFunction: !Ref UpdateNodegroupFunction.Version
         CheckHealthFunction: !Ref CheckHealthFunction.Version
+        RunHookFunction: !Ref RunHookFunction.Version
       Policies:
         - Statement:
             - Effect: Allow
@@ -184,6 +189,7 @@ Resources:
                 - !Sub ${UpdateAddonFunction.Arn}:*
                 - !Sub ${UpdateNodegroupFunction.Arn}:*
                 - !Sub ${CheckHealthFunction.Arn}:*
+                - !Sub ${RunHookFunction.Arn}:*
 
   LegVersion:
     Type: AWS::StepFunctions::StateMachineVersion
@@ -206,7 +212,7 @@ Resources:
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
-      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref TakeLock, !Ref WriteJournal, !Ref WritePlan]
+      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref TakeLock, !Ref WriteJournal, !Ref WritePlan, !Ref WriteWatch, !Ref CallHooks]
 
   GateFunction:
     Type: AWS::Serverless::Function
@@ -218,7 +224,7 @@ Resources:
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
-      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WritePlan]
+      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WritePlan, !Ref WriteWatch]
 
   TriggerUpdateFunction:
     Type: AWS::Serverless::Function
@@ -286,7 +292,7 @@ Resources:
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/changes/
-      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates]
+      Policies: [!Ref ReadRecords, !Ref AssumeOperator, !Ref WriteJournal, !Ref WriteTemplates, !Ref WriteWatch]
 
   CheckHealthFunction:
     Type: AWS::Serverless::Function
@@ -298,7 +304,18 @@ Resources:
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
-      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WriteJournal]
+      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WriteJournal, !Ref WriteWatch]
+
+  RunHookFunction:
+    Type: AWS::Serverless::Function
+    UpdateReplacePolicy: Retain
+    Properties:
+      CodeUri: ../target/lambda/run-hook/
+      Timeout: 300
+      AutoPublishAliasAllProperties: true
+      VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
+      RolePath: !Sub /eks-stepup/${RolePrefix}/hooks/
+      Policies: [!Ref ReadRecords, !Ref WriteJournal, !Ref CallHooks]
 
   TidyUpFunction:
     Type: AWS::Serverless::Function
@@ -322,7 +339,7 @@ Resources:
       AutoPublishAliasAllProperties: true
       VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
       RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
-      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WriteReport, !Ref ReleaseLock]
+      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref WriteReport, !Ref ReleaseLock, !Ref WriteWatch]
 
   HoldFunction:
     Type: AWS::Serverless::Function
@@ -585,6 +602,17 @@ Resources:
             Action: s3:PutObject
             Resource: !Sub ${Bucket.Arn}/clusters/*/plan.json
 
+  WriteWatch:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Writes what runs have seen of clusters' workloads
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub ${Bucket.Arn}/clusters/*/workloads.json
+
   WriteReport:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -650,6 +678,23 @@ Resources:
           - Effect: Allow
             Action: s3:PutObject
             Resource: !Sub ${Bucket.Arn}/templates/*
+
+  CallHooks:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Invokes the functions that may be hooks
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:lambda:*:*:function:${Names}
+                - Names: !Join [",arn:*:lambda:*:*:function:", !Ref HookFunctions]
+            Condition:
+              StringEquals: {aws:ResourceAccount: !Ref AWS::AccountId}
 
   AssumeReader:
     Type: AWS::IAM::ManagedPolicy
@@ -732,7 +777,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: s3:PutObject
-            Resource: !Sub ${Bucket.Arn}/clusters/*/approval.json
+            Resource: [!Sub "${Bucket.Arn}/clusters/*/approval.json", !Sub "${Bucket.Arn}/clusters/*/override.json"]
 
 Outputs:
   StateMachineArn:

@@ -2,7 +2,7 @@ about: >
   A small production cluster goes from 1.34 to 1.35 past five traps. EKS is busy although the cluster is ACTIVE. It calls
   the update Successful while an API server still answers 1.34. Neither the API servers' patch version nor the catalogue's
   newest build is a kube-proxy image. SSM recommends a release that EKS refuses. And Bottlerocket has the same release for
-  both versions, which Amazon Linux's must not replace.
+  both versions, which Amazon Linux's must not replace. Its checkout service is watched throughout.
 request: {cluster: shop, targetVersion: "1.35"}
 cluster:
   name: shop
@@ -30,6 +30,18 @@ parameters:
 releases:
   AL2023_x86_64_STANDARD:
     "1.35": [1.35.3-20261107]
+kubernetes:
+  - kind: Deployment
+    metadata: {name: checkout, namespace: shop}
+    spec:
+      replicas: 3
+      template:
+        spec:
+          affinity: {podAntiAffinity: {}}
+          containers: [{name: app, image: "registry.example/checkout:7", readinessProbe: {tcpSocket: {port: 8080}}}]
+  - kind: PodDisruptionBudget
+    metadata: {name: checkout, namespace: shop}
+    spec: {maxUnavailable: 1, selector: {matchLabels: {app: checkout}}}
 faults:
   - error: {action: "eks:UpdateClusterVersion", code: ResourceInUseException, times: 2}
   - staleApiServer: {servers: 3, seconds: 180}

@@ -48,6 +48,7 @@ enum Order {
         outcome: Result<Value, FunctionError>,
     },
     Record,
+    Kubernetes,
     Overhear,
     LendKubernetes {
         port: u16,
@@ -123,6 +124,7 @@ impl Host<'_> {
             }
             Order::SeeOff { outcome } => self.runner.see_off(self.last_run()?, outcome),
             Order::Record => return self.record(),
+            Order::Kubernetes => return Ok(simulator.kubernetes().into()),
             Order::Overhear => return Ok(json!(simulator.overhear())),
             Order::LendKubernetes { port, authority } => simulator.lend_kubernetes(port, authority),
             Order::Usage => return Ok(json!(lambda.usage().await?)),

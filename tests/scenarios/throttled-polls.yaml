@@ -7,5 +7,5 @@ nodegroups: [{nodegroupName: general}]
 faults:
   - error: {action: "cloudformation:DescribeStackResources", code: Throttling, times: 4}
   - error: {action: "eks:DescribeUpdate", code: ThrottlingException, times: 7}
-  - error: {action: "s3:PutObject", code: SlowDown, times: 3, after: 4}
+  - error: {action: "s3:PutObject", code: SlowDown, times: 3, after: 5}
   - error: {action: "sts:AssumeRole", code: InternalFailure, times: 3, after: 20}

@@ -29,6 +29,8 @@ async fn the_binaries_upgrade_a_cluster_as_the_handlers_do() {
     let lagging = json!({"nodegroupName": "spare", "version": "1.33", "scalingConfig": {"desiredSize": 0}});
     document["nodegroups"].as_array_mut().unwrap().push(lagging);
     document["request"]["window"] = json!({"hours": "12:00-20:00"});
+    document["request"]["hooks"] = json!({"function": "stepup-hook-smoke", "at": "afterNodes"});
+    document["hooks"] = json!({"stepup-hook-smoke": [{"status": "SUCCEEDED"}]});
     document["deliveries"] = json!([{"event": {"id": "one", "request": document["request"]}}]);
     let (record, logs) = run(&document).await;
     record.assert_outcome("Upgraded");

@@ -26,11 +26,13 @@ fn tour() -> Value {
     let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
     let call =
         json!({"second": 0, "action": "eks:UpdateAddon", "input": {"clusterName": "shop", "addonName": "coredns"}});
-    let controls = json!({"approval": "once", "window": {"hours": "10:00-20:00"}, "soakMinutes": 1});
+    let hook = json!({"function": "stepup-hook-smoke", "at": "afterNodes"});
+    let controls = json!({"approval": "once", "window": {"hours": "10:00-20:00"}, "soakMinutes": 1, "hooks": [hook]});
     let mut document = asking(
         quick(json!({"addons": [coredns], "people": [{"does": "approve"}], "faults": [{"outsideCall": call}]})),
         controls,
     );
+    document["hooks"] = json!({"stepup-hook-smoke": [{"status": "SUCCEEDED"}]});
     // EKS shows the update only after a while.
     document["deliveries"] = json!([{"second": 20, "event": {"id": "tour", "request": document["request"]}}]);
     document
@@ -149,7 +151,10 @@ async fn choices() -> Vec<Value> {
         two_hops,
         aborted,
         overtaking,
+        crate::hooks::at_every_point(),
+        crate::way_back::cni_fails_its_health_check(),
         change_set_deleted().await,
+        crate::applications::broken_at_the_very_end(true).await,
     ];
     let names =
         "active-but-busy approval-goes-stale ubuntu-join window-closes-mid-run trouble-passes insight-for-the-next-hop";

@@ -127,7 +127,7 @@ async fn trouble_that_lasts_blocks_after_five_minutes() {
     let mut document = document("trouble-passes");
     document["faults"] = Value::Array(Vec::new());
     let record = rehearse(&document).await.record;
-    assert_eq!((record.seconds, record.codes()[0], &record.writes), (300, "node-not-ready", &vec![]));
+    assert_eq!((record.seconds, record.codes()[0], &record.writes), (300, "resource-unhealthy", &vec![]));
 }
 
 #[tokio::test]

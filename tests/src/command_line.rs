@@ -54,7 +54,10 @@ fn json_is_one_record_and_the_exit_code_follows_the_outcome() {
         let record: Value = serde_json::from_str(&output).unwrap();
         assert_eq!((code, &record["result"]["outcome"], errors.as_str()), (expected, &json!(outcome), ""));
         let keys: Vec<_> = record.as_object().unwrap().keys().collect();
-        assert_eq!(keys, ["result", "seconds", "transitions", "writes", "violations", "notices", "events", "world"]);
+        assert_eq!(
+            keys,
+            ["result", "seconds", "transitions", "writes", "violations", "notices", "events", "hooks", "world"]
+        );
     }
 }
 

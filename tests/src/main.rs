@@ -6,6 +6,7 @@
 
 mod acceptance;
 mod addons;
+mod applications;
 mod as_documented;
 mod as_typed;
 mod binaries;
@@ -18,6 +19,7 @@ mod command_line;
 mod custom_images;
 mod deployment;
 mod harness;
+mod hooks;
 mod hops;
 mod lasting_errors;
 mod layers;
@@ -41,3 +43,4 @@ mod stacks;
 mod stored_formats;
 mod storms;
 mod transcripts;
+mod way_back;

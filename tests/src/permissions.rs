@@ -32,6 +32,11 @@ async fn every_permission_is_used_or_explained() {
     stack["stacks"][0]["TemplateBody"] = body.into();
     documents.push(stack);
     documents.push(crate::published_templates::inquisitive());
+    documents.extend([
+        crate::hooks::at_every_point(),
+        crate::way_back::in_a_freeze("startNow"),
+        crate::applications::with_dead_injector(),
+    ]);
     let configured = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19", "configurationValues": "{\"replicaCount\": 3}"});
     documents.push(quick(json!({"addons": [configured]})));
 

@@ -6,20 +6,20 @@ use stepup_sim::Record;
 
 use crate::harness::{Inspect, Stage, asking, document, quick, rehearse, with_fault};
 
-fn rollback(keys: Value) -> Value {
+pub(crate) fn rollback(keys: Value) -> Value {
     asking(json!({"request": {"cluster": "shop", "targetVersion": "previous", "rollback": true}}), keys)["request"]
         .take()
 }
 
 impl Stage {
-    async fn upgraded(document: &Value) -> Self {
+    pub(crate) async fn upgraded(document: &Value) -> Self {
         let mut stage = Self::new(document).await;
         stage.run().await.assert_outcome("Upgraded");
         stage
     }
 
     /// The record of one more run, with its own writes alone.
-    async fn ask(&mut self, request: Value) -> Record {
+    pub(crate) async fn ask(&mut self, request: Value) -> Record {
         let earlier = self.simulator.writes().len();
         let run = self.runner.start(UPGRADE_MACHINE, request).unwrap();
         let mut record = self.finish(run).await;
@@ -27,7 +27,7 @@ impl Stage {
         record
     }
 
-    async fn tick(&mut self, request: Value) -> Record {
+    pub(crate) async fn tick(&mut self, request: Value) -> Record {
         self.runner.deliver(
             "start",
             json!({"scheduleArn": "nightly", "scheduledTime": self.simulator.now(), "request": request}),
@@ -38,7 +38,7 @@ impl Stage {
 }
 
 /// Every version and image.
-fn state(record: &Record) -> Value {
+pub(crate) fn state(record: &Record) -> Value {
     let each = |list: &str, keys: [&str; 2]| -> Value {
         record.world[list].as_array().unwrap().iter().map(|it| json!(keys.map(|key| &it[key]))).collect()
     };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use stepup_core::{
     report::{notice::Announced, result::RunResult},
     request::Controls,
-    state::{ApprovalDecision, Journal, Lock, Plan, Signal, SleepingRun},
+    state::{ApprovalDecision, Journal, Lock, Plan, Signal, SleepingRun, Watch},
 };
 
 use crate::harness::project;
@@ -76,4 +76,7 @@ fn a_journal_of_format_1_becomes_one_of_format_2_with_its_open_debts() {
 fn format_2_opens_whole() {
     assert_opens_whole::<Journal>("v2/journal.json");
     assert_opens_whole::<Journal>("v2/journal-nodes.json");
+    assert_opens_whole::<Journal>("v2/journal-hooks.json");
+    assert_opens_whole::<Watch>("v2/workloads.json");
+    assert_opens_whole::<RunResult>("v2/report.json");
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use stepup_cli::InProcess;
-use stepup_lab::{Verdict, generate, weather};
+use stepup_lab::{NewNodes, Verdict, generate, generate_busy, weather};
 use stepup_sim::{FunctionError, Functions};
 
 async fn hold(seeds: Range<u64>) {
@@ -28,6 +28,17 @@ async fn the_next_seeds_hold() {
     hold(15..30).await;
 }
 
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn churn_stops_no_run_and_a_broken_application_stops_each() {
+    for seed in 0..10 {
+        let verdict = async |new_nodes| weather(&generate_busy(seed, new_nodes), |handlers| handlers).await.unwrap();
+        assert_eq!(verdict(NewNodes::Work).await, Verdict::Finished, "seed {seed}");
+        let stopped = Verdict::StoppedSafely { reading: "breaksOnNewNodes" };
+        assert_eq!(verdict(NewNodes::BreakAnApplication).await, stopped, "seed {seed}");
+    }
+}
+
 /// Terminations are throttled for so long that Cluster Autoscaler wants the spare node.
 #[tokio::test]
 #[ignore = "a sweep"]
@@ -40,6 +51,7 @@ enum Protection {
     Agreement,
     Ownership,
     Tidying,
+    Watching,
 }
 
 struct Without(Protection, InProcess);
@@ -53,6 +65,10 @@ impl Functions for Without {
             }
             (Protection::Ownership, "plan" | "gate") => {
                 payload["request"]["stacks"] = json!("bypass");
+                None
+            }
+            (Protection::Watching, "plan" | "gate") => {
+                payload["request"]["ignoreWorkloads"] = json!("*");
                 None
             }
             _ => None,
@@ -83,6 +99,15 @@ async fn a_storm_notices_each_protection_that_is_switched_off() {
         let why = first_failure(protection).await;
         assert!(why.contains(sign), "without {protection:?}: {why}");
     }
+}
+
+#[tokio::test]
+async fn a_storm_notices_a_run_that_does_not_watch_applications() {
+    let mut scenario = generate_busy(0, NewNodes::BreakAnApplication);
+    // A budget would save the application by itself.
+    scenario["kubernetes"].as_array_mut().unwrap().retain(|it| it["kind"] != "PodDisruptionBudget");
+    let verdict = weather(&scenario, |handlers| Without(Protection::Watching, handlers)).await.unwrap();
+    assert!(matches!(&verdict, Verdict::Failed(why) if why.starts_with("rule 11")), "{verdict:?}");
 }
 
 #[tokio::test]

@@ -84,6 +84,7 @@ scenarios! {
     coredns_crashes
     coredns_needs_a_rule
     corefile_lacks_ready
+    crashes_on_new_nodes
     custom_configuration
     dry_run
     every_image_bad
@@ -126,6 +127,7 @@ scenarios! {
     self_managed_stack
     servers_never_agree
     slow_control_plane
+    smoke_test_fails
     stack_behind_the_console
     stack_cdk
     stack_group_fails

@@ -8,6 +8,7 @@ mod change_sets;
 mod eks;
 pub mod error;
 mod executions;
+mod hooks;
 mod images;
 mod permissions;
 mod quotas;
@@ -23,6 +24,7 @@ pub use self::{
     change_sets::{ChangeSets, TemplateSource},
     eks::{AccessEntry, AccessMode, Eks, EksOperator},
     executions::{End, Execution, Executions},
+    hooks::Hooks,
     scaling::AutoScaling,
     stacks::{StackSettings, stack_outputs},
     store::{Condition, ETag, Store},

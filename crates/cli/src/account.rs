@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use stepup_core::{
     base::text::spoken,
     planner::SourceUpdate,
-    report::result::{ChangeRecord, RunResult},
+    report::result::{Availability, ChangeRecord, HookRecord, RunResult},
 };
 
 use crate::layout::{DIM, findings, heading, of_outcome, printable, row};
@@ -15,6 +15,8 @@ pub struct Account<'a>(pub &'a RunResult);
 impl Display for Account<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         changes(f, &self.0.changes)?;
+        hooks(f, &self.0.hooks)?;
+        availability(f, self.0.availability.as_ref())?;
         findings(f, &self.0.findings)?;
         source_updates(f, &self.0.source_updates)?;
         verdict(f, self.0)
@@ -28,6 +30,36 @@ pub(crate) fn changes<'a>(f: &mut Formatter<'_>, changes: impl IntoIterator<Item
         }
         let took = started_at.zip(*ended_at).map(|(start, end)| format!(", in {}", spoken(end.duration_since(start))));
         row(f, &format!("{status:<8}"), DIM, format!("{resource} {from} → {to}{}", took.unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn hooks(f: &mut Formatter<'_>, hooks: &[HookRecord]) -> fmt::Result {
+    if !hooks.is_empty() {
+        heading(f, "Hooks")?;
+    }
+    for HookRecord { function, at, version, status, message, .. } in hooks {
+        let message = message.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        row(f, &format!("{status:<8}"), DIM, format!("{function} at {at} for {version}{message}"))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn availability(f: &mut Formatter<'_>, availability: Option<&Availability>) -> fmt::Result {
+    const ROWS_MAX: usize = 10;
+    let Some(Availability { count, before, after, workloads }) = availability else { return Ok(()) };
+    heading(f, "Ready pods, before and after")?;
+    for it in workloads.iter().take(ROWS_MAX) {
+        let before = it.before.map_or("new".to_owned(), |before| before.to_string());
+        row(
+            f,
+            "",
+            DIM,
+            format!("{} {before} → {}{}", it.resource, it.after, if it.ignored { " (ignored)" } else { "" }),
+        )?;
+    }
+    if *count > ROWS_MAX {
+        row(f, "", DIM, format!("All {count} workloads: {before} → {after}"))?;
     }
     Ok(())
 }

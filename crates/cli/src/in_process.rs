@@ -14,7 +14,7 @@ use stepup_step::{Deployment, Settings, invoke};
 pub const UPGRADE_MACHINE: &str = "Upgrade";
 
 /// Each function's name, and the substitution by which the definitions refer to it.
-pub const FUNCTIONS: [(&str, &str); 14] = [
+pub const FUNCTIONS: [(&str, &str); 15] = [
     ("plan", "PlanFunction"),
     ("gate", "GateFunction"),
     ("trigger-update", "TriggerUpdateFunction"),
@@ -24,6 +24,7 @@ pub const FUNCTIONS: [(&str, &str); 14] = [
     ("update-addon", "UpdateAddonFunction"),
     ("update-nodegroup", "UpdateNodegroupFunction"),
     ("check-health", "CheckHealthFunction"),
+    ("run-hook", "RunHookFunction"),
     ("tidy-up", "TidyUpFunction"),
     ("report", "ReportFunction"),
     ("hold", "HoldFunction"),
@@ -101,6 +102,7 @@ impl Functions for InProcess {
             "update-addon" => invoke(name, update_addon::handle, deployment, payload).await,
             "update-nodegroup" => invoke(name, update_nodegroup::handle, deployment, payload).await,
             "check-health" => invoke(name, check_health::handle, deployment, payload).await,
+            "run-hook" => invoke(name, run_hook::handle, deployment, payload).await,
             "tidy-up" => invoke(name, tidy_up::handle, deployment, payload).await,
             "report" => invoke(name, report::handle, deployment, payload).await,
             "hold" => invoke(name, hold::handle, deployment, payload).await,

@@ -14,7 +14,7 @@ use stepup_core::{
 
 use crate::{
     Failure, Session,
-    account::source_updates,
+    account::{hooks, source_updates},
     layout::{DIM, findings, heading, of_outcome, row},
     session::Reading,
 };
@@ -46,6 +46,7 @@ impl Display for PlanOutput<'_> {
         for (number, ChangeRecord { resource, from, to, .. }) in (1..).zip(&result.changes) {
             row(f, &format!("{number:>2}. "), DIM, format!("{resource} {from} → {to}"))?;
         }
+        hooks(f, &result.hooks)?;
         findings(f, &result.findings)?;
         source_updates(f, &result.source_updates)?;
         let style = of_outcome(result.outcome);

@@ -121,13 +121,16 @@ pub async fn act(
             }
             return Ok(());
         }
-        Deed::Stop => None,
+        Deed::Stop | Deed::StartNow => None,
         Deed::Approve => Some(ApprovalStatus::Approved),
         Deed::Reject => Some(ApprovalStatus::Rejected),
     };
     let caller = sign_in(config(simulator, stepup_sim::PERSON_ACCESS_KEY_ID)).await?;
     let cluster = crate::cluster_named(&simulator.cluster_arn(), &caller.home)?;
     let client = DeploymentClient::find(caller, stepup_sim::STACK).await?.at(simulator.now());
+    if *does == Deed::StartNow {
+        return client.start_now(&request.clone().into(), reason.clone().unwrap_or_default()).await.map(drop);
+    }
     let deed = async {
         let run = client.holder(&cluster).await?;
         match decision {

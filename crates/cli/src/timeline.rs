@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use stepup_core::{
     base::text::{counted, spoken},
+    execute::schedule::HEALTHY,
     report::result::RunResult,
     state::Plan,
 };
@@ -14,7 +15,7 @@ use stepup_sim::Step;
 
 use crate::{
     Rehearsal,
-    account::{changes, source_updates, verdict},
+    account::{availability, changes, hooks, source_updates, verdict},
     layout::{DIM, findings, heading, row},
 };
 
@@ -44,6 +45,8 @@ impl Display for Timeline<'_> {
         let result = RunResult::deserialize(&record.result).ok();
         if let Some(result) = &result {
             changes(f, result.changes.iter().filter(|change| change.started_at.is_some()))?;
+            hooks(f, &result.hooks)?;
+            availability(f, result.availability.as_ref())?;
             findings(f, &result.findings)?;
             source_updates(f, &result.source_updates)?;
         }
@@ -79,10 +82,15 @@ fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
         };
         // Two notes that alternate, as while API servers disagree, are told once each.
         match notes.iter_mut().rev().take(2).find(|(_, earlier, _)| *earlier == note) {
-            Some((.., repeats)) if note != "The cluster is healthy." => *repeats += 1,
+            Some((.., repeats)) if !is_a_milestone(&note) => *repeats += 1,
             _ if note.is_empty() => {}
             _ => notes.push((step.second, note, 1)),
         }
     }
     notes
+}
+
+/// A health check that has passed ends a step, so it is told each time, except through a soak or a bake.
+fn is_a_milestone(note: &str) -> bool {
+    note.starts_with(HEALTHY) && !note.contains(" until ")
 }

@@ -95,7 +95,7 @@ pub mod follow {
 pub mod health {
     pub use crate::{
         cluster::{Baseline, IgnoredNodes as Excuses},
-        execute::health::problems,
+        execute::health::suspects as problems,
     };
 }
 

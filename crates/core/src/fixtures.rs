@@ -52,6 +52,7 @@ pub(crate) fn empty_plan() -> Plan {
         from: Minor::v1(34),
         target: Minor::v1(35),
         direction: Default::default(),
+        is_nodes_only: false,
         overrides_insights: false,
         legs: Vec::new(),
         findings: Vec::new(),
@@ -102,6 +103,7 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         launch_template: None,
         auto_scaling_group: None,
         self_managed: None,
+        labels: [].into(),
         tags: [].into(),
     }
 }
@@ -175,6 +177,7 @@ pub(crate) fn pod(app: &str, node: &str) -> WorkloadPod {
         address: None,
         images: Vec::new(),
         risks: [].into(),
+        needed_labels: Vec::new(),
     }
 }
 
@@ -188,11 +191,13 @@ pub(crate) fn snapshot(minor: u16) -> Snapshot {
         instance: None,
         pool: None,
         marks: [].into(),
+        labels: [].into(),
         is_cordoned: false,
         kubelet: version,
         state: NodeState::Ready,
         created: at(-86_400),
         silent_since: None,
+        state_since: None,
         machine: Machine {
             instance_type: Some("m7i.xlarge".into()),
             vcpus: Some(4),

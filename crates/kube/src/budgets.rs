@@ -36,7 +36,7 @@ fn budget(PodDisruptionBudget { metadata, spec, status }: PodDisruptionBudget) -
     })
 }
 
-fn terms(selector: LabelSelector) -> Vec<LabelRequirement> {
+pub(crate) fn terms(selector: LabelSelector) -> Vec<LabelRequirement> {
     let labels = selector.match_labels.into_iter().flatten().map(|(key, value)| LabelRequirement {
         key,
         values: Some(vec![value]),

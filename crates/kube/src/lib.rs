@@ -2,6 +2,7 @@
 
 mod budgets;
 mod client;
+mod controllers;
 mod drain;
 mod nodes;
 mod pods;

@@ -8,7 +8,7 @@ use kube::core::{Request, params::ListParams};
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::{Class, Minor, Result},
-    cluster::{Machine, Mark, Node, NodeState, Pool},
+    cluster::{Machine, Mark, Node, NodeState, Pool, may_be_lost},
 };
 
 use crate::{Kube, unexpected};
@@ -76,7 +76,17 @@ impl Kube {
     pub async fn nodes(&self) -> Result<Vec<Node>> {
         // A Node that a controller made ahead of its machine has no kubelet yet.
         let has_kubelet = |object: &NodeObject| !object.status.node_info.kubelet_version.is_empty();
-        self.list(NODES, ListParams::default(), |object| Some(object).filter(has_kubelet).map(node).transpose()).await
+        let mut nodes = self
+            .list(NODES, ListParams::default(), |object| Some(object).filter(has_kubelet).map(node).transpose())
+            .await?;
+        if nodes.iter().any(|node| node.pool == Some(Pool::Fargate)) {
+            // A Fargate node runs one pod. Once that has ended nothing runs there, though the Node stays until the pod is deleted.
+            let finished = self.nodes_of_finished_pods().await?;
+            for node in nodes.iter_mut().filter(|it| it.pool == Some(Pool::Fargate) && finished.contains(&it.name)) {
+                node.state = NodeState::Leaving;
+            }
+        }
+        Ok(nodes)
     }
 
     /// Fails unless the caller can list nodes, at the cost of one node.
@@ -112,6 +122,13 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
             .chain(label(NO_LOAD_BALANCERS).map(|_| Mark::Excluded))
             .chain((is_marked && is_ready).then_some(Mark::Draining))
             .collect(),
+        labels: metadata
+            .labels
+            .iter()
+            .flatten()
+            .filter(|(key, _)| may_be_lost(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect(),
         group: label("eks.amazonaws.com/nodegroup").map(Into::into),
         ami: label("eks.amazonaws.com/nodegroup-image").map(Into::into),
         instance: spec.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),
@@ -128,6 +145,7 @@ fn node(NodeObject { metadata, spec, status }: NodeObject) -> Result<Node> {
             Some(it) if is_leaving && !is_marked => it.last_transition_time.as_ref().map(|time| time.0),
             _ => None,
         },
+        state_since: readiness.and_then(|it| it.last_transition_time.as_ref()).map(|time| time.0),
         machine: Machine {
             instance_type: label("node.kubernetes.io/instance-type").map(Into::into),
             vcpus: status.capacity.cpu.parse().ok(),

@@ -1,11 +1,17 @@
 //! Every pod, of which only the members read here are decoded. Environment values and arguments never are.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, NodeSelectorTerm, Toleration},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use kube::core::params::ListParams;
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::{NodeName, Result},
-    cluster::{Phase, PodRisk, Tags, WorkloadPod},
+    cluster::{Applications, ObjectId, Phase, PodHealth, PodRisk, PodTrouble, Tags, WorkloadPod},
     rollout::EvictablePods,
 };
 
@@ -47,9 +53,12 @@ struct Annotations {
 struct Spec {
     node_name: Option<NodeName>,
     host_network: bool,
+    restart_policy: Option<String>,
     termination_grace_period_seconds: Option<i64>,
     containers: Vec<Container>,
     volumes: Vec<Volume>,
+    node_selector: Tags,
+    tolerations: Vec<Toleration>,
     affinity: Affinity,
     topology_spread_constraints: Vec<IgnoredAny>,
 }
@@ -77,6 +86,7 @@ struct HostPath {
 #[serde(rename_all = "camelCase")]
 struct Affinity {
     pod_anti_affinity: Option<IgnoredAny>,
+    node_affinity: Option<NodeAffinity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,12 +96,58 @@ struct Status {
     conditions: Vec<Condition>,
     #[serde(rename = "podIP")]
     address: String,
+    #[serde(rename = "containerStatuses")]
+    containers: Vec<ContainerStatus>,
+    #[serde(rename = "initContainerStatuses")]
+    init_containers: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContainerStatus {
+    state: ContainerState,
+    restart_count: u32,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Waiting>,
+    running: Option<Running>,
+}
+
+#[derive(Deserialize)]
+struct Waiting {
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Running {
+    started_at: Option<Timestamp>,
+}
+
+impl ContainerStatus {
+    /// Why it will not run, if its kubelet has said.
+    pub(crate) fn trouble(&self) -> Option<PodTrouble> {
+        match self.state.waiting.as_ref()?.reason.as_deref()? {
+            "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" => Some(PodTrouble::CannotPull),
+            "CrashLoopBackOff" => Some(PodTrouble::Crashing),
+            _ => None,
+        }
+    }
+
+    /// Without a readiness probe, a container that keeps crashing is ready for a moment after each start.
+    fn is_between_crashes(&self, now: Timestamp) -> bool {
+        let started = self.state.running.as_ref().and_then(|running| running.started_at);
+        self.restart_count >= 3 && started.is_some_and(|at| now.duration_since(at) < SignedDuration::from_mins(2))
+    }
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Condition {
     r#type: String,
     status: String,
+    message: Option<String>,
 }
 
 impl Condition {
@@ -129,13 +185,96 @@ impl Kube {
     }
 
     pub async fn each_pod(&self, mut visit: impl FnMut(WorkloadPod)) -> Result<()> {
-        self.visit(PODS, ListParams::default(), |object| {
+        self.each_pod_object(ListParams::default(), |object| {
             if let Some(pod) = pod(object) {
                 visit(pod);
             }
+        })
+        .await
+    }
+
+    /// Counts every pod in `applications`.
+    pub async fn count_pods(&self, applications: &mut Applications, now: Timestamp) -> Result<()> {
+        self.count_and_visit_pods(applications, now, drop).await
+    }
+
+    /// Does the work of [`Self::count_pods`] and [`Self::each_pod`] in one listing.
+    pub async fn count_and_visit_pods(
+        &self,
+        applications: &mut Applications,
+        now: Timestamp,
+        mut visit: impl FnMut(WorkloadPod),
+    ) -> Result<()> {
+        self.each_pod_object(ListParams::default(), |object| {
+            if let Some(health) = object.health(now) {
+                applications.count(health);
+            }
+            if let Some(pod) = pod(object) {
+                visit(pod);
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn nodes_of_finished_pods(&self) -> Result<BTreeSet<NodeName>> {
+        let mut nodes = BTreeSet::new();
+        for phase in ["Succeeded", "Failed"] {
+            let selection = ListParams::default().fields(&format!("status.phase={phase}"));
+            self.each_pod_object(selection, |object| nodes.extend(object.spec.node_name)).await?;
+        }
+        Ok(nodes)
+    }
+
+    async fn each_pod_object(&self, selection: ListParams, mut visit: impl FnMut(PodObject)) -> Result<()> {
+        self.visit(PODS, selection, |object| {
+            visit(object);
             Ok(())
         })
         .await
+    }
+}
+
+/// The labels in which controllers give the hash of a pod's template.
+const REVISION_LABELS: [&str; 3] = ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
+
+impl PodObject {
+    /// `None` unless a controller means to keep it running: a Job's pods, bare pods and static pods come and go.
+    fn health(&self, now: Timestamp) -> Option<PodHealth> {
+        let Self { metadata, spec, status } = self;
+        let controller = metadata.owner_references.iter().max_by_key(|owner| owner.controller == Some(true))?;
+        let is_over = metadata.deletion_timestamp.is_some() || matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let runs_once = spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always");
+        if is_over || runs_once || matches!(controller.kind.as_str(), "Job" | "Node") {
+            return None;
+        }
+        Some(PodHealth {
+            workload: ObjectId::of_controller(
+                &metadata.namespace,
+                (&controller.kind, &controller.name),
+                &metadata.labels,
+            ),
+            node: spec.node_name.clone(),
+            revision: REVISION_LABELS.iter().find_map(|label| metadata.labels.get(*label)).cloned(),
+            trouble: self.trouble(now),
+        })
+    }
+
+    fn trouble(&self, now: Timestamp) -> Option<PodTrouble> {
+        let Status { phase, conditions, containers, init_containers, .. } = &self.status;
+        if self.spec.node_name.is_none() {
+            let reason = conditions.iter().find(|it| it.r#type == "PodScheduled").and_then(|it| it.message.clone());
+            return Some(PodTrouble::Unschedulable(
+                reason.unwrap_or_else(|| "the scheduler has given no reason".to_owned()),
+            ));
+        }
+        if containers.iter().any(|container| container.is_between_crashes(now)) {
+            return Some(PodTrouble::Crashing);
+        }
+        if conditions.iter().any(Condition::is_ready) {
+            return None;
+        }
+        let otherwise = if phase == "Pending" { PodTrouble::Starting } else { PodTrouble::NotReady };
+        Some(init_containers.iter().chain(containers).find_map(ContainerStatus::trouble).unwrap_or(otherwise))
     }
 }
 
@@ -159,17 +298,43 @@ fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
         address: if spec.host_network { None } else { status.address.parse().ok() },
         images: spec.containers.iter().filter_map(|container| container.image.parse().ok()).collect(),
         risks: spec.risks().chain(is_undisturbed.then_some(PodRisk::DoNotDisrupt)).collect(),
+        needed_labels: spec.needed_labels(),
         node: spec.node_name?,
     })
 }
 
+fn tolerates_cordon(Toleration { key, effect, operator, .. }: &Toleration) -> bool {
+    let names_it = match key.as_deref() {
+        None | Some("") => operator.as_deref() == Some("Exists"),
+        Some(key) => key == "node.kubernetes.io/unschedulable",
+    };
+    names_it && matches!(effect.as_deref(), None | Some("" | "NoSchedule"))
+}
+
 impl Spec {
+    /// One term of a node affinity is enough, so a label is needed only if all of them ask for it.
+    fn needed_labels(&self) -> Vec<String> {
+        let keys = |term: &NodeSelectorTerm| -> BTreeSet<String> {
+            let wanted = term
+                .match_expressions
+                .iter()
+                .flatten()
+                .filter(|it| !matches!(it.operator.as_str(), "NotIn" | "DoesNotExist"));
+            wanted.map(|it| it.key.clone()).collect()
+        };
+        let required =
+            self.affinity.node_affinity.iter().flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
+        let in_all = required.flat_map(|it| &it.node_selector_terms).map(keys).reduce(|all, next| &all & &next);
+        self.node_selector.keys().cloned().chain(in_all.into_iter().flatten()).collect()
+    }
+
     fn risks(&self) -> impl Iterator<Item = PodRisk> {
         let mut paths = self.volumes.iter().filter_map(|volume| volume.host_path.as_ref()).map(|it| &it.path);
         let is_spread = self.affinity.pod_anti_affinity.is_some() || !self.topology_spread_constraints.is_empty();
         let all = [
             (PodRisk::NoReadinessProbe, self.containers.iter().all(|it| it.readiness_probe.is_none())),
             (PodRisk::NoSpread, !is_spread),
+            (PodRisk::ToleratesCordon, self.tolerations.iter().any(tolerates_cordon)),
             (PodRisk::NoGracePeriod, self.termination_grace_period_seconds == Some(0)),
             (
                 PodRisk::DockerSocket,
@@ -178,5 +343,39 @@ impl Spec {
             (PodRisk::GitRepoVolume, self.volumes.iter().any(|volume| volume.git_repo.is_some())),
         ];
         all.into_iter().filter_map(|(risk, applies)| applies.then_some(risk))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn health(kind: &str, spec: Value, status: Value) -> Option<PodHealth> {
+        let owner = json!({"apiVersion": "v1", "kind": kind, "name": "web-5d4f", "uid": "0", "controller": true});
+        let labels = json!({"rollouts-pod-template-hash": "5d4f"});
+        let metadata = json!({"namespace": "shop", "name": "web-5d4f-x", "labels": labels, "ownerReferences": [owner]});
+        let object = PodObject::deserialize(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap();
+        object.health("2026-12-01T09:00:00Z".parse().unwrap())
+    }
+
+    #[test]
+    fn pods_that_are_meant_to_end_are_not_watched() {
+        assert_eq!(health("ReplicaSet", json!({}), json!({})).unwrap().workload.to_string(), "rollout/shop/web");
+        assert!(health("Job", json!({}), json!({})).is_none());
+        assert!(health("Workflow", json!({"restartPolicy": "Never"}), json!({})).is_none());
+        assert!(health("ReplicaSet", json!({}), json!({"phase": "Failed"})).is_none());
+    }
+
+    #[test]
+    fn a_pod_that_is_ready_between_two_crashes_is_crashing() {
+        let trouble = |restarts: u32, started: &str| {
+            let container = json!({"restartCount": restarts, "state": {"running": {"startedAt": format!("2026-12-01T{started}Z")}}});
+            let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
+            health("ReplicaSet", json!({"nodeName": "a"}), status).unwrap().trouble
+        };
+        assert_eq!(trouble(5, "08:59:50"), Some(PodTrouble::Crashing));
+        assert_eq!([trouble(1, "08:59:50"), trouble(5, "08:50:00")], [None, None]);
     }
 }

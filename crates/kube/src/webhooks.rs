@@ -1,20 +1,24 @@
 //! Admission webhooks that fail closed, and whether anything answers them.
 
 use k8s_openapi::{
-    api::admissionregistration::v1::{RuleWithOperations, ServiceReference},
+    api::{
+        admissionregistration::v1::{RuleWithOperations, ServiceReference},
+        core::v1::ObjectReference,
+        discovery::v1::EndpointConditions,
+    },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use kube::core::{
     Request,
     params::{GetParams, ListParams},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::Result,
-    cluster::{ApiResource, Backend, Webhook},
+    cluster::{ApiResource, Backend, Namespaces, Webhook},
 };
 
-use crate::Kube;
+use crate::{Kube, budgets::terms};
 
 /// What validating and mutating configurations have in common.
 #[derive(Deserialize)]
@@ -31,6 +35,8 @@ struct Hook {
     client_config: ClientConfig,
     rules: Option<Vec<RuleWithOperations>>,
     namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+    match_conditions: Option<Vec<IgnoredAny>>,
 }
 
 impl Hook {
@@ -40,16 +46,26 @@ impl Hook {
         let mut labels = self.namespace_selector.iter().flat_map(|it| it.match_labels.iter().flatten());
         let is_lax =
             self.failure_policy.as_deref() == Some("Ignore") || labels.any(|(_, value)| value == "never-match");
-        let of_rule = |rule: &RuleWithOperations| {
-            let (groups, names) =
-                (rule.api_groups.clone().unwrap_or_else(|| vec![String::new()]), rule.resources.iter().flatten());
-            let in_each_group = |name: &String| {
-                groups.iter().map(|group| ApiResource { group: group.clone(), name: name.clone() }).collect::<Vec<_>>()
-            };
-            names.flat_map(in_each_group).collect::<Vec<_>>()
-        };
-        if is_lax { Vec::new() } else { self.rules.iter().flatten().flat_map(of_rule).collect() }
+        if is_lax { Vec::new() } else { self.rules.iter().flatten().flat_map(resources_of).collect() }
     }
+}
+
+fn resources_of(rule: &RuleWithOperations) -> Vec<ApiResource> {
+    let groups = rule.api_groups.clone().unwrap_or_else(|| vec![String::new()]);
+    let operations = rule.operations.clone().unwrap_or_else(|| vec!["*".to_owned()]);
+    let is_namespaced_only = rule.scope.as_deref() == Some("Namespaced");
+    let mut all = Vec::new();
+    for name in rule.resources.iter().flatten() {
+        for group in &groups {
+            all.push(ApiResource {
+                group: group.clone(),
+                name: name.clone(),
+                operations: operations.clone(),
+                is_namespaced_only,
+            });
+        }
+    }
+    all
 }
 
 #[derive(Deserialize)]
@@ -63,8 +79,15 @@ struct Slice {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Endpoint {
-    conditions: Option<k8s_openapi::api::discovery::v1::EndpointConditions>,
+    conditions: Option<EndpointConditions>,
+    target_ref: Option<ObjectReference>,
+}
+
+#[derive(Deserialize)]
+struct Namespace {
+    metadata: ObjectMeta,
 }
 
 #[derive(Deserialize)]
@@ -94,30 +117,50 @@ impl Kube {
                         continue;
                     }
                     let service = format!("{}/{}", reference.namespace, reference.name);
-                    let backend = match found.iter().find(|known| known.service == service) {
-                        Some(known) => known.backend,
+                    let (backend, pods) = match found.iter().find(|known| known.service == service) {
+                        Some(known) => (known.backend, known.pods.clone()),
                         None => self.backend(&reference).await?,
                     };
-                    let configuration = metadata.name.clone().unwrap_or_else(|| name.clone());
-                    found.push(Webhook { configuration, name, resources, service, backend });
+                    found.push(Webhook {
+                        configuration: metadata.name.clone().unwrap_or_else(|| name.clone()),
+                        name,
+                        resources,
+                        namespace_selector: hook.namespace_selector.map(terms).unwrap_or_default(),
+                        object_selector: hook.object_selector.map(terms).unwrap_or_default(),
+                        has_conditions: hook.match_conditions.is_some_and(|all| !all.is_empty()),
+                        service,
+                        backend,
+                        pods,
+                    });
                 }
             }
         }
         Ok(found)
     }
 
-    async fn backend(&self, ServiceReference { namespace, name, .. }: &ServiceReference) -> Result<Backend> {
+    pub async fn namespaces(&self) -> Result<Namespaces> {
+        let convert =
+            |Namespace { metadata }| Ok(metadata.name.map(|name| (name, metadata.labels.unwrap_or_default())));
+        Ok(self.list("/api/v1/namespaces", ListParams::default(), convert).await?.into_iter().collect())
+    }
+
+    /// With the names of its ready pods.
+    async fn backend(
+        &self,
+        ServiceReference { namespace, name, .. }: &ServiceReference,
+    ) -> Result<(Backend, Vec<String>)> {
         let path = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
         let selection = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
         // An endpoint that does not say counts as ready.
-        let is_ready = |endpoint: Endpoint| endpoint.conditions.and_then(|it| it.ready) != Some(false);
-        let slices =
-            self.list(&path, selection, |it: Slice| Ok(Some(it.endpoints.into_iter().flatten().any(is_ready))));
-        if slices.await?.contains(&true) {
-            return Ok(Backend::Ready);
+        let is_ready = |endpoint: &Endpoint| endpoint.conditions.as_ref().and_then(|it| it.ready) != Some(false);
+        let slices = self.list(&path, selection, |it: Slice| Ok(it.endpoints)).await?;
+        let ready: Vec<_> = slices.into_iter().flatten().filter(is_ready).collect();
+        if !ready.is_empty() {
+            return Ok((Backend::Ready, ready.into_iter().filter_map(|it| it.target_ref?.name).collect()));
         }
         let services = Request::new(format!("/api/v1/namespaces/{namespace}/services"));
         let service: Option<Service> = self.find(services.get(name, &GetParams::default())).await?;
-        Ok(if service.and_then(|it| it.spec?.external_name).is_some() { Backend::External } else { Backend::NoneReady })
+        let is_external = service.and_then(|it| it.spec?.external_name).is_some();
+        Ok((if is_external { Backend::External } else { Backend::NoneReady }, Vec::new()))
     }
 }

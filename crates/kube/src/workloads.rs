@@ -15,11 +15,15 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use stepup_core::{
     base::{Class, Result},
-    cluster::{self, Controller, ManagedBy, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
+    cluster::{self, Controller, ManagedBy, Pod, PodState, PodTrouble, SystemWorkload, Workload, WorkloadKind},
     images::{Image, Images},
 };
 
-use crate::{Kube, pods::Condition, unexpected};
+use crate::{
+    Kube,
+    pods::{Condition, ContainerStatus},
+    unexpected,
+};
 
 pub(crate) const NAMESPACE: &str = "kube-system";
 
@@ -87,11 +91,6 @@ struct PodStatus {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Deserialize)]
-struct ContainerStatus {
-    state: Option<k8s_openapi::api::core::v1::ContainerState>,
 }
 
 pub(crate) fn plural(id: SystemWorkload) -> &'static str {
@@ -196,12 +195,10 @@ fn pod(PodObject { metadata, spec, status }: PodObject, of: SystemWorkload, cont
     {
         return Ok(None);
     }
-    let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
-    let mut reasons = statuses.filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
-    let trouble = reasons.find_map(|reason| match reason {
-        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" => Some(PodState::CannotPull),
-        "CrashLoopBackOff" => Some(PodState::Crashing),
-        _ => None,
+    let mut statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+    let trouble = statuses.find_map(ContainerStatus::trouble).map(|trouble| match trouble {
+        PodTrouble::CannotPull => PodState::CannotPull,
+        _ => PodState::Crashing,
     });
     let is_ready = status.conditions.iter().any(Condition::is_ready);
     Ok(Some(Pod {

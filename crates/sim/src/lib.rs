@@ -25,8 +25,8 @@ mod stepfunctions;
 
 pub use self::{
     base::{
-        ACCESS_KEY_ID, BUCKET, Error, Exchange, Notice, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID, READER_ROLE, Record,
-        SECRET_ACCESS_KEY, STACK, Violation, Write,
+        ACCESS_KEY_ID, BUCKET, Error, Exchange, HookInvocation, Notice, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID,
+        READER_ROLE, Record, SECRET_ACCESS_KEY, STACK, Violation, Write,
     },
     engine::Simulator,
     scenario::{Deed, Delivery, Person, Scenario, read_object},

@@ -102,6 +102,9 @@ impl Access {
         let (name, mut controls) = (policy_parameter(&request.cluster), request.controls.clone());
         if let Some(text) = self.account.parameter(&name).await? {
             match parse_policy(&name, &text) {
+                Ok(policy) if let Some(objection) = policy.objection_to(&controls) => {
+                    return Ok(ControlFlow::Break(Ending { outcome: Outcome::Blocked, findings: vec![objection] }));
+                }
                 Ok(policy) => controls = controls.and(policy),
                 Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Blocked, findings })),
             }

@@ -1,20 +1,24 @@
 //! The last look at a run's records and its cluster, from which its result is made.
 
-use jiff::Timestamp;
+use std::ops::ControlFlow;
+
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use stepup_core::{
     base::{Error, Minor, Result, StackName},
     cluster::Snapshot,
+    execute::health::{self, LastLook},
     report::{
         result,
-        result::{Evidence, RunResult},
+        result::{Evidence, PlannedRollback, RunResult},
     },
     request,
     request::Request,
+    rollout::settling::{Occasion, Suspect},
     state::{Journal, Plan, Run},
 };
 
-use crate::{Deployment, Records};
+use crate::{Deployment, Look, Records, Watcher};
 
 /// Whatever could be read. A run that failed for lack of access must still get its report.
 #[derive(Default)]
@@ -22,23 +26,27 @@ pub struct Seen {
     /// `None` if the request names no cluster that could have any.
     pub records: Option<Records>,
     pub unreadable: Vec<Error>,
+    pub planned_rollbacks: Vec<PlannedRollback>,
     request: Option<Request>,
     plan: Option<Plan>,
     journal: Journal,
     is_journal_read: bool,
     control_plane: Option<Minor>,
     live: Option<Snapshot>,
+    watcher: Option<Watcher>,
+    /// What the last look found unwell, if the run has changed anything.
+    suspects: Vec<Suspect>,
 }
 
 impl Seen {
-    pub async fn read(deployment: &Deployment, run: &mut Run, input: &Value) -> Result<Self> {
+    pub async fn read(deployment: &Deployment, run: &mut Run, input: &Value, now: Timestamp) -> Result<Self> {
         // Parsed again, because a `plan` that failed has left nothing in the payload.
         let mut seen = Self { request: request::parse(input, &run.home()?).ok(), ..Self::default() };
         run.cluster = seen.request.as_ref().map(|request| request.cluster.clone());
         if run.cluster.is_some() {
             let records = deployment.records(run)?;
             let stored = seen.read_records(&records).await;
-            let live = seen.read_cluster(deployment, run).await;
+            let live = seen.read_cluster(deployment, run, now).await;
             (seen.records, seen.unreadable) =
                 (Some(records), [stored, live].into_iter().filter_map(Result::err).collect());
         }
@@ -48,10 +56,11 @@ impl Seen {
     async fn read_records(&mut self, records: &Records) -> Result<()> {
         (self.journal, self.is_journal_read) = (records.ledger().await?.journal, true);
         self.plan = records.plan().await?;
+        self.watcher = records.watcher().await?;
         Ok(())
     }
 
-    async fn read_cluster(&mut self, deployment: &Deployment, run: &mut Run) -> Result<()> {
+    async fn read_cluster(&mut self, deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<()> {
         let reader = deployment.reader(run).await?;
         let Some(plan) = &self.plan else {
             self.control_plane = reader.eks.cluster().await?.map(|cluster| cluster.version);
@@ -65,8 +74,38 @@ impl Seen {
             reader.cluster().await?
         };
         self.control_plane = Some(cluster.version);
-        self.live = Some(reader.snapshot(cluster).await?);
+        let live = self.live.insert(reader.snapshot(cluster).await?);
+        if let Some(watcher) = &mut self.watcher
+            && self.journal.of(&run.root.execution).any(|entry| entry.slot.is_some())
+        {
+            let (kube, nodes, version) = (&reader.kube_of(&live.cluster).await?, &live.nodes, live.cluster.version);
+            // A run that has stopped short gets a whole look, which may show why.
+            let occasion = if run.ending.is_some() { Occasion::AfterChange } else { Occasion::End };
+            self.suspects =
+                watcher.look(Look { kube, nodes, version, controls: &plan.controls, occasion, now }).await?;
+            self.suspects.extend(health::suspects(run, live, &plan.baseline, &self.journal, now));
+        }
         Ok(())
+    }
+
+    /// Judges the cluster's health a last time. Breaks with how long to wait if something may yet recover.
+    pub fn judge_health(&mut self, run: &mut Run, look: LastLook, now: Timestamp) -> ControlFlow<SignedDuration> {
+        let (Some(watcher), Some(plan), Some(live), []) =
+            (&mut self.watcher, &self.plan, &self.live, &self.unreadable[..])
+        else {
+            return ControlFlow::Continue(());
+        };
+        health::explain_blocked_drain(run, &self.journal, &self.suspects);
+        health::last_look(run, &mut watcher.watch, &self.suspects, look, now)?;
+        health::warn_of_dead_nodes(run, &live.nodes, &plan.baseline, Occasion::End, now);
+        ControlFlow::Continue(())
+    }
+
+    pub async fn save_watch(&self) -> Result<()> {
+        match self.watcher.as_ref().zip(self.records.as_ref()) {
+            Some((watcher, records)) => watcher.save(records).await,
+            None => Ok(()),
+        }
     }
 
     /// Where the run found the control plane, for one that did not live to say.
@@ -75,7 +114,17 @@ impl Seen {
     }
 
     pub fn conclude(&self, stack: &StackName, run: &Run, input: &Value, now: Timestamp) -> RunResult {
-        result::conclude(&Evidence {
+        result::conclude(&self.evidence(stack, run, input, now))
+    }
+
+    pub fn evidence<'a>(
+        &'a self,
+        stack: &'a StackName,
+        run: &'a Run,
+        input: &'a Value,
+        now: Timestamp,
+    ) -> Evidence<'a> {
+        Evidence {
             run,
             input,
             stack,
@@ -85,8 +134,10 @@ impl Seen {
             is_journal_read: self.is_journal_read,
             control_plane: self.control_plane,
             live: self.live.as_ref(),
+            watch: self.watcher.as_ref().map(|watcher| &watcher.watch),
+            planned_rollbacks: &self.planned_rollbacks,
             unreadable: &self.unreadable,
             now,
-        })
+        }
     }
 }

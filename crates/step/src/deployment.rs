@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_config::{BehaviorVersion, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_types::SdkConfig;
-use stepup_aws::{Executions, Store};
+use stepup_aws::{Executions, Hooks, Store};
 use stepup_core::{
     base::{Class, Result, StackName, StateMachineArn},
     report::notice::Notice,
@@ -80,6 +80,10 @@ impl Deployment {
 
     pub fn executions(&self) -> Executions {
         Executions::new(&self.config)
+    }
+
+    pub fn hooks(&self) -> Hooks {
+        Hooks::new(&self.config)
     }
 
     pub fn store(&self) -> Store {

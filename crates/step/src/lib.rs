@@ -10,6 +10,7 @@ mod roller;
 mod runtime;
 mod signals;
 mod stacks;
+mod watcher;
 mod work;
 
 #[doc(hidden)]
@@ -22,5 +23,6 @@ pub use self::{
     roller::GroupRoller,
     runtime::{Attempt, Event, Payload, invoke, serve},
     stacks::{Intent, StackUpdater},
+    watcher::{Look, Watcher},
     work::Work,
 };

@@ -2,7 +2,7 @@
 
 use stepup_aws::Condition;
 use stepup_core::{
-    base::Result,
+    base::{Direction, Result},
     state::{ApprovalDecision, Run, Signal, Signals, SleepingRun},
 };
 
@@ -11,6 +11,20 @@ use crate::Records;
 impl Records {
     pub async fn stop_signal(&self) -> Result<Option<Signal>> {
         Ok(self.store.get(&self.key("stop")).await?.map(|(signal, _)| signal))
+    }
+
+    /// An approver's word that this rollback need not wait for a window or the end of a freeze.
+    pub async fn calendar_override(&self, direction: Direction) -> Result<Option<Signal>> {
+        if direction == Direction::Up {
+            return Ok(None);
+        }
+        let found = self.store.get::<Signal>(&self.key("override")).await?;
+        Ok(found.map(|(signal, _)| signal).filter(|signal| signal.is_for(&self.root)))
+    }
+
+    /// It is written before the run that it names is started.
+    pub async fn send_calendar_override(&self, signal: &Signal) -> Result<()> {
+        self.store.put(&self.key("override"), signal, Condition::Always).await.map(drop)
     }
 
     pub async fn signals(&self) -> Result<Signals> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::try_join_all;
 use stepup_core::{
     base::{Minor, Result},
-    cluster::{Alias, AvailableVersions, Catalogue, ImageSource, LastHop, NamedImage, NodePool, Pool, SystemWorkload},
+    cluster::{Alias, AvailableVersions, Catalogue, ImageSource, NamedImage, NodePool, Pool, SystemWorkload},
     planner::{ImageFilter, Route, rollback, workloads},
     state::Journal,
 };
@@ -66,20 +66,21 @@ async fn missing_aliases(survey: &Survey<'_>, pools: &[NodePool], route: Route) 
 
 /// For a rollback: whether what the journal remembers is still to be had.
 pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Journal) -> Result<AvailableVersions> {
-    let (&Survey { reader, request, ref snapshot, .. }, hop) = (survey, LastHop::up(&survey.cluster_updates));
+    let (&Survey { reader, request, ref snapshot, .. }, start) =
+        (survey, rollback::start_of_undone(survey.request, journal, &survey.cluster_updates));
     let mut available = AvailableVersions::default();
     for (addon, version) in snapshot.addons.iter().flat_map(|addon| [(addon, route.from), (addon, route.target)]) {
         available.addons.insert((addon.name.clone(), version), reader.eks.catalogue(&addon.name, version).await?);
     }
     for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom()) {
-        if let Some(id) = rollback::earlier_image(journal, hop, &group.name) {
+        if let Some(id) = rollback::earlier_image(journal, start, &group.name) {
             let named = NamedImage { ami: Ec2::new(&reader.account).image(&id).await?, id: Some(id), parameter: None };
             available.custom.entry(group.name.clone()).or_default().named.insert(route.target, named);
         }
     }
     for live in workloads::movable(snapshot, request) {
         let earlier = Catalogue {
-            versions: Vec::from_iter(rollback::earlier_tag(journal, hop, live.id)),
+            versions: Vec::from_iter(rollback::earlier_tag(journal, start, live.id)),
             ..Catalogue::default()
         };
         available.tags.insert(live.id, reader.survey_tags(live, [&earlier]).await?);

@@ -6,11 +6,12 @@ use stepup_core::{
     base::{AddonName, AddonVersion, Code, Error, GroupName, Result},
     checks,
     checks::{Inspection, PodSummary, Source},
-    cluster::{Nodegroup, Quota, QuotaCode, Subnet},
+    cluster::{Applications, Controllers, Namespaces, Nodegroup, Quota, QuotaCode, Subnet, Webhook},
     images::TemplateVersion,
     state::{Ahead, Plan},
 };
 use stepup_ec2::Ec2;
+use stepup_kube::Kube;
 
 use crate::Survey;
 
@@ -18,7 +19,7 @@ impl Survey<'_> {
     /// Reads what the plan needs checked from `leg` on. Without a deployment there is no `operator_role` to ask about.
     pub async fn inspect(&self, plan: &Plan, leg: usize, operator_role: Option<&str>) -> Result<Inspection> {
         let (ahead, mut it) = (plan.ahead(leg), Inspection::default());
-        if ahead.is_empty() {
+        if ahead.is_empty() && self.earlier_watch.is_none() {
             return Ok(it);
         }
         let (ec2, kube) = (Ec2::new(&self.reader.account), self.reader.kube_of(&self.snapshot.cluster).await?);
@@ -32,13 +33,19 @@ impl Survey<'_> {
         it.quotas = unread.unless(Source::Quotas, self.quotas(&ec2, ahead).await)?;
         it.templates = unread.unless(Source::LaunchTemplates, self.templates(&ec2, ahead).await)?;
 
-        let summary = async {
-            let mut summary =
-                PodSummary::new(&self.snapshot, kube.budgets().await?, it.subnets.as_deref().unwrap_or(&[]));
-            kube.each_pod(|pod| summary.count(&pod)).await.map(|()| summary)
-        };
-        it.summary = unread.unless(Source::Pods, summary.await)?;
+        let controllers = unread.unless(Source::Controllers, kube.controllers().await.map(Some))?;
         it.webhooks = unread.unless(Source::Webhooks, kube.strict_webhooks().await)?;
+        let namespaces = if it.webhooks.iter().any(Webhook::needs_namespace_labels) {
+            unread.unless(Source::Namespaces, kube.namespaces().await.map(Some))?
+        } else {
+            None
+        };
+        let pods = self.pods(&kube, &it, namespaces, controllers.clone()).await;
+        (it.summary, it.applications) = match unread.unless(Source::Pods, pods.map(Some))? {
+            Some(counted) => counted,
+            None => (PodSummary::default(), Applications::new(controllers)),
+        };
+
         it.addon_schemas = unread.unless(Source::AddonSchemas, self.addon_schemas(ahead).await)?;
         if checks::needs_corefile(ahead) {
             it.corefile = unread.unless(Source::Corefile, kube.corefile().await)?;
@@ -52,6 +59,21 @@ impl Survey<'_> {
             it.permissions = unread.unless(Source::OperatorPolicy, self.reader.account.simulate(role, wanted).await)?;
         }
         Ok(Inspection { unread: unread.all, ..it })
+    }
+
+    async fn pods(
+        &self,
+        kube: &Kube,
+        read: &Inspection,
+        namespaces: Option<Namespaces>,
+        controllers: Option<Controllers>,
+    ) -> Result<(PodSummary, Applications)> {
+        let (budgets, subnets) = (kube.budgets().await?, read.subnets.as_deref().unwrap_or(&[]));
+        let mut summary = PodSummary::new(&self.snapshot, budgets, subnets).with_webhooks(&read.webhooks, namespaces);
+        let mut applications = Applications::new(controllers);
+        applications.expect_pods(&self.snapshot.nodes, self.snapshot.cluster.version, self.new_nodes_since);
+        kube.count_and_visit_pods(&mut applications, self.now, |pod| summary.count(&pod)).await?;
+        Ok((summary, applications))
     }
 
     fn rolling(&self, ahead: Ahead<'_>) -> impl Iterator<Item = &Nodegroup> {

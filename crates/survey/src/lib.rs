@@ -6,6 +6,7 @@ mod available;
 mod images;
 mod inspection;
 mod preflight;
+mod rollback;
 mod stacks;
 
 use std::ops::ControlFlow;
@@ -22,12 +23,12 @@ use stepup_core::{
     planner,
     planner::{Inputs, Route},
     request::{Controls, NodeRolls, Request},
-    state::{Ending, Journal, Part, Plan},
+    state::{Ending, Journal, Part, Plan, Watch},
 };
 use stepup_ec2::Ec2;
 use stepup_step::Access;
 
-pub use self::preflight::Refreshed;
+pub use self::{preflight::Refreshed, rollback::plan_rollbacks};
 
 /// One look at a cluster, on behalf of one request.
 pub struct Survey<'a> {
@@ -40,6 +41,10 @@ pub struct Survey<'a> {
     pub cluster_updates: Vec<Update>,
     /// Read only if the request may name one that has no nodes.
     node_pools: Vec<NodePool>,
+    /// An earlier run's, if that may have left workloads broken.
+    earlier_watch: Option<Watch>,
+    /// Nodes that have joined since are the upgrade's.
+    pub new_nodes_since: Timestamp,
 }
 
 /// A plan that is still to be checked, with what it was chosen from.
@@ -93,6 +98,8 @@ impl<'a> Survey<'a> {
             controls,
             cluster_updates,
             node_pools,
+            earlier_watch: None,
+            new_nodes_since: now,
         }))
     }
 
@@ -101,6 +108,15 @@ impl<'a> Survey<'a> {
         let cluster = (&self.snapshot, self.node_pools.as_slice());
         let route = Route::choose(self.request, cluster, &self.versions, (first_seen, self.last_hop()))?;
         Ok(route.capped(&self.controls, self.request.target))
+    }
+
+    /// Has the checks hold the workloads against the `watch` of an earlier run. A rollback is how they are cured.
+    pub fn recall(&mut self, watch: Watch, journal: &Journal) {
+        let has_changed_anything = journal.entries().iter().any(|entry| entry.began_at >= watch.began_at);
+        if self.request.direction == Direction::Up && has_changed_anything && watch.may_have_left_losses(self.now) {
+            self.new_nodes_since = watch.began_at;
+            self.earlier_watch = Some(watch);
+        }
     }
 
     pub fn last_hop(&self) -> Option<LastHop> {
@@ -179,7 +195,15 @@ impl<'a> Survey<'a> {
         checks::run(
             plan,
             leg,
-            checks::Facts { request, snapshot, versions, inspection, last_hop: self.last_hop(), now: *now },
+            checks::Facts {
+                request,
+                snapshot,
+                versions,
+                inspection,
+                last_hop: self.last_hop(),
+                earlier_watch: self.earlier_watch.as_ref(),
+                now: *now,
+            },
         );
     }
 }

@@ -1,4 +1,4 @@
-//! The checks as a run makes them: on fresh insights, and with more looks at what may pass.
+//! The checks as a run makes them, on fresh insights.
 
 use std::ops::ControlFlow;
 
@@ -6,7 +6,8 @@ use jiff::SignedDuration;
 use stepup_core::{
     base::{Error, Finding, Result},
     checks,
-    checks::{Freshness, PreflightStatus, Source},
+    checks::{Freshness, Source},
+    cluster::Applications,
     planner::Route,
     request::NodeRolls,
     state::{CheckWaits, Journal, Phase, Plan, Run},
@@ -65,18 +66,17 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Checks the plan from `leg` on.
+    /// Checks the plan from `leg` on, and gives the workloads as it found them.
     pub async fn preflight(
         &self,
-        run: &mut Run,
         plan: &mut Plan,
         leg: usize,
         insights: Refreshed,
         operator_role: &str,
-    ) -> Result<PreflightStatus> {
+    ) -> Result<Applications> {
         let mut inspection = self.inspect(plan, leg, Some(operator_role)).await?;
         inspection.unread.extend(insights.0.map(|error| (Source::InsightsRefresh, error)));
         self.check(plan, leg, &inspection);
-        Ok(checks::preflight_status(run, plan, self.now))
+        Ok(inspection.applications)
     }
 }

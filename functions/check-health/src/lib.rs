@@ -1,11 +1,11 @@
-//! Judges the alarms, the control plane, pods and kubelets after a change and through a soak.
+//! Judges the alarms, the control plane, nodes and workloads after a change, and through a soak or a bake.
 
 use stepup_core::{
     base::Result,
     execute::{health, schedule},
     state::Run,
 };
-use stepup_step::{Deployment, Event, Work};
+use stepup_step::{Deployment, Event, Look, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
@@ -19,9 +19,15 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             schedule::note_size(&mut run, &plan, &group.name, group.batches());
         }
     }
-    let planned = ledger.journal.of(&run.root.execution).filter(|entry| entry.slot.is_some());
-    let problems = health::problems(&snapshot, &plan.baseline, planned, now);
-    let run = schedule::next_step_after_health_check(run, problems, &plan, &mut ledger.journal, now);
+    let (mut watcher, occasion) = (records.required_watcher().await?, run.health_occasion());
+    let (kube, nodes, version) = (&reader.kube_of(&snapshot.cluster).await?, &snapshot.nodes, snapshot.cluster.version);
+    let mut suspects = health::suspects(&run, &snapshot, &plan.baseline, &ledger.journal, now);
+    suspects.extend(watcher.look(Look { kube, nodes, version, controls: &plan.controls, occasion, now }).await?);
+    health::warn_of_dead_nodes(&mut run, nodes, &plan.baseline, occasion, now);
+
+    let health = watcher.watch.judge(&suspects, occasion, now);
+    let run = schedule::next_step_after_health_check(run, health, &watcher.watch, &plan, &mut ledger.journal, now);
+    watcher.save(&records).await?;
     records.save(&mut ledger).await?;
     Ok(run)
 }

@@ -6,8 +6,9 @@ use stepup_core::{
     base::{Outcome, Result},
     checks,
     checks::PreflightStatus,
-    execute::{control, control_plane},
+    execute::{control, control_plane, health},
     request,
+    rollout::settling::Occasion,
     state::{Next, Run, Stage},
 };
 use stepup_step::{Deployment, Event, Work};
@@ -21,11 +22,14 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         return Ok(run.then(Next::Report));
     }
     let reader = deployment.reader(&run).await?;
-    let survey = match Survey::take(&reader, &request, &ledger.journal, now).await? {
+    let mut survey = match Survey::take(&reader, &request, &ledger.journal, now).await? {
         ControlFlow::Continue(survey) => survey,
         ControlFlow::Break(ending) => return Ok(run.end(Outcome::Blocked, ending.findings)),
     };
 
+    if let Some(signal) = records.calendar_override(request.direction).await? {
+        control::override_calendar(&mut survey.controls, &signal);
+    }
     control_plane::stop_if_rolled_back(&mut run, plan.direction, &survey.cluster_updates);
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
@@ -46,7 +50,21 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         Some(rest) => (rest, 1),
         None => (&mut plan, run.leg),
     };
-    let verdict = survey.preflight(&mut run, checked, leg, insights, &deployment.settings.operator_role).await?;
+    let mut watcher = records.required_watcher().await?;
+    survey.new_nodes_since = watcher.watch.began_at;
+    let applications = survey.preflight(checked, leg, insights, &deployment.settings.operator_role).await?;
+
+    let suspects = watcher.watch.observe(&applications, &checked.controls, now);
+    let health = watcher.watch.judge(&suspects, Occasion::Gate, now);
+    watcher.save(&records).await?;
+    if let ControlFlow::Break(wait) = health::stop_if_bad(&mut run, health) {
+        return Ok(run.after(wait, Next::Wait));
+    }
+    if run.ending.is_some() {
+        return Ok(run.then(Next::Report));
+    }
+
+    let verdict = checks::preflight_status(&mut run, checked, now);
     if let PreflightStatus::LookAgain(wait) = verdict {
         return Ok(run.after(wait, Next::Wait));
     }

@@ -44,5 +44,8 @@ async fn review(
         ControlFlow::Continue(controls) => controls,
         ControlFlow::Break(ending) => return Ok(run.end(ending.outcome, ending.findings)),
     };
+    if control::has_begun(&run, &journal) {
+        control::stop_if_alarm_fires(&mut run, &controls.alarms, &reader.account.alarms(&controls.alarms).await?);
+    }
     Ok(control::review(run, &controls, &records.signals().await?, &journal, now))
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use stepup_aws::{Condition, End, Execution};
 use stepup_core::{
     base::{Class, Code, ExecutionArn, Outcome, Result},
+    execute::health::LastLook,
     report::{
         notice,
         notice::{Audience, Notice, RunRef},
@@ -144,7 +145,8 @@ async fn cut_short(deployment: &Deployment, event: &Status) -> Result<Receipt> {
     let remedy = "What EKS had begun goes on by itself. An aborted upgrade is followed by a cleanup of anything temporary, in about six minutes. Run again to finish the work.";
     run.stop(Outcome::Failed, [Code::Aborted.blocker("run", message, remedy)]);
 
-    let seen = Seen::read(deployment, &mut run, &input).await?;
+    let mut seen = Seen::read(deployment, &mut run, &input, at).await?;
+    let _ = seen.judge_health(&mut run, LastLook::MustEnd, at);
     run.from_version = seen.planned_from();
     let mut result = seen.conclude(&deployment.settings.stack, &run, &input, at);
     // The notice matters more than the report, so it goes out even if that cannot be stored.

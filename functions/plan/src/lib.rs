@@ -1,22 +1,25 @@
 //! Validates the request, takes the lock, waits for what is under way, makes the plan and checks it.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::{
+    collections::BTreeSet,
+    ops::ControlFlow::{Break, Continue},
+};
 
 use jiff::Timestamp;
 use stepup_core::{
     base::{Finding, Outcome, Result},
-    checks::PreflightStatus,
+    checks::{self, PreflightStatus},
     execute::{
-        cleanup, control, stack_update,
+        cleanup, control, hooks, stack_update,
         start::{self, Arrival, Preamble},
         tracking, trial_change_sets,
     },
     planner::{Route, rollback},
     request,
     request::{Mode, Request},
-    state::{Ending, Journal, Next, Run, Stage},
+    state::{Ending, Journal, Next, Plan, Run, Stage, Watch},
 };
-use stepup_step::{Access, Deployment, Event, Records, Settings};
+use stepup_step::{Access, Deployment, Event, Records};
 use stepup_survey::{Draft, Refreshed, Survey};
 
 pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }: Event) -> Result<Run> {
@@ -42,15 +45,16 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, request, .. }
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
     }
-    let (reader, settings) = (deployment.reader(&run).await?, &deployment.settings);
-    Planning { reader, records, request, settings, now }.run(run).await
+    let reader = deployment.reader(&run).await?;
+    Planning { deployment, reader, records, request, now }.run(run).await
 }
 
 struct Planning<'a> {
+    deployment: &'a Deployment,
     reader: Access,
     records: Records,
     request: Request,
-    settings: &'a Settings,
+
     now: Timestamp,
 }
 
@@ -58,10 +62,18 @@ impl Planning<'_> {
     async fn run(&self, mut run: Run) -> Result<Run> {
         let Self { reader, records, request, now, .. } = self;
         let mut ledger = records.ledger().await?;
-        let survey = match Survey::take(reader, request, &ledger.journal, *now).await? {
+        let mut survey = match Survey::take(reader, request, &ledger.journal, *now).await? {
             Continue(survey) => survey,
             Break(Ending { outcome, findings }) => return Ok(run.end(outcome, findings)),
         };
+        if run.node_rolls.is_none()
+            && let Some(watch) = records.watch().await?
+            && watch.run != run.root.execution
+        {
+            survey.recall(watch, &ledger.journal);
+        }
+        let signal = records.calendar_override(request.direction).await?;
+        let overridden = signal.map(|signal| control::override_calendar(&mut survey.controls, &signal));
         let (is_first_look, from) = (run.from_version.is_none(), survey.snapshot.cluster.version);
         let first_seen = *run.from_version.get_or_insert(from);
         // A run that EKS has sent back to let its groups catch up keeps its target, and what it has done.
@@ -93,8 +105,28 @@ impl Planning<'_> {
                 Break(run) => return Ok(run),
             };
         }
-        let notes = under_way.iter().map(|(change, _)| tracking::not_awaited(change)).chain(limit).chain(bar).collect();
+        let notes = under_way
+            .iter()
+            .map(|(change, _)| tracking::not_awaited(change))
+            .chain(limit)
+            .chain(bar)
+            .chain(overridden)
+            .collect();
         self.plan(run, &survey, route, &ledger.journal, Preamble { earlier, notes }).await
+    }
+
+    async fn missing_hooks(&self, survey: &Survey<'_>, plan: &Plan) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        if plan.legs.is_empty() {
+            return Ok(findings);
+        }
+        for function in BTreeSet::from_iter(survey.controls.hooks.iter().map(|hook| &hook.function)) {
+            match self.deployment.hooks().dry_run(function).await {
+                Err(error) if error.is_refusal() => findings.push(hooks::missing(function, &error)),
+                checked => checked?,
+            }
+        }
+        Ok(findings)
     }
 
     async fn plan(
@@ -119,21 +151,25 @@ impl Planning<'_> {
                 return Ok(stack_update::wait_for(run, &stack, self.now));
             }
             Continue(Draft { mut plan, roots, .. }) => {
-                plan.findings.extend(roots.iter().filter_map(|it| it.check_service_role(&self.settings.stack_roles)));
+                plan.findings
+                    .extend(roots.iter().filter_map(|it| it.check_service_role(&self.deployment.settings.stack_roles)));
                 if self.request.mode == Mode::DryRun {
                     plan.findings.extend(trial_change_sets::not_tried(&plan));
                 }
+                plan.findings.extend(self.missing_hooks(survey, &plan).await?);
                 preamble.add_to(plan, run.leg)
             }
             Break(Ending { outcome, findings }) => return Ok(run.end(outcome, findings)),
         };
-        let leg = run.leg;
-        if let PreflightStatus::LookAgain(wait) =
-            survey.preflight(&mut run, &mut plan, leg, insights, &self.settings.operator_role).await?
-        {
+        let applications =
+            survey.preflight(&mut plan, run.leg, insights, &self.deployment.settings.operator_role).await?;
+        if let PreflightStatus::LookAgain(wait) = checks::preflight_status(&mut run, &mut plan, self.now) {
             return Ok(run.after(wait, Next::Wait));
         }
         self.records.put_plan(&plan).await?;
+        if start::needs_baseline(&run, &plan, self.request.mode) {
+            self.records.put_watch(&Watch::start(&run.root.execution, &applications, self.now)).await?;
+        }
         Ok(start::after_planning(run, &plan, self.request.mode, self.now))
     }
 }

@@ -5,8 +5,8 @@ use stepup_core::{
     base::{Class, Finding, Result},
     change::{Change, GroupChange},
     cluster::{Update, UpdateStatus},
-    execute::{diagnosis, schedule, tracking},
-    state::{Activity, Journal, Progress, Run, Stage},
+    execute::{addon_undo, diagnosis, schedule, tracking},
+    state::{Activity, Journal, Plan, Progress, Run, Stage},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Access, Deployment, Event, Work};
@@ -18,7 +18,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     if event.run.stage != Stage::Tracking {
         let mut work = Work::open(deployment, event).await?;
         let reader = deployment.reader(&work.run).await?;
-        poll(&reader, &mut work.run, &mut work.ledger.journal, work.now).await?;
+        poll(&reader, &mut work.run, Some(&work.plan), &mut work.ledger.journal, work.now).await?;
         if work.run.stage != Stage::ControlPlane && work.run.ending.is_none() {
             reader.stop_if_rolled_back(&mut work.run, work.plan.direction, &work.ledger.journal).await?;
         }
@@ -28,24 +28,39 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let Event { now, mut run, .. } = event;
     let records = deployment.records(&run)?;
     let mut ledger = records.ledger().await?;
-    poll(&deployment.reader(&run).await?, &mut run, &mut ledger.journal, now).await?;
+    poll(&deployment.reader(&run).await?, &mut run, None, &mut ledger.journal, now).await?;
     records.save(&mut ledger).await?;
     Ok(schedule::next_step_before_planning(run, &ledger.journal, now))
 }
 
-async fn poll(reader: &Access, run: &mut Run, journal: &mut Journal, now: Timestamp) -> Result<()> {
+async fn poll(
+    reader: &Access,
+    run: &mut Run,
+    plan: Option<&Plan>,
+    journal: &mut Journal,
+    now: Timestamp,
+) -> Result<()> {
     let execution = run.root.execution.clone();
     let mut unjoined = Vec::new();
     for entry in journal.entries_mut().iter_mut().filter(|entry| entry.run == execution) {
         let Progress::Active(Activity::EksUpdate { update: id }) = &entry.progress else { continue };
         let resource = entry.change.resource();
         let update = reader.eks.update(&resource, id).await?;
+        if update.as_ref().is_some_and(|it| it.status == UpdateStatus::InProgress) {
+            continue;
+        }
+        let found = reader.find(&resource).await?;
         let note = match &update {
-            Some(update) if update.status == UpdateStatus::InProgress => None,
-            Some(update) => tracking::observe(entry, update, reader.find(&resource).await?.subject(), now),
-            None => tracking::observe_missing(entry, reader.find(&resource).await?.subject(), now),
+            Some(update) => tracking::observe(entry, update, found.subject(), now),
+            None => tracking::observe_missing(entry, found.subject(), now),
         };
         if let Some(note) = note {
+            run.say(note);
+        }
+        if let Some(plan) = plan
+            && tracking::has_left_addon_unwell(entry, found.subject())
+            && let Some(note) = addon_undo::begin(entry, plan, now)
+        {
             run.say(note);
         }
         if let (Change::Nodegroup(change), Some(update), Progress::Failed) = (&entry.change, &update, &entry.progress) {
@@ -77,9 +92,11 @@ struct Diagnosis {
 
 async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Result<Diagnosis> {
     let (mut findings, mut blames_image) = (Vec::new(), false);
-    if let Some(nodes) = update.undrained_nodes() {
+    if let Some(mut nodes) = update.undrained_nodes() {
         let (kube, mut pods) = (reader.kube().await?, Vec::new());
-        let nodes = if nodes.is_empty() { change.old_nodes(&kube.nodes().await?) } else { nodes };
+        let live = kube.nodes().await?;
+        nodes.retain(|name| live.iter().any(|node| node.name == *name));
+        let nodes = if nodes.is_empty() { change.old_nodes(&live) } else { nodes };
         for node in nodes.iter().take(NODES_DIAGNOSED_MAX) {
             pods.extend(kube.pods_on(node).await?);
         }

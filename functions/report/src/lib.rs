@@ -1,11 +1,23 @@
 //! Ends every run: judges it by the live cluster, stores the report and releases the lock.
 
+use std::ops::ControlFlow;
+
 use serde::Serialize;
 use stepup_core::{
     base::{Class, Code, Result},
+    execute::health::LastLook,
     report::{notice::Audience, result::RunResult},
+    state::Run,
 };
-use stepup_step::{Deployment, Event, Records, Seen};
+use stepup_step::{Attempt, Deployment, Event, Records, Seen};
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Output {
+    Concluded(Box<Conclusion>),
+    /// Something is unwell that may yet recover, so the definition waits and calls again.
+    Waiting(Box<Run>),
+}
 
 /// What the definition's last states need.
 #[derive(Serialize)]
@@ -28,18 +40,28 @@ enum Status {
 pub async fn handle(
     deployment: &Deployment,
     Event { now, mut run, request: input, attempt, .. }: Event,
-) -> Result<Conclusion> {
-    let seen = Seen::read(deployment, &mut run, &input).await?;
+) -> Result<Output> {
+    let mut seen = Seen::read(deployment, &mut run, &input, now).await?;
     if let Some(passing) = seen.unreadable.iter().find(|error| attempt.may_retry(error)) {
         return Err(passing.clone());
     }
-    let mut result = seen.conclude(&deployment.settings.stack, &run, &input, now);
+    let look = match attempt {
+        Attempt::Retriable => LastLook::MayWait,
+        Attempt::Last => LastLook::MustEnd,
+    };
+    if let ControlFlow::Break(wait) = seen.judge_health(&mut run, look, now) {
+        seen.save_watch().await?;
+        return Ok(Output::Waiting(Box::new(run.pause(wait))));
+    }
+    let stack = &deployment.settings.stack;
+    seen.planned_rollbacks = stepup_survey::plan_rollbacks(deployment, &seen.evidence(stack, &run, &input, now)).await;
+    let mut result = seen.conclude(stack, &run, &input, now);
     let doubt = result.contradiction().map(|it| Class::Transient.error(format!("{it} does not show its change yet")));
     if let Some(doubt) = doubt.filter(|doubt| attempt.may_retry(doubt)) {
         return Err(doubt);
     }
     if let Some(records) = &seen.records {
-        match file(records, &mut result).await {
+        match file(&seen, records, &mut result).await {
             Err(error) if attempt.may_retry(&error) => return Err(error),
             Err(error) => {
                 let remedy =
@@ -55,18 +77,19 @@ pub async fn handle(
     }
     let error = result.outcome.error_name();
     let status = if error.is_some() { Status::Fail } else { Status::Succeed };
-    Ok(Conclusion {
+    Ok(Output::Concluded(Box::new(Conclusion {
         status,
         note: result.summary.clone(),
         error,
         audience: Audience::of(&run),
         result: result.bounded(),
-    })
+    })))
 }
 
-async fn file(records: &Records, result: &mut RunResult) -> Result<()> {
+async fn file(seen: &Seen, records: &Records, result: &mut RunResult) -> Result<()> {
     let stored = if result.is_uneventful(records.execution()) { Ok(()) } else { records.file_report(result).await };
-    records.release_lock().await.and(stored)
+    let watched = seen.save_watch().await;
+    records.release_lock().await.and(stored).and(watched)
 }
 
 #[doc(hidden)]

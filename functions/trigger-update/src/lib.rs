@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use stepup_core::{
     base::{Code, Finding, Outcome, Result},
     change::Change,
-    execute::{schedule, stack_update::LOOK_INTERVAL},
+    execute::{hooks, schedule, stack_update::LOOK_INTERVAL},
     state::{Entry, Next, Run},
 };
 use stepup_step::{Deployment, Event, Operator, Work};
@@ -13,6 +13,7 @@ use stepup_step::{Deployment, Event, Operator, Work};
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
+    hooks::open_leg(&work.run, &work.plan, &mut work.ledger.journal, work.now);
     work.check_before_change(&operator).await?;
     let mut entry = work.next_entry();
     if entry.as_ref().is_none_or(Entry::is_pending) {

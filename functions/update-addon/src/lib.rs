@@ -1,11 +1,11 @@
-//! Makes one add-on change: an EKS update for a managed add-on, or a new image for a self-managed one,
-//! whose rollout it then watches and, if the pods do not become ready, undoes.
+//! Makes one add-on change: an EKS update for a managed add-on, or a new image for a self-managed one.
+//! Either is undone if its pods do not become ready.
 
 use stepup_core::{
     base::Result,
-    change::{Change, WorkloadChange},
-    cluster::IgnoredNodes,
-    execute::{tracking, workload},
+    change::{AddonChange, Change, WorkloadChange},
+    cluster::{IgnoredNodes, Resource},
+    execute::{addon_undo, tracking, workload},
     state::{Entry, Phase, Progress, Run},
 };
 use stepup_step::{Deployment, Event, Found, Operator, Work};
@@ -18,6 +18,9 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     if let Some(entry) = entry.as_mut().filter(|entry| entry.progress != Progress::Unneeded) {
         match entry.change.clone() {
             Change::Workload(change) => roll_out(&mut work, &operator, entry, &change).await?,
+            Change::Addon(change) if entry.is_putting_addon_back() => {
+                put_back(&mut work, &operator, entry, &change).await?
+            }
             _ => {
                 work.advance(&operator, entry, async |entry, found| match (&entry.change, found) {
                     (Change::Addon(change), Found::Addon(live)) => {
@@ -41,6 +44,21 @@ fn next_entry(work: &Work) -> Option<Entry> {
         (true, Phase::UpdatingAddons { kube_proxy: Some(confirmed) }) => work.entry(slot, confirmed),
         (true, _) => Entry { progress: Progress::Unneeded, ..work.entry(slot, planned) },
     })
+}
+
+async fn put_back(work: &mut Work, operator: &Operator, entry: &mut Entry, change: &AddonChange) -> Result<()> {
+    let updates = work.updates(operator, &entry.change.resource()).await?;
+    let live = operator.eks.addon(&change.name).await?;
+    let undo = addon_undo::advance(entry, live.as_ref(), &updates, work.now);
+    if let Some((undo, live)) = undo.zip(live)
+        && operator.running_updates(&Resource::ControlPlane, &work.ledger.journal).await?.is_empty()
+    {
+        work.declare(entry).await?;
+        let answer = operator.updates.update_addon(&undo, &live, &entry.token()).await?;
+        addon_undo::answered(entry, answer, work.now);
+    }
+    work.run.say(addon_undo::describe(entry));
+    Ok(())
 }
 
 async fn roll_out(work: &mut Work, operator: &Operator, entry: &mut Entry, change: &WorkloadChange) -> Result<()> {

@@ -7,15 +7,18 @@ use stepup_core::{
     change::{Change, GroupChange},
     cluster::ScalingGroup,
     execute::{
-        diagnosis,
+        diagnosis, health,
         self_managed::{self, SelfManagedStep},
         tracking,
     },
-    rollout::rolling_update::RollStatus,
+    rollout::{
+        rolling_update::{RollStatus, RollingUpdate},
+        settling::Occasion,
+    },
     state::{Activity, Entry, Progress},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{GroupRoller, Operator, Work};
+use stepup_step::{GroupRoller, Look, Operator, Work};
 
 use crate::{canary::Canary, custom::Roll};
 
@@ -63,6 +66,9 @@ pub(crate) async fn advance(
         }
         SelfManagedStep::Replace { outdated } => {
             self_managed::begin_replacing(entry, &group.name, &mut work.ledger.journal, now);
+            if !outdated.is_empty() && !may_take_next_batch(work, operator, change).await? {
+                return Ok(());
+            }
             if roll(work, operator, entry, change, &group, &outdated).await? {
                 work.run.say(format!("Replaced the nodes of {}.", entry.change));
                 entry.set(Progress::Applied, now);
@@ -70,6 +76,20 @@ pub(crate) async fn advance(
         }
     }
     Ok(())
+}
+
+/// Between two batches, the workloads must have recovered from the first.
+async fn may_take_next_batch(work: &mut Work, operator: &Operator, change: &GroupChange) -> Result<bool> {
+    if !work.ledger.journal.cleanups.roll(&change.name).is_some_and(RollingUpdate::is_between_batches) {
+        return Ok(true);
+    }
+    let (mut watcher, kube) = (work.records.required_watcher().await?, &operator.kube().await?);
+    let (occasion, controls, now) = (Occasion::BetweenBatches, &work.plan.controls, work.now);
+    let look = Look { kube, nodes: &kube.nodes().await?, version: work.version()?, controls, occasion, now };
+    let suspects = watcher.look(look).await?;
+    let health = watcher.watch.judge(&suspects, occasion, now);
+    watcher.save(&work.records).await?;
+    Ok(health::stop_if_bad(&mut work.run, health).is_continue() && work.run.ending.is_none())
 }
 
 /// Says whether the group has its own sizes again, with nothing `outdated` left.

@@ -16,9 +16,12 @@ from outside.host import Host, Json, binaries, hosting
 from outside.scenarios import scenario
 from outside.services import operation_model, split
 
-# The least that has work for every function: a window for `hold`, and with it a second plan, and two hops for `gate`.
+CONTROLS = {"window": {"hours": "10:00-20:00"}, "hooks": [{"function": "stepup-hook-smoke", "at": "afterNodes"}]}
+ANSWERS = {"stepup-hook-smoke": [{"status": "SUCCEEDED"}]}
+# The least that has work for every function: a window for `hold`, a hook for `run-hook`, and two hops for `gate`.
 SMALLEST = {
-    "request": {"cluster": "shop", "targetVersion": "1.36", "nodeRolls": "fewest", "window": {"hours": "10:00-20:00"}},
+    "request": {"cluster": "shop", "targetVersion": "1.36", "nodeRolls": "fewest"} | CONTROLS,
+    "hooks": ANSWERS,
     "cluster": {"name": "shop", "version": "1.34"},
     "nodegroups": [{"nodegroupName": "general"}],
 }
@@ -80,7 +83,7 @@ def zip_megabytes(function: str) -> float:
 
 
 def rows() -> Iterator[list[object]]:
-    reference = scenario("reference", window={"hours": "10:00-20:00"}, soakMinutes=1)
+    reference = scenario("reference", soakMinutes=1, **CONTROLS) | {"hooks": ANSWERS}
     reference["deliveries"] = [{"event": {"id": "bench", "request": reference["request"]}}]
     with hosting(reference) as host:
         record_of(host.rehearse(), "Upgraded")

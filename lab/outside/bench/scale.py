@@ -1,4 +1,4 @@
-"""The largest clusters: what a plan takes, and whether an upgrade stays within Step Functions' limits."""
+"""The largest clusters: what reading every pod takes, and whether an upgrade stays within Step Functions' limits."""
 
 from collections.abc import Iterator
 
@@ -31,20 +31,23 @@ def application(index: int, group: str) -> list[Json]:
     ]
 
 
-def planned(nodes: int, pods: int) -> list[object]:
-    document, applications = cluster(20, nodes // 20, dryRun=True), (pods - DAEMON_SETS * nodes) // REPLICAS
+def crowded(nodes: int, pods: int) -> Iterator[list[object]]:
+    """An upgrade as far as its first group, where a hook stops it, so that the report also plans both rollbacks."""
+    document = cluster(20, nodes // 20, hooks={"function": "stepup-hook-no", "at": "afterControlPlane"})
+    document["hooks"] = {"stepup-hook-no": [{"status": "FAILED"}]}
+    applications = (pods - DAEMON_SETS * nodes) // REPLICAS
     document["kubernetes"] = [it for n in range(applications) for it in application(n, f"group-{n % 20}")]
     with hosting(document) as host:
-        record_of(host.rehearse(), "Planned")
-        usage = host.order("usage")["plan"]
-    memory = usage["peakKib"] / 1024
-    times = [f"{usage[key]:.2f} s" for key in ["cpuSeconds", "seconds"]]
-    return [f"{nodes:,}", f"{pods:,}", f"{memory:.0f} MiB", *times]
+        record_of(host.rehearse(), "Blocked")
+        usage = host.order("usage")
+    for function in ["plan", "check-health", "report"]:
+        times = [f"{usage[function][key]:.2f} s" for key in ["cpuSeconds", "seconds"]]
+        yield [f"{nodes:,}", f"{pods:,}", f"`{function}`", f"{usage[function]['peakKib'] / 1024:.0f} MiB", *times]
 
 
 def plan() -> Iterator[str]:
-    heading = ["Nodes", "Pods", "Memory", "CPU time", "With the simulator's time"]
-    return table(heading, [planned(500, 10_000), planned(5_000, 100_000)])
+    heading = ["Nodes", "Pods", "Function", "Memory", "CPU time", "With the simulator's time"]
+    return table(heading, [*crowded(500, 10_000), *crowded(5_000, 100_000)])
 
 
 def fleet() -> Iterator[str]:

@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 
-from outside.judges import Objection, engine, kubernetes, models, validators
+from outside.judges import Objection, engine, kubernetes, models, placement, rolls, validators
 
 JUDGES = {
     "definitions": validators.definitions,
@@ -12,6 +12,8 @@ JUDGES = {
     "models": models.judge,
     "engine": engine.judge,
     "kubernetes": kubernetes.judge,
+    "placement": placement.judge,
+    "rolls": rolls.judge,
 }
 
 

@@ -57,6 +57,7 @@ class Api:
 
     def __init__(self, port: int, token: str, authority: Path) -> None:
         self._url, self._authority, self._session = f"https://127.0.0.1:{port}", str(authority), requests.Session()
+        self._token = token
         self._session.trust_env = False
         self._session.headers["Authorization"] = f"Bearer {token}"
 
@@ -79,11 +80,30 @@ class Api:
         if "status" in manifest:
             self.call("PATCH", f"{path_of(manifest)}/status", {"status": manifest["status"]})
 
+    def items(self, path: str) -> list[Json]:
+        return list(self.call("GET", path)["items"])
+
+    def kubeconfig(self) -> str:
+        cluster = {"server": self._url, "certificate-authority": self._authority}
+        return kubeconfig(cluster, {"token": self._token})
+
     def is_ready(self) -> bool:
         try:
             return self.send("GET", "/readyz").ok
         except (OSError, ssl.SSLError):
             return False
+
+
+def kubeconfig(cluster: Json, user: Json) -> str:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "eks", "cluster": cluster}],
+        "users": [{"name": "eks", "user": user}],
+        "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+        "current-context": "eks",
+    }
+    return json.dumps(config)
 
 
 def collection_of(manifest: Json) -> str:
@@ -103,11 +123,20 @@ class ControlPlane:
     api: Api
     balancer: Balancer
     authority: str
-    _processes: dict[str, subprocess.Popen[bytes]]
+    launcher: "Launcher"
 
     def retire(self, version: str) -> None:
         del self.balancer.ports[version]
-        self._processes[version].kill()
+        self.launcher.processes[version].kill()
+
+    def start_controllers(self, version: str) -> None:
+        """The scheduler, and the controllers of workloads and budgets. No kubelet would renew a node's lease."""
+        config = self.launcher.file("admin.json", self.api.kubeconfig())
+        flags: dict[str, object] = {"kubeconfig": config, "leader-elect": "false", "secure-port": 0}
+        flags |= {"kube-api-qps": 500, "kube-api-burst": 500}
+        controllers = "deployment,replicaset,statefulset,daemonset,job,disruption,podgc"
+        for name, more in [("kube-scheduler", {}), ("kube-controller-manager", {"controllers": controllers})]:
+            self.launcher.start(name, tool(f"{version}/bin/{name}"), flags | more, lambda: True)
 
 
 class Launcher:
@@ -149,14 +178,7 @@ def signing_key() -> str:
 
 def webhook_config(launcher: Launcher, url: str, authority: str) -> Path:
     cluster = {"server": url, "certificate-authority": str(launcher.file("webhook.pem", authority))}
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "eks", "cluster": cluster}],
-        "contexts": [{"name": "eks", "context": {"cluster": "eks"}}],
-        "current-context": "eks",
-    }
-    return launcher.file("webhook.json", json.dumps(config))
+    return launcher.file("webhook.json", kubeconfig(cluster, {}))
 
 
 @contextmanager
@@ -180,8 +202,8 @@ def control_plane(versions: list[str], authenticator: tuple[str, str]) -> Iterat
             "anonymous-auth": "false",
             "authorization-mode": "RBAC",
             "allow-privileged": "true",
-            # No controller runs that would make the accounts.
-            "disable-admission-plugins": "ServiceAccount",
+            # No controller runs that would make the accounts, or take a new node's taint away.
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
         ports = {version: free_port() for version in versions}
         for version, port in ports.items():
@@ -190,4 +212,4 @@ def control_plane(versions: list[str], authenticator: tuple[str, str]) -> Iterat
         balancer = cleanup.enter_context(Balancer(ports))
         threading.Thread(target=balancer.serve_forever, daemon=True).start()
         cleanup.callback(balancer.shutdown)
-        yield ControlPlane(api, balancer, authority.read_text(), launcher.processes)
+        yield ControlPlane(api, balancer, authority.read_text(), launcher)

@@ -1,5 +1,7 @@
 //! Generated clusters in generated trouble. The safety rules must hold throughout, and the last run must finish.
 
+mod applications;
+mod busy;
 mod cluster;
 mod dice;
 mod nodes;
@@ -10,7 +12,8 @@ use serde_json::{Value, json};
 use stepup_cli::{InProcess, Rehearsal};
 use stepup_sim::{Functions, Record, Runner, Scenario, Simulator};
 
-use self::{cluster::Cluster, dice::Dice, trouble::Trouble};
+pub use self::busy::{NewNodes, generate_busy};
+use self::{applications::Application, cluster::Cluster, dice::Dice, trouble::Trouble};
 use crate::AnyError;
 
 /// The readings of unverified facts under which no run could finish, each with a finding that says so.
@@ -34,7 +37,7 @@ pub fn generate(seed: u64) -> Value {
     let dice = &mut Dice::new(seed);
     let cluster = Cluster::roll(dice);
     let (request, stacks) = (cluster.request(dice), stacks::of(&cluster, dice));
-    let Trouble { faults, runs, aborts, is_mild } = Trouble::roll(&cluster, dice);
+    let Trouble { mut faults, runs, aborts, is_mild } = Trouble::roll(&cluster, dice);
     let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});
     let mut people: Vec<_> = aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect();
     let back =
@@ -42,6 +45,16 @@ pub fn generate(seed: u64) -> Value {
     people.extend(
         cluster.goes_back.then(|| json!({"does": "start", "second": trouble::ROLLBACK_SECOND, "request": back})),
     );
+    // With dice of their own, so that a seed keeps the trouble that it is known for.
+    let own_dice = &mut Dice::new(!seed);
+    let applications: Vec<_> =
+        (0..own_dice.within(0..=3)).map(|index| Application::roll(index, &[], own_dice)).collect();
+    let (mut manifests, crash_loop) = applications::debris();
+    faults.push(crash_loop);
+    for application in &applications {
+        manifests.extend(application.manifests());
+        faults.extend(application.churn(3_000, own_dice));
+    }
     let self_managed = cluster.groups.iter().filter(|group| group.is_self_managed);
     json!({
         "about": format!("The storm of seed {seed}."),
@@ -57,7 +70,7 @@ pub fn generate(seed: u64) -> Value {
         "parameters": cluster.parameters(),
         "launchTemplateVersions": cluster.launch_templates(),
         "stacks": stacks,
-        "kubernetes": ([cluster.applications(dice), nodes::pools(&cluster, dice)].concat()),
+        "kubernetes": ([cluster.applications(dice), nodes::pools(&cluster, dice), manifests].concat()),
         "seconds": {"controlPlane": dice.within(60..=400), "addon": dice.within(10..=90), "nodegroupSetup": 30, "node": dice.within(20..=120), "boot": dice.within(15..=40)},
         "faults": faults,
         "deliveries": runs.into_iter().map(delivery).collect::<Value>(),
@@ -86,7 +99,10 @@ fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
     errors.find(|it| is_ours(&it.error) || is_ours(&it.cause)).map(|it| format!("{}: {}", it.error, it.cause))
 }
 
-fn judge_ending(scenario: &Value, Record { result, .. }: &Record) -> Verdict {
+fn judge_ending(scenario: &Value, record @ Record { result, .. }: &Record) -> Verdict {
+    if let Some(verdict) = busy::judge_breakage(scenario, record) {
+        return verdict;
+    }
     let is_at_target = result["toVersion"] == scenario["request"]["targetVersion"];
     if is_at_target && ["Upgraded", "UpToDate", "RolledBack"].iter().any(|it| result["outcome"] == *it) {
         return Verdict::Finished;

@@ -76,6 +76,7 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         launch_template: group.launch_template.map(launch_template).transpose()?,
         auto_scaling_group: group.resources.and_then(|it| it.auto_scaling_groups?.pop()?.name),
         self_managed: None,
+        labels: tags(group.labels),
         tags: tags(group.tags),
     })
 }

@@ -1,13 +1,16 @@
 //! What EKS says, in the shape of its replies.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::{Value, json};
 use stepup_core::{
     checks::{Caller, Deprecation, Insight},
     cluster::{
         Addon, AvailableVersions, CapacityType, Cluster, ClusterVersion, Nodegroup, Publisher, Snapshot, Status,
-        SystemWorkload, UpdateStrategy,
+        SystemWorkload, UpdateStrategy, is_refused_by_kubelets,
     },
 };
 
@@ -42,7 +45,9 @@ pub(super) fn cluster_version(offer: &ClusterVersion) -> Value {
     })
 }
 
-pub(super) fn nodegroup(group: &Nodegroup, live: &Snapshot) -> Value {
+pub(super) fn nodegroup(group: &Nodegroup, selected_labels: &BTreeSet<&str>, live: &Snapshot) -> Value {
+    let matters = |(key, _): &(&String, _)| selected_labels.contains(key.as_str()) || is_refused_by_kubelets(key);
+    let labels: BTreeMap<_, _> = group.labels.iter().filter(matters).collect();
     let node = live.nodes.iter().find(|node| node.group.as_ref() == Some(&group.name));
     json!({
         "nodegroupName": group.name,
@@ -63,6 +68,7 @@ pub(super) fn nodegroup(group: &Nodegroup, live: &Snapshot) -> Value {
         },
         "instanceTypes": node.and_then(|node| node.machine.instance_type.as_ref()).map(|it| [it]),
         "subnets": group.subnets,
+        "labels": (!labels.is_empty()).then_some(labels),
         "launchTemplate": group.launch_template.as_ref().map(|it| json!({"id": it.id, "version": it.version.to_string()})),
     })
 }

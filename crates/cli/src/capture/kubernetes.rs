@@ -8,8 +8,8 @@ use stepup_core::{
     checks,
     checks::{Rule, Source},
     cluster::{
-        ApiResource, Backend, Controller, LabelRequirement, ManagedBy, Mark, Node, NodeState, Pdb, Phase, PodRisk,
-        Pool, Snapshot, UnhealthyPods, Webhook, Workload, WorkloadKind, WorkloadPod,
+        Controller, LabelRequirement, ManagedBy, Mark, Node, NodeState, Pdb, Phase, PodRisk, Pool, Snapshot,
+        UnhealthyPods, Webhook, Workload, WorkloadKind, WorkloadPod,
     },
 };
 
@@ -19,8 +19,9 @@ const SYSTEM: &str = "kube-system";
 
 pub(super) async fn read(Reading { survey, inspection, draft }: &Reading<'_>) -> Result<Value> {
     let live = &survey.snapshot;
+    let selected = inspection.summary.selected_labels();
     let mut all: Vec<_> =
-        live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(|it| node(it, live)).collect();
+        live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(|it| node(it, &selected, live)).collect();
     all.extend(draft.available.pools.iter().flat_map(super::nodes::pool));
     if inspection.unread.iter().any(|(source, _)| *source == Source::Pods) {
         all.extend(live.workloads.iter().map(|it| workload(it, None, live)));
@@ -28,15 +29,15 @@ pub(super) async fn read(Reading { survey, inspection, draft }: &Reading<'_>) ->
         let kube = survey.reader.kube_of(&live.cluster).await?;
         let (budgets, mut pods) = (kube.budgets().await?, Vec::new());
         kube.each_pod(|pod| pods.push(pod)).await?;
-        all.extend(workloads(live, &budgets, pods));
+        all.extend(workloads(live, &budgets, &inspection.webhooks, pods));
     }
-    all.extend(webhooks(&inspection.webhooks));
+    all.extend(super::webhooks::objects(inspection));
     all.extend(inspection.corefile.as_deref().map(corefile));
     all.extend(inspection.roles.iter().map(|(name, rules)| role(name, rules.as_deref().unwrap_or_default())));
     Ok(all.into())
 }
 
-fn node(node: &Node, live: &Snapshot) -> Value {
+fn node(node: &Node, selected: &BTreeSet<&str>, live: &Snapshot) -> Value {
     let machine = &node.machine;
     let self_managed = node.group.as_ref().and_then(|name| live.group(name)?.self_managed.as_ref());
     let (pool, compute_type) = match &node.pool {
@@ -45,7 +46,7 @@ fn node(node: &Node, live: &Snapshot) -> Value {
         Some(Pool::Fargate) => (None, Some("fargate")),
         None => (None, node.has(Mark::Hybrid).then_some("hybrid")),
     };
-    json!({
+    let mut manifest = json!({
         "kind": "Node",
         "metadata": {
             "name": node.name,
@@ -68,7 +69,11 @@ fn node(node: &Node, live: &Snapshot) -> Value {
                 "containerRuntimeVersion": machine.runtime,
             },
         },
-    })
+    });
+    for (key, value) in node.labels.iter().filter(|(key, _)| selected.contains(key.as_str())) {
+        manifest["metadata"]["labels"][key] = json!(value);
+    }
+    manifest
 }
 
 fn undisturbed() -> Value {
@@ -76,9 +81,10 @@ fn undisturbed() -> Value {
 }
 
 /// The system workloads, whose pods the simulator makes, then the budgets and the other pods.
-fn workloads(live: &Snapshot, budgets: &[Pdb], mut pods: Vec<WorkloadPod>) -> Vec<Value> {
+fn workloads(live: &Snapshot, budgets: &[Pdb], webhooks: &[Webhook], mut pods: Vec<WorkloadPod>) -> Vec<Value> {
     // Other labels can hold anything, and decide nothing.
-    let selected = budgets.iter().flat_map(|budget| budget.selector.iter().flatten()).map(|term| term.key.as_str());
+    let terms = budgets.iter().flat_map(|budget| budget.selector.iter().flatten());
+    let selected = terms.chain(webhooks.iter().flat_map(|it| &it.object_selector)).map(|term| term.key.as_str());
     let keys: BTreeSet<_> = selected.chain(["pod-template-hash"]).collect();
     for pod in pods.iter_mut() {
         pod.labels.retain(|key, _| keys.contains(key.as_str()));
@@ -123,9 +129,9 @@ fn workload(workload: &Workload, sample: Option<&WorkloadPod>, live: &Snapshot) 
                 .map(|node| node.group.as_ref().filter(|it| live.group(it).is_some_and(|it| it.self_managed.is_none())))
                 .collect();
             if let Some(groups) = groups.filter(|groups| !groups.is_empty()) {
-                let term = json!({"matchExpressions": [{"key": "eks.amazonaws.com/nodegroup", "operator": "In", "values": groups}]});
-                spec["affinity"]["nodeAffinity"] =
-                    json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+                spec["affinity"]["nodeAffinity"] = required_affinity(
+                    json!([{"key": "eks.amazonaws.com/nodegroup", "operator": "In", "values": groups}]),
+                );
             }
             ("Deployment", json!({"replicas": workload.desired, "paused": is_manual.then_some(true)}))
         }
@@ -139,6 +145,10 @@ fn workload(workload: &Workload, sample: Option<&WorkloadPod>, live: &Snapshot) 
     json!({"kind": kind, "metadata": {"name": workload.id.name(), "namespace": SYSTEM, "annotations": mark}, "spec": outer})
 }
 
+fn required_affinity(expressions: Value) -> Value {
+    json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}})
+}
+
 fn pod_spec(pod: &WorkloadPod) -> Value {
     let has = |risk| pod.risks.contains(&risk);
     let probe = (!has(PodRisk::NoReadinessProbe)).then(|| json!({}));
@@ -150,6 +160,7 @@ fn pod_spec(pod: &WorkloadPod) -> Value {
         "containers": pod.images.iter().map(|image| json!({"image": image, "readinessProbe": probe})).collect::<Value>(),
         "volumes": Some(Vec::from_iter(volumes.into_iter().flatten())).filter(|volumes| !volumes.is_empty()),
         "affinity": (!has(PodRisk::NoSpread)).then(|| json!({"podAntiAffinity": {}})),
+        "tolerations": has(PodRisk::ToleratesCordon).then(|| json!([{"operator": "Exists"}])),
         "terminationGracePeriodSeconds": has(PodRisk::NoGracePeriod).then_some(0),
     })
 }
@@ -158,6 +169,10 @@ fn pod(pod: &WorkloadPod) -> Value {
     let owner = pod.controller.as_ref().map(|(kind, name)| [json!({"kind": kind, "name": name})]);
     let mut spec = pod_spec(pod);
     spec["nodeName"] = json!(pod.node);
+    if !pod.needed_labels.is_empty() {
+        let needs: Value = pod.needed_labels.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect();
+        spec["affinity"]["nodeAffinity"] = required_affinity(needs);
+    }
     json!({
         "kind": "Pod",
         "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels, "ownerReferences": owner,
@@ -171,7 +186,7 @@ fn pod(pod: &WorkloadPod) -> Value {
     })
 }
 
-fn budget(budget: &Pdb) -> Value {
+pub(super) fn selector(terms: &[LabelRequirement]) -> Value {
     let expression = |LabelRequirement { key, values, must_have }: &LabelRequirement| {
         let operator = match (values, must_have) {
             (Some(_), true) => "In",
@@ -181,12 +196,16 @@ fn budget(budget: &Pdb) -> Value {
         };
         json!({"key": key, "operator": operator, "values": values})
     };
+    json!({"matchExpressions": terms.iter().map(expression).collect::<Value>()})
+}
+
+fn budget(budget: &Pdb) -> Value {
     let count = budget.count;
     json!({
         "kind": "PodDisruptionBudget",
         "metadata": {"name": budget.name, "namespace": budget.namespace, "labels": budget.marks.iter().map(|mark| (mark, "")).collect::<Value>()},
         "spec": {
-            "selector": budget.selector.as_ref().map(|terms| json!({"matchExpressions": terms.iter().map(expression).collect::<Value>()})),
+            "selector": budget.selector.as_deref().map(selector),
             "unhealthyPodEvictionPolicy": (budget.unhealthy_pods == UnhealthyPods::AlwaysEvicted).then_some("AlwaysAllow"),
         },
         "status": {
@@ -195,20 +214,6 @@ fn budget(budget: &Pdb) -> Value {
             "desiredHealthy": count.required,
             "disruptionsAllowed": count.disruptions_allowed,
         },
-    })
-}
-
-/// Only those that are down: the others change nothing.
-fn webhooks(all: &[Webhook]) -> impl Iterator<Item = Value> {
-    let down = || all.iter().filter(|webhook| webhook.backend == Backend::NoneReady);
-    let webhook = |Webhook { name, resources, service, .. }: &Webhook| {
-        let service = service.split_once('/').map(|(namespace, name)| json!({"namespace": namespace, "name": name}));
-        let rule = |it: &ApiResource| json!({"apiGroups": [it.group], "resources": [it.name]});
-        json!({"name": name, "clientConfig": {"service": service}, "rules": resources.iter().map(rule).collect::<Value>()})
-    };
-    down().map(|it| &it.configuration).collect::<BTreeSet<_>>().into_iter().map(move |name| {
-        let webhooks: Value = down().filter(|it| it.configuration == *name).map(webhook).collect();
-        json!({"kind": "ValidatingWebhookConfiguration", "metadata": {"name": name}, "webhooks": webhooks})
     })
 }
 

@@ -8,11 +8,12 @@ mod eks;
 mod kubernetes;
 mod nodes;
 mod stacks;
+mod webhooks;
 
 use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
-use stepup_core::{base::Code, checks::Source, request::policy_parameter, state::Ending};
+use stepup_core::{base::Code, request::policy_parameter, state::Ending};
 use stepup_sim::{Scenario, Simulator};
 
 use crate::{Failure, Session, session::Reading};
@@ -24,7 +25,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
     };
     let Reading { survey, draft, inspection } = &reading;
     // The simulator would fill the gap with something healthy.
-    let mut gaps = inspection.unread.iter().filter(|(source, _)| *source != Source::AddonSchemas);
+    let mut gaps = inspection.unread.iter().filter(|(source, _)| !source.is_optional());
     if let Some((_, error)) =
         gaps.find(|(it, _)| !session.request.waives(Code::CheckUnreadable, &it.to_string(), survey.now))
     {
@@ -37,6 +38,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
     let policy = policy_parameter(cluster);
     parameters.extend(survey.reader.account.parameter(&policy).await?.map(|text| (policy, text.into())));
     let stacks = Box::pin(stacks::read(&reading, &mut parameters)).await?;
+    let selected_labels = inspection.summary.selected_labels();
     let scenario = pruned(json!({
         "about": format!("{} as it was at {}, on its way from {} to {}.", cluster.name, survey.now, draft.plan.from, draft.plan.target),
         "now": survey.now,
@@ -45,7 +47,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
         "request": session.input,
         "cluster": eks::cluster(&cluster.name, &live.cluster),
         "clusterVersions": survey.versions.iter().map(eks::cluster_version).collect::<Value>(),
-        "nodegroups": live.groups.iter().filter(|it| it.self_managed.is_none()).map(|it| eks::nodegroup(it, live)).collect::<Value>(),
+        "nodegroups": live.groups.iter().filter(|it| it.self_managed.is_none()).map(|it| eks::nodegroup(it, &selected_labels, live)).collect::<Value>(),
         "autoScalingGroups": live.groups.iter().filter_map(|it| Some(nodes::scaling_group(&it.self_managed.as_ref()?.group))).collect::<Value>(),
         "addons": live.addons.iter().map(|addon| eks::addon(addon, &draft.available)).collect::<Value>(),
         "absentAddons": eks::absent_addons(live),
@@ -60,6 +62,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
         "subnets": account::subnets(&reading),
         "quotas": account::quotas(&reading),
         "alarms": inspection.alarms.iter().map(account::alarm).collect::<Value>(),
+        "hooks": survey.controls.hooks.iter().map(|hook| (hook.function.as_str(), json!([{"status": "SUCCEEDED"}]))).collect::<Value>(),
         "people": survey.controls.needs_approval().then(|| json!([{"does": "approve"}])),
         "stacks": stacks,
         "kubernetes": Box::pin(kubernetes::read(&reading)).await?,

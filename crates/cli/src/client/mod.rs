@@ -11,7 +11,7 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde_json::{Value, json};
 use stepup_aws::{Caller, Executions, Store};
 use stepup_core::{
-    base::{ClusterArn, Location, StateMachineArn},
+    base::{Class, ClusterArn, Location, StateMachineArn},
     report::result::RunResult,
     request,
     request::follows_an_abort,
@@ -81,10 +81,35 @@ impl DeploymentClient {
 
     /// A request that is wrong starts nothing.
     pub async fn start(&self, input: &Value) -> Result<RunClient<'_>, Failure> {
+        let run = self.name_run(input)?;
+        self.launch(run, input).await
+    }
+
+    /// Starts a rollback that passes windows and freezes. Whoever may not approve plans starts nothing.
+    pub async fn start_now(&self, input: &Value, reason: String) -> Result<RunClient<'_>, Failure> {
+        let run = self.name_run(input)?;
+        let root =
+            Root { execution: run.execution().clone(), state_machine: self.machine.clone(), started_at: self.now() };
+        let sent = self.records(run.cluster(), &root).send_calendar_override(&run.signal(Some(reason))).await;
+        sent.map_err(|error| match error.class {
+            Class::AccessDenied => Failure::Deployment(
+                Class::AccessDenied
+                    .error(format!("--now takes the deployment's policy for approvers, its ApprovePolicyArn: {error}")),
+            ),
+            _ => Failure::Deployment(error),
+        })?;
+        self.launch(run, input).await
+    }
+
+    fn name_run(&self, input: &Value) -> Result<RunClient<'_>, Failure> {
         let cluster = request::parse(input, &self.caller.home)?.cluster;
-        let name = request::name_by_hand(&cluster.name, self.now());
-        self.executions().start(&self.machine, &name, input).await.map_err(Failure::Deployment)?;
-        Ok(RunClient::new(self, cluster, self.machine.execution(&name)))
+        let execution = self.machine.execution(&request::name_by_hand(&cluster.name, self.now()));
+        Ok(RunClient::new(self, cluster, execution))
+    }
+
+    async fn launch<'a>(&self, run: RunClient<'a>, input: &Value) -> Result<RunClient<'a>, Failure> {
+        self.executions().start(&self.machine, run.execution().name(), input).await.map_err(Failure::Deployment)?;
+        Ok(run)
     }
 
     /// The run of this name or else the one that holds the cluster's lock, or else its latest. The cleanup after an abort

@@ -27,7 +27,7 @@ impl DeploymentClient {
             return Err(Failure::Request(format!("the run {} was for {theirs}", root.execution.name())));
         }
         let plan = self.records(cluster, &root).plan().await.map_err(Failure::Deployment)?;
-        Ok(request::resumed(&input, plan.map(|plan| plan.target)))
+        Ok(request::resumed(&input, plan.and_then(|plan| plan.pinned_target())))
     }
 
     async fn describe(&self, execution: &ExecutionArn) -> Result<Execution, Failure> {

@@ -30,6 +30,10 @@ impl<'a> RunClient<'a> {
         &self.execution
     }
 
+    pub(super) fn cluster(&self) -> &ClusterArn {
+        &self.cluster
+    }
+
     async fn describe(&self) -> Result<(Execution, Records), Failure> {
         // One that has just been started may not show yet.
         for wait in [0, 1, 2] {
@@ -76,7 +80,7 @@ impl<'a> RunClient<'a> {
         }
     }
 
-    fn signal(&self, reason: Option<String>) -> Signal {
+    pub(super) fn signal(&self, reason: Option<String>) -> Signal {
         let at = self.client.now().round(jiff::Unit::Second).unwrap_or(self.client.caller.now);
         Signal { run: self.execution.clone(), by: self.client.caller.arn.clone(), at, reason }
     }

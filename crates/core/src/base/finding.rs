@@ -66,6 +66,7 @@ pub enum Code {
     // Planning
     AddonIncompatible,
     AddonLeftAlone,
+    AddonMajorKept,
     AliasMissing,
     ChangeSetsNotTried,
     DriftBegins,
@@ -106,8 +107,11 @@ pub enum Code {
     BudgetsOverlap,
     CheckUnreadable,
     ConcurrencyLowered,
+    ControllerUnsupported,
     CorefileIncompatible,
     InsightsNotRefreshed,
+    LabelLost,
+    LabelRefused,
     LaunchTemplatePending,
     NodeBreaker,
     NodeNotReady,
@@ -118,8 +122,12 @@ pub enum Code {
     SupportEnding,
     SurgeExceedsAddresses,
     SurgeExceedsQuota,
+    ToleratesDrain,
     UpgradeInsight,
     WebhookDown,
+    WebhookGuardsItself,
+    WorkloadStillUnavailable,
+
     // Workloads
     AutoscalerMismatch,
     BarePod,
@@ -136,6 +144,9 @@ pub enum Code {
     AlarmWithoutData,
     ApprovalExpired,
     ApprovalRefused,
+    CalendarOverridden,
+    HookFailed,
+    HookMissing,
     NoWindow,
     PolicyInvalid,
     PolicyLimit,
@@ -171,6 +182,7 @@ pub enum Code {
     UpdateFailed,
     UpdateLandedLate,
     UpdateRefused,
+    WorkloadUnavailable,
     // The result
     CleanedUp,
     FindingsOmitted,
@@ -193,7 +205,10 @@ impl Code {
                     | Self::BudgetBlocksDrain
                     | Self::BudgetsOverlap
                     | Self::CheckUnreadable
+                    | Self::ControllerUnsupported
                     | Self::CorefileIncompatible
+                    | Self::LabelLost
+                    | Self::LabelRefused
                     | Self::NodeBreaker
                     | Self::PermissionMissing
                     | Self::RollbackInsight
@@ -203,6 +218,7 @@ impl Code {
                     | Self::SurgeExceedsAddresses
                     | Self::SurgeExceedsQuota
                     | Self::UpgradeInsight
+                    | Self::WebhookGuardsItself
             )
     }
 
@@ -224,7 +240,14 @@ impl Code {
 
     /// Whether a healthy cluster shows this now and then, as during a deployment, so that it is worth a second look.
     pub(crate) fn may_pass(self) -> bool {
-        matches!(self, Self::BudgetExhausted | Self::NodeNotReady | Self::ResourceUnhealthy | Self::WebhookDown)
+        matches!(
+            self,
+            Self::BudgetExhausted
+                | Self::NodeNotReady
+                | Self::ResourceUnhealthy
+                | Self::WebhookDown
+                | Self::WorkloadStillUnavailable
+        )
     }
 
     pub fn blocker(self, resource: impl Display, message: impl Display, remedy: impl Display) -> Finding {

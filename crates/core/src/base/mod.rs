@@ -15,9 +15,9 @@ pub use self::{
     error::{Caught, Class, Error, Result},
     finding::{Code, Finding, NOTHING_TO_DO, Severity},
     names::{
-        AddonName, AlarmName, AmiId, ChangeSetName, ClusterArn, Digest, ExecutionArn, GroupName, IdempotencyToken,
-        InstanceId, InstanceType, Location, LogicalId, NodeName, NotAClusterArn, PlanHash, Release, StackId, StackName,
-        StateMachineArn, SubnetId, TemplateId, UpdateId,
+        AddonName, AlarmName, AmiId, ChangeSetName, ClusterArn, Digest, ExecutionArn, FunctionName, GroupName,
+        IdempotencyToken, InstanceId, InstanceType, Location, LogicalId, NodeName, NotAClusterArn, PlanHash, Release,
+        StackId, StackName, StateMachineArn, SubnetId, TemplateId, UpdateId, WorkloadId,
     },
     outcome::Outcome,
     permission::Permission,

@@ -40,7 +40,9 @@ names! {
     /// A container image's content address, `sha256:…`.
     Digest,
     ExecutionArn,
-    GroupName,
+/// A Lambda function's name or ARN, with or without an alias.
+FunctionName,
+GroupName,
     /// Makes EKS recognise a repeated call.
     IdempotencyToken,
     InstanceId,
@@ -60,6 +62,15 @@ names! {
     /// A launch template's.
     TemplateId,
     UpdateId,
+    /// `kind/namespace/name`
+    WorkloadId,
+}
+
+impl WorkloadId {
+    /// `namespace/name`
+    pub(crate) fn without_kind(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, rest)| rest)
+    }
 }
 
 impl AmiId {

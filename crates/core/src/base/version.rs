@@ -91,6 +91,10 @@ impl AddonVersion {
         Minor::of(&self.0).ok()
     }
 
+    pub(crate) fn major(&self) -> Option<u8> {
+        self.minor().map(|it| it.major)
+    }
+
     pub(crate) fn is_eks_build(&self) -> bool {
         self.0.contains("-eksbuild.")
     }

@@ -22,3 +22,9 @@ pub enum ResolveConflicts {
     #[default]
     Preserve,
 }
+
+impl AddonChange {
+    pub(crate) fn goes_down(&self) -> bool {
+        self.from.is_newer_than(&self.to)
+    }
+}

@@ -13,8 +13,14 @@ use crate::{
 pub(super) fn check(facts @ Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let is_drained = |group: &GroupName| ahead.roll_of(group).is_some_and(|it| it.eviction == Eviction::WithinBudgets);
     let held = inspection.summary.budgets().filter_map(|coverage| {
-        let (group, pod) = coverage.held.iter().find(|(group, _)| is_drained(group))?;
-        Some(holds_back(coverage, group, pod, &inspection.summary))
+        let held = coverage.held.iter().find(|(group, _)| is_drained(group));
+        match held {
+            Some((group, pod)) if coverage.has_unscaled_pod && coverage.budget.count.expected == 0 => {
+                Some(cannot_count(coverage, group, pod))
+            }
+            _ => runs_out(coverage, is_drained)
+                .or_else(|| held.map(|(group, pod)| holds_back(coverage, group, pod, &inspection.summary))),
+        }
     });
     let overlaps = inspection.summary.workloads.iter().filter_map(|(workload, workload_summary)| {
         let (group, budgets) = workload_summary.overlaps.iter().find(|(group, _)| is_drained(group))?;
@@ -33,6 +39,33 @@ pub(super) fn check(facts @ Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_
 
 fn force(group: &GroupName) -> String {
     format!("set \"nodegroups\": {{\"{group}\": {{\"force\": true}}}}")
+}
+
+/// A share, or any `maxUnavailable`, is taken of the controllers' scale.
+fn cannot_count(PdbCoverage { budget, .. }: &PdbCoverage, group: &GroupName, pod: &str) -> Finding {
+    let id = budget.id();
+    let message = format!(
+        "{id} never allows a disruption, because it covers bare pods or a Job's, whose expected number Kubernetes cannot tell. \
+         It holds {pod} of nodegroup/{group}."
+    );
+    let remedy = format!("Narrow its selector, give it a whole number as `minAvailable`, or {}.", force(group));
+    Code::BudgetBlocksDrain.blocker(id, message, remedy)
+}
+
+/// No bare pod that is evicted comes back, so the budget must be able to spare them all.
+fn runs_out(
+    PdbCoverage { budget, bare_pods, .. }: &PdbCoverage,
+    is_drained: impl Fn(&GroupName) -> bool,
+) -> Option<Finding> {
+    let drained: Vec<_> = bare_pods.iter().filter(|(group, _)| is_drained(group)).collect();
+    let (id, PdbStatus { healthy, required, .. }) = (budget.id(), budget.count);
+    let ((group, _), lost) = (drained.first()?, drained.iter().map(|(_, pods)| **pods).sum::<i32>());
+    let message = format!(
+        "{id} requires {required} of its {healthy} healthy pods, and a drain must evict {lost} that no controller would bring back."
+    );
+    let remedy = format!("Put them in a Deployment or loosen the budget, or {}.", force(group));
+    (required > 0 && healthy.saturating_sub(lost) < required)
+        .then(|| Code::BudgetBlocksDrain.blocker(id, message, remedy))
 }
 
 fn holds_back(PdbCoverage { budget, .. }: &PdbCoverage, group: &GroupName, pod: &str, summary: &PodSummary) -> Finding {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    base::{Code, Finding, GroupName, NodeName, Severity, text::listed},
+    base::{Code, Finding, NodeName, Severity, text::listed},
     change::Change,
     cluster::{
-        Addon, Node, NodeState, Nodegroup, PodState, Resource, Status, SystemWorkload, Workload, WorkloadKind, shortage,
+        Addon, Node, NodeState, Nodegroup, PodState, Resource, Status, SystemWorkload, Workload, WorkloadKind, are_few,
+        shortage,
     },
     state::Ahead,
 };
@@ -15,7 +16,12 @@ use crate::{
 pub(super) fn check(facts @ Facts { snapshot, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let cluster = &snapshot.cluster;
     // Taking an add-on back may be its cure.
-    let is_cure = |resource: &Resource| ahead.target < ahead.from && matches!(resource, Resource::Addon(_));
+    let goes_down = |resource: &Resource| {
+        ahead.changes().any(|it| it.resource() == *resource && matches!(it, Change::Addon(addon) if addon.goes_down()))
+    };
+    let is_cure = |resource: &Resource| {
+        matches!(resource, Resource::Addon(_)) && (ahead.target < ahead.from || goes_down(resource))
+    };
     let is_moved = |resource: Resource, would_fail: bool| {
         (would_fail && !is_cure(&resource) && ahead.touches(&resource), resource)
     };
@@ -37,10 +43,11 @@ pub(super) fn check(facts @ Facts { snapshot, now, .. }: Facts<'_>, ahead: Ahead
     // A dead kube-proxy or CNI takes nodes down with it, and the run's first change is their cure.
     let has_cure =
         snapshot.workloads.iter().any(|it| it.id.kind() == WorkloadKind::DaemonSet && is_repaired(it, ahead));
-    findings.extend(
-        down.iter()
-            .map(|node| of_node(node, node.group.as_ref().filter(|it| !has_cure && ahead.roll_of(it).is_some()))),
-    );
+    let is_rolled = |node: &Node| node.group.as_ref().is_some_and(|group| ahead.roll_of(group).is_some());
+    let are_too_many = !has_cure && !are_few(down.iter().filter(|node| is_rolled(node)).count(), snapshot.nodes.len());
+    for node in &down {
+        findings.push(of_node(node, is_rolled(node), Severity::blocker_if(are_too_many && is_rolled(node))));
+    }
     let obstacles: BTreeSet<_> = if has_cure { BTreeSet::new() } else { down.iter().map(|node| &node.name).collect() };
     findings.extend(snapshot.workloads.iter().filter_map(|workload| of_workload(workload, &obstacles, facts, ahead)));
     findings
@@ -81,11 +88,14 @@ fn group_would_fail(group: &Nodegroup, ahead: Ahead<'_>) -> bool {
     matches!(group.status, Status::Other(_)) || !group.issues.iter().all(is_tolerated)
 }
 
-/// Pods on a node that does not answer never finish leaving, so its drain fails.
-fn of_node(Node { name, .. }: &Node, drained_with: Option<&GroupName>) -> Finding {
-    let sequel = drained_with.map(|group| format!(", which would hold up the roll of nodegroup/{group}"));
-    let (severity, sequel) = (Severity::blocker_if(sequel.is_some()), sequel.unwrap_or_default());
-    let message = format!("Node {name} is not Ready{sequel}.");
+/// Pods on a node that does not answer never finish leaving, so its drain can fail.
+fn of_node(Node { name, group, .. }: &Node, is_rolled: bool, severity: Severity) -> Finding {
+    let message = match group {
+        Some(group) if is_rolled => {
+            format!("Node {name} is not Ready, which may hold up the roll of nodegroup/{group}.")
+        }
+        _ => format!("Node {name} is not Ready."),
+    };
     Code::NodeNotReady.finding(severity, format!("node/{name}"), message, "Fix it or remove it.")
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{IamDecision, Insight, PodSummary, Rule};
 use crate::{
     base::{AddonName, AddonVersion, Error, GroupName, Permission},
-    cluster::{Alarm, Quota, QuotaCode, Subnet, Webhook},
+    cluster::{Alarm, Applications, Quota, QuotaCode, Subnet, Webhook},
     images::TemplateVersion,
 };
 
@@ -20,6 +20,7 @@ pub struct Inspection {
     /// Every version of each rolling group's launch template.
     pub templates: BTreeMap<GroupName, Vec<TemplateVersion>>,
     pub summary: PodSummary,
+    pub applications: Applications,
     /// Those that fail closed and call a Service.
     pub webhooks: Vec<Webhook>,
     pub corefile: Option<String>,
@@ -47,9 +48,16 @@ pub enum Source {
     ClusterRoles,
     OperatorPolicy,
     AddonSchemas,
+    Controllers,
+    Namespaces,
 }
 
 impl Source {
+    /// Whether the first release's roles cannot read it. They must go on working, so it only warns.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::AddonSchemas | Self::Controllers | Self::Namespaces)
+    }
+
     pub(super) fn description(self) -> &'static str {
         match self {
             Self::Insights => "EKS's upgrade insights",
@@ -60,6 +68,8 @@ impl Source {
             Self::Pods => "the pods and their disruption budgets",
             Self::Webhooks => "the admission webhooks and their endpoints",
             Self::AddonSchemas => "the add-ons' configuration schemas",
+            Self::Controllers => "the Deployments, StatefulSets and DaemonSets",
+            Self::Namespaces => "the namespaces' labels",
             Self::Corefile => "CoreDNS's Corefile",
             Self::ClusterRoles => "the add-ons' ClusterRoles",
             Self::OperatorPolicy => "what IAM lets the operator role do",

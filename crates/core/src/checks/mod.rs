@@ -5,12 +5,15 @@
 mod access;
 mod addon_configuration;
 mod addons;
+mod applications;
 mod budgets;
 mod capacity;
+mod controllers;
 pub(crate) mod controls;
 mod health;
 mod insights;
 mod inspection;
+mod labels;
 mod nodes;
 mod owners;
 mod pod_summary;

@@ -3,20 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    base::{GroupName, Minor, NodeName},
-    cluster::{ObjectId, Pdb, PodRisk, Pool, Snapshot, Subnet, WorkloadPod, node_hold, pod_hold},
+    base::{GroupName, NodeName},
+    cluster::{
+        Namespaces, ObjectId, Pdb, Phase, PodRisk, Pool, Snapshot, Subnet, Tags, Webhook, WorkloadPod, node_hold,
+        pod_hold,
+    },
+    images::Image,
 };
 
 #[derive(Debug, Default)]
 pub struct PodSummary {
     /// By namespace.
     budgets: BTreeMap<String, Vec<PdbCoverage>>,
+    webhooks: Vec<WebhookCoverage>,
+    /// Read only if a webhook selects them by their labels.
+    pub namespaces: Option<Namespaces>,
     pub(crate) workloads: BTreeMap<ObjectId, WorkloadSummary>,
     /// For each group, its pods with an address from one of the known subnets.
     pub(crate) addresses: BTreeMap<GroupName, usize>,
     /// For each node of a pool that cannot be replaced, why.
     pub(crate) holds: BTreeMap<NodeName, String>,
-    groups: BTreeMap<NodeName, GroupName>,
+    /// The group and the labels of each node that has a group.
+    members: BTreeMap<NodeName, (GroupName, Tags)>,
     pools: BTreeMap<NodeName, Pool>,
     subnets: Vec<Subnet>,
 }
@@ -28,6 +36,27 @@ pub(crate) struct PdbCoverage {
     pub(crate) groups: BTreeSet<GroupName>,
     /// For each group, one pod there that it keeps from being evicted.
     pub(crate) held: BTreeMap<GroupName, String>,
+    /// For each group, its ready pods there that have no controller.
+    pub(crate) bare_pods: BTreeMap<GroupName, i32>,
+    /// Whether some pod's controller has no scale, or it has no controller.
+    pub(crate) has_unscaled_pod: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct WebhookCoverage {
+    pub(crate) webhook: Webhook,
+    pub(crate) covers_a_pod: bool,
+    pub(crate) own_pods: Vec<WebhookPod>,
+}
+
+/// One of the pods that answer a webhook.
+#[derive(Debug)]
+pub(crate) struct WebhookPod {
+    pub(crate) node: NodeName,
+    pub(crate) drained_with: Option<GroupName>,
+    /// By that webhook.
+    pub(crate) is_guarded: bool,
+    pub(crate) has_budget: bool,
 }
 
 /// One workload's pods.
@@ -40,41 +69,53 @@ pub(crate) struct WorkloadSummary {
     /// For each group, the budgets of one pod there that has several.
     pub(crate) overlaps: BTreeMap<GroupName, Vec<String>>,
     pub(crate) risks: BTreeSet<PodRisk>,
-    /// The Kubernetes version that it is built for, if it is Cluster Autoscaler.
-    pub(crate) autoscaler: Option<Minor>,
+    /// Those of its first pod, unless that runs once.
+    pub(crate) images: Vec<Image>,
+    /// By group and key, the labels that they select and that new nodes may lack.
+    pub(crate) node_labels: BTreeMap<(GroupName, String), String>,
 }
 
 impl PodSummary {
     pub fn new(snapshot: &Snapshot, budgets: Vec<Pdb>, subnets: &[Subnet]) -> Self {
-        let groups = snapshot.staying_nodes().filter_map(|node| Some((node.name.clone(), node.group.clone()?)));
-        let mut summary = Self { groups: groups.collect(), subnets: subnets.to_vec(), ..Self::default() };
+        let members = snapshot
+            .staying_nodes()
+            .filter_map(|node| Some((node.name.clone(), (node.group.clone()?, node.labels.clone()))));
+        let mut summary = Self { members: members.collect(), subnets: subnets.to_vec(), ..Self::default() };
         for (node, pool) in snapshot.staying_nodes().filter_map(|node| Some((node, node.pool.as_ref()?))) {
             summary.holds.extend(node_hold(pool, node).map(|why| (node.name.clone(), why)));
             summary.pools.insert(node.name.clone(), pool.clone());
         }
         for budget in budgets {
-            let neighbours = summary.budgets.entry(budget.namespace.clone()).or_default();
-            neighbours.push(PdbCoverage { budget, groups: BTreeSet::new(), held: BTreeMap::new() });
+            summary.budgets.entry(budget.namespace.clone()).or_default().push(PdbCoverage {
+                budget,
+                groups: BTreeSet::new(),
+                held: BTreeMap::new(),
+                bare_pods: BTreeMap::new(),
+                has_unscaled_pod: false,
+            });
         }
         summary
     }
 
+    /// Has it note which pods these webhooks guard, and which answer them.
+    #[must_use]
+    pub fn with_webhooks(self, webhooks: &[Webhook], namespaces: Option<Namespaces>) -> Self {
+        let coverage =
+            |webhook: &Webhook| WebhookCoverage { webhook: webhook.clone(), covers_a_pod: false, own_pods: Vec::new() };
+        Self { webhooks: webhooks.iter().map(coverage).collect(), namespaces, ..self }
+    }
+
     pub fn count(&mut self, pod: &WorkloadPod) {
-        let group = self.groups.get(&pod.node);
+        let member = self.members.get(&pod.node);
+        let group = member.map(|(group, _)| group);
         let takes_address = pod.address.is_some_and(|address| self.subnets.iter().any(|subnet| subnet.holds(address)));
         if let Some(group) = group
             && takes_address
         {
             *self.addresses.entry(group.clone()).or_default() += 1;
         }
-
         let workload = self.workloads.entry(pod.workload()).or_default();
-        workload.pods += 1;
-        workload.risks.extend(&pod.risks);
-        workload.autoscaler = workload.autoscaler.or_else(|| autoscaler_version(pod));
-        if pod.is_evictable() {
-            workload.groups.extend(group.cloned());
-        }
+        workload.count(pod, member);
 
         let neighbours = self.budgets.get_mut(&pod.namespace).into_iter().flatten();
         let mut covering: Vec<_> = neighbours.filter(|it| it.budget.covers(pod)).collect();
@@ -84,10 +125,23 @@ impl PodSummary {
         if let Some(group) = group
             && pod.is_subject_to_pdbs()
         {
-            for coverage in covering.iter_mut() {
+            for coverage in &mut covering {
                 coverage.count(pod, group);
             }
             workload.overlaps.extend((names.len() > 1).then(|| (group.clone(), names.clone())));
+        }
+        for WebhookCoverage { webhook, covers_a_pod, own_pods } in &mut self.webhooks {
+            let is_guarded = webhook.applies_to(pod, self.namespaces.as_ref());
+            *covers_a_pod |= is_guarded;
+            if webhook.is_served_by(pod) {
+                let drained_with = if pod.is_evictable() { group.cloned() } else { None };
+                own_pods.push(WebhookPod {
+                    node: pod.node.clone(),
+                    drained_with,
+                    is_guarded,
+                    has_budget: !names.is_empty(),
+                });
+            }
         }
         workload.budgets.extend(names);
     }
@@ -95,17 +149,49 @@ impl PodSummary {
     pub(crate) fn budgets(&self) -> impl Iterator<Item = &PdbCoverage> {
         self.budgets.values().flatten()
     }
+
+    /// `None` if the pods could not be read.
+    pub(crate) fn coverage_of(&self, webhook: &Webhook) -> Option<&WebhookCoverage> {
+        self.webhooks
+            .iter()
+            .find(|it| it.webhook.name == webhook.name && it.webhook.configuration == webhook.configuration)
+    }
+
+    /// The keys of the node labels that pods depend on, and that new nodes may lack.
+    pub fn selected_labels(&self) -> BTreeSet<&str> {
+        self.workloads.values().flat_map(|it| it.node_labels.keys()).map(|(_, key)| key.as_str()).collect()
+    }
+}
+
+impl WorkloadSummary {
+    fn count(&mut self, pod: &WorkloadPod, member: Option<&(GroupName, Tags)>) {
+        if self.pods == 0 && pod.controller.as_ref().is_none_or(|(kind, _)| kind != "Job") {
+            self.images.clone_from(&pod.images);
+        }
+        self.pods += 1;
+        self.risks.extend(&pod.risks);
+        let Some((group, labels)) = member else { return };
+        if pod.is_evictable() {
+            self.groups.insert(group.clone());
+        }
+        // Nothing makes a bare pod again, wherever it could run.
+        if pod.controller.is_some() {
+            for (key, value) in pod.needed_labels.iter().filter_map(|key| labels.get_key_value(key)) {
+                self.node_labels.entry((group.clone(), key.clone())).or_insert_with(|| value.clone());
+            }
+        }
+    }
 }
 
 impl PdbCoverage {
     fn count(&mut self, pod: &WorkloadPod, group: &GroupName) {
         self.groups.insert(group.clone());
+        self.has_unscaled_pod |= pod.controller.as_ref().is_none_or(|(kind, _)| kind == "Job");
+        if pod.controller.is_none() && pod.phase == Phase::Ready {
+            *self.bare_pods.entry(group.clone()).or_default() += 1;
+        }
         if self.budget.holds_back(pod) {
             self.held.entry(group.clone()).or_insert_with(|| format!("pod {} on node {}", pod.name, pod.node));
         }
     }
-}
-
-fn autoscaler_version(pod: &WorkloadPod) -> Option<Minor> {
-    pod.images.iter().find(|image| image.name.ends_with("cluster-autoscaler"))?.tag.as_ref()?.minor()
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{
-    Inspection, Source, access, addon_configuration, addons, budgets, capacity, controls, health, insights, nodes,
-    owners, rollback, skew, subnets, webhooks, workloads,
+    Inspection, Source, access, addon_configuration, addons, applications, budgets, capacity, controllers, controls,
+    health, insights, labels, nodes, owners, rollback, skew, subnets, webhooks, workloads,
 };
 use crate::{
     base::{Code, Direction, Finding, Severity, text::listed},
     cluster::{ClusterVersion, LastHop, Snapshot},
     request::Request,
-    state::{Ahead, Plan, Waived},
+    state::{Ahead, Plan, Waived, Watch},
 };
 
 /// Of one code and severity. The plan that holds them is read by every step.
@@ -29,6 +29,8 @@ pub struct Facts<'a> {
     pub versions: &'a [ClusterVersion],
     pub inspection: &'a Inspection,
     pub last_hop: Option<LastHop>,
+    /// That of an earlier run, if it may have left workloads broken and this run is an upgrade.
+    pub earlier_watch: Option<&'a Watch>,
     pub now: Timestamp,
 }
 
@@ -50,6 +52,8 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             budgets::check,
             webhooks::check,
             workloads::check,
+            labels::check,
+            controllers::check,
             way_back,
             unreadable,
         ],
@@ -61,6 +65,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             owners::unsupported,
             budgets::check,
             webhooks::check,
+            labels::check,
             unreadable,
         ],
     };
@@ -68,6 +73,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     let mut findings: Vec<_> = checks.iter().flat_map(|check| check(facts, ahead)).collect();
     let (concurrency, shortages) = capacity::check(facts, ahead);
     findings.extend(shortages);
+    findings.extend(applications::left_broken(plan, facts));
     findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(controls::check(&plan.controls, ahead, &facts.inspection.alarms, facts.now));
 
@@ -89,6 +95,9 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     plan.overrides_insights = must_force;
     plan.merge_findings(findings);
     apply_waivers(plan, facts);
+    if !plan.ahead(leg).is_empty() {
+        plan.controls.harden(&mut plan.findings);
+    }
 }
 
 /// What was waived before an earlier hop is judged again, since its waiver may have expired.
@@ -114,9 +123,17 @@ fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Fin
 fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
     let finding = |(source, error): &(Source, _)| {
         let message = format!("A check could not read {}: {error}", source.description());
-        let remedy = "Grant what is missing, as docs/guides/deploying.md describes. Or look yourself, and waive this.";
-        // Cluster roles from the first release cannot read schemas, and must go on working.
-        Code::CheckUnreadable.finding(Severity::blocker_if(*source != Source::AddonSchemas), source, message, remedy)
+        let remedy = match source {
+            Source::Controllers => {
+                "Run `stepup enrol` again. Until then workloads are known by their pods alone, and one whose pods cannot be created goes unnoticed."
+            }
+            Source::Namespaces => {
+                "Run `stepup enrol` again. Until then a webhook is taken to apply in every namespace that it might."
+            }
+            _ if source.is_optional() => "Grant what is missing, as docs/guides/deploying.md describes.",
+            _ => "Grant what is missing, as docs/guides/deploying.md describes. Or look yourself, and waive this.",
+        };
+        Code::CheckUnreadable.finding(Severity::blocker_if(!source.is_optional()), source, message, remedy)
     };
     inspection.unread.iter().map(finding).collect()
 }
@@ -150,6 +167,7 @@ mod tests {
         plan.findings.push(Code::AddonIncompatible.blocker("addon/a", "No. Waived until never.", "Yes."));
         let mut judged = |second| {
             let facts = Facts {
+                earlier_watch: None,
                 request: &request,
                 snapshot: &snapshot,
                 versions: &[],

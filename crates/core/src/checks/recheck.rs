@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    base::{Class, Error, text::spoken},
+    base::{
+        Class, Error, Finding, Severity,
+        text::{fingerprint, spoken},
+    },
     state::{CheckWaits, Phase, Plan, Run},
 };
 
@@ -62,18 +65,36 @@ pub enum PreflightStatus {
     Blocked,
 }
 
-/// A lasting blocker blocks at once. Those that may pass get a few more looks first.
-pub fn preflight_status(run: &mut Run, plan: &Plan, now: Timestamp) -> PreflightStatus {
-    let blockers = || plan.findings.iter().filter(|finding| finding.is_blocker());
+/// A lasting blocker blocks at once. One that may pass blocks only if every look for five minutes has found it.
+pub fn preflight_status(run: &mut Run, plan: &mut Plan, now: Timestamp) -> PreflightStatus {
     let mut waits = run.check_waits();
-    if let Some(first) = blockers().next()
-        && blockers().all(|it| it.code.may_pass())
+    run.phase = Phase::Working;
+    let blockers: Vec<_> = plan.findings.iter().filter(|finding| finding.is_blocker()).collect();
+    if blockers.iter().any(|it| !it.code.may_pass()) {
+        return PreflightStatus::Blocked;
+    }
+    let is_lasting =
+        |it: &&Finding| waits.blocker_first_seen.is_none() || waits.lasting_blockers.contains(&identity(it));
+    let lasting: Vec<_> = blockers.into_iter().filter(is_lasting).collect();
+    let note = lasting.first().map(|first| format!("{} That may pass, so the run looks again.", first.message));
+    waits.lasting_blockers = lasting.into_iter().map(identity).collect();
+    if let Some(note) = note
         && now.duration_since(*waits.blocker_first_seen.get_or_insert(now)) < RECHECK_MAX
     {
         run.phase = Phase::Checking(CheckWaits { stack_busy_since: None, ..waits });
-        run.say(format!("{} That may pass, so the run looks again.", first.message));
+        run.say(note);
         return PreflightStatus::LookAgain(RECHECK_INTERVAL);
     }
-    run.phase = Phase::Working;
+    // The others were well a moment ago, like the budget of a service that is deploying.
+    for passing in
+        plan.findings.iter_mut().filter(|it| it.is_blocker() && !waits.lasting_blockers.contains(&identity(it)))
+    {
+        passing.severity = Severity::Warning;
+    }
     if plan.is_blocked() { PreflightStatus::Blocked } else { PreflightStatus::Clear }
+}
+
+/// Short, since it travels in the payload.
+fn identity(Finding { code, resource, .. }: &Finding) -> String {
+    format!("{:.12}", fingerprint(&format!("{code} {resource}")))
 }

@@ -59,6 +59,12 @@ fn warnings(workload: &ObjectId, workload_summary: &WorkloadSummary, ahead: Ahea
             "Give it time to stop.",
         ),
         (
+            is_evicted && workload.kind != "Pod" && has(PodRisk::ToleratesCordon),
+            Code::ToleratesDrain,
+            "tolerates the taint of a cordon, so its pods may land on the node that is being drained until the drain gives up",
+            "Have it tolerate only the taints that it needs.",
+        ),
+        (
             has(PodRisk::DockerSocket),
             Code::DockerSocket,
             "mounts the Docker socket, which EKS's nodes no longer have",
@@ -72,12 +78,5 @@ fn warnings(workload: &ObjectId, workload_summary: &WorkloadSummary, ahead: Ahea
         ),
     ];
     let broken = rules.into_iter().filter(|(applies, ..)| *applies);
-    let autoscaler = workload_summary.autoscaler.filter(|version| *version != ahead.target).map(|version| {
-        let message = format!("{workload} is Cluster Autoscaler {version}, which is made for that minor alone.");
-        Code::AutoscalerMismatch.warning(workload, message, format!("Move it to {} after the upgrade.", ahead.target))
-    });
-    broken
-        .map(|(_, code, what, remedy)| code.warning(workload, format!("{workload} {what}."), remedy))
-        .chain(autoscaler)
-        .collect()
+    broken.map(|(_, code, what, remedy)| code.warning(workload, format!("{workload} {what}."), remedy)).collect()
 }

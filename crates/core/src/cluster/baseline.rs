@@ -22,6 +22,9 @@ pub struct Baseline {
     pub(crate) unready_nodes: BTreeSet<NodeName>,
     pub(crate) ready_nodes: BTreeMap<GroupName, usize>,
     missing_pods: BTreeMap<SystemWorkload, usize>,
+    /// The groups and pools that the request skips.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    skipped: BTreeSet<GroupName>,
 }
 
 impl Baseline {
@@ -35,14 +38,39 @@ impl Baseline {
             unready_nodes: unready.map(|node| node.name.clone()).collect(),
             ready_nodes: snapshot.groups.iter().map(|group| (group.name.clone(), ready(&group.name))).collect(),
             missing_pods: BTreeMap::new(),
+            skipped: BTreeSet::new(),
         };
         let ignored = IgnoredNodes::new(&snapshot.nodes, &baseline, &[], now);
         baseline.missing_pods = snapshot.workloads.iter().map(|each| (each.id, missing_pods(each, &ignored))).collect();
         baseline
     }
+
+    #[must_use]
+    pub(crate) fn skipping(self, skipped: BTreeSet<GroupName>) -> Self {
+        Self { skipped, ..self }
+    }
+
+    /// The nodes that have gone down since, if they deserve no more than a warning: those of skipped groups, and the
+    /// others while they are few.
+    pub(crate) fn tolerated_nodes<'a>(&self, nodes: &'a [Node], now: Timestamp) -> Vec<&'a Node> {
+        let is_newly_down = |node: &&Node| {
+            node.state == NodeState::NotReady && !node.is_joining(now) && !self.unready_nodes.contains(&node.name)
+        };
+        let is_skipped = |node: &&Node| node.owner_name().is_some_and(|name| self.skipped.contains(&name));
+        let (mut tolerated, others): (Vec<_>, Vec<_>) = nodes.iter().filter(is_newly_down).partition(is_skipped);
+        if are_few(others.len(), nodes.len()) {
+            tolerated.extend(others);
+        }
+        tolerated
+    }
 }
 
-/// Nodes whose state says nothing about a change: down before it, joining, leaving or being replaced.
+/// Whether so many dead nodes, of `all`, are what any cluster has now and then: one, or a tenth. The last is never few.
+pub(crate) fn are_few(dead: usize, all: usize) -> bool {
+    dead <= (all / 10).max(1) && dead < all
+}
+
+/// Nodes whose state says nothing about a change: down before it or tolerated, joining, leaving or being replaced.
 #[derive(Debug, Default)]
 pub struct IgnoredNodes(BTreeSet<NodeName>);
 
@@ -54,7 +82,14 @@ impl IgnoredNodes {
                 || (node.state == NodeState::NotReady && baseline.unready_nodes.contains(&node.name))
                 || node.group.as_ref().is_some_and(|group| rolling.contains(&group))
         };
-        Self(nodes.iter().filter(is_ignored).map(|node| node.name.clone()).collect())
+        Self(
+            nodes
+                .iter()
+                .filter(is_ignored)
+                .chain(baseline.tolerated_nodes(nodes, now))
+                .map(|node| node.name.clone())
+                .collect(),
+        )
     }
 
     /// For whoever has no baseline: every node that is not Ready now.
@@ -81,7 +116,8 @@ fn missing_pods(workload: &Workload, ignored: &IgnoredNodes) -> usize {
 
 pub(crate) fn short_of_pods(workload: &Workload, baseline: &Baseline, ignored: &IgnoredNodes) -> Option<Finding> {
     let missing = missing_pods(workload, ignored);
-    if missing <= baseline.missing_pods.get(&workload.id).copied().unwrap_or(0) {
+    // On a large cluster some node is always starting its pod.
+    if missing <= baseline.missing_pods.get(&workload.id).copied().unwrap_or(0) + workload.desired / 20 {
         return None;
     }
     let resource = Resource::Workload(workload.id);

@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Resource, Update, UpdateStatus};
-use crate::base::{Code, Direction, Finding, Minor, later};
+use super::{Update, UpdateStatus};
+use crate::base::{Direction, Minor, later};
 
 const WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -37,16 +37,5 @@ impl LastHop {
 
     pub(crate) fn is_open(self, now: Timestamp) -> bool {
         self.direction == Direction::Up && now < self.deadline()
-    }
-
-    /// Says until when this hop can be taken back, and by which `command`.
-    pub(crate) fn way_back(self, command: &str, now: Timestamp) -> Option<Finding> {
-        let message = format!(
-            "Until {:.0}, the cluster can be rolled back from {} to {}.",
-            self.deadline(),
-            self.to,
-            self.to.previous()
-        );
-        self.is_open(now).then(|| Code::RollbackAvailable.info(Resource::ControlPlane, message, command))
     }
 }

@@ -2,11 +2,13 @@
 
 mod addon;
 mod alarm;
+mod application;
 mod available;
 mod baseline;
 mod control_plane;
 mod hop;
 mod karpenter;
+mod labels;
 mod managed_by;
 mod node;
 mod nodegroup;
@@ -26,6 +28,7 @@ mod workload;
 pub use self::{
     addon::{Addon, Configuration},
     alarm::{Alarm, AlarmState},
+    application::{Applications, Controllers, PodHealth, PodTrouble, Replicas},
     available::{
         AvailableVersions, Catalogue, ClusterVersion, CustomImages, KnownTags, NamedImage, Publisher, StockImage,
         TagSurvey, WorkloadTags,
@@ -34,10 +37,11 @@ pub use self::{
     control_plane::{Cluster, Endpoint, Exposure, Support},
     hop::LastHop,
     karpenter::{Alias, DisruptionBudget, ImageSource, NodePool},
+    labels::{LabelRequirement, is_refused_by_kubelets, may_be_lost},
     managed_by::ManagedBy,
     node::{Machine, Mark, Node, NodeState},
     nodegroup::{CapacityType, GroupRelease, Nodegroup, UpdateStrategy},
-    pods::{LabelRequirement, ObjectId, Pdb, PdbStatus, Phase, PodRisk, UnhealthyPods, WorkloadPod},
+    pods::{ObjectId, Pdb, PdbStatus, Phase, PodRisk, UnhealthyPods, WorkloadPod},
     pool::Pool,
     quota::{Quota, QuotaCode},
     resource::Resource,
@@ -48,11 +52,13 @@ pub use self::{
     status::{Status, Tags},
     subnet::{Cidr, Subnet},
     update::{ErrorDetail, Update, UpdateResponse, UpdateStatus},
-    webhook::{ApiResource, Backend, Webhook},
+    webhook::{ApiResource, Backend, Namespaces, Webhook},
     workload::{Container, Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
 };
 pub(crate) use self::{
     alarm::alarm_findings,
-    baseline::{FIX_AND_RUN_AGAIN, short_of_pods, shortage},
+    application::Application,
+    baseline::{FIX_AND_RUN_AGAIN, are_few, short_of_pods, shortage},
+    labels::{is_of_one_node, selects},
     pool_holds::{node_hold, pod_hold},
 };

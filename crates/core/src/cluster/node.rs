@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Pool, Resource};
+use super::{Pool, Resource, Tags};
 use crate::base::{AmiId, GroupName, InstanceId, InstanceType, Minor, NodeName};
 
 #[derive(Clone, Debug)]
@@ -15,12 +15,16 @@ pub struct Node {
     pub instance: Option<InstanceId>,
     pub pool: Option<Pool>,
     pub marks: BTreeSet<Mark>,
+    /// Only those that its successor may lack.
+    pub labels: Tags,
     pub is_cordoned: bool,
     pub kubelet: Minor,
     pub state: NodeState,
     pub created: Timestamp,
     /// When it stopped reporting, if that and a cordon are the only signs of its leaving.
     pub silent_since: Option<Timestamp>,
+    /// When its Ready condition last changed, if it says.
+    pub state_since: Option<Timestamp>,
     pub machine: Machine,
 }
 
@@ -74,6 +78,11 @@ impl Node {
     /// Karpenter marks a node before its successor exists, and may never get rid of it.
     pub(crate) fn may_stay(&self) -> bool {
         self.state != NodeState::Leaving || (self.pool.is_some() && self.answers())
+    }
+
+    /// Its name among a request's `nodegroups`.
+    pub(crate) fn owner_name(&self) -> Option<GroupName> {
+        self.group.clone().or_else(|| self.pool.as_ref().map(Pool::name))
     }
 
     pub(crate) fn is_unowned(&self) -> bool {

@@ -48,6 +48,8 @@ pub struct Nodegroup {
     pub auto_scaling_group: Option<String>,
     /// Absent for a group of EKS's.
     pub self_managed: Option<Box<SelfManaged>>,
+    /// What EKS puts on its nodes.
+    pub labels: Tags,
     pub tags: Tags,
 }
 

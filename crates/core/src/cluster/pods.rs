@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, net::Ipv4Addr};
 
-use super::Tags;
+use super::{LabelRequirement, Tags, selects};
 use crate::{base::NodeName, images::Image};
 
 /// A namespaced object. Displays as `kind/namespace/name`.
@@ -16,6 +16,31 @@ pub struct ObjectId {
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}/{}", self.kind.to_lowercase(), self.namespace, self.name)
+    }
+}
+
+impl From<ObjectId> for String {
+    fn from(id: ObjectId) -> Self {
+        id.to_string()
+    }
+}
+
+/// The labels with which controllers that own ReplicaSets name them.
+const REPLICA_SET_OWNERS: [(&str, &str); 2] =
+    [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+
+impl ObjectId {
+    /// What people would call the workload of a pod with this controller: a Deployment, and not its ReplicaSet.
+    pub fn of_controller(namespace: &str, (kind, name): (&str, &str), pod_labels: &Tags) -> Self {
+        let owner = |(label, owner_kind): &(&str, &'static str)| {
+            let hash = pod_labels.get(*label)?;
+            Some((*owner_kind, name.strip_suffix(hash.as_str())?.strip_suffix('-')?))
+        };
+        let (kind, name) = match REPLICA_SET_OWNERS.iter().find_map(owner) {
+            Some(owner) if kind == "ReplicaSet" => owner,
+            _ => (kind, name),
+        };
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), kind: kind.to_owned() }
     }
 }
 
@@ -33,6 +58,8 @@ pub struct WorkloadPod {
     pub address: Option<Ipv4Addr>,
     pub images: Vec<Image>,
     pub risks: BTreeSet<PodRisk>,
+    /// The keys of the labels without which no node will do for it.
+    pub needed_labels: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,30 +77,27 @@ pub enum PodRisk {
     NoGracePeriod,
     DockerSocket,
     GitRepoVolume,
+    /// It may be placed on a cordoned node.
+    ToleratesCordon,
     /// Karpenter's annotation.
     DoNotDisrupt,
 }
 
 impl WorkloadPod {
-    /// What people would call its workload: a Deployment and not its ReplicaSet, or the pod if it is bare.
+    /// Its controller's workload, or the pod itself if it is bare.
     pub(crate) fn workload(&self) -> ObjectId {
-        let deployment = |set: &str| {
-            let hash = self.labels.get("pod-template-hash")?;
-            Some(set.strip_suffix(hash.as_str())?.strip_suffix('-')?.to_owned())
-        };
-        let (kind, name) = match &self.controller {
-            Some((kind, name)) => match deployment(name) {
-                Some(name) if kind == "ReplicaSet" => ("Deployment", name),
-                _ => (kind.as_str(), name.clone()),
-            },
-            None => ("Pod", self.name.clone()),
-        };
-        ObjectId { namespace: self.namespace.clone(), name, kind: kind.to_owned() }
+        let controller = self.controller.as_ref().map_or(("Pod", self.name.as_str()), |(kind, name)| (kind, name));
+        ObjectId::of_controller(&self.namespace, controller, &self.labels)
     }
 
     /// A drain leaves a DaemonSet's pods and static pods.
     pub fn is_evictable(&self) -> bool {
         self.controller.as_ref().is_none_or(|(kind, _)| kind != "DaemonSet" && kind != "Node")
+    }
+
+    /// Whether a drain would evict it, only for its successor to land on the same node.
+    pub(crate) fn may_come_back(&self) -> bool {
+        self.is_evictable() && self.controller.is_some() && self.risks.contains(&PodRisk::ToleratesCordon)
     }
 
     /// The Eviction API lets a pod that has not started go without looking at any budget.
@@ -110,14 +134,6 @@ pub enum UnhealthyPods {
     AlwaysEvicted,
 }
 
-/// A label that a pod must have, or must lack: with one of `values` or, for `None`, with any.
-#[derive(Clone, Debug)]
-pub struct LabelRequirement {
-    pub key: String,
-    pub values: Option<Vec<String>>,
-    pub must_have: bool,
-}
-
 /// Operators whose budgets allow nothing by design, and which move the pod themselves once its node is cordoned.
 const FAILOVER_OPERATORS: [(&str, &str); 9] = [
     ("cnpg.io", "CloudNativePG"),
@@ -137,11 +153,7 @@ impl Pdb {
     }
 
     pub(crate) fn covers(&self, pod: &WorkloadPod) -> bool {
-        let holds = |term: &LabelRequirement| {
-            let has = |value| term.values.as_ref().is_none_or(|values| values.contains(value));
-            pod.labels.get(&term.key).is_some_and(has) == term.must_have
-        };
-        self.namespace == pod.namespace && self.selector.as_ref().is_some_and(|terms| terms.iter().all(holds))
+        self.namespace == pod.namespace && self.selector.as_ref().is_some_and(|terms| selects(terms, &pod.labels))
     }
 
     /// Whether the Eviction API would refuse a covered pod now.

@@ -114,6 +114,7 @@ impl Snapshot {
                 subnets: group.subnets.clone(),
                 launch_template: None,
                 auto_scaling_group: Some(group.name.to_string()),
+                labels: Tags::new(),
                 tags: group.tags.clone(),
                 self_managed: Some(Box::new(SelfManaged { group, has_stragglers: false })),
             }));

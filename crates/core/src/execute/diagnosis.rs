@@ -1,5 +1,7 @@
 //! Saying why a node group's update failed, in terms that a person can act on.
 
+use std::collections::BTreeSet;
+
 use crate::{
     base::{
         Code, Error, Finding, InstanceId,
@@ -21,16 +23,36 @@ pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[
     let obstacles: Vec<_> = pods.iter().filter(|pod| pod.is_subject_to_pdbs()).filter_map(obstacle).collect();
     let (resource, name) = (format!("nodegroup/{}", change.name), &change.name);
     let force = format!("set \"nodegroups\": {{\"{name}\": {{\"force\": true}}}}");
+    let returning: BTreeSet<_> = pods.iter().filter(|pod| pod.may_come_back()).map(WorkloadPod::workload).collect();
+    if obstacles.is_empty() && !returning.is_empty() {
+        let message = format!(
+            "Draining {resource} failed. These tolerate the taint of a cordon, so their pods land on the same node again: {}.",
+            listed(returning)
+        );
+        return Code::EvictionBlocked.blocker(
+            resource,
+            message,
+            format!("Have them tolerate only the taints that they need, or {force}."),
+        );
+    }
     if obstacles.is_empty() {
         let message = format!("Pods of {resource} could not be evicted, and no disruption budget forbids it now.");
         return Code::EvictionBlocked.blocker(
             resource,
             message,
-            format!("Look for pods that tolerate every taint, or {force}."),
+            format!("Look for pods that are slow to stop, or {force}."),
         );
     }
     let message = format!("Draining {resource} is blocked by {}.", listed(obstacles));
-    Code::EvictionBlocked.blocker(resource, message, format!("Add a replica or loosen the budget, or {force}."))
+    let holds_a_pod = |budget: &&Pdb| pods.iter().any(|pod| budget.covers(pod) && budget.holds_back(pod));
+    let remedy = if budgets.iter().filter(holds_a_pod).any(|it| it.count.healthy < it.count.expected) {
+        "Unhealthy pods have used up the budget, so find out what ails them first. If it is the new nodes, `force` would \
+         take the rest down too."
+            .to_owned()
+    } else {
+        format!("Add a replica or loosen the budget, or {force}.")
+    };
+    Code::EvictionBlocked.blocker(resource, message, remedy)
 }
 
 /// What can be seen after a managed group's new nodes did not join. EKS's error is the same whatever the cause.

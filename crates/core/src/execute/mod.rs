@@ -1,11 +1,13 @@
 //! Carrying a plan out: what a run does next, and what it makes of what it sees.
 
+pub mod addon_undo;
 pub mod canary;
 pub mod cleanup;
 pub mod control;
 pub mod control_plane;
 pub mod diagnosis;
 pub mod health;
+pub mod hooks;
 pub mod image_switch;
 pub mod schedule;
 pub mod self_managed;

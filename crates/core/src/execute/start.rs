@@ -79,6 +79,11 @@ impl Preamble {
     }
 }
 
+/// Whether the workloads as they are now are what the run is to be judged by. One that plans again in mid-course has its baseline.
+pub fn needs_baseline(run: &Run, plan: &Plan, mode: Mode) -> bool {
+    mode == Mode::Upgrade && !plan.is_blocked() && !plan.legs.is_empty() && run.node_rolls.is_none()
+}
+
 /// Points a run whose plan has been checked at its first leg, or at its end.
 pub fn after_planning(mut run: Run, plan: &Plan, mode: Mode, now: Timestamp) -> Run {
     let ahead = plan.ahead(run.leg);

@@ -91,7 +91,8 @@ fn finished_unseen<'u>(entry: &Entry, updates: &'u [Update]) -> Option<&'u Updat
 fn rebase_addon(change: &mut AddonChange, live: &Addon, direction: Direction) -> bool {
     // A change to the same version reinstalls an add-on whose pods are not what EKS says.
     let is_repair = change.from == change.to || live.status == Status::UpdateFailed;
-    let is_past = direction == Direction::Up && live.version.is_newer_than(&change.to);
+    let is_upward = direction == Direction::Up && !change.goes_down();
+    let is_past = is_upward && live.version.is_newer_than(&change.to);
     let is_there = is_past || (live.version == change.to && !is_repair);
     if !is_there {
         change.from = live.version.clone();
@@ -191,6 +192,12 @@ pub fn observe(entry: &mut Entry, update: &Update, subject: LiveResource<'_>, no
         }
     }
     Some(format!("EKS finished {}.", entry.change))
+}
+
+/// Whether the entry's failed update has left its add-on on the new version.
+pub fn has_left_addon_unwell(entry: &Entry, subject: LiveResource<'_>) -> bool {
+    let (Change::Addon(change), LiveResource::Addon(live)) = (&entry.change, subject) else { return false };
+    entry.progress == Progress::Failed && live.version == change.to
 }
 
 /// Fills in the release that EKS chose, where it was left to.

@@ -40,10 +40,12 @@ pub fn advance(
             RolloutStatus::Complete => entry.set(Progress::Applied, now),
             RolloutStatus::Advancing(watch) => entry.progress = Progress::Active(Activity::Rollout { watch }),
             RolloutStatus::Stuck(why) => return give_up(entry, change, &why, now),
+            RolloutStatus::HeldUp(nodes) => hold_up(entry, &nodes, now),
         },
         Progress::Active(Activity::RolloutUndo { watch }) if on_prior => match assess(live, ignored, watch, now) {
             RolloutStatus::Complete => entry.set(Progress::Undone, now),
             RolloutStatus::Advancing(watch) => entry.progress = Progress::Active(Activity::RolloutUndo { watch }),
+            RolloutStatus::HeldUp(nodes) => hold_up(entry, &nodes, now),
             RolloutStatus::Stuck(why) => {
                 let message = format!("{} is back, but its pods did not recover: {why}.", change.from);
                 let remedy = "Look at the pods now: the fault is not the new image's alone.";
@@ -91,6 +93,15 @@ pub fn describe(entry: &Entry) -> String {
         (_, Some(finding)) => finding.message.clone(),
         (_, None) => format!("{} needs no update any more.", change.resource()),
     }
+}
+
+/// An undo would stall in the same way, so the image stays.
+fn hold_up(entry: &mut Entry, nodes: &str, now: Timestamp) {
+    let resource = entry.change.resource();
+    let message =
+        format!("The rollout of {resource} is held up by nodes that are not Ready: {nodes}. Its image stays.");
+    let remedy = "Fix or remove those nodes, which lets the rollout finish. Then run again.";
+    entry.close(Progress::Failed, Code::RolloutFailed.blocker(resource, message, remedy), now);
 }
 
 fn give_up(entry: &mut Entry, change: &WorkloadChange, why: &str, now: Timestamp) -> Option<Images> {

@@ -16,7 +16,7 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
         let planner = Planner { inputs, addon, choice: inputs.request.addon_version(&addon.name) };
         match planner.choice {
             Some(VersionChoice::Keep) => planner.keep(draft),
-            Some(VersionChoice::Exact(exact)) => match check_exact(inputs, &addon.name, Some(&addon.version), exact) {
+            Some(VersionChoice::Exact(exact)) => match check_exact(inputs, &addon.name, Some(planner.start()), exact) {
                 Ok(()) => planner.walk(draft),
                 Err(mistake) => draft.reject(*mistake),
             },
@@ -123,6 +123,27 @@ impl Planner<'_> {
             })
     }
 
+    fn change(&self, from: &AddonVersion, to: &AddonVersion) -> Change {
+        let name = self.addon.name.clone();
+        let resolve_conflicts = self.inputs.request.resolve_conflicts(&name);
+        Change::Addon(AddonChange { name, from: from.clone(), to: to.clone(), resolve_conflicts })
+    }
+
+    /// Its version or, if it is unwell and the request names the one that a run took it from, that one.
+    fn start(&self) -> &AddonVersion {
+        let Addon { name, version: live, status, .. } = self.addon;
+        let is_dead = self.inputs.snapshot.workloads.iter().any(|it| it.id.addon() == *name && it.is_dead());
+        let is_unwell = is_dead || matches!(status, Status::UpdateFailed | Status::Degraded);
+        let came_from = |earlier: &AddonVersion| {
+            let mut changes = self.inputs.journal.history(self.resource()).map(|entry| &entry.change);
+            changes.any(|change| matches!(change, Change::Addon(it) if it.from == *earlier && it.to == *live))
+        };
+        match self.choice {
+            Some(VersionChoice::Exact(exact)) if is_unwell && came_from(exact) => exact,
+            _ => live,
+        }
+    }
+
     fn keep(&self, draft: &mut Draft) {
         let Addon { name, version: current, .. } = self.addon;
         draft.note(kept(self.resource(), current.as_str()));
@@ -138,7 +159,11 @@ impl Planner<'_> {
 
     fn walk(&self, draft: &mut Draft) {
         let (name, route) = (&self.addon.name, self.inputs.route);
-        let mut current = &self.addon.version;
+        let mut current = self.start();
+        if *current != self.addon.version {
+            draft.add(route.from, self.change(&self.addon.version, current));
+        }
+        self.note_kept_major(draft);
         if let Some(hop) = self.dead_end(current, route.from) {
             let message = format!("{name} is at {current}, newer than any that EKS lists for Kubernetes {hop}.");
             draft.note(Code::AddonIncompatible.blocker(self.resource(), message, "Wait until EKS lists it there."));
@@ -157,15 +182,14 @@ impl Planner<'_> {
                 goal = self.bridge(catalogue, goal, version, draft);
             }
             // A failed update can leave the new version's number on an add-on that never got there.
-            let must_repeat = version == route.from && (self.addon.status == Status::UpdateFailed || self.is_astray());
+            let must_repeat = version == route.from
+                && *current == self.addon.version
+                && (self.addon.status == Status::UpdateFailed || self.is_astray());
             if goal == current && !(must_repeat && self.runs_on(current, version)) {
                 continue;
             }
             for step in self.intermediate_versions(catalogue, current, goal, draft).into_iter().chain([goal]) {
-                let resolve_conflicts = self.inputs.request.resolve_conflicts(name);
-                let change =
-                    AddonChange { name: name.clone(), from: current.clone(), to: step.clone(), resolve_conflicts };
-                draft.add(version, Change::Addon(change));
+                draft.add(version, self.change(current, step));
                 current = step;
             }
         }
@@ -195,11 +219,37 @@ impl Planner<'_> {
         }
     }
 
+    /// A new major version may read its configuration differently, so it is taken only if asked for, or if it must be.
+    fn kept_major(&self) -> Option<u8> {
+        let (current, route) = (&self.addon.version, self.inputs.route);
+        let has_it = |hop| self.listed(hop).any(|it| it.major() == current.major() && !current.is_newer_than(it));
+        let mut hops = route.versions().filter(|version| !route.is_departure(*version));
+        if self.choice.is_none() && hops.all(has_it) { current.major() } else { None }
+    }
+
+    fn note_kept_major(&self, draft: &mut Draft) {
+        let (name, target) = (&self.addon.name, self.inputs.route.target);
+        if let Some(major) = self.kept_major()
+            && let Some(default) = self.catalogue(target).and_then(|it| it.default.as_ref())
+            && default.major() > Some(major)
+        {
+            let message =
+                format!("{name} keeps to major version {major}, although EKS's default for {target} is {default}.");
+            let remedy = format!("Read its release notes, then ask with \"addons\": {{\"{name}\": \"default\"}}.");
+            draft.note(Code::AddonMajorKept.info(self.resource(), message, remedy));
+        }
+    }
+
     /// The catalogue of `version`, short of any dead end, and up to the exact version if the request names one.
     fn allowed<'c>(&self, catalogue: &'c Catalogue, version: Minor) -> impl Iterator<Item = &'c AddonVersion> {
         let is_beyond =
             |it: &AddonVersion| matches!(self.choice, Some(VersionChoice::Exact(exact)) if it.is_newer_than(exact));
-        catalogue.versions.iter().filter(move |it| !is_beyond(it) && self.dead_end(it, version).is_none())
+        let major = self.kept_major();
+        let has_major = move |it: &AddonVersion| major.is_none_or(|major| it.major() == Some(major));
+        catalogue
+            .versions
+            .iter()
+            .filter(move |it| !is_beyond(it) && has_major(it) && self.dead_end(it, version).is_none())
     }
 
     /// The nearest version that runs both here and on the next minor.

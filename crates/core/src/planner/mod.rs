@@ -29,7 +29,7 @@ pub use self::{
 };
 use crate::{
     base::{Direction, Finding, Minor},
-    cluster::{AvailableVersions, Baseline, Snapshot, Update},
+    cluster::{AvailableVersions, Baseline, Node, Snapshot, Update},
     request::{NodeRolls, Request},
     rollout::agreement,
     state::{Journal, Plan},
@@ -58,16 +58,18 @@ impl Inputs<'_> {
 
     pub(crate) fn empty_plan(self) -> Plan {
         let Self { request, route, snapshot, now, .. } = self;
+        let skipped = snapshot.nodes.iter().filter_map(Node::owner_name).filter(|name| request.skips(name));
         Plan {
             from: route.from,
             target: route.target,
             direction: Direction::Up,
+            is_nodes_only: request.is_nodes_only(),
             overrides_insights: false,
             legs: Vec::new(),
             findings: Vec::new(),
             waived: Vec::new(),
             held_pools: BTreeSet::new(),
-            baseline: Baseline::of(snapshot, now),
+            baseline: Baseline::of(snapshot, now).skipping(skipped.collect()),
             owners: Vec::new(),
             stack_reads: BTreeSet::new(),
             max_concurrent_groups: request.max_concurrent_groups,
@@ -88,6 +90,10 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     // Neither the next hop nor reverting an override may start before the API servers agree.
     let has_work = route.target > route.from || !inputs.journal.cleanups.overrides().is_empty();
     if has_work && agreement::is_in_doubt(inputs.cluster_updates, now) {
+        draft.visit(route.from);
+    }
+    // An earlier run may have made every change, and stopped short of its hooks or its bake.
+    if inputs.journal.open_leg == Some(route.from) {
         draft.visit(route.from);
     }
     workloads::plan(inputs, &mut draft);

@@ -12,16 +12,17 @@ use crate::{
 /// The shortest streak of answers that shows the API servers to agree.
 const AGREEMENT: SignedDuration = SignedDuration::from_mins(1);
 
-/// With its soaks, and without waits for a window or an approval.
+/// With its soaks and bakes, and without waits for a window, an approval or a hook.
 pub fn duration(plan: &Plan) -> SignedDuration {
     let hops = (0..plan.legs.len()).flat_map(|leg| plan.stage(leg, Stage::ControlPlane));
     let soaks: SignedDuration = hops.map(|_| plan.controls.soak).sum();
+    let bakes: SignedDuration = plan.legs.iter().filter(|leg| plan.is_tested(leg)).map(|_| plan.controls.bake).sum();
     let plan = &Plan { controls: Controls::default(), ..plan.clone() };
     let leg = |leg| {
         let stages = [Stage::ControlPlane, Stage::Addons, Stage::Nodes];
         AGREEMENT + stages.into_iter().map(|stage| of_stage(plan, leg, stage)).sum::<SignedDuration>()
     };
-    soaks + (0..plan.legs.len()).map(leg).sum::<SignedDuration>()
+    soaks + bakes + (0..plan.legs.len()).map(leg).sum::<SignedDuration>()
 }
 
 fn of_stage(plan: &Plan, leg: usize, stage: Stage) -> SignedDuration {

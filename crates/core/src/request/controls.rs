@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
-use super::calendar::Calendar;
+use super::{Hook, calendar::Calendar, hook};
 use crate::{
-    base::{AlarmName, ClusterArn, Code, Direction, Finding, Minor},
+    base::{
+        AlarmName, ClusterArn, Code, Direction, Finding, Minor, Severity, WorkloadId,
+        text::{listed, quoted},
+    },
     cluster::Resource,
 };
 
@@ -18,8 +22,21 @@ pub struct Controls {
     pub(crate) calendar: Calendar,
     pub(crate) approval: Option<ApprovalRule>,
     pub(crate) soak: SignedDuration,
+    #[serde(default)]
+    pub(crate) bake: SignedDuration,
     pub alarms: BTreeSet<AlarmName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
     pub(crate) highest_version: Option<Minor>,
+    /// Globs of `namespace/name`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) ignored_workloads: BTreeSet<String>,
+    /// The codes whose warnings block.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) blocking: BTreeSet<Code>,
+    /// Whether a policy forbids a request to add to those.
+    #[serde(skip)]
+    pub(crate) forbids_ignoring: bool,
 }
 
 /// The SSM parameter, in the cluster's account and region, that holds its standing policy.
@@ -35,18 +52,54 @@ impl Controls {
             calendar: self.calendar.and(other.calendar),
             approval: [self.approval, other.approval].into_iter().flatten().reduce(ApprovalRule::and),
             soak: self.soak.max(other.soak),
+            bake: self.bake.max(other.bake),
+            hooks: hook::merged([self.hooks, other.hooks].concat()),
             alarms: &self.alarms | &other.alarms,
             highest_version: [self.highest_version, other.highest_version].into_iter().flatten().min(),
+            ignored_workloads: &self.ignored_workloads | &other.ignored_workloads,
+            blocking: &self.blocking | &other.blocking,
+            forbids_ignoring: self.forbids_ignoring || other.forbids_ignoring,
         }
     }
 
-    /// A rollback is often the answer to an alarm, so none stops it, and has nothing to soak.
+    /// A rollback is often the answer to an alarm, or to a hook that failed, so neither stops it. It has nothing to soak or bake.
     #[must_use]
     pub fn going(self, direction: Direction) -> Self {
         match direction {
             Direction::Up => self,
-            Direction::Back => Self { calendar: self.calendar, approval: self.approval, ..Self::default() },
+            Direction::Back => Self {
+                calendar: self.calendar,
+                approval: self.approval,
+                ignored_workloads: self.ignored_workloads,
+                ..Self::default()
+            },
         }
+    }
+
+    /// What this policy has against the controls that a request has `asked` for.
+    pub fn objection_to(&self, asked: &Self) -> Option<Finding> {
+        let extra: Vec<_> = asked.ignored_workloads.difference(&self.ignored_workloads).map(|it| quoted(it)).collect();
+        let message =
+            format!("The cluster's policy does not let a request ignore workloads, as {} would.", listed(&extra));
+        let remedy = "Remove `ignoreWorkloads` from the request, or add those workloads to the policy's own.";
+        (self.forbids_ignoring && !extra.is_empty())
+            .then(|| Code::PolicyLimit.blocker("request.ignoreWorkloads", message, remedy))
+    }
+
+    /// Turns the warnings that `block` names into blockers. A waiver has had its turn, so none can loosen a policy.
+    pub(crate) fn harden(&self, findings: &mut [Finding]) {
+        for it in findings.iter_mut().filter(|it| it.severity == Severity::Warning && self.blocking.contains(&it.code))
+        {
+            *it = it.code.blocker(
+                &it.resource,
+                format!("{} That blocks because `block` has {}.", it.message, it.code),
+                &it.remedy,
+            );
+        }
+    }
+
+    pub(crate) fn ignores(&self, workload: &WorkloadId) -> bool {
+        self.ignored_workloads.iter().any(|glob| WildMatch::new(glob).matches(workload.without_kind()))
     }
 
     pub fn needs_approval(&self) -> bool {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use jiff::{Timestamp, civil::Date};
 use serde_json::Value;
+use strum::IntoEnumIterator;
 
 use crate::base::{
     Code, Finding,
@@ -108,6 +109,15 @@ impl<'a> Field<'a> {
         let moment = text.parse().ok().or_else(end_of_day).or_else(|| of_day(Date::strptime("%Y-%m-%d", &text).ok()?));
         let fix = r#"Write a date such as "2027-01-31", or a time with its offset such as "2027-01-31T18:00:00Z"."#;
         moment.ok_or_else(|| self.problem("not a date", fix))
+    }
+
+    /// A finding's code. A misspelt one gets a suggestion among those that `would_do`.
+    pub(super) fn code(&self, would_do: fn(Code) -> bool) -> Parsed<Code> {
+        let text = self.text()?.to_ascii_lowercase().replace('_', "-");
+        Code::iter().find(|code| code.to_string() == text).ok_or_else(|| {
+            let choices: Vec<&str> = Code::iter().filter(|code| would_do(*code)).map(Into::into).collect();
+            self.problem("not a finding's code", suggestion(&text, &choices))
+        })
     }
 
     /// One of `choices`, in any case.

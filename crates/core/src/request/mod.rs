@@ -6,6 +6,7 @@ mod deny;
 mod field;
 #[cfg(test)]
 mod fuzz;
+mod hook;
 mod json;
 mod key;
 mod limits;
@@ -28,6 +29,7 @@ pub(crate) use self::{
 };
 pub use self::{
     controls::{Controls, policy_parameter},
+    hook::{Hook, HookPoint},
     json::{UniqueKeys, check_text},
     options::{ImageChoice, Mode, NodeRolls, Request},
     parse::{parse, parse_again, resumed, schema},

@@ -107,6 +107,11 @@ impl Request {
         self.has_parent || trigger::is_triggered(execution)
     }
 
+    /// Whether it is a rollback that leaves the control plane.
+    pub(crate) fn is_nodes_only(&self) -> bool {
+        self.direction == Direction::Back && self.target == Target::Current
+    }
+
     /// What the run is called in messages.
     pub(crate) fn noun(&self) -> &'static str {
         if self.mode == Mode::Cleanup { "cleanup" } else { self.direction.noun() }

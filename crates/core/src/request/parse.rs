@@ -104,7 +104,11 @@ const UPGRADE: &[Key<Options>] = &[
             it.waivers = field.items().iter().filter_map(|item| Waiver::read(item, problems)).collect()
         },
     ),
-    Key::joint("rollback", "Must be true for a lower target to mean a rollback.", key::boolean),
+    Key::joint(
+        "rollback",
+        "Must be true for a lower target to mean a rollback. With current, it takes back nodes and add-ons alone.",
+        key::boolean,
+    ),
 ];
 
 /// The request in its plainest spelling. The parser is more forgiving.
@@ -204,10 +208,11 @@ fn goal(root: &Field) -> Parsed<(Target, Direction)> {
     let field = root.require("targetVersion", r#""1.35""#)?;
     let target = Target::read(&field)?;
     match (root.get("rollback").map(|field| field.flag()).transpose()?, target) {
-        (Some(true), Target::Exact(_) | Target::Previous) => Ok((target, Direction::Back)),
-        (Some(true), _) => {
-            Err(field.problem("which is no target for a rollback", r#"Write "previous", or that version."#))
-        }
+        (Some(true), Target::Exact(_) | Target::Previous | Target::Current) => Ok((target, Direction::Back)),
+        (Some(true), _) => Err(field.problem(
+            "which is no target for a rollback",
+            r#"Write "previous" or that version, or "current" to leave the control plane."#,
+        )),
         (_, Target::Previous) => {
             Err(field.problem("which would be a rollback", r#"If you mean that, add "rollback": true."#))
         }

@@ -1,4 +1,4 @@
-//! Reading windows, freezes, approvals, soaks and alarms, from a request or from a standing policy.
+//! Reading windows, approvals and the other controls, from a request or from a standing policy.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use super::{
     calendar::{Freeze, Overrun, Window, Zone},
     controls::{ApprovalRule, Frequency},
     field::{Field, Parsed, Problems},
-    json,
+    hook, json,
     key::{self, Key},
 };
 use crate::base::{AlarmName, Code, Finding, Minor};
@@ -61,18 +61,50 @@ pub(super) const CONTROLS: &[Key<Controls>] = &[
     Key::number("soakMinutes", "The pause between each hop and its nodes.", [0, SOAK_MINUTES_MAX], |it, minutes| {
         it.soak = SignedDuration::from_mins(minutes.into());
     }),
+    Key::number(
+        "bakeMinutes",
+        "How long health and alarms are watched after each hop's last node.",
+        [0, SOAK_MINUTES_MAX],
+        |it, minutes| {
+            it.bake = SignedDuration::from_mins(minutes.into());
+        },
+    ),
+    Key::new(
+        "hooks",
+        "Lambda functions that must pass for the run to go on.",
+        || key::list_of(key::object(hook::KEYS)),
+        |it, field, problems| it.hooks = hook::read_all(field, problems),
+    ),
     Key::new(
         "alarms",
         "The names of CloudWatch alarms that stop the run.",
         || key::list_of(key::text()),
         |it, field, problems| it.alarms = problems.keep(alarms(field)).unwrap_or_default(),
     ),
+    Key::new(
+        "block",
+        "The codes of warnings that are to block the run.",
+        || key::list_of(key::text()),
+        |it, field, problems| it.blocking = problems.keep(codes(field)).unwrap_or_default(),
+    ),
+    Key::new(
+        "ignoreWorkloads",
+        "Globs of namespace/name, for workloads whose loss of pods does not stop the run.",
+        || key::list_of(key::text()),
+        |it, field, problems| it.ignored_workloads = problems.keep(workload_globs(field)).unwrap_or_default(),
+    ),
 ];
 
-const POLICY_ONLY: &[Key<Controls>] =
-    &[Key::new("highestVersion", "No run goes further.", key::text, |it, field, problems| {
+const POLICY_ONLY: &[Key<Controls>] = &[
+    Key::new("highestVersion", "No run goes further.", key::text, |it, field, problems| {
         it.highest_version = problems.keep(exact_version(field));
-    })];
+    }),
+    Key::flag(
+        "allowIgnoreWorkloads",
+        "Whether a request may ignore more workloads than the policy does.",
+        |it, flag| it.forbids_ignoring = !flag,
+    ),
+];
 
 /// What the keys of a window or a freeze say, where they say anything.
 #[derive(Default)]
@@ -160,6 +192,25 @@ fn exact_version(field: &Field) -> Parsed<Minor> {
 
 fn alarms(field: &Field) -> Parsed<BTreeSet<AlarmName>> {
     few_items(field)?.iter().map(alarm).collect()
+}
+
+fn codes(field: &Field) -> Parsed<BTreeSet<Code>> {
+    few_items(field)?.iter().map(|item| item.code(|_| true)).collect()
+}
+
+fn workload_globs(field: &Field) -> Parsed<BTreeSet<String>> {
+    let glob = |item: &Field| {
+        let text = item.text()?.to_lowercase();
+        let is_part =
+            |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-.*?".contains(c));
+        match text.split_once('/') {
+            Some((namespace, name)) if is_part(namespace) && is_part(name) => Ok(text),
+            None if text == "*" => Ok(text),
+            _ => Err(item
+                .problem("not namespace/name", r#"Write one such as "shop/checkout" or "batch/*", without a kind."#)),
+        }
+    };
+    few_items(field)?.iter().map(glob).collect()
 }
 
 fn few_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {

@@ -1,7 +1,7 @@
 //! `waive`: blockers that the user has decided to live with.
 
 use jiff::{Timestamp, tz::TimeZone};
-use strum::IntoEnumIterator;
+
 use wildmatch::WildMatch;
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
     field::{Field, Parsed, Problems},
     key::{self, Key},
 };
-use crate::base::{Code, Finding, Severity, text::suggestion};
+use crate::base::{Code, Finding, Severity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Waiver {
@@ -55,16 +55,12 @@ impl Waiver {
 }
 
 fn code(field: &Field) -> Parsed<Code> {
-    let text = field.text()?.to_ascii_lowercase().replace('_', "-");
-    let waivable: Vec<&str> = Code::iter().filter(|code| code.is_waivable()).map(Into::into).collect();
-    match Code::iter().find(|code| code.to_string() == text) {
-        Some(code) if code.is_waivable() => Ok(code),
-        Some(_) => Err(field.problem(
-            "which cannot be waived",
-            "Remove it. A warning needs no waiver, and docs/reference/findings.md marks the blockers that can have one.",
-        )),
-        None => Err(field.problem("not a finding's code", suggestion(&text, &waivable))),
+    let code = field.code(Code::is_waivable)?;
+    if !code.is_waivable() {
+        let fix = "Remove it. A warning needs no waiver, and docs/reference/findings.md marks the blockers that can have one.";
+        return Err(field.problem("which cannot be waived", fix));
     }
+    Ok(code)
 }
 
 /// A date lasts to its end, in UTC.

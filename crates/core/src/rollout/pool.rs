@@ -125,7 +125,7 @@ pub fn held(change: &PoolChange, old: &[&Node], pods: &[WorkloadPod], budgets: &
         let evictable_pods = || pods.iter().filter(|pod| pod.node == node.name);
         let by_pod = |pod| pod_hold(pool, pod, &Vec::from_iter(budgets.iter().filter(|it| it.covers(pod))));
         let otherwise = match pool {
-            Pool::Fargate if evictable_pods().next().is_none() => "its pod has ended, and has not been deleted",
+            Pool::Fargate if evictable_pods().next().is_none() => "its pod is still leaving",
             Pool::Fargate => "its workload was not ready for a restart",
             _ => "no pod holds it, so look at the NodePool's budgets and events",
         };

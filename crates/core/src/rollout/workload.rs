@@ -32,6 +32,8 @@ pub(crate) enum RolloutStatus {
     Complete,
     Advancing(RolloutProgress),
     Stuck(String),
+    /// Nothing speaks against the image, but pods on dead nodes use up `maxUnavailable`.
+    HeldUp(String),
 }
 
 pub(crate) fn assess(
@@ -58,6 +60,13 @@ pub(crate) fn assess(
     let (wait_max, culprits) = if broken.is_empty() { (STALL_MAX, lagging) } else { (BROKEN_MAX, broken) };
     if now.duration_since(best.since) < wait_max {
         return RolloutStatus::Advancing(best);
+    }
+    let on_dead_nodes = workload.pods.iter().filter(|pod| pod.state != PodState::Ready && ignored.cover(pod));
+    let dead: Vec<_> = on_dead_nodes.filter_map(|pod| pod.node.as_ref()).collect();
+    let is_blameless =
+        (ready > 0 || new_pods().next().is_none()) && culprits.iter().all(|pod| pod.state == PodState::Ready);
+    if is_blameless && dead.len() >= workload.max_unavailable.max(1) {
+        return RolloutStatus::HeldUp(listed(dead));
     }
     let reasons = culprits.into_iter().map(|pod| match pod.state {
         PodState::Ready => format!("{} still runs the other image", pod.name),

@@ -19,6 +19,9 @@ pub struct Entry {
     pub run: ExecutionArn,
     /// Its place in that run's plan. An update that the run only tracks has none.
     pub slot: Option<Slot>,
+    /// It stays when another run takes the entry over. Format 1 did not say, and nobody can of another's update.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub change: Change,
     pub progress: Progress,
     pub attempt: u32,
@@ -39,11 +42,20 @@ pub struct Entry {
     pub was_refused: bool,
 }
 
+/// The run that planned a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub direction: Direction,
+    pub started_at: Timestamp,
+}
+
 impl Entry {
     pub fn intend(run: &ExecutionArn, slot: Option<Slot>, change: Change, now: Timestamp) -> Self {
         Self {
             run: run.clone(),
             slot,
+            origin: None,
             change,
             progress: Progress::Planned,
             attempt: 1,
@@ -151,6 +163,10 @@ impl Entry {
 
     pub fn is_under_way(&self) -> bool {
         self.activity().is_some()
+    }
+
+    pub fn is_putting_addon_back(&self) -> bool {
+        matches!(self.activity(), Some(Activity::AddonUndo { .. }))
     }
 
     pub(crate) fn is_watched(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Cleanups, Debts, Entry, FAILURE_MEMORY, FailedImage, Plan, Slot};
+use super::{Cleanups, Debts, Entry, FAILURE_MEMORY, FailedImage, HookCall, Origin, Plan, Progress, Slot};
 use crate::{
     base::{AmiId, Direction, ExecutionArn, Minor, Release, StackId, UpdateId},
     cluster::{Resource, Update, UpdateStatus},
@@ -36,6 +36,11 @@ pub struct Journal {
     /// Root stacks for whose nested stacks CloudFormation could make no change set in the latest run.
     #[serde(default, rename = "rootOnly", skip_serializing_if = "BTreeSet::is_empty")]
     pub root_only: BTreeSet<StackId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hooks: Vec<HookCall>,
+    /// The version of a leg that has begun and still owes its hooks or its bake.
+    #[serde(default, rename = "openLeg", skip_serializing_if = "Option::is_none")]
+    pub(crate) open_leg: Option<Minor>,
 }
 
 impl Serialize for Journal {
@@ -94,6 +99,7 @@ impl Journal {
 
     pub(crate) fn prune(&mut self, now: Timestamp) {
         self.entries.retain(|entry| now.duration_since(entry.updated_at) < RETENTION);
+        self.hooks.retain(|call| now.duration_since(call.next_call) < RETENTION);
         self.failed_images.retain(|image| now.duration_since(image.at) < FAILURE_MEMORY);
     }
 
@@ -106,12 +112,39 @@ impl Journal {
         self.past_updates.extend(past.map(|update| update.id.clone()));
     }
 
+    /// When the latest upgrade began that changed a node or an add-on.
+    pub(crate) fn last_upgrade(&self) -> Option<Timestamp> {
+        let began = |entry: &Entry| match entry.origin {
+            Some(Origin { direction, started_at }) => (direction == Direction::Up).then_some(started_at),
+            None => entry.slot.and(self.of(&entry.run).map(|it| it.began_at).min()),
+        };
+        let has_changed = |entry: &&Entry| {
+            entry.change.resource() != Resource::ControlPlane
+                && !matches!(entry.progress, Progress::Planned | Progress::Unneeded | Progress::Undone)
+                && (entry.progress != Progress::Dropped || entry.findings.is_empty())
+        };
+        self.entries.iter().filter(has_changed).filter_map(began).max()
+    }
+
     /// Notes that a run has begun to carry out `plan`.
     pub fn note_start(&mut self, plan: &Plan) {
+        if plan.direction == Direction::Back {
+            self.close_leg(None);
+        }
         self.rolled_back = match plan.direction {
+            Direction::Back if plan.is_nodes_only => Some(plan.target),
             Direction::Back => Some(plan.target.next()),
             Direction::Up => self.rolled_back.filter(|version| plan.target < *version),
         };
+    }
+
+    /// Ends the leg at `version` or, for a rollback, any. A later leg calls its hooks afresh.
+    pub(crate) fn close_leg(&mut self, version: Option<Minor>) {
+        let is_meant = |leg: Minor| version.is_none_or(|version| leg == version);
+        self.open_leg.take_if(|leg| is_meant(*leg));
+        for call in self.hooks.iter_mut().filter(|call| is_meant(call.version)) {
+            call.is_closed = true;
+        }
     }
 
     /// Remembers that nodes of this image did not join, so that later runs pass over it.

@@ -6,6 +6,7 @@ mod entry;
 mod failed_image;
 mod format_1;
 mod hold;
+mod hook_call;
 mod journal;
 mod lock;
 mod phase;
@@ -16,14 +17,16 @@ mod root;
 mod run;
 mod signal;
 mod trial_change_sets;
+mod watch;
 
 pub use self::{
     approval::{Approval, ApprovalDecision, ApprovalRequest, ApprovalStatus},
     cleanup::{Cleanup, CleanupId, Cleanups, Undo, Until},
-    entry::Entry,
+    entry::{Entry, Origin},
     failed_image::FailedImage,
     format_1::Debts,
     hold::{Hold, Signals, SleepingRun, TaskToken},
+    hook_call::{HookCall, HookStatus},
     journal::Journal,
     lock::{Acquisition, ExecutionState, Lock, LockStatus, QUIET_PERIOD},
     phase::{CheckWaits, CleanupPass, Phase},
@@ -34,5 +37,6 @@ pub use self::{
     run::{Ending, Next, Run},
     signal::Signal,
     trial_change_sets::TrialChangeSets,
+    watch::Watch,
 };
 pub(crate) use self::{failed_image::FAILURE_MEMORY, plan::Waived};

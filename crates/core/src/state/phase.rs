@@ -26,15 +26,13 @@ pub enum Phase {
         /// The leg's kube-proxy change as it was just confirmed, unless it needs none.
         kube_proxy: Option<Box<Change>>,
     },
-    CheckingHealth {
-        unhealthy_since: Option<Timestamp>,
-        has_soaked: bool,
-    },
+    /// Watching health and alarms, through a soak or a bake.
+    Soaking,
     CleaningUp(Box<CleanupPass>),
 }
 
 /// The waits that come before a plan is accepted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckWaits {
     /// When EKS was asked to refresh its insights for the coming hop.
@@ -42,6 +40,8 @@ pub struct CheckWaits {
     pub stack_busy_since: Option<Timestamp>,
     /// When the checks first found a blocker that may pass.
     pub blocker_first_seen: Option<Timestamp>,
+    /// Fingerprints of the blockers that every look since then has found.
+    pub lasting_blockers: BTreeSet<String>,
 }
 
 /// One go at the journal's cleanups, over as many steps as it takes.

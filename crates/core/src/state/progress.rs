@@ -49,6 +49,9 @@ pub enum Activity {
     /// That failed, and the prior image is going back.
     #[serde(rename = "undoing")]
     RolloutUndo { watch: RolloutProgress },
+    /// A managed add-on has not become healthy, and its prior version is going back by this update.
+    #[serde(rename = "puttingBack")]
+    AddonUndo { update: Option<UpdateId> },
     /// A canary is booting.
     #[serde(rename = "trying")]
     Canary,
@@ -74,7 +77,11 @@ impl Activity {
         match self {
             Self::StackUpdate { pending } => !pending.is_executed,
             Self::RollingUpdate | Self::PoolRefresh { .. } => true,
-            Self::EksUpdate { .. } | Self::Rollout { .. } | Self::RolloutUndo { .. } | Self::Canary => false,
+            Self::EksUpdate { .. }
+            | Self::Rollout { .. }
+            | Self::RolloutUndo { .. }
+            | Self::AddonUndo { .. }
+            | Self::Canary => false,
         }
     }
 
@@ -86,7 +93,7 @@ impl Activity {
             Self::Rollout { .. } | Self::RollingUpdate | Self::PoolRefresh { .. } => {
                 Some("is still rolling out".to_owned())
             }
-            Self::RolloutUndo { .. } => Some("is still being undone".to_owned()),
+            Self::RolloutUndo { .. } | Self::AddonUndo { .. } => Some("is still being undone".to_owned()),
             Self::Canary => None,
         }
     }

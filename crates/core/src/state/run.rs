@@ -12,6 +12,7 @@ use crate::{
         text::{clipped, fingerprint},
     },
     request::NodeRolls,
+    rollout::settling::Occasion,
 };
 
 /// A step costs at most 11 history events without retries, and an execution fails at 25,000.
@@ -87,6 +88,9 @@ pub struct Run {
     pub(crate) warnings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     child: Option<Child>,
+    /// How often it has woken from a long wait.
+    #[serde(default)]
+    pub(crate) wakings: u32,
     /// How many errors a Catch has brought.
     #[serde(default)]
     failures: u32,
@@ -133,8 +137,12 @@ pub enum Next {
     Check,
     /// Wait, then check health again.
     Settle,
-    /// The same, before the nodes may roll.
+    /// The same, through a soak or a bake.
     Soak,
+    /// Put back an add-on that a health check has found unwell.
+    Undo,
+    /// Wait, then call a hook.
+    Hook,
     /// This stage is complete.
     Done,
     /// Clean up what is temporary, then plan or report.
@@ -175,6 +183,7 @@ impl Run {
             has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,
+            wakings: 0,
             failures: 0,
             has_just_failed: false,
             error: None,
@@ -198,7 +207,12 @@ impl Run {
 
     /// None has begun unless it is in the middle of its checks.
     pub fn check_waits(&self) -> CheckWaits {
-        if let Phase::Checking(waits) = self.phase { waits } else { CheckWaits::default() }
+        if let Phase::Checking(waits) = &self.phase { waits.clone() } else { CheckWaits::default() }
+    }
+
+    /// Why `check-health` has been called.
+    pub fn health_occasion(&self) -> Occasion {
+        if self.phase == Phase::Soaking { Occasion::Soak } else { Occasion::AfterChange }
     }
 
     /// Whether planning comes after `tidy-up`.
@@ -257,7 +271,7 @@ impl Run {
     /// Goes on to `status` after a wait. A child whose history is long hands back to its parent instead.
     #[must_use]
     pub fn after(self, wait: SignedDuration, status: Next) -> Self {
-        let can_resume = matches!(self.stage, Stage::Tracking | Stage::Addons | Stage::Nodes);
+        let can_resume = matches!(self.stage, Stage::Tracking | Stage::Addons | Stage::Nodes) || status == Next::Hook;
         if can_resume && self.steps >= STEPS_PER_EXECUTION {
             let stage = self.stage;
             return self.hand_over(stage);

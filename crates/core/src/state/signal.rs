@@ -17,7 +17,7 @@ pub struct Signal {
 
 impl Signal {
     /// An execution's name, and so its ARN, can be used again after 90 days.
-    pub(crate) fn is_for(&self, root: &Root) -> bool {
+    pub fn is_for(&self, root: &Root) -> bool {
         self.run == root.execution && root.started_at.duration_since(self.at) < SignedDuration::from_hours(24)
     }
 

@@ -20,6 +20,15 @@ pub(crate) fn needs_of(world: &World, action: &str, call: &Call) -> Vec<Need> {
         ("sts", "GetCallerIdentity") => Vec::new(),
         ("sts", _) => vec![Need::new(action, text("/RoleArn")).owned_by(account_of(input.text("/RoleArn")))],
         ("iam", _) => on(text("/PolicySourceArn")),
+        ("lambda", _) => {
+            let name = input.text("/FunctionName");
+            let arn = if name.starts_with("arn:") {
+                name.to_owned()
+            } else {
+                place.arn("lambda", &format!("function:{name}"))
+            };
+            vec![Need::new("lambda:InvokeFunction", &arn).owned_by(account_of(&arn))]
+        }
         ("sns", _) => on(text("/TopicArn")),
         ("states", "DescribeExecution") => on(text("/executionArn")),
         ("states", "StartExecution") => on(text("/stateMachineArn")),

@@ -53,7 +53,9 @@ impl Grants {
         grants.environment = BTreeMap::deserialize(variables).map_err(|error| error.to_string())?;
         let outputs = main.outputs.as_object().into_iter().flatten();
         grants.outputs = outputs.map(|(key, it)| json!({"OutputKey": key, "OutputValue": it["Value"]})).collect();
-        if !world.has_fault(|fault| matches!(fault, Fault::NoRbac(true))) {
+        if world.has_fault(|fault| matches!(fault, Fault::ReleasedRbac(true))) {
+            grants.rbac = rbac::released()?;
+        } else if !world.has_fault(|fault| matches!(fault, Fault::NoRbac(true))) {
             grants.rbac = rbac::shipped()?;
         }
         let is_enrolled = |role| !world.has_fault(|fault| matches!(fault, Fault::NoAccessEntry(it) if *it == role));

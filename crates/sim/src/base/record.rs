@@ -19,8 +19,17 @@ pub struct Record {
     pub notices: Vec<Notice>,
     /// What was put on the event bus.
     pub events: Vec<Value>,
+    /// The invocations of the scenario's hooks.
+    pub hooks: Vec<HookInvocation>,
     /// The final state, as a scenario.
     pub world: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct HookInvocation {
+    pub second: u64,
+    pub function: String,
+    pub event: Value,
 }
 
 /// A message to the deployment's topic, as each kind of subscriber gets it.

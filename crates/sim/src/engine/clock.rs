@@ -29,6 +29,9 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
                 }
             }
             Event::OutsideApply(manifest) => world.apply(manifest),
+            Event::OutsideDelete(key) => world.cluster.objects.remove(&key),
+            Event::NodeDies(group, seconds) => world.kill_node(&group, seconds),
+            Event::NodeIsReplaced(node) => world.replace_dead_node(&node),
             Event::AlarmChanges(name, None) => world.region.alarms.retain(|alarm| alarm["AlarmName"] != name),
             Event::AlarmChanges(name, Some(state)) => {
                 let named = world.region.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);

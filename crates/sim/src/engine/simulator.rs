@@ -1,6 +1,7 @@
 //! A running simulation, as its users see it.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     sync::{Arc, Mutex},
 };
@@ -118,6 +119,16 @@ impl Simulator {
     pub fn lend_kubernetes(&self, port: u16, authority_pem: String) {
         self.world.lock().cluster.endpoint =
             KubernetesEndpoint { url: format!("https://127.0.0.1:{port}"), authority_pem };
+    }
+
+    /// The selected cluster's Kubernetes objects as its API serves them, with every pod.
+    pub fn kubernetes(&self) -> Vec<Value> {
+        let world = self.world.lock();
+        let objects = world.cluster.objects.all().filter(|(key, _)| key.resource != "pods");
+        objects
+            .map(|(key, object)| world.with_status(key, object))
+            .chain(world.pods("", |_| true).map(Cow::into_owned))
+            .collect()
     }
 
     pub fn writes(&self) -> Vec<Write> {

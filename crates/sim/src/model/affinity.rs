@@ -1,4 +1,4 @@
-//! Required node affinity, as the scheduler reads it.
+//! Required node affinity and taints, as the scheduler reads them.
 
 use serde_json::Value;
 
@@ -20,6 +20,20 @@ pub(crate) fn admits(terms: &[Value], node: &Value) -> bool {
             && fields.iter().all(|it| it["key"] == "metadata.name" && meets(it, &node["metadata"]["name"]))
     };
     terms.is_empty() || terms.iter().any(holds)
+}
+
+/// Whether the workload's pods tolerate each of the node's taints that keeps pods off.
+pub(crate) fn tolerates(workload: &Value, node: &Value) -> bool {
+    let is_tolerated = |taint: &Value| {
+        let covers = |it: &Value| {
+            let agrees = |key: &str| it.text(key).is_empty() || it.text(key) == taint.text(key);
+            agrees("/key")
+                && agrees("/effect")
+                && (it["operator"] == "Exists" || it.text("/value") == taint.text("/value"))
+        };
+        taint["effect"] == "PreferNoSchedule" || workload.list("/spec/template/spec/tolerations").iter().any(covers)
+    };
+    node.list("/spec/taints").iter().all(is_tolerated)
 }
 
 /// Whether a label's `value`, which is `Null` if there is no such label, meets a selector's requirement.

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Audience, ClusterId, Event, LiveCluster, Region, World, iam::Grants};
+use super::{Audience, ClusterId, Event, Key, LiveCluster, Region, World, iam::Grants, nodes::image_on};
 use crate::{
     base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
     scenario::{ClusterVersion, Fault, Scenario},
@@ -61,6 +61,7 @@ impl World {
             task_tokens: BTreeSet::new(),
             notices: Vec::new(),
             bus: Vec::new(),
+            hook_invocations: Vec::new(),
             grants: Grants::default(),
             function: None,
             acting: None,
@@ -100,6 +101,7 @@ impl World {
         world.register_nodes(nodes);
         world.fill_scaling_groups()?;
         world.apply_manifests(others);
+        world.cluster.first_images = world.nodes().map(image_on).collect();
         world.notice_drift();
         for fault in world.faults.clone() {
             match fault {
@@ -107,6 +109,10 @@ impl World {
                     world.schedule(second, Event::OutsideCall { action, input })
                 }
                 Fault::OutsideApply { second, manifest } => world.schedule(second, Event::OutsideApply(manifest)),
+                Fault::OutsideDelete { second, manifest } => {
+                    world.schedule(second, Event::OutsideDelete(Key::of(&manifest)))
+                }
+                Fault::NodeDies { second, name, seconds } => world.schedule(second, Event::NodeDies(name, seconds)),
                 Fault::GroupScales { second, name, desired_size } => {
                     world.schedule(second, Event::GroupScales(name, desired_size))
                 }
@@ -201,6 +207,8 @@ impl World {
             }
             group.rest.entry("updateConfig").or_insert(json!({"maxUnavailable": 1}));
         }
+        self.cluster.first_releases =
+            groups.iter().map(|it| (it.ami_type.clone(), it.version, it.release_version.clone())).collect();
         self.cluster.nodegroups = groups;
         Ok(())
     }

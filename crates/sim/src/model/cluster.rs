@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Acting, ClusterId, Key, Objects, Update, Upgrade, drains::Drains, listings::Listings, workloads::Rollout};
 use crate::{
-    base::KubernetesEndpoint,
+    base::{KubernetesEndpoint, Minor},
     scenario::{Addon, Cluster, Nodegroup, ScalingGroup, Scenario, Stack},
 };
 
@@ -29,6 +29,12 @@ pub(crate) struct LiveCluster {
     pub(crate) running_images: BTreeSet<String>,
     pub(crate) rollouts: BTreeMap<Key, Rollout>,
     pub(crate) drains: Drains,
+    /// The kubelet and the image of each node that the scenario began with.
+    pub(crate) first_images: BTreeSet<(String, String)>,
+    /// The AMI type, the version and the release of each group that the scenario began with. EKS has those.
+    pub(crate) first_releases: BTreeSet<(String, Option<Minor>, String)>,
+    /// For each run, the workloads that had a ready pod when it first wrote.
+    pub(crate) available_at_start: BTreeMap<String, Vec<Key>>,
     /// The run that last executed a change set, for which its stack goes on acting.
     pub(crate) stack_mover: Option<Acting>,
     /// Its stacks as the scenario gave them.
@@ -56,6 +62,9 @@ impl LiveCluster {
             running_images: BTreeSet::new(),
             rollouts: BTreeMap::new(),
             drains: Drains::default(),
+            first_images: BTreeSet::new(),
+            first_releases: BTreeSet::new(),
+            available_at_start: BTreeMap::new(),
             stack_mover: None,
             original_stacks: Vec::new(),
             intended_groups: BTreeMap::new(),

@@ -144,7 +144,10 @@ impl World {
                 "spec": {"containers": [{"name": name, "image": format!("{repository}:{tag}")}]},
             }},
         });
-        let rolling = json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}}});
+        let rolling = json!({
+            "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}},
+            "template": {"spec": {"tolerations": [{"operator": "Exists"}]}},
+        });
         workload.fill(json!({"spec": if kind == "Deployment" { json!({"replicas": 2}) } else { rolling }}));
         workload
     }

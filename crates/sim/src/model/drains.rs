@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Event, World, nodes::is_ready, objects::Key, pools::compute_type};
 use crate::base::Json;
@@ -44,6 +44,16 @@ impl World {
         let seated = self.seated_pods().filter(|(_, pod)| pod["spec"]["nodeName"] == name);
         let pins: Vec<_> = seated.map(|(seat, _)| (seat, name.to_owned())).collect();
         self.cluster.drains.pinned.extend(pins);
+    }
+
+    /// Called before a node's new state is stored, to date a change of its Ready condition.
+    pub(crate) fn date_readiness(&self, node: &mut Value) {
+        if self.cluster.objects.get(&Key::of(node)).is_some_and(|old| is_ready(old) != is_ready(node)) {
+            for condition in node.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten()
+            {
+                condition.fill(json!({"lastTransitionTime": self.now()}));
+            }
+        }
     }
 
     /// Whether load balancers may still send it requests. EKS gives them a minute to stop.

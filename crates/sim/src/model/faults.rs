@@ -128,7 +128,14 @@ impl World {
     pub(crate) fn calm(&mut self) {
         self.faults.retain(|fault| !fault.passes());
         self.agenda.retain(|_, event| {
-            !matches!(event, Event::OutsideCall { .. } | Event::OutsideApply(_) | Event::GroupScales(..))
+            !matches!(
+                event,
+                Event::OutsideCall { .. }
+                    | Event::OutsideApply(_)
+                    | Event::OutsideDelete(_)
+                    | Event::NodeDies(..)
+                    | Event::GroupScales(..)
+            )
         });
         for name in Vec::from_iter(self.region.auto_scaling_groups.iter().map(|it| it.name.clone())).iter() {
             self.scale(name);

@@ -51,7 +51,7 @@ pub(crate) use self::{
 };
 use self::{faults::Past, iam::Grants, objects::Objects, selection::Unselected};
 use crate::{
-    base::{Exchange, Minor, Notice, Role, Violation, Write, to_json},
+    base::{Exchange, HookInvocation, Minor, Notice, Role, Violation, Write, to_json},
     scenario::{Fault, Scenario, join_clusters},
 };
 
@@ -77,6 +77,7 @@ pub(crate) struct World {
     pub(crate) task_tokens: BTreeSet<String>,
     pub(crate) notices: Vec<Notice>,
     pub(crate) bus: Vec<Value>,
+    pub(crate) hook_invocations: Vec<HookInvocation>,
     pub(crate) grants: Grants,
     /// The function that is being invoked.
     pub(crate) function: Option<String>,
@@ -189,6 +190,10 @@ pub(crate) enum Event {
     /// The add-on whose update EKS gave up on becomes healthy.
     AddonArrives(String),
     OutsideApply(Value),
+    OutsideDelete(Key),
+    /// A node of this group, for so many seconds.
+    NodeDies(String, u32),
+    NodeIsReplaced(Key),
     AlarmChanges(String, Option<String>),
     ParameterChanges(String, String),
     GroupScales(String, u8),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    World,
+    Event, World,
     capacity::vcpus_of,
     objects::Key,
     updates::{Goal, Update},
@@ -24,6 +24,28 @@ pub(crate) fn group_of(node: &Value) -> &str {
 
 pub(crate) fn kubelet_of(node: &Value) -> Option<Minor> {
     Minor::within(node.text("/status/nodeInfo/kubeletVersion"))
+}
+
+/// Its kubelet's version and, in a managed group, its AMI.
+pub(super) fn image_on(node: &Value) -> (String, String) {
+    (node.text("/status/nodeInfo/kubeletVersion").to_owned(), node.text(IMAGE_LABEL).to_owned())
+}
+
+/// A kubelet exits if `--node-labels` has one in Kubernetes' domains, other than the few that are its own.
+pub(super) fn has_forbidden_label(group: &Nodegroup) -> bool {
+    let is_forbidden = |key: &String| {
+        let (domain, name) = key.split_once('/').unwrap_or_default();
+        let is_under = |parents: [&str; 2]| parents.iter().any(|it| format!(".{domain}").ends_with(&format!(".{it}")));
+        let is_its_own = match domain {
+            "kubernetes.io" => matches!(name, "hostname" | "os" | "arch"),
+            "beta.kubernetes.io" => matches!(name, "instance-type" | "os" | "arch"),
+            "topology.kubernetes.io" | "failure-domain.beta.kubernetes.io" => matches!(name, "zone" | "region"),
+            _ => is_under(["kubelet.kubernetes.io", "node.kubernetes.io"]),
+        };
+        is_under(["kubernetes.io", "k8s.io"]) && !is_its_own
+    };
+    !group.is_custom()
+        && group.rest.get("labels").and_then(Value::as_object).is_some_and(|it| it.keys().any(is_forbidden))
 }
 
 /// Of a node or a pod.
@@ -64,14 +86,11 @@ impl World {
         nodes.filter(|(_, node)| is_outdated(node) && !self.is_canary(node)).map(|(key, _)| key.clone()).collect()
     }
 
-    /// New nodes run what the group is being updated to, if it is.
     pub(crate) fn scale_group(&mut self, name: &str, size: u8) {
         let Some(group) = self.cluster.group_mut(name) else { return self.resize_from_outside(name, size) };
         group.scaling_config.desired_size = Some(size.into());
-        let model = match (group.clone(), self.running_update((Some(name), None))) {
-            (_, Some(Update { goal: Goal::Nodegroup(target), error: None, .. })) => (**target).clone(),
-            (group, _) => group,
-        };
+        let group = group.clone();
+        let model = self.launch_model(group);
         let members = self.cluster.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
         let members: Vec<_> = members.map(|(key, _)| key.clone()).collect();
         for node in members.iter().skip(size.into()) {
@@ -80,6 +99,38 @@ impl World {
         for _ in members.len()..size.into() {
             let node = self.new_node(Some(&model), self.now());
             self.cluster.objects.put(node);
+        }
+    }
+
+    /// Its pods are unready until it is replaced or, after five minutes, until Kubernetes has moved them.
+    pub(crate) fn kill_node(&mut self, group: &str, seconds: u32) {
+        let Some((key, node)) = self.cluster.objects.nodes_of(group).find(|(_, node)| self.is_schedulable(node)) else {
+            return;
+        };
+        let (key, mut node, until) = (key.clone(), node.clone(), self.second + u64::from(seconds.min(300)));
+        let seats: Vec<_> = self
+            .seated_pods()
+            .filter(|(_, pod)| pod["spec"]["nodeName"] == key.name)
+            .map(|(seat, _)| (seat, until))
+            .collect();
+        self.cluster.drains.restarting_until.extend(seats);
+        *node.slot(&["status", "conditions"]) = json!([{"type": "Ready", "status": "Unknown"}]);
+        self.update_object(node);
+        self.schedule(seconds, Event::NodeIsReplaced(key));
+    }
+
+    pub(crate) fn replace_dead_node(&mut self, key: &Key) {
+        let group = self.cluster.objects.get(key).and_then(|node| self.cluster.group(group_of(node)));
+        if let Some(group) = group.cloned() {
+            self.replace_node(key, &self.launch_model(group));
+        }
+    }
+
+    /// New nodes run what the group is being updated to, if it is.
+    fn launch_model(&self, group: Nodegroup) -> Nodegroup {
+        match self.running_update((Some(&group.nodegroup_name), None)) {
+            Some(Update { goal: Goal::Nodegroup(target), error: None, .. }) => (**target).clone(),
+            _ => group,
         }
     }
 
@@ -141,6 +192,7 @@ impl World {
             let managed =
                 json!({"eks.amazonaws.com/nodegroup": group.nodegroup_name, "eks.amazonaws.com/nodegroup-image": ami});
             labels.fill(if group.nodegroup_name.is_empty() { json!({}) } else { managed });
+            labels.fill(group.rest.get("labels").cloned().unwrap_or_else(|| json!({})));
         }
         json!({
             "apiVersion": "v1",

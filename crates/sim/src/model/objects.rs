@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::nodes::group_of;
 use crate::base::Json;
@@ -66,6 +66,20 @@ impl Objects {
 
     pub(crate) fn all(&self) -> impl Iterator<Item = (&Key, &Value)> {
         self.all.iter()
+    }
+
+    /// Those that the scenario lists, and each that some object is in.
+    pub(crate) fn namespaces(&self) -> Vec<Value> {
+        let listed = self.of("namespaces").map(|(key, _)| &key.name);
+        let names: BTreeSet<_> =
+            self.all.keys().map(|key| &key.namespace).filter(|it| !it.is_empty()).chain(listed).collect();
+        let namespace = |name: &String| {
+            let mut object =
+                self.get(&Key::new("namespaces", "", name)).cloned().unwrap_or_else(|| json!({"kind": "Namespace"}));
+            object.fill(json!({"metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}}}));
+            object
+        };
+        names.into_iter().map(namespace).collect()
     }
 
     pub(crate) fn nodes_of<'a>(&'a self, group: &str) -> impl Iterator<Item = (&'a Key, &'a Value)> + use<'a> {

@@ -28,21 +28,31 @@ impl World {
         self.pods(budget.text("/metadata/namespace"), |pod| selects(budget, pod)).map(Cow::into_owned).collect()
     }
 
+    /// As Kubernetes' disruption controller counts. Only a whole `minAvailable` goes by the pods themselves. The other
+    /// forms go by their controllers' scale, to which a bare pod adds nothing, and which a Job or a DaemonSet lacks.
     pub(crate) fn budget_status(&self, budget: &Value) -> Value {
-        let pods = self.covered(budget);
-        let (expected, healthy) = (pods.len() as u64, pods.iter().filter(|pod| is_ready(pod)).count() as u64);
+        let (pods, spec) = (self.covered(budget), &budget["spec"]);
+        let owners =
+            || pods.iter().map(|pod| pod.text("/metadata/ownerReferences/0/kind")).filter(|kind| !kind.is_empty());
+        let needs_scale = spec["minAvailable"].is_string() || !spec["maxUnavailable"].is_null();
+        if needs_scale && owners().any(|kind| matches!(kind, "Job" | "DaemonSet")) {
+            return json!({"expectedPods": 0, "currentHealthy": 0, "desiredHealthy": 0, "disruptionsAllowed": 0});
+        }
+        let expected = match (needs_scale, spec["minAvailable"].is_null()) {
+            (true, _) => owners().count(),
+            (false, false) => pods.len(),
+            (false, true) => 0,
+        } as u64;
+        let healthy =
+            pods.iter().filter(|pod| is_ready(pod) && pod["metadata"]["deletionTimestamp"].is_null()).count() as u64;
         let count = |key: &str| {
-            let share = || {
-                Some(
-                    (budget["spec"][key].as_str()?.strip_suffix('%')?.parse::<u64>().ok()?.min(100) * expected)
-                        .div_ceil(100),
-                )
-            };
-            budget["spec"][key].as_u64().or_else(share)
+            let percent = || spec[key].as_str()?.strip_suffix('%')?.parse::<u64>().ok();
+            spec[key].as_u64().or_else(|| Some((percent()?.min(100) * expected).div_ceil(100)))
         };
         let desired =
             count("minAvailable").or_else(|| Some(expected.saturating_sub(count("maxUnavailable")?))).unwrap_or(0);
-        json!({"expectedPods": expected, "currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": healthy.saturating_sub(desired)})
+        let allowed = if expected == 0 { 0 } else { healthy.saturating_sub(desired) };
+        json!({"expectedPods": expected, "currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": allowed})
     }
 
     /// The running pods that cannot be evicted: their budget allows no disruption, or they have two.
@@ -53,7 +63,8 @@ impl World {
             let status = &budget["status"];
             let is_spent = status["disruptionsAllowed"] == 0 && !yields_to_a_cordon(&budget);
             let frees_unready = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
-                || status["currentHealthy"].as_u64() >= status["desiredHealthy"].as_u64();
+                || (status["currentHealthy"].as_u64() >= status["desiredHealthy"].as_u64()
+                    && status["desiredHealthy"] != 0);
             let running = self.covered(&budget).into_iter().filter(|pod| pod["status"]["phase"] == "Running");
             protected.extend(
                 running.filter(|pod| !seen.insert(Key::of(pod)) || (is_spent && (is_ready(pod) || !frees_unready))),

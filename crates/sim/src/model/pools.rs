@@ -36,6 +36,13 @@ impl World {
         is_pinned || spec.list("/disruption/budgets").iter().any(forbids)
     }
 
+    /// Whether a pod on it has ended. A Fargate node then runs nothing more.
+    pub(crate) fn has_finished_pod(&self, node: &Value) -> bool {
+        let mut on_it =
+            self.cluster.objects.of("pods").filter(|(_, pod)| pod["spec"]["nodeName"] == node["metadata"]["name"]);
+        on_it.any(|(_, pod)| matches!(pod.text("/status/phase"), "Succeeded" | "Failed"))
+    }
+
     fn drifted_nodes(&self) -> impl Iterator<Item = &Value> {
         self.nodes()
             .filter(|node| !pool_of(node).is_empty() && kubelet_of(node) != Some(self.cluster.control_plane.version))

@@ -15,7 +15,11 @@ impl World {
         };
         let mut slices: Vec<_> = of("endpointslices").cloned().collect();
         let mirrored = of("endpoints").map(|endpoints| {
-            let ready = endpoints.list("/subsets").iter().flat_map(|subset| subset.list("/addresses")).map(|_| true);
+            let ready = endpoints
+                .list("/subsets")
+                .iter()
+                .flat_map(|subset| subset.list("/addresses"))
+                .map(|_| (true, Value::Null));
             (endpoints, ready.collect::<Vec<_>>())
         });
         let selected = of("services").filter_map(|service| {
@@ -23,7 +27,11 @@ impl World {
             let is_selected =
                 |pod: &Value| selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value);
             let pods = self.pods(service.text("/metadata/namespace"), is_selected);
-            Some((service, pods.map(|pod| nodes::is_ready(&pod)).collect()))
+            Some((
+                service,
+                pods.map(|pod| (nodes::is_ready(&pod), json!({"kind": "Pod", "name": pod["metadata"]["name"]})))
+                    .collect(),
+            ))
         });
         for (owner, readiness) in mirrored.chain(selected) {
             let Value::Object(metadata) = &owner["metadata"] else { continue };
@@ -32,8 +40,12 @@ impl World {
                 slice["metadata"]["labels"].get(OWNER) == name && slice["metadata"].get("namespace") == namespace
             };
             if !slices.iter().any(is_its) {
-                let endpoints: Value =
-                    readiness.iter().map(|it| json!({"addresses": [], "conditions": {"ready": it}})).collect();
+                let endpoints: Value = readiness
+                    .iter()
+                    .map(
+                        |(is_ready, pod)| json!({"addresses": [], "conditions": {"ready": is_ready}, "targetRef": pod}),
+                    )
+                    .collect();
                 let metadata = json!({"name": name, "namespace": namespace, "labels": {OWNER: name}});
                 slices.push(json!({"kind": "EndpointSlice", "metadata": metadata, "addressType": "IPv4", "endpoints": endpoints}));
             }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Event, Upgrade, World, workloads::Health};
+use super::{Event, Upgrade, World, nodes::has_forbidden_label, workloads::Health};
 use crate::{
     base::{Caller, Minor, hash},
     scenario::{Fault, Nodegroup, spend},
@@ -12,7 +12,8 @@ use crate::{
 const JOIN_SECONDS: u32 = 900;
 
 /// How long it tries to evict a pod.
-const DRAIN_SECONDS: u32 = 900;
+const DRAIN_SECONDS: u64 = 900;
+const EVICTION_RETRY_SECONDS: u32 = 30;
 
 #[derive(Clone)]
 pub(crate) struct Update {
@@ -25,6 +26,8 @@ pub(crate) struct Update {
     pub(crate) input: Value,
     /// The error that it will end, or has ended, with.
     pub(crate) error: Option<Value>,
+    /// When a disruption budget first refused an eviction of the present batch.
+    stalled_since: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -103,7 +106,16 @@ impl World {
         let id = hash(format!("update {index}"), 32);
         let id = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| id.get(part).unwrap_or("")).join("-");
         let (status, created) = (UpdateStatus::InProgress, self.second);
-        self.cluster.updates.push(Update { id, goal, status, created, caller, input: input.clone(), error });
+        self.cluster.updates.push(Update {
+            id,
+            goal,
+            status,
+            created,
+            caller,
+            input: input.clone(),
+            error,
+            stalled_since: None,
+        });
         self.schedule(delay, Event::Update(index));
         index
     }
@@ -131,7 +143,7 @@ impl World {
     pub(crate) fn can_join(&self, target: &Nodegroup) -> bool {
         let (ami, _) = self.image_of(target);
         let is_bad = |fault: &Fault| matches!(fault, Fault::NeverJoins { image, .. } if *image == ami || *image == target.release_version);
-        self.new_nodes_can_join() && !self.has_fault(is_bad)
+        self.new_nodes_can_join() && !self.has_fault(is_bad) && !has_forbidden_label(target)
     }
 
     pub(crate) fn move_update(&mut self, index: usize) {
@@ -153,7 +165,7 @@ impl World {
                 None
             }
             (Goal::Nodegroup(target), None) if self.stalls(index, &target) => {
-                return self.schedule(DRAIN_SECONDS, Event::Update(index));
+                return self.schedule(EVICTION_RETRY_SECONDS, Event::Update(index));
             }
             (Goal::Nodegroup(target), None) if self.roll_batch(&target) => {
                 return self.schedule(self.scenario.seconds.node, Event::Update(index));
@@ -171,19 +183,25 @@ impl World {
         }
     }
 
-    /// Dooms the update if a disruption budget keeps a node of the next batch from being drained.
+    /// Whether a disruption budget keeps a node of the next batch from being drained. After 15 minutes that dooms the update.
     fn stalls(&mut self, index: usize, target: &Nodegroup) -> bool {
         let batch = self.outdated_nodes(target).into_iter().take(target.batch_size());
         let held = batch.map(|node| node.name).find(|node| self.has_protected_pod(node));
-        let Some((node, update)) = held.zip(self.cluster.updates.get_mut(index).filter(|it| it.input["force"] != true))
-        else {
+        let Some(update) = self.cluster.updates.get_mut(index).filter(|it| it.input["force"] != true) else {
             return false;
         };
-        let message = format!(
-            "Reached max retries while trying to evict pods from nodes in node group {}",
-            target.nodegroup_name
-        );
-        update.error = Some(error("PodEvictionFailure", &message, &[&node]));
+        let Some(node) = held else {
+            update.stalled_since = None;
+            return false;
+        };
+        let since = *update.stalled_since.get_or_insert(self.second);
+        if self.second + u64::from(EVICTION_RETRY_SECONDS) >= since + DRAIN_SECONDS {
+            let message = format!(
+                "Reached max retries while trying to evict pods from nodes in node group {}",
+                target.nodegroup_name
+            );
+            update.error = Some(error("PodEvictionFailure", &message, &[&node]));
+        }
         true
     }
 
@@ -198,7 +216,8 @@ impl World {
 
     fn finish_addon(&mut self, name: &str, version: String, planned_failure: Option<Value>) -> Option<Value> {
         let workload = Self::workload_of(name).and_then(|key| self.cluster.objects.get(&key));
-        let is_ill = workload.is_some_and(|workload| self.health_of(&workload["spec"]["template"]) != Health::Ready);
+        let is_ill = workload.is_some_and(|workload| self.health_of(&workload["spec"]["template"]) != Health::Ready)
+            && !self.has_fault(|fault| matches!(fault, Fault::CallsAddonsHealthy(true)));
         let message = "The add-on is unhealthy because it doesn't have the desired number of replicas.";
         let lateness = self.faults.iter().find_map(|fault| match fault {
             Fault::LandsLate { addon, seconds } if addon == name && planned_failure.is_none() && !is_ill => {

@@ -9,7 +9,7 @@ use super::{
     World,
     addons::{DEFAULT_ADDONS, tag_of},
     affinity,
-    nodes::{group_of, is_ready},
+    nodes::{group_of, image_on, is_ready},
     objects::Key,
     pools::compute_type,
 };
@@ -123,6 +123,7 @@ impl World {
         let key = Key::of(&object);
         if key.resource == "nodes" {
             self.note_cordon(&object);
+            self.date_readiness(&mut object);
         }
         if let Some(old) =
             self.cluster.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"])
@@ -169,10 +170,11 @@ impl World {
     /// The node of each of the workload's pods.
     fn seats<'a>(&'a self, object: &'a Value) -> Vec<Option<&'a Value>> {
         let selector = object.pointer("/spec/template/spec/nodeSelector").and_then(Value::as_object);
-        let fits = |node: &&Value| match selector {
+        let is_selected = |node: &Value| match selector {
             Some(selector) => selector.iter().all(|(key, value)| node["metadata"]["labels"][key] == *value),
             None => node["metadata"]["labels"]["kubernetes.io/os"] != "windows",
         };
+        let fits = |node: &&Value| is_selected(node) && affinity::tolerates(object, node);
         let terms = affinity::terms_of(object);
         let eligible =
             self.nodes().filter(|node| compute_type(node) != "fargate" && affinity::admits(terms, node)).filter(fits);
@@ -240,7 +242,29 @@ impl World {
                 pod.health = Health::Starting;
             }
         }
+        let name = format!("{}/{}", key.namespace, key.name);
+        if self.has_fault(|fault| matches!(fault, Fault::BreaksOnNewNodes { workload } if *workload == name)) {
+            let is_new = |node| !self.cluster.first_images.contains(&image_on(node));
+            for pod in pods.iter_mut().filter(|pod| pod.health == Health::Ready && pod.node.is_some_and(is_new)) {
+                pod.health = Health::Crashing;
+            }
+        }
         pods
+    }
+
+    /// Each workload that wants pods, and whether it has a ready one.
+    pub(crate) fn availability(&self) -> impl Iterator<Item = (&Key, bool)> {
+        let workloads =
+            ["daemonsets", "deployments", "statefulsets"].into_iter().flat_map(|it| self.cluster.objects.of(it));
+        workloads.filter_map(|(key, object)| {
+            let pods = self.pods_of(key, object);
+            (!pods.is_empty()).then(|| (key, pods.iter().any(|pod| pod.health == Health::Ready)))
+        })
+    }
+
+    pub(crate) fn has_unwell_pod(&self, key: &Key) -> bool {
+        let pods = self.cluster.objects.get(key).map(|object| self.pods_of(key, object)).unwrap_or_default();
+        pods.iter().any(|pod| pod.health != Health::Ready)
     }
 
     /// Each pod of a Deployment or a StatefulSet, with its workload and its seat there.
@@ -352,6 +376,15 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
         let revision = hash(pod.template["spec"].to_string(), 10);
         *set = format!("{}-{revision}", owner.text("/metadata/name")).into();
         *object.slot(&["metadata", "labels", "pod-template-hash"]) = revision.into();
+    }
+    if pod.node.is_none() {
+        let nodes = world.nodes().count();
+        let message =
+            format!("0/{nodes} nodes are available: {nodes} node(s) didn't match Pod's node affinity/selector.");
+        *object.slot(&["status"]) = json!({
+            "phase": "Pending",
+            "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}],
+        });
     }
     if let Some(address) = pod.node.and_then(|node| world.pod_address(node)) {
         *object.slot(&["status", "podIP"]) = address.to_string().into();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Requested, Violations, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, stacks};
+use super::{Requested, Violations, applications, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, stacks};
 use crate::{
     base::{Json, Minor},
     model::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
@@ -39,6 +39,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
             10,
             format!("success, with the control plane at {version}"),
         );
+        applications::check_success(world, &mut violations);
         if Requested::by(world).says("rollback", "true") {
             check_rollback(world, &mut violations)
         } else {
@@ -87,6 +88,7 @@ fn check_success(world: &World, violations: &mut Violations) {
         let fargate = Some(compute_type(node)).filter(|it| *it == "fargate").unwrap_or("");
         [group_of(node), self_managed, pool_of(node), fargate].into_iter().any(is_skipped)
             || world.is_pool_held(pool_of(node))
+            || (!fargate.is_empty() && world.has_finished_pod(node))
     };
     let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();
     violations.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));

@@ -2,6 +2,7 @@
 //!
 //! This reads the request for itself, loosely, and takes nothing from the product but the outcome it claims.
 
+mod applications;
 mod ending;
 mod nodes;
 mod stacks;
@@ -32,6 +33,7 @@ impl Violations {
     }
 
     fn record(self, world: &mut World) {
+        applications::note_start(world);
         let second = world.second;
         world.violations.extend(self.0.into_iter().map(|(rule, message)| Violation { second, rule, message }));
     }
@@ -198,8 +200,22 @@ fn is_owned(world: &World, physical_id: &str) -> bool {
 
 fn check_addon(world: &World, name: &str, version: &str, input: &Value, violations: &mut Violations) {
     let Some(addon) = world.cluster.addon(name) else { return };
+    let updates = world.cluster.updates.iter().filter(|update| update.goal.scope() == (None, Some(name)));
+    let earlier: Vec<_> = updates
+        .filter_map(|it| if let Goal::Addon { version, .. } = &it.goal { Some(version.as_str()) } else { None })
+        .collect();
+    let has_run_it = earlier.contains(&version)
+        || world
+            .scenario
+            .addons
+            .iter()
+            .any(|it| it.addon_name == name && (it.addon_version == version || it.addon_version.is_empty()));
+    let is_unwell = |key: Key| world.has_unwell_pod(&key);
+    let is_put_back = has_run_it && (addon.status != "ACTIVE" || World::workload_of(name).is_some_and(is_unwell));
     violations.add_if(
-        numbers(version) < numbers(&addon.addon_version) && !Requested::by(world).says("rollback", "true"),
+        numbers(version) < numbers(&addon.addon_version)
+            && !is_put_back
+            && !Requested::by(world).says("rollback", "true"),
         2,
         format!("{name} was sent back to {version}"),
     );

@@ -44,6 +44,8 @@ pub struct Person {
 #[serde(rename_all = "camelCase")]
 pub enum Deed {
     Start,
+    /// As `stepup rollback --now`.
+    StartNow,
     Approve,
     Reject,
     Stop,

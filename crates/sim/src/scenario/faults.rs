@@ -72,6 +72,8 @@ pub(crate) enum Fault {
     RefusesJumps(bool),
     /// EKS refuses to take a group back to an older version.
     RefusesDowngrades(bool),
+    /// An add-on's update succeeds whatever becomes of its pods, as when they crash a little later.
+    CallsAddonsHealthy(bool),
     /// An add-on update without `configurationValues` removes them.
     DropsConfiguration(bool),
     /// A group's update that fails has replaced one batch of nodes by then.
@@ -96,6 +98,12 @@ pub(crate) enum Fault {
     CrashLoop {
         tag: String,
     },
+    /// The pods of this `namespace/name` crash on any node whose kubelet and image no node had at the start.
+    BreaksOnNewNodes {
+        workload: String,
+    },
+    /// The cluster has the RBAC objects of the first release.
+    ReleasedRbac(bool),
     UpdateFails {
         /// A node group's or an add-on's name. Left out, the control plane.
         of: Option<String>,
@@ -126,6 +134,17 @@ pub(crate) enum Fault {
     OutsideApply {
         second: u32,
         manifest: Value,
+    },
+    /// Someone else deletes the object that the manifest names.
+    OutsideDelete {
+        second: u32,
+        manifest: Value,
+    },
+    /// A node of that managed group stops answering. After `seconds` it is gone and another has joined, as with Spot.
+    NodeDies {
+        second: u32,
+        name: String,
+        seconds: u32,
     },
     /// A field of a managed add-on's workload, given as a JSON pointer, has been edited in the cluster.
     EditedField {

@@ -73,7 +73,11 @@ impl Scenario {
         self.stacks.iter().try_for_each(|it| known_keys("stacks", &it.rest, STACK))?;
         self.auto_scaling_groups.iter().try_for_each(|it| known_keys("autoScalingGroups", &it.rest, SCALING_GROUP))?;
         distinct("autoScalingGroups", self.auto_scaling_groups.iter().map(|it| &it.name))?;
-        if self.people.iter().any(|it| (it.does == Deed::Start) != (it.request.is_some() && it.second.is_some())) {
+        if self
+            .people
+            .iter()
+            .any(|it| matches!(it.does, Deed::Start | Deed::StartNow) != (it.request.is_some() && it.second.is_some()))
+        {
             return Err("people: `request` goes with `does: start` and a `second`".to_owned());
         }
         for insight in &self.insights {

@@ -92,6 +92,9 @@ pub struct Scenario {
     pub(crate) quotas: BTreeMap<String, Quota>,
     #[serde(default)]
     pub(crate) alarms: Vec<Value>,
+    /// A Lambda function's name → its answers in turn.
+    #[serde(default)]
+    pub(crate) hooks: BTreeMap<String, Vec<Value>>,
     #[serde(default)]
     pub(crate) stacks: Vec<Stack>,
     #[serde(default)]

@@ -418,6 +418,7 @@ impl<F: Functions> Runner<F> {
             violations: safety::violations(&world),
             notices: world.notices.clone(),
             events: world.bus.clone(),
+            hooks: world.hook_invocations.clone(),
             world: world.export(),
         }
     }

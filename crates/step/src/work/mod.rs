@@ -12,7 +12,7 @@ use stepup_core::{
     cloudformation::{Obstacle, Task},
     cluster::{Resource, Update, UpdateResponse},
     execute::{control, schedule, schedule::Scheduler, tracking},
-    state::{Activity, Entry, Part, Plan, Progress, Run, Slot, Stage},
+    state::{Activity, Entry, Origin, Part, Plan, Progress, Run, Slot, Stage},
 };
 
 use crate::{Access, Deployment, Event, Found, Ledger, Operator, Records};
@@ -93,7 +93,8 @@ impl Work {
     pub fn entry(&self, slot: Slot, change: &Change) -> Entry {
         let execution = &self.run.root.execution;
         let known = self.ledger.journal.at(execution, slot).map(|entry| entry.clone().woken(self.now));
-        known.unwrap_or_else(|| Entry::intend(execution, Some(slot), change.clone(), self.now))
+        let origin = Some(Origin { direction: self.plan.direction, started_at: self.run.root.started_at });
+        known.unwrap_or_else(|| Entry { origin, ..Entry::intend(execution, Some(slot), change.clone(), self.now) })
     }
 
     /// Writes `entry` down and confirms the lock. Nothing in the cluster may change before this returns.
@@ -175,6 +176,7 @@ impl Work {
             schedule::stop_repeating(&mut entry, self.now);
             self.ledger.journal.record(entry);
         }
+        schedule::close_leg_if_done(&self.run, &self.plan, &mut self.ledger.journal, self.now);
         self.records.save(&mut self.ledger).await?;
         Ok(schedule::next_step(self.run, &self.plan, &self.ledger.journal, self.now))
     }

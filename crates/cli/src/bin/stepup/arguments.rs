@@ -50,7 +50,7 @@ pub(crate) enum Command {
         no_wait: bool,
     },
     /// Take nodes, add-ons and the control plane back one minor, within seven days of an upgrade
-    Rollback(Launch),
+    Rollback(Rollback),
     /// Follow a run to its end. Ctrl-C leaves it running
     Watch(Which),
     /// Show where a run stands, or how it ended
@@ -177,6 +177,21 @@ pub(crate) struct Start {
     /// A version such as 1.35, or current, next, default, latest, latest-1 or latest-2
     #[arg(long, value_name = "VERSION")]
     pub(crate) to: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Rollback {
+    #[command(flatten)]
+    pub(crate) launch: Launch,
+    /// Leave the control plane, and take nodes and add-ons back to what they ran before the last run
+    #[arg(long)]
+    pub(crate) nodes_only: bool,
+    /// Pass windows and freezes. It takes an approver's permission
+    #[arg(long, requires = "reason")]
+    pub(crate) now: bool,
+    /// Why it cannot wait, for the report
+    #[arg(long, value_name = "TEXT", requires = "now", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) reason: Option<String>,
 }
 
 #[derive(Args)]

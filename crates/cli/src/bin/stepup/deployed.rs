@@ -14,7 +14,7 @@ use stepup_page::Origin;
 
 use crate::{
     DONE,
-    arguments::{Answer, Aws, Deployed, Enrol, Goal, Launch, Resume, Start, Which},
+    arguments::{Answer, Aws, Deployed, Enrol, Goal, Launch, Resume, Rollback, Start, Which},
     streams::{Output, write},
 };
 
@@ -57,48 +57,52 @@ pub(crate) async fn enrol(
 
 pub(crate) async fn start(Start { launch, to }: Start, output: Output) -> Result<Outcome, Failure> {
     let input = Goal { to, request: launch.request.clone() }.request_for(&launch.of.cluster)?;
-    launch_run(input, launch, output).await
+    launch_run(input, launch, None, output).await
 }
 
-pub(crate) async fn rollback(launch: Launch, output: Output) -> Result<Outcome, Failure> {
-    let mut input =
-        Goal { to: "previous".to_owned(), request: launch.request.clone() }.request_for(&launch.of.cluster)?;
+pub(crate) async fn rollback(
+    Rollback { launch, nodes_only, reason, .. }: Rollback,
+    output: Output,
+) -> Result<Outcome, Failure> {
+    let to = if nodes_only { "current" } else { "previous" };
+    let mut input = Goal { to: to.to_owned(), request: launch.request.clone() }.request_for(&launch.of.cluster)?;
     input.insert("rollback".to_owned(), true.into());
-    launch_run(input, launch, output).await
+    launch_run(input, launch, reason, output).await
 }
 
+/// With a `reason_for_now`, it passes windows and freezes.
 async fn launch_run(
     mut input: Map<String, Value>,
     Launch { of, dry_run, no_wait, .. }: Launch,
+    reason_for_now: Option<String>,
     output: Output,
 ) -> Result<Outcome, Failure> {
     input.extend(dry_run.then(|| ("dryRun".to_owned(), true.into())));
     let (client, _) = of.open().await?;
-    start_and_follow(&client, &input.into(), no_wait, output).await
+    let run = match reason_for_now {
+        Some(reason) => client.start_now(&input.into(), reason).await?,
+        None => client.start(&input.into()).await?,
+    };
+    announce_and_follow(&run, no_wait, output).await
 }
 
 pub(crate) async fn resume(Resume { of, run, no_wait }: Resume, output: Output) -> Result<Outcome, Failure> {
     let (client, cluster) = of.open().await?;
     let input = client.request_to_resume(&cluster, run.as_deref()).await?;
-    start_and_follow(&client, &input, no_wait, output).await
+    announce_and_follow(&client.start(&input).await?, no_wait, output).await
 }
 
 pub(crate) async fn cleanup(of: Deployed, no_wait: bool, output: Output) -> Result<Outcome, Failure> {
     let (client, cluster) = of.open().await?;
-    start_and_follow(&client, &json!({"cluster": cluster, "cleanup": true}), no_wait, output).await
+    let run = client.start(&json!({"cluster": cluster, "cleanup": true})).await?;
+    announce_and_follow(&run, no_wait, output).await
 }
 
-async fn start_and_follow(
-    client: &DeploymentClient,
-    input: &Value,
-    no_wait: bool,
-    output: Output,
-) -> Result<Outcome, Failure> {
-    let run = client.start(input).await?;
+async fn announce_and_follow(run: &RunClient<'_>, no_wait: bool, output: Output) -> Result<Outcome, Failure> {
     if no_wait || output == Output::Text {
         output.print(&json!({"execution": run.execution()}), format!("Started {}", run.execution()))?;
     }
-    if no_wait { Ok(DONE) } else { follow(&run, output).await }
+    if no_wait { Ok(DONE) } else { follow(run, output).await }
 }
 
 pub(crate) async fn watch(Which { of, run }: Which, output: Output) -> Result<Outcome, Failure> {

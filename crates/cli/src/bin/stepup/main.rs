@@ -52,7 +52,7 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
         Command::Start(start) => deployed::start(start, output).await,
         Command::Resume(resume) => deployed::resume(resume, output).await,
         Command::Cleanup { of, no_wait } => deployed::cleanup(of, no_wait, output).await,
-        Command::Rollback(launch) => deployed::rollback(launch, output).await,
+        Command::Rollback(arguments) => deployed::rollback(arguments, output).await,
         Command::Watch(which) => deployed::watch(which, output).await,
         Command::Status(which) => deployed::status(which, output).await,
         Command::History { of, limit } => deployed::history(of, limit, output).await,

@@ -8,10 +8,7 @@ use crate::{
     },
     change::{Change, OnFailure, WorkloadChange},
     checks::Rule,
-    cluster::{
-        ApiResource, Backend, LabelRequirement, Pdb, PdbStatus, Phase, PodRisk, SystemWorkload, UnhealthyPods, Webhook,
-        WorkloadPod,
-    },
+    cluster::{LabelRequirement, Pdb, PdbStatus, Phase, PodRisk, SystemWorkload, UnhealthyPods, WorkloadPod},
     fixtures::pod,
     images::Image,
 };
@@ -138,26 +135,6 @@ fn cluster_autoscaler_must_be_of_the_targets_minor() {
         each_pod(web(&[budget("web", 2, 1)]), |pod| pod.images = vec![image.clone()]).findings()
     };
     assert_eq!((with_tag("v1.34.2"), with_tag("v1.35.0")), (vec![(Code::AutoscalerMismatch, Warning)], vec![]));
-}
-
-#[test]
-fn a_webhook_that_is_down_blocks_if_the_upgrade_writes_through_it() {
-    for (group, resource, backend, expected) in [
-        ("", "pods", Backend::NoneReady, Some(Blocker)),
-        ("*", "*/*", Backend::NoneReady, Some(Blocker)),
-        ("apps", "*", Backend::NoneReady, Some(Blocker)),
-        ("", "pods/eviction", Backend::NoneReady, Some(Blocker)),
-        ("", "pods/exec", Backend::NoneReady, Some(Warning)),
-        ("cert-manager.io", "*/*", Backend::NoneReady, Some(Warning)),
-        ("", "pods", Backend::Ready, None),
-        ("", "pods", Backend::External, None),
-    ] {
-        let (configuration, name, service) = ("policy".into(), "check.example".into(), "policy/hook".into());
-        let resources = vec![ApiResource { group: group.into(), name: resource.into() }];
-        let webhook = Webhook { configuration, name, resources, service, backend };
-        let findings = Case::with(|case| case.inspection.webhooks.push(webhook)).findings();
-        assert_eq!(findings, Vec::from_iter(expected.map(|it| (Code::WebhookDown, it))), "{resource}");
-    }
 }
 
 fn image_change(workload: SystemWorkload, from: &str, to: &str) -> Change {

@@ -1,5 +1,6 @@
 //! Each check, on a cluster that fires it and on the nearest one that does not.
 
+mod applications;
 mod aws;
 mod kubernetes;
 
@@ -12,7 +13,7 @@ use crate::{
         Severity::{Blocker, Warning},
     },
     change::{AddonChange, Change, GroupChange},
-    cluster::{Addon, ClusterVersion, Node, NodeState, Pdb, Pool, Snapshot, Status, Subnet, WorkloadPod},
+    cluster::{Addon, ClusterVersion, Namespaces, Node, NodeState, Pdb, Pool, Snapshot, Status, Subnet, WorkloadPod},
     fixtures,
     fixtures::{AL2023, at},
     state::{Leg, Plan, Stage},
@@ -29,6 +30,7 @@ struct Case {
     request: Value,
     budgets: Vec<Pdb>,
     pods: Vec<WorkloadPod>,
+    namespaces: Option<Namespaces>,
 }
 
 impl Case {
@@ -45,6 +47,7 @@ impl Case {
             request: json!({}),
             budgets: Vec::new(),
             pods: Vec::new(),
+            namespaces: None,
         }
     }
 
@@ -77,15 +80,21 @@ impl Case {
         };
         let first = (!self.first.is_empty()).then(|| Leg { version: Minor::v1(34), changes: self.first.clone() });
         let legs = first.into_iter().chain((35..=self.target).map(hop)).collect();
-        let mut plan = Plan { target: Minor::v1(self.target), legs, ..fixtures::empty_plan() };
+        let mut plan =
+            Plan { target: Minor::v1(self.target), legs, controls: request.controls.clone(), ..fixtures::empty_plan() };
 
         let subnets = self.inspection.subnets.as_deref().unwrap_or_default();
-        self.inspection.summary = PodSummary::new(&self.snapshot, self.budgets.clone(), subnets);
+        self.inspection.summary = PodSummary::new(&self.snapshot, self.budgets.clone(), subnets)
+            .with_webhooks(&self.inspection.webhooks, self.namespaces.clone());
         for pod in self.pods.iter() {
             self.inspection.summary.count(pod);
         }
         let Self { snapshot, inspection, versions, .. } = self;
-        run(&mut plan, 0, Facts { last_hop: None, request, snapshot, versions, inspection, now: at(0) });
+        run(
+            &mut plan,
+            0,
+            Facts { last_hop: None, earlier_watch: None, request, snapshot, versions, inspection, now: at(0) },
+        );
         // Every hop has these.
         plan.findings.retain(|it| !matches!(it.code, Code::RollbackAvailable | Code::RollbackForfeited));
         plan
@@ -118,22 +127,41 @@ fn what_could_not_be_read_blocks_beside_everything_else_unless_it_is_waived() {
 
 #[test]
 fn only_trouble_that_may_pass_gets_more_looks_and_only_for_five_minutes() {
-    let mut case = Case::with(|case| case.snapshot.nodes[0].state = NodeState::NotReady);
-    let (plan, mut run) = (case.checked(), fixtures::run(Stage::Planning));
+    let mut case = Case::with(both_nodes_down);
+    let (mut plan, mut run) = (case.checked(), fixtures::run(Stage::Planning));
     let verdicts = [0, 299, 300]
-        .map(|second| matches!(preflight_status(&mut run, &plan, at(second)), PreflightStatus::LookAgain(_)));
+        .map(|second| matches!(preflight_status(&mut run, &mut plan, at(second)), PreflightStatus::LookAgain(_)));
     assert_eq!(verdicts, [true, true, false]);
     case.snapshot.cluster.subnets.push("subnet-gone".into());
-    assert_eq!(preflight_status(&mut run, &case.checked(), at(301)), PreflightStatus::Blocked);
-    assert_eq!(preflight_status(&mut run, &Case::new().checked(), at(302)), PreflightStatus::Clear);
+    assert_eq!(preflight_status(&mut run, &mut case.checked(), at(301)), PreflightStatus::Blocked);
+    assert_eq!(preflight_status(&mut run, &mut Case::new().checked(), at(302)), PreflightStatus::Clear);
+}
+
+fn both_nodes_down(case: &mut Case) {
+    for node in &mut case.snapshot.nodes {
+        node.state = NodeState::NotReady;
+    }
 }
 
 #[test]
-fn a_node_that_is_not_ready_blocks_only_a_roll_that_must_drain_it() {
+fn blockers_that_take_turns_are_only_warnings() {
+    let plan_with = |budget: &str| Plan {
+        findings: vec![Code::BudgetExhausted.blocker(budget, "is at zero", "")],
+        ..fixtures::empty_plan()
+    };
+    let (mut run, mut second) = (fixtures::run(Stage::Planning), plan_with("b"));
+    assert!(matches!(preflight_status(&mut run, &mut plan_with("a"), at(0)), PreflightStatus::LookAgain(_)));
+    assert_eq!(preflight_status(&mut run, &mut second, at(60)), PreflightStatus::Clear);
+    assert_eq!(second.findings[0].severity, Warning);
+}
+
+#[test]
+fn nodes_that_are_not_ready_block_only_if_a_roll_must_drain_several() {
     let down = |case: &mut Case| case.snapshot.nodes[0].state = NodeState::NotReady;
-    assert_eq!(Case::with(down).findings(), [(Code::NodeNotReady, Blocker)]);
+    assert_eq!(Case::with(down).findings(), [(Code::NodeNotReady, Warning)]);
+    assert_eq!(Case::with(both_nodes_down).findings(), [(Code::NodeNotReady, Blocker); 2]);
     let skip = json!({"nodegroups": {"general": {"skip": true}}});
-    assert_eq!(Case { request: skip, ..Case::with(down) }.findings(), [(Code::NodeNotReady, Warning)]);
+    assert_eq!(Case { request: skip, ..Case::with(both_nodes_down) }.findings(), [(Code::NodeNotReady, Warning); 2]);
 
     let mut joining = Case::with(down);
     joining.snapshot.nodes[0].created = at(-60);
@@ -143,7 +171,7 @@ fn a_node_that_is_not_ready_blocks_only_a_roll_that_must_drain_it() {
 
 #[test]
 fn a_cordoned_node_that_has_long_been_silent_is_not_leaving() {
-    for (silent_for, expected) in [(600, vec![]), (86_400, vec![(Code::NodeNotReady, Blocker)])] {
+    for (silent_for, expected) in [(600, vec![]), (86_400, vec![(Code::NodeNotReady, Warning)])] {
         let mut case = Case::new();
         (case.snapshot.nodes[0].state, case.snapshot.nodes[0].silent_since) =
             (NodeState::Leaving, Some(at(-silent_for)));

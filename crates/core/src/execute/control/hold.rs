@@ -4,10 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::stop_if_asked;
 use crate::{
-    base::{Code, Outcome, later},
+    base::{Code, Finding, NOTHING_TO_DO, Outcome, later},
     change::Change,
     request::{Controls, Frequency, HORIZON, HORIZON_DAYS},
-    state::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Journal, Next, Phase, Plan, Run, Signals, Stage},
+    state::{
+        ApprovalDecision, ApprovalRequest, ApprovalStatus, Hold, Journal, Next, Phase, Plan, Run, Signal, Signals,
+        Stage,
+    },
 };
 
 /// A run wakes this long before its window, so that looking at the cluster again uses none of it.
@@ -21,6 +24,12 @@ const NEARLY_OPEN_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 /// How often a sleeping run rereads the policy, whose freeze may have been lifted.
 const SLEEP_MAX: SignedDuration = SignedDuration::from_hours(6);
 
+/// How often a sleeping run that has changed something reads its alarms.
+const ALARM_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
+/// An execution's history has room for this many such wakings, and for 60 days of the slower ones after them.
+const QUICK_WAKINGS_MAX: u32 = 500;
+const SLOW_ALARM_INTERVAL: SignedDuration = SignedDuration::from_hours(2);
+
 /// Sends a run whose checks have passed to its next leg, or first to ask for approval.
 pub fn start(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
     if let Some(ask) = lacking(&run, plan, now) {
@@ -33,6 +42,12 @@ pub fn start(mut run: Run, plan: &Plan, now: Timestamp) -> Run {
     let next = if run.began_at.is_some() { Next::Continue } else { Next::Begin };
     run.began_at.get_or_insert(now);
     run.hand_over(Stage::ControlPlane).then(next)
+}
+
+/// Takes the windows and freezes out of `controls`, and gives the record of who asked for that.
+pub fn override_calendar(controls: &mut Controls, signal: &Signal) -> Finding {
+    controls.calendar = Default::default();
+    Code::CalendarOverridden.warning("run", signal.told("let this rollback pass windows and freezes"), NOTHING_TO_DO)
 }
 
 /// For a leg whose next step needs `room`, and may not begin before `opening`.
@@ -61,16 +76,25 @@ pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Jo
     };
     if let Some(((wait, next), hold)) = sleep.zip(run.hold().cloned()) {
         run.say(hold.to_string());
-        return run.after(wait, next);
+        if controls.alarms.is_empty() || !has_begun(&run, journal) {
+            return run.after(wait, next);
+        }
+        run.wakings += 1;
+        let interval = if run.wakings <= QUICK_WAKINGS_MAX { ALARM_INTERVAL } else { SLOW_ALARM_INTERVAL };
+        return run.after(wait.min(interval), next);
     }
     run.phase = Phase::Working;
     // Once anything has begun the plan stands, or a new image would send the run back to groups that are done.
-    let has_begun = run.leg > 0 || journal.of(&run.root.execution).any(|entry| entry.slot.is_some());
-    match (run.ending.is_some(), has_begun) {
+    match (run.ending.is_some(), has_begun(&run, journal)) {
         (true, _) => run.then(Next::Report),
         (false, true) => run.then(Next::Gate),
         (false, false) => run.then(Next::Plan),
     }
+}
+
+/// Whether the run has made any of its plan's changes.
+pub fn has_begun(run: &Run, journal: &Journal) -> bool {
+    run.leg > 0 || journal.of(&run.root.execution).any(|entry| entry.slot.is_some())
 }
 
 fn for_approval(run: &mut Run, ask: &ApprovalRequest, signals: &Signals, now: Timestamp) -> Option<SignedDuration> {

@@ -6,8 +6,11 @@ mod stop;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::{hold::await_window, soak::soak_left};
+pub(crate) use self::{
+    hold::await_window,
+    soak::{bake_left, soak_left},
+};
 pub use self::{
-    hold::{review, start},
+    hold::{has_begun, override_calendar, review, start},
     stop::{stop_if_alarm_fires, stop_if_asked},
 };

@@ -1,4 +1,4 @@
-//! The pause between a hop and its nodes, in which alarms get their chance to fire.
+//! The pauses before a hop's first node and after its last, in which alarms get their chance to fire.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -19,4 +19,13 @@ pub(crate) fn soak_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestam
     let before_nodes = made.iter().skip(hop).take_while(|entry| entry.change.group().is_none());
     let began = before_nodes.map(|entry| entry.updated_at).max()?;
     Some(plan.controls.soak - now.duration_since(began)).filter(SignedDuration::is_positive)
+}
+
+/// The same for the bake, which counts from the leg's last change.
+pub(crate) fn bake_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Option<SignedDuration> {
+    if journal.open_leg != Some(plan.version_of(run.leg).ok()?) {
+        return None;
+    }
+    let began = journal.entries().iter().map(|entry| entry.updated_at).max()?;
+    Some(plan.controls.bake - now.duration_since(began)).filter(SignedDuration::is_positive)
 }

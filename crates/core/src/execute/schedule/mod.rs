@@ -1,22 +1,28 @@
 //! What to do next within a stage: start a change, poll, wait, check health or finish.
 
+mod hooks;
 #[cfg(test)]
 mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::control;
+use super::{addon_undo, control, health};
 use crate::{
-    base::{Code, Finding, GroupName, Outcome},
+    base::{Code, GroupName, Outcome, later},
     change::{Change, GroupChange, pace},
     request::NodeRolls,
-    state::{Entry, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage},
+    rollout::settling::Health,
+    state::{Entry, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage, Watch},
 };
+
+/// How the note of a health check that has passed begins.
+pub const HEALTHY: &str = "The cluster is healthy.";
 
 /// A stage's planned changes beside what the journal says has become of them.
 pub struct Scheduler<'a> {
     plan: &'a Plan,
     run: &'a Run,
+    journal: &'a Journal,
     rows: Vec<Row<'a>>,
     now: Timestamp,
 }
@@ -60,7 +66,7 @@ impl<'a> Scheduler<'a> {
             entry: journal.at(&run.root.execution, slot),
             live_batches: change.group().and_then(|group| run.live_batches.get(&group.name).copied()),
         };
-        Self { plan, run, rows: plan.stage(run.leg, run.stage).map(row).collect(), now }
+        Self { plan, run, journal, rows: plan.stage(run.leg, run.stage).map(row).collect(), now }
     }
 
     /// The change to make now, if there is one.
@@ -75,7 +81,8 @@ impl<'a> Scheduler<'a> {
                 entry.progress == Progress::Deferred && self.now.duration_since(entry.updated_at) < pace::BUSY_INTERVAL
             })
         };
-        let candidates = self.rows.iter().filter(|row| !self.is_stopping() && row.is_waiting()).filter(is_due);
+        let may_begin = !self.is_stopping() && self.awaited_hook().is_none();
+        let candidates = self.rows.iter().filter(move |row| may_begin && row.is_waiting()).filter(is_due);
         candidates.filter(|row| self.may_start(row))
     }
 
@@ -108,7 +115,10 @@ impl<'a> Scheduler<'a> {
 
     /// Once anything has gone wrong nothing new starts, and what is under way is followed to its end.
     fn is_stopping(&self) -> bool {
-        self.run.ending.is_some() || self.entries().any(|entry| entry.has_failed() || entry.is_overdue(self.now))
+        self.run.ending.is_some()
+            || self
+                .entries()
+                .any(|entry| entry.has_failed() || entry.is_putting_addon_back() || entry.is_overdue(self.now))
     }
 
     fn may_start(&self, row: &Row) -> bool {
@@ -117,7 +127,7 @@ impl<'a> Scheduler<'a> {
             |other: &Row| other.is(Entry::is_under_way) && self.plan.share_a_stack(&resource, &other.change.resource());
         match row.group() {
             _ if self.rows.iter().any(is_in_the_way) => false,
-            Some(group) => self.has_room_for(group) && (!self.plan.first_group_alone || self.is_cleared(group)),
+            Some(group) => self.has_room_for(group) && (!self.rolls_first_group_alone() || self.is_cleared(group)),
             None => self
                 .rows
                 .iter()
@@ -156,6 +166,12 @@ impl<'a> Scheduler<'a> {
             NextStep::After(pace::BUSY_INTERVAL, Next::Watch)
         } else if self.startable().is_some() || self.watched().is_some() {
             NextStep::Now(Next::Start)
+        } else if self.callable_hook().is_some() {
+            NextStep::Now(Next::Hook)
+        } else if let Some(wait) = self.hook_wait()
+            && soonest_poll(self.followed(), self.now).is_none_or(|poll| wait < poll)
+        {
+            NextStep::After(wait, Next::Hook)
         } else if let Some(wait) = soonest_poll(self.followed(), self.now) {
             NextStep::After(wait, if self.followed().all(Entry::is_watched) { Next::Watch } else { Next::Poll })
         } else if self.is_stopping() {
@@ -194,12 +210,26 @@ pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -
         (NextStep::Hold(room, opening), _) => control::await_window(run, room, opening, now),
         (NextStep::Stop, _) => run.end(Outcome::Failed, []),
         (NextStep::StageDone, Stage::Addons) => run.then(Next::Check),
+        (NextStep::StageDone, Stage::Nodes) if let Some(left) = control::bake_left(&run, plan, journal, now) => {
+            keep_watching(run, "bakes", left, now)
+        }
         (NextStep::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
             (run.leg, run.stage) = (run.leg + 1, Stage::Gating);
             run.then(Next::Gate)
         }
         (NextStep::StageDone, Stage::Nodes) => run.then(Next::Report),
         (NextStep::StageDone, _) => run.then(Next::Done),
+    }
+}
+
+/// Notes in the journal that the run's leg owes nothing more, if that is so.
+pub fn close_leg_if_done(run: &Run, plan: &Plan, journal: &mut Journal, now: Timestamp) {
+    let is_done = run.stage == Stage::Nodes && Scheduler::new(plan, journal, run, now).decide() == NextStep::StageDone;
+    if is_done
+        && control::bake_left(run, plan, journal, now).is_none()
+        && let Some(leg) = plan.legs.get(run.leg)
+    {
+        journal.close_leg(Some(leg.version));
     }
 }
 
@@ -252,43 +282,52 @@ pub fn next_step_before_planning(run: Run, journal: &Journal, now: Timestamp) ->
 /// Acts on a health check: confirms what was applied, looks again later, or stops the run.
 pub fn next_step_after_health_check(
     mut run: Run,
-    problems: Vec<Finding>,
+    health: Health,
+    watch: &Watch,
     plan: &Plan,
     journal: &mut Journal,
     now: Timestamp,
 ) -> Run {
-    let (unhealthy_since, has_soaked) = match std::mem::take(&mut run.phase) {
-        Phase::CheckingHealth { unhealthy_since, has_soaked } => (unhealthy_since, has_soaked),
-        _ => (None, false),
-    };
-    if let Some(first) = problems.first() {
-        run.say(&first.message);
-        let since = unhealthy_since.unwrap_or(now);
-        if run.ending.is_none() && now.duration_since(since) < pace::SETTLE_MAX {
-            run.phase = Phase::CheckingHealth { unhealthy_since: Some(since), has_soaked };
+    if let Health::Bad(blamed) = &health
+        && run.stage == Stage::Addons
+        && addon_undo::begin_for(&mut run, blamed, plan, journal, now)
+    {
+        return run.end(Outcome::Failed, blamed.clone()).then(Next::Undo);
+    }
+    if health != Health::Good {
+        if health::stop_if_bad(&mut run, health).is_break() && run.ending.is_none() {
             return run.after(pace::SETTLE_INTERVAL, Next::Settle);
         }
-        run.stop(Outcome::Failed, problems);
-    } else {
-        let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
-        for entry in journal.entries_mut().iter_mut().filter(applied) {
-            entry.progress = Progress::Confirmed;
-        }
-        let may_soak = run.stage == Stage::Addons && run.ending.is_none();
-        if may_soak && let Some(left) = control::soak_left(&run, plan, journal, now) {
-            run.say(format!("The cluster is healthy, and soaks until {:.0}.", now.checked_add(left).unwrap_or(now)));
-            run.phase = Phase::CheckingHealth { unhealthy_since: None, has_soaked: true };
-            return run.after(left.min(pace::SOAK_INTERVAL), Next::Soak);
-        }
-        if run.ending.is_none() {
-            run.say("The cluster is healthy.");
+        return next_step(run, plan, journal, now);
+    }
+    let has_soaked = std::mem::take(&mut run.phase) == Phase::Soaking;
+    let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
+    for entry in journal.entries_mut().iter_mut().filter(applied) {
+        entry.progress = Progress::Confirmed;
+    }
+    if run.ending.is_some() {
+        return next_step(run, plan, journal, now);
+    }
+    run.say(match watch.count(&plan.controls) {
+        0 => HEALTHY.to_owned(),
+        watched => format!("{HEALTHY} No workload has lost pods ({watched} watched)."),
+    });
+    if run.stage == Stage::Addons && Scheduler::new(plan, journal, &run, now).awaited_hook().is_none() {
+        if let Some(left) = control::soak_left(&run, plan, journal, now) {
+            return keep_watching(run, "soaks", left, now);
         }
         run.stage = Stage::Nodes;
         // A soak can last for days, in which the cluster and its policy move on.
-        if has_soaked && may_soak && plan.stage(run.leg, Stage::Nodes).next().is_some() {
+        if has_soaked && plan.stage(run.leg, Stage::Nodes).next().is_some() {
             return run.then(Next::Gate);
         }
     }
-
+    close_leg_if_done(&run, plan, journal, now);
     next_step(run, plan, journal, now)
+}
+
+fn keep_watching(mut run: Run, verb: &str, left: SignedDuration, now: Timestamp) -> Run {
+    run.say(format!("The cluster {verb} until {:.0}.", later(now, left)));
+    run.phase = Phase::Soaking;
+    run.after(left.min(pace::SOAK_INTERVAL), Next::Soak)
 }

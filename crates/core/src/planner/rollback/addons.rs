@@ -1,10 +1,12 @@
 //! Taking a managed add-on back. EKS accepts only the versions that it lists for the cluster's present one.
 
+use jiff::Timestamp;
+
 use super::{impossible, planner::since};
 use crate::{
     base::{AddonVersion, Code, Finding, Minor, NOTHING_TO_DO},
     change::{AddonChange, Change},
-    cluster::{Addon, LastHop, Resource, Status, SystemWorkload},
+    cluster::{Addon, Resource, Status, SystemWorkload},
     planner::{Inputs, addons::minors_between},
     request::VersionChoice,
 };
@@ -17,7 +19,7 @@ pub(super) struct Steps {
     pub(super) finding: Option<Finding>,
 }
 
-pub(super) fn steps(inputs: Inputs<'_>, hop: Option<LastHop>, addon: &Addon) -> Steps {
+pub(super) fn steps(inputs: Inputs<'_>, start: Option<Timestamp>, addon: &Addon) -> Steps {
     let (Inputs { request, route, available, journal, .. }, Addon { name, version: live, .. }) = (inputs, addon);
     let resource = Resource::Addon(name.clone());
     let listed = |version: Minor| available.catalogue(name, version).into_iter().flat_map(|it| &it.versions);
@@ -30,7 +32,7 @@ pub(super) fn steps(inputs: Inputs<'_>, hop: Option<LastHop>, addon: &Addon) -> 
         }
     };
     let is_kept = request.addon_version(name) == Some(&VersionChoice::Keep);
-    let earlier = since(journal, hop, resource.clone())
+    let earlier = since(journal, start, resource.clone())
         .find_map(|it| if let Change::Addon(it) = it { Some(&it.from) } else { None });
     let goal = earlier.filter(|earlier| !is_kept && live.is_newer_than(earlier)).unwrap_or(live);
 

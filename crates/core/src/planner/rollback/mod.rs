@@ -7,7 +7,7 @@ mod tests;
 
 use jiff::Timestamp;
 
-pub use self::planner::{earlier_image, earlier_tag, plan};
+pub use self::planner::{earlier_image, earlier_tag, plan, start_of_undone};
 use super::Route;
 use crate::{
     base::{Code, Direction, ExecutionArn, Finding, Minor, NOTHING_TO_DO},
@@ -61,12 +61,16 @@ pub fn bar(
 ) -> (Route, Option<Finding>) {
     let by_anyone = last.filter(|hop| hop.direction == Direction::Back).map(|hop| hop.to.next());
     let applies = |barred: &Minor| request.is_unattended(execution) && route.target >= *barred;
-    let Some(barred) = by_anyone.or(journal.rolled_back).filter(applies) else {
+    let Some(barred) = by_anyone.into_iter().chain(journal.rolled_back).min().filter(applies) else {
         return (route, None);
     };
     let is_avoidable = route.from < barred && !matches!(request.target, Target::Exact(_));
     let report = if is_avoidable { Code::info } else { Code::blocker };
-    let message = format!("The hop to {barred} was rolled back, so only a person may make it again.");
+    let message = if route.from < barred {
+        format!("The hop to {barred} was rolled back, so only a person may make it again.")
+    } else {
+        format!("A rollback has taken nodes or add-ons back at {barred}, so only a person may move them again.")
+    };
     let remedy = format!(
         "When it is safe, start that run yourself, with `stepup start CLUSTER --to {barred}` or in the console."
     );

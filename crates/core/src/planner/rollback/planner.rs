@@ -1,68 +1,89 @@
 //! Planning a rollback in three legs: nodes, then add-ons, then the control plane.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 use super::{addons, impossible};
 use crate::{
-    base::{AddonVersion, AmiId, Direction, Finding, GroupName, text::listed},
+    base::{AddonVersion, AmiId, Code, Direction, Finding, GroupName, text::listed},
     change::{Change, GroupChange, InitChange, OnFailure, WorkloadChange},
-    cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Workload, WorkloadKind},
+    cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Update, Workload, WorkloadKind},
     images::Candidate,
     planner::Inputs,
+    request::Request,
     state::{Journal, Leg, Plan, Progress},
 };
 
-/// The changes that runs have made, or may have, to `resource` since the last hop began. Oldest first.
-pub(super) fn since(journal: &Journal, hop: Option<LastHop>, resource: Resource) -> impl Iterator<Item = &Change> {
-    let entries = journal.entries().iter().filter(move |it| hop.is_some_and(|hop| it.began_at >= hop.began));
+/// When what the request takes back began: the last hop or, for nodes alone, the last run that changed any.
+pub fn start_of_undone(request: &Request, journal: &Journal, cluster_updates: &[Update]) -> Option<Timestamp> {
+    if request.is_nodes_only() { journal.last_upgrade() } else { LastHop::up(cluster_updates).map(|hop| hop.began) }
+}
+
+/// The changes that runs have made, or may have, to `resource` since `start`. Oldest first.
+pub(super) fn since(journal: &Journal, start: Option<Timestamp>, resource: Resource) -> impl Iterator<Item = &Change> {
+    let entries = journal.entries().iter().filter(move |it| start.is_some_and(|start| it.began_at >= start));
     let tried = entries.filter(|it| !matches!(it.progress, Progress::Unneeded | Progress::Undone));
     tried.map(|entry| &entry.change).filter(move |change| change.resource() == resource)
 }
 
-fn earlier_release<'a>(journal: &'a Journal, hop: Option<LastHop>, group: &GroupName) -> Option<&'a GroupRelease> {
-    since(journal, hop, Resource::Nodegroup(group.clone())).find_map(Change::group).map(|change| &change.from)
+fn earlier_release<'a>(journal: &'a Journal, start: Option<Timestamp>, group: &GroupName) -> Option<&'a GroupRelease> {
+    since(journal, start, Resource::Nodegroup(group.clone())).find_map(Change::group).map(|change| &change.from)
 }
 
-fn earlier_workload(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) -> Option<&WorkloadChange> {
-    since(journal, hop, Resource::Workload(id)).find_map(|change| match change {
+fn earlier_workload(journal: &Journal, start: Option<Timestamp>, id: SystemWorkload) -> Option<&WorkloadChange> {
+    since(journal, start, Resource::Workload(id)).find_map(|change| match change {
         Change::Workload(change) if change.undo == OnFailure::RestorePrior => Some(change),
         _ => None,
     })
 }
 
 /// The AMI that a custom group would go back to, for EC2 to confirm.
-pub fn earlier_image(journal: &Journal, hop: Option<LastHop>, group: &GroupName) -> Option<AmiId> {
-    AmiId::parse(earlier_release(journal, hop, group)?.release.as_ref()?.as_str())
+pub fn earlier_image(journal: &Journal, start: Option<Timestamp>, group: &GroupName) -> Option<AmiId> {
+    AmiId::parse(earlier_release(journal, start, group)?.release.as_ref()?.as_str())
 }
 
 /// The tag that a workload would go back to, for its registry to confirm.
-pub fn earlier_tag(journal: &Journal, hop: Option<LastHop>, id: SystemWorkload) -> Option<AddonVersion> {
-    earlier_workload(journal, hop, id)?.from.tag.clone()
+pub fn earlier_tag(journal: &Journal, start: Option<Timestamp>, id: SystemWorkload) -> Option<AddonVersion> {
+    earlier_workload(journal, start, id)?.from.tag.clone()
 }
 
 pub fn plan(inputs: Inputs<'_>) -> Plan {
-    let (Inputs { route, snapshot, cluster_updates, now, .. }, hop) = (inputs, LastHop::up(inputs.cluster_updates));
+    let Inputs { request, route, snapshot, journal, cluster_updates, now, .. } = inputs;
+    let start = start_of_undone(request, journal, cluster_updates);
     let mut plan = Plan { direction: Direction::Back, ..inputs.empty_plan() };
     let is_finishing =
         LastHop::of(cluster_updates).is_some_and(|it| it.direction == Direction::Back && now < it.deadline());
-    if route.target == route.from && !is_finishing {
+    if plan.is_nodes_only && start.is_none() {
+        let message = "The journal has no run that changed a node or an add-on of this cluster.".to_owned();
+        plan.findings.push(impossible(
+            "nodes",
+            message,
+            "Only what a run has changed in the last 80 days can be taken back.",
+        ));
+        return plan;
+    }
+    if route.target == route.from && !is_finishing && !plan.is_nodes_only {
         return plan;
     }
     let mut keep =
         |planned: Result<Option<Change>, Box<Finding>>| planned.map_err(|it| plan.findings.push(*it)).ok()?;
-    let groups: Vec<_> = snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, hop, group))).collect();
+    let groups: Vec<_> = snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, start, group))).collect();
     let workloads = SystemWorkload::ALL.into_iter().filter_map(|id| snapshot.self_managed(id));
-    let mut before: Vec<_> = workloads.filter_map(|live| keep(workload_change(inputs, hop, live))).collect();
+    let mut before: Vec<_> = workloads.filter_map(|live| keep(workload_change(inputs, start, live))).collect();
     let mut after = Vec::from_iter(
         (route.target < route.from).then_some(Change::ControlPlane { from: route.from, to: route.target }),
     );
     for addon in &snapshot.addons {
-        let steps = addons::steps(inputs, hop, addon);
+        let steps = addons::steps(inputs, start, addon);
         before.extend(steps.before);
         after.extend(steps.after);
         plan.findings.extend(steps.finding);
     }
     plan.findings.extend(stranded_nodes(inputs));
+    if plan.is_nodes_only {
+        plan.findings.extend(pools_left(journal, start));
+    }
     for changes in [&mut before, &mut after] {
         changes.sort_by_key(|change| (change.resource() != Resource::ControlPlane, !change.is_kube_proxy()));
     }
@@ -79,7 +100,11 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
     plan
 }
 
-fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> Result<Option<Change>, Box<Finding>> {
+fn group_change(
+    inputs: Inputs<'_>,
+    start: Option<Timestamp>,
+    group: &Nodegroup,
+) -> Result<Option<Change>, Box<Finding>> {
     let (Inputs { request, route, snapshot, available, journal, .. }, name) = (inputs, &group.name);
     let newest = snapshot
         .nodes_of(name)
@@ -94,13 +119,19 @@ fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> 
             "Take it back or remove it yourself, then run again.",
         ))
     };
-    let earlier = earlier_release(journal, hop, name).filter(|it| it.version <= route.target && !request.skips(name));
+    let earlier = earlier_release(journal, start, name).filter(|it| it.version <= route.target && !request.skips(name));
     let Some(earlier) = earlier else {
         let why = if request.skips(name) { "the request skips it" } else { "the journal has no earlier image of it" };
         return if newest > Some(route.target) { Err(stuck(why)) } else { Ok(None) };
     };
     if newest <= Some(earlier.version) && group.release == earlier.release && !group.has_stragglers() {
         return Ok(None);
+    }
+    if !earlier.version.may_serve(route.target) {
+        return Err(stuck(&format!(
+            "its earlier kubelets, of {}, are too old for that control plane",
+            earlier.version
+        )));
     }
     let to = GroupRelease { ami: None, ..earlier.clone() };
     let mut change = GroupChange { eviction: request.eviction(name), ..GroupChange::new(group, to) };
@@ -114,7 +145,11 @@ fn group_change(inputs: Inputs<'_>, hop: Option<LastHop>, group: &Nodegroup) -> 
     Ok(Some(Change::Nodegroup(change)))
 }
 
-fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) -> Result<Option<Change>, Box<Finding>> {
+fn workload_change(
+    inputs: Inputs<'_>,
+    start: Option<Timestamp>,
+    live: &Workload,
+) -> Result<Option<Change>, Box<Finding>> {
     let (Inputs { route, available, journal, .. }, resource) = (inputs, Resource::Workload(live.id));
     let stuck = |why: String| {
         let message = format!("{resource} cannot go back: {why}.");
@@ -129,7 +164,7 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
         live.id != SystemWorkload::KubeProxy || it.from.tag.as_ref().and_then(AddonVersion::minor) <= Some(route.target)
     };
     let Some((earlier, tags)) =
-        earlier_workload(journal, hop, live.id).filter(fits).map(WorkloadChange::prior).zip(tags)
+        earlier_workload(journal, start, live.id).filter(fits).map(WorkloadChange::prior).zip(tags)
     else {
         let is_ahead = live.id == SystemWorkload::KubeProxy && inputs.snapshot.kube_proxy_minor() > Some(route.target);
         return if is_ahead {
@@ -154,6 +189,18 @@ fn workload_change(inputs: Inputs<'_>, hop: Option<LastHop>, live: &Workload) ->
         init,
         undo: OnFailure::RestorePrior,
     })))
+}
+
+/// A pool's new nodes get the control plane's version, which stays.
+fn pools_left(journal: &Journal, start: Option<Timestamp>) -> Vec<Finding> {
+    let changed = journal.entries().iter().filter(|it| start.is_some_and(|start| it.began_at >= start));
+    let pools: BTreeSet<_> =
+        changed.map(|it| it.change.resource()).filter(|it| matches!(it, Resource::Pool(_))).collect();
+    let finding = |pool: Resource| {
+        let message = format!("The nodes of {pool} stay as they are, since a run does not choose their image.");
+        Code::RollbackImpossible.warning(pool, message, "For Karpenter, pin its EC2NodeClass to the earlier AMI.")
+    };
+    pools.into_iter().map(finding).collect()
 }
 
 /// EKS takes Auto Mode's nodes back itself. The others would be newer than their control plane.

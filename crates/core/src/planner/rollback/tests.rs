@@ -80,7 +80,11 @@ impl Case {
         let (route, node_rolls) = (Route { from: NEW, target: OLD }, request.node_rolls);
         let mut plan = plan(Inputs { request, route, node_rolls, snapshot, available, journal, cluster_updates, now });
         let (last_hop, versions) = (LastHop::of(cluster_updates), &fixtures::offered());
-        checks::run(&mut plan, 0, Facts { last_hop, request, snapshot, versions, inspection, now });
+        checks::run(
+            &mut plan,
+            0,
+            Facts { last_hop, earlier_watch: None, request, snapshot, versions, inspection, now },
+        );
         plan
     }
 

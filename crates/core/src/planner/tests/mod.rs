@@ -87,7 +87,15 @@ impl Case {
         checks::run(
             &mut plan,
             0,
-            Facts { last_hop: None, request, snapshot, versions: &[], inspection: &Inspection::default(), now: at(0) },
+            Facts {
+                last_hop: None,
+                earlier_watch: None,
+                request,
+                snapshot,
+                versions: &[],
+                inspection: &Inspection::default(),
+                now: at(0),
+            },
         );
         Ok(plan)
     }

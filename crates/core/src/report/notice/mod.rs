@@ -115,11 +115,15 @@ impl<'a> RunRef<'a> {
     pub fn started(&self, run: &Run, plan: &Plan, now: Timestamp) -> Notice {
         let first = plan.ahead(run.leg).changes().next();
         let opening = first.and_then(|it| plan.controls.calendar.opening(now, pace::room(it))).filter(|it| *it > now);
-        let verb = if plan.direction == Direction::Back { "Rolling back" } else { "Upgrading" };
+        let headline = match plan.direction {
+            Direction::Up => format!("Upgrading {} to {}", self.name(), plan.target),
+            Direction::Back if plan.is_nodes_only => format!("Rolling back the nodes and add-ons of {}", self.name()),
+            Direction::Back => format!("Rolling back {} to {}", self.name(), plan.target),
+        };
         let delay = opening.map(|it| format!(" The first waits for the window at {it:.0}.")).unwrap_or_default();
         self.notice(
             Kind::Started,
-            (format!("{verb} {} to {}", self.name(), plan.target), outline(run, plan, &delay)),
+            (headline, outline(run, plan, &delay)),
             [("Follow it", self.command("watch", "")), ("Stop it", self.command("stop", ""))],
             json!({"fromVersion": plan.from, "targetVersion": plan.target}),
         )
@@ -176,11 +180,12 @@ fn outline(run: &Run, plan: &Plan, more: &str) -> String {
         let is_forced = change.group().is_some_and(|group| group.eviction == Eviction::Forced);
         format!("{change}{}", if is_forced { ", overriding disruption budgets" } else { "" })
     };
+    let hooks = plan.controls.hooks.iter().map(|hook| format!("hook {} at {}", hook.function, hook.at));
     let warnings = plan.findings.iter().filter(|it| it.severity == Severity::Warning && !it.code.is_about_a_workload());
     format!(
         "{} ahead, in a plan that takes about {duration}.{more}{}{}",
         counted(changes.clone().count(), "change"),
-        bulleted(changes.map(describe)),
+        bulleted(changes.map(describe).chain(hooks)),
         bulleted(warnings.map(|it| format!("warning [{}] {}", it.code, it.message))),
     )
 }

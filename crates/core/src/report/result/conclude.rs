@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{ChangeRecord, ChangeStatus, RunResult, SCHEMA_VERSION, left_behind, leftovers::leftovers, resume};
+use super::{
+    Availability, ChangeRecord, ChangeStatus, HookRecord, PlannedRollback, RunResult, SCHEMA_VERSION, left_behind,
+    leftovers::leftovers, resume, way_back,
+};
 use crate::{
     base::{
         Code, Direction, Error, Finding, Minor, Outcome, Severity, StackName,
@@ -13,11 +16,9 @@ use crate::{
     },
     change::Change,
     cluster::{Pool, Resource, Snapshot},
-    execute::health,
     planner::{StaleSources, unknown_cluster},
-    report::notice::RunRef,
     request::{Mode, Request},
-    state::{Activity, Ending, Entry, Journal, Plan, Progress, Run},
+    state::{Activity, Ending, Entry, Journal, Plan, Progress, Run, Watch},
 };
 
 pub struct Evidence<'a> {
@@ -33,6 +34,10 @@ pub struct Evidence<'a> {
     pub is_journal_read: bool,
     pub control_plane: Option<Minor>,
     pub live: Option<&'a Snapshot>,
+    /// This run's, with its last look in it.
+    pub watch: Option<&'a Watch>,
+    /// Those of [`Self::rollbacks`] that could be planned.
+    pub planned_rollbacks: &'a [PlannedRollback],
     /// Why some of the above is missing.
     pub unreadable: &'a [Error],
     pub now: Timestamp,
@@ -53,13 +58,23 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
     let stale = plan.map(|plan| stale_sources(plan, &entries, outcome)).unwrap_or_default();
     findings.extend(stale.findings());
-    let way_back = if outcome == Outcome::Planned { None } else { way_back(evidence) };
-    findings.extend(way_back.clone());
+    let (offers, rollback_commands) = way_back::offers(evidence);
+    findings.extend(offers);
     findings.sort_by_key(|finding| finding.severity);
 
-    let changes = match (outcome, plan) {
+    let changes: Vec<_> = match (outcome, plan) {
         (Outcome::Planned, Some(plan)) => plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect(),
         _ => entries.iter().filter_map(|entry| record_of(entry)).collect(),
+    };
+    let hooks = match (outcome, plan) {
+        (Outcome::Planned, Some(plan)) => HookRecord::planned(plan),
+        _ => HookRecord::called(evidence.journal, &run.root.execution),
+    };
+    let availability = match (evidence.watch, plan) {
+        (Some(watch), Some(plan)) if !changes.is_empty() && evidence.unreadable.is_empty() => {
+            Availability::of(watch, &plan.controls)
+        }
+        _ => None,
     };
     let mut result = RunResult {
         summary: String::new(),
@@ -70,6 +85,8 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         region: request.map(|request| request.cluster.location.region.clone()),
         source_updates: stale.updates(),
         resume_command: None,
+        availability,
+        hooks,
         from_version: run.from_version,
         to_version: evidence.control_plane,
         changes,
@@ -80,24 +97,11 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         approvals: run.approvals.clone(),
     };
     result.summary = summary(&result, evidence);
-    if let Some(way_back) = way_back
-        && result.findings.iter().any(|it| it.code == Code::AlarmFiring)
-    {
-        result.summary = format!("{} To roll back: {}", result.summary, way_back.remedy);
-    }
+    way_back::point_out(&mut result, &rollback_commands);
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
         resume::add_commands(&mut result, evidence);
     }
     result
-}
-
-/// How long the journal's last hop can still be taken back, if the control plane is where that left it.
-fn way_back(Evidence { run, stack, journal, control_plane, now, .. }: &Evidence<'_>) -> Option<Finding> {
-    let hop = journal.entries().iter().filter_map(Entry::hop).max_by_key(|hop| hop.began)?;
-    if Some(hop.to) != *control_plane {
-        return None;
-    }
-    hop.way_back(&RunRef::of(run, stack).command("rollback", "")?, *now)
 }
 
 /// The outcome, and the findings that only the final look at the cluster can give.
@@ -135,17 +139,15 @@ fn judge(evidence: &Evidence<'_>, entries: &[&Entry]) -> (Outcome, Vec<Finding>)
         let is_blocked = entries.is_empty() && evidence.run.ending.as_ref().is_some_and(lacks_access);
         return (if is_blocked { Outcome::Blocked } else { outcome }, if has_changed { old } else { left });
     }
-    let ill =
-        health::problems(live, &plan.baseline, entries.iter().copied().filter(|it| it.slot.is_some()), evidence.now);
+
     // A rollback goes round the stacks, so an override that is still in one is drift like the rest.
     let is_back = plan.direction == Direction::Back && !plan.legs.is_empty();
     let tolerated = if is_back { evidence.journal.cleanups.overrides().len() } else { 0 };
-    match (has_changed && !ill.is_empty(), old.len() <= tolerated) {
-        (true, _) => (Outcome::Failed, [ill, old].concat()),
-        (_, false) if request.mode == Mode::DryRun => (Outcome::Planned, old),
-        (_, false) => (Outcome::Incomplete, old),
-        (_, true) if is_back => (Outcome::RolledBack, old),
-        (_, true) => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
+    match old.len() <= tolerated {
+        false if request.mode == Mode::DryRun => (Outcome::Planned, old),
+        false => (Outcome::Incomplete, old),
+        true if is_back => (Outcome::RolledBack, old),
+        true => (if has_changed { Outcome::Upgraded } else { Outcome::UpToDate }, Vec::new()),
     }
 }
 
@@ -162,7 +164,7 @@ fn stale_sources(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> StaleSour
 /// The plan's findings that still hold.
 fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Finding> {
     let mut findings = plan.findings.clone();
-    findings.retain(|it| !matches!(it.code, Code::SourceStale | Code::StackDrift));
+    findings.retain(|it| it.is_blocker() || !matches!(it.code, Code::SourceStale | Code::StackDrift));
     if outcome != Outcome::Planned {
         // The plan's guess at held nodes gives way to what the run met.
         let has_met = |it: &Finding| {
@@ -238,6 +240,11 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
     match result.outcome {
         Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
         Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
+        Outcome::RolledBack if evidence.request.is_some_and(Request::is_nodes_only) => {
+            format!(
+                "The nodes and add-ons of {cluster} are back as they were before the last upgrade: {changes} in {took}. The control plane stays at {to}."
+            )
+        }
         Outcome::RolledBack if from == to => format!("{cluster} is back at {to}, and its API servers agree."),
         Outcome::RolledBack => format!("Rolled {cluster} back from {from} to {to}: {changes} in {took}."),
         Outcome::CleanedUp if evidence.run.has_cleaned_up => {
@@ -251,6 +258,9 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
         Outcome::UpToDate if evidence.plan.is_none() && evidence.run.has_cleaned_up => format!("{cause} {nothing}"),
         Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
         Outcome::UpToDate => format!("{cluster} is up to date at {to}. {nothing}"),
+        Outcome::Planned if evidence.request.is_some_and(Request::is_nodes_only) => {
+            format!("Planned {changes} to take the nodes and add-ons of {cluster} back. Nothing was changed.")
+        }
         Outcome::Planned if from == target => {
             format!("Planned {changes} to bring {cluster} up to date at {from}. Nothing was changed.")
         }

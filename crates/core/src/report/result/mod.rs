@@ -1,20 +1,26 @@
 //! The result of a run: its public shape, and how it is reached.
 
+mod availability;
 mod conclude;
+mod hooks;
 mod left_behind;
 mod leftovers;
 mod preview;
 mod resume;
 mod standing;
+mod way_back;
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, schema_for};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    availability::{Availability, WorkloadAvailability},
     conclude::{Evidence, conclude},
+    hooks::HookRecord,
     preview::Preview,
     standing::Standing,
+    way_back::{PlannedRollback, RollbackScope},
 };
 use crate::{
     base::{Code, ExecutionArn, Finding, Minor, Outcome, text::counted},
@@ -27,6 +33,9 @@ pub const SCHEMA_VERSION: u32 = 1;
 
 /// Step Functions cuts an error's cause at 32,768 characters, and the cause is this result.
 const BYTES_MAX: usize = 30_000;
+/// The report lists more of both.
+const WORKLOADS_MAX: usize = 20;
+const HOOKS_MAX: usize = 12;
 
 pub fn schema() -> Schema {
     schema_for!(RunResult)
@@ -64,6 +73,12 @@ pub struct RunResult {
     /// The `stepup resume` command that does what is left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resume_command: Option<String>,
+    /// The workloads' ready pods before the run and at its end, if it changed anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub availability: Option<Availability>,
+    /// The hooks that it called or, in a dry run, would call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +144,10 @@ impl RunResult {
     /// Drops the least important findings, then the earliest changes, then source updates, until the result fits in a failure's cause.
     #[must_use]
     pub fn bounded(mut self) -> Self {
+        if let Some(availability) = &mut self.availability {
+            availability.workloads.truncate(WORKLOADS_MAX);
+        }
+        self.hooks.drain(..self.hooks.len().saturating_sub(HOOKS_MAX));
         let (findings, changes, updates) = (self.findings.len(), self.changes.len(), self.source_updates.len());
         let size = |result: &Self| serde_json::to_string(result).map_or(usize::MAX, |json| json.len());
         if size(&self) <= BYTES_MAX {
@@ -179,6 +198,8 @@ mod tests {
             account: None,
             region: None,
             resume_command: None,
+            availability: None,
+            hooks: Vec::new(),
             source_updates: Vec::new(),
             summary: "Failed.".into(),
             schema_version: SCHEMA_VERSION,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    ChangeStatus, RunResult, SCHEMA_VERSION,
+    ChangeStatus, HookRecord, RunResult, SCHEMA_VERSION,
     conclude::{cause, record},
     leftovers::leftovers,
 };
@@ -43,10 +43,13 @@ impl Preview {
         (result.from_version, result.to_version) = (Some(*from), Some(*from));
         let location = request.cluster.location.clone();
         (result.account, result.region) = (Some(location.account), Some(location.region));
+        result.hooks = HookRecord::planned(plan);
         result.source_updates = StaleSources::planned(plan).updates();
 
         let (changes, duration) = (counted(result.changes.len(), "change"), estimate::duration(plan));
-        let goal = if from == target {
+        let goal = if plan.is_nodes_only {
+            format!("take the nodes and add-ons of {cluster} back")
+        } else if from == target {
             format!("bring {cluster} up to date at {from}")
         } else {
             format!("take {cluster} from {from} to {target}")
@@ -72,6 +75,8 @@ impl Preview {
             region: None,
             source_updates: Vec::new(),
             resume_command: None,
+            availability: None,
+            hooks: Vec::new(),
             from_version: None,
             to_version: None,
             changes: Vec::new(),

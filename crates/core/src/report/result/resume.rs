@@ -8,6 +8,7 @@ use crate::{
     },
     report::notice::RunRef,
     request,
+    state::Plan,
 };
 
 /// Beyond this a command would be cut short in a finding, which is worse than none.
@@ -25,7 +26,7 @@ pub(super) fn add_commands(result: &mut RunResult, evidence: &Evidence<'_>) {
 
 /// `None` unless the whole request can be written out as it is.
 fn aws_command(Evidence { run, input, plan, .. }: &Evidence<'_>) -> Option<String> {
-    let input = shell_word(&request::resumed(input, plan.map(|plan| plan.target)).to_string());
+    let input = shell_word(&request::resumed(input, plan.and_then(Plan::pinned_target)).to_string());
     if input.len() > INPUT_BYTES_MAX || input.contains(is_control) {
         return None;
     }

@@ -4,13 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{
-    ChangeRecord, ChangeStatus,
+    ChangeRecord, ChangeStatus, HookRecord,
     conclude::{record, record_of},
 };
 use crate::{
     base::text::{counted, listed, spoken},
     report::estimate,
-    state::{Activity, Entry, Hold, Journal, Plan, Progress, Root, Stage},
+    state::{Activity, Entry, Hold, HookStatus, Journal, Plan, Progress, Root, Stage},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -30,8 +30,10 @@ impl Standing {
         let changes: Vec<_> = adopted.chain(plan.into_iter().flat_map(|plan| planned(root, plan, journal))).collect();
         let running = changes.iter().filter(|change| change.status == ChangeStatus::Running);
         let running: Vec<_> = running.map(|change| change.resource.as_str()).collect();
+        let hook = HookRecord::called(journal, &root.execution).into_iter().find(|it| it.status == HookStatus::Running);
         let summary = match (hold, plan) {
             (Some(hold), _) => hold.to_string(),
+            _ if let Some(hook) = hook => format!("Waiting for the {hook}."),
             _ if !running.is_empty() => format!("Updating {}.", listed(running)),
             (_, None) => "Planning.".to_owned(),
             (_, Some(_)) => "Checking the cluster between two steps.".to_owned(),

@@ -207,6 +207,11 @@ impl RollingUpdate {
         Self { desired: before, extra: group.desired.saturating_sub(before), growth: Growth::Seen, ..fresh }
     }
 
+    /// Whether a batch has gone and the next has not been chosen.
+    pub fn is_between_batches(&self) -> bool {
+        self.draining.is_empty() && self.awaits_successor
+    }
+
     /// Whether load balancers have had their time to let go of the batch.
     pub fn is_deregistered(&self, now: Timestamp) -> bool {
         self.excluded_since.is_some_and(|since| now.duration_since(since) >= DEREGISTRATION)

@@ -21,7 +21,8 @@ impl Plan {
         };
         let ways = self.owners.iter().map(|it| json!([it.resource, it.part, it.way]));
         let changes = self.legs.iter().flat_map(|leg| leg.changes.iter().map(|it| json!([leg.version, material(it)])));
-        let mut lines: Vec<_> = changes.chain(ways).map(|line| line.to_string()).collect();
+        let hooks = self.controls.hooks.iter().map(|hook| json!(hook));
+        let mut lines: Vec<_> = changes.chain(ways).chain(hooks).map(|line| line.to_string()).collect();
         lines.sort_unstable();
         fingerprint(&lines.join("\n")).chars().take(16).collect::<String>().into()
     }

@@ -18,7 +18,7 @@ use crate::{
     change::Change,
     cloudformation::Owner,
     cluster::{Baseline, Pool, Resource},
-    request::Controls,
+    request::{Controls, Hook, HookPoint},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Plan {
     pub target: Minor,
     #[serde(default)]
     pub direction: Direction,
+    /// Whether it is a rollback that leaves the control plane.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_nodes_only: bool,
     /// Whether EKS must be told to roll back in spite of insights, all of which the request has waived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overrides_insights: bool,
@@ -110,6 +113,11 @@ impl Plan {
         self.findings.extend(findings);
     }
 
+    /// The `targetVersion` that resumes it. A rollback of nodes alone is known by its `current`, which must stay.
+    pub fn pinned_target(&self) -> Option<Minor> {
+        (!self.is_nodes_only).then_some(self.target)
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(Finding::is_blocker)
     }
@@ -117,6 +125,25 @@ impl Plan {
     pub fn version_of(&self, leg: usize) -> Result<Minor, Error> {
         let version = self.legs.get(leg).map(|leg| leg.version);
         version.ok_or_else(|| Class::Unexpected.error(format!("the plan has no leg {leg}")))
+    }
+
+    /// Whether hooks and a bake go with this leg. They do not with one in which nodes only catch up before the first hop.
+    pub(crate) fn is_tested(&self, leg: &Leg) -> bool {
+        !leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target)
+    }
+
+    /// The hooks that this leg calls.
+    pub(crate) fn hooks_of<'a>(&'a self, leg: &'a Leg) -> impl Iterator<Item = &'a Hook> {
+        self.controls.hooks.iter().filter(|hook| {
+            self.is_tested(leg)
+                && match hook.at {
+                    HookPoint::BeforeHop | HookPoint::AfterControlPlane => {
+                        leg.changes.iter().any(|change| change.resource() == Resource::ControlPlane)
+                    }
+                    HookPoint::AfterFirstGroup => leg.changes.iter().any(|change| change.group().is_some()),
+                    HookPoint::AfterNodes => true,
+                }
+        })
     }
 
     /// Whether the change in `slot` is where the plan leaves its resource.

@@ -284,7 +284,8 @@ fn stock_target(world: &World, group: &Nodegroup, call: &Call) -> Result<Nodegro
     };
     // Bottlerocket builds each release for every version.
     let is_in_use = |release: &str| {
-        release == group.release_version && (group.version == Some(version) || ami_type.starts_with("BOTTLEROCKET"))
+        (release == group.release_version && (group.version == Some(version) || ami_type.starts_with("BOTTLEROCKET")))
+            || world.cluster.first_releases.contains(&(ami_type.clone(), Some(version), release.to_owned()))
     };
     match release {
         Some(release) if ami_type.starts_with("AL") && Minor::within(release).is_some_and(|it| it != version) => {

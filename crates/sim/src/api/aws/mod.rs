@@ -12,6 +12,7 @@ mod eks_insights;
 mod eks_updates;
 mod events;
 mod iam;
+mod lambda;
 mod quotas;
 mod s3;
 mod sns;
@@ -61,7 +62,7 @@ const fn operation(name: &'static str, route: &'static str, handler: Handler) ->
     Operation { name, route, handler }
 }
 
-const SERVICES: [Service; 14] = [
+const SERVICES: [Service; 15] = [
     eks::SERVICE,
     ssm::SERVICE,
     sts::SERVICE,
@@ -70,6 +71,7 @@ const SERVICES: [Service; 14] = [
     events::SERVICE,
     cloudwatch::SERVICE,
     iam::SERVICE,
+    lambda::SERVICE,
     quotas::SERVICE,
     ecr::SERVICE,
     s3::SERVICE,

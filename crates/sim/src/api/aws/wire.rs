@@ -12,6 +12,8 @@ use crate::base::{Json, Refusal, header, query, refuse, respond, segments};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
     RestJson,
+    /// REST with JSON errors, where the body is the caller's own, as for Lambda's Invoke.
+    Payload,
     Json,
     Query,
     /// Query, with other names for lists and other XML.
@@ -49,11 +51,15 @@ impl Protocol {
                 }
                 operation.map(|operation| (operation, input))
             }
-            Self::RestJson | Self::S3 => {
+            Self::RestJson | Self::Payload | Self::S3 => {
                 let routed =
                     operations.iter().find_map(|operation| Some((operation, path_members(operation.route, request)?)));
                 let Some((operation, mut input)) = routed else { return unknown(request) };
-                input.fill(if self == Self::S3 { s3_members(request) } else { json_body(request)? });
+                input.fill(match self {
+ Self::S3 => s3_members(request),
+ Self::Payload => json!({"Payload": String::from_utf8_lossy(request.body()), "InvocationType": header(request, "x-amz-invocation-type")}),
+ _ => json_body(request)?,
+});
                 input.fill(query(request).map(|(key, value)| (key, Value::String(value))).collect());
                 Some((operation, input))
             }
@@ -79,7 +85,15 @@ impl Protocol {
                 return respond(200, &[XML], xml(&format!("{operation}Response"), &in_ec2_names(reply), "item"));
             }
             (Self::Cbor, Ok(reply)) => return cbor(200, &reply),
-            (Self::S3, Ok(Value::Null)) => return respond(204, &[], ""),
+            (Self::S3 | Self::Payload, Ok(Value::Null)) => return respond(204, &[], ""),
+            (Self::Payload, Ok(reply)) => {
+                let error = reply["FunctionError"].as_str().map(|kind| ("x-amz-function-error", kind));
+                return respond(
+                    200,
+                    &Vec::from_iter([JSON].into_iter().chain(error)),
+                    reply.text("/Payload").to_owned(),
+                );
+            }
             (Self::S3, Ok(reply)) => {
                 return respond(200, &[("etag", reply.text("/ETag"))], reply.text("/Body").to_owned());
             }
@@ -87,7 +101,7 @@ impl Protocol {
         };
         let (status, error) = (self.status_of(&code), json!({"Code": code, "Message": message}));
         match self {
-            Self::RestJson => {
+            Self::RestJson | Self::Payload => {
                 respond(status, &[JSON, ("x-amzn-errortype", &code)], json!({"message": message}).to_string())
             }
             Self::Json => respond(status, &[AMZ_JSON], json!({"__type": code, "message": message}).to_string()),

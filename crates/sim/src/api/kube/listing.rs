@@ -40,11 +40,14 @@ fn select(world: &World, key: &Key, request: &Request<Bytes>) -> Result<Vec<Stri
     Ok(match key.resource.as_str() {
         "pods" => {
             let fields = parameter(request, "fieldSelector");
-            let is_on_node = |pod: &Value| {
-                fields.as_ref().is_none_or(|it| *it == format!("spec.nodeName={}", pod.text("/spec/nodeName")))
+            let has_field = |pod: &Value| match fields.as_ref().and_then(|it| it.split_once('=')) {
+                Some((field, value)) => pod.text(&format!("/{}", field.replace('.', "/"))) == value,
+                None => true,
             };
-            world.pods(&key.namespace, is_selected).filter(|pod| is_on_node(pod)).map(|pod| pod.to_string()).collect()
+
+            world.pods(&key.namespace, is_selected).filter(|pod| has_field(pod)).map(|pod| pod.to_string()).collect()
         }
+        "namespaces" => world.cluster.objects.namespaces().iter().map(Value::to_string).collect(),
         "endpointslices" => {
             world.endpoint_slices(&key.namespace).iter().filter(|it| is_selected(it)).map(Value::to_string).collect()
         }

@@ -21,6 +21,11 @@ pub(crate) struct Attributes<'a> {
     pub(crate) name: &'a str,
 }
 
+/// Those of the first release, with which clusters have been enrolled.
+pub(crate) fn released() -> Result<Vec<Value>, String> {
+    include_str!("rbac-0.1.yaml").split("\n---\n").map(parse).collect()
+}
+
 pub(crate) fn shipped() -> Result<Vec<Value>, String> {
     static OBJECTS: LazyLock<Result<Vec<Value>, String>> =
         LazyLock::new(|| include_str!("../../../../../infra/rbac.yaml").split("\n---\n").map(parse).collect());

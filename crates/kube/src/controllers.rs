@@ -1,0 +1,61 @@
+//! Every Deployment, StatefulSet and DaemonSet, of which only the counts are decoded.
+
+use kube::core::params::ListParams;
+use serde::{Deserialize, de::IgnoredAny};
+use stepup_core::{
+    base::Result,
+    cluster::{Controllers, ObjectId, Replicas},
+};
+
+use crate::Kube;
+
+#[derive(Deserialize)]
+struct ControllerObject {
+    metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    replicas: Option<usize>,
+}
+
+/// The API server leaves out a count of zero.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    ready_replicas: usize,
+    number_ready: usize,
+    desired_number_scheduled: usize,
+}
+
+impl Kube {
+    /// Without those that are being deleted.
+    pub async fn controllers(&self) -> Result<Controllers> {
+        let mut all = Vec::new();
+        for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+            let convert = |ControllerObject { metadata, spec, status }| {
+                let replicas = match spec.replicas {
+                    Some(wanted) => Replicas { ready: status.ready_replicas, wanted },
+                    None => Replicas { ready: status.number_ready, wanted: status.desired_number_scheduled },
+                };
+                let id = ObjectId { namespace: metadata.namespace, name: metadata.name, kind: kind.to_owned() };
+                Ok(metadata.deletion_timestamp.is_none().then_some((id, replicas)))
+            };
+            all.extend(
+                self.list(&format!("/apis/apps/v1/{}s", kind.to_lowercase()), ListParams::default(), convert).await?,
+            );
+        }
+        Ok(all)
+    }
+}

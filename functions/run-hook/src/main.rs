@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    stepup_step::serve("run-hook", run_hook::handle)
+}
