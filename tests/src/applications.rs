@@ -17,6 +17,11 @@ pub(crate) fn shop() -> Value {
     quick(json!({"nodegroups": [group("small", 2), group("big", 4)], "kubernetes": [checkout]}))
 }
 
+fn budget(max_unavailable: u32) -> Value {
+    let spec = json!({"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": "checkout"}}});
+    json!({"kind": "PodDisruptionBudget", "metadata": {"name": "checkout", "namespace": "shop"}, "spec": spec})
+}
+
 pub(crate) fn breaking(document: Value) -> Value {
     with_fault(document, json!({"breaksOnNewNodes": {"workload": "shop/checkout"}}))
 }
@@ -59,13 +64,17 @@ async fn what_the_new_nodes_break_stops_the_run_with_either_releases_rbac() {
 #[tokio::test]
 async fn a_budget_that_saves_a_broken_application_is_not_blamed() {
     let mut document = breaking(shop());
-    let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": "checkout"}}});
-    let budget =
-        json!({"kind": "PodDisruptionBudget", "metadata": {"name": "checkout", "namespace": "shop"}, "spec": spec});
-    document["kubernetes"].as_array_mut().unwrap().push(budget);
+    document["kubernetes"].as_array_mut().unwrap().push(budget(1));
     let record = rehearse(&document).await.record;
     assert_eq!(record.codes()[..2], ["workload-unavailable", "eviction-blocked"]);
     assert!(record.finding("eviction-blocked").contains("`force` would take the rest down"), "{}", record.result);
+}
+
+#[tokio::test]
+async fn a_budget_that_is_shut_for_a_moment_stops_nothing() {
+    let mut document = shop();
+    document["kubernetes"].as_array_mut().unwrap().push(budget(0));
+    upgraded(&with_fault(document, json!({"outsideApply": {"second": 200, "manifest": budget(1)}}))).await;
 }
 
 #[tokio::test]

@@ -242,7 +242,8 @@ impl Code {
     pub(crate) fn may_pass(self) -> bool {
         matches!(
             self,
-            Self::BudgetExhausted
+            Self::BudgetBlocksDrain
+                | Self::BudgetExhausted
                 | Self::NodeNotReady
                 | Self::ResourceUnhealthy
                 | Self::WebhookDown
