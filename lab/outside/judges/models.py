@@ -91,11 +91,13 @@ def invalid(value: Json, shape: Json) -> list[str]:
 
 
 def faults_on_the_wire(body: bytes, protocol: str, shape: Json) -> list[str]:
+    if "payload" in shape.serialization:
+        return []
     if protocol in ("json", "rest-json"):
         return invalid(without_nulls(json.loads(body)), shape)
     if protocol == "smithy-rpc-v2-cbor":
         return invalid(create_parser(protocol).parse_data_item(io.BufferedReader(io.BytesIO(body))), shape)
-    if not body or "payload" in shape.serialization:
+    if not body:
         return []
     root = ElementTree.fromstring(body)
     return list(unknown_elements(root[0] if protocol == "query" else root, shape))

@@ -29,6 +29,8 @@ def lagging_group() -> Json:
     document = scenario("self-managed-group", targetVersion=VERSION)
     for image in document["images"]:
         image["Name"] = image["Name"].replace("1.34", "1.33").replace("1.35", "1.34")
+    # The simulator's Cluster Autoscaler cannot see the annotations that are set on the real API server.
+    document["autoScalingGroups"][0]["Tags"] = []
     return document | {"kubernetes": [], "absentAddons": ["kube-proxy", "coredns", "vpc-cni"], "seconds": {"boot": 30}}
 
 
