@@ -4,11 +4,12 @@ import argparse
 import sys
 import time
 
-from outside.judges import Objection, engine, kubernetes, models, placement, rolls, validators
+from outside.judges import Objection, engine, example_hook, kubernetes, models, placement, rolls, validators
 
 JUDGES = {
     "definitions": validators.definitions,
     "templates": validators.templates,
+    "hook": example_hook.judge,
     "models": models.judge,
     "engine": engine.judge,
     "kubernetes": kubernetes.judge,

@@ -61,7 +61,7 @@ LIMITS: list[Json] = [
 def workload(kind: str, name: str, replicas: int, pod: Json, labels: Json = None) -> Json:
     labels = {"app": name} | (labels or {})
     template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "app:1"}]} | pod}
-    spec = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    spec: Json = {"selector": {"matchLabels": {"app": name}}, "template": template}
     spec |= {} if kind == "DaemonSet" else {"replicas": replicas}
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec}
 
