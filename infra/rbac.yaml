@@ -9,7 +9,7 @@ rules:
     verbs: [list]
   # For watching that applications keep their pods.
   - apiGroups: [apps]
-    resources: [daemonsets, deployments, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

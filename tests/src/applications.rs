@@ -27,7 +27,7 @@ pub(crate) fn breaking(document: Value) -> Value {
 }
 
 /// At `second`, someone deploys this tag of `checkout`. The tag `dies` crashes.
-fn deploying(document: Value, second: u64, tag: &str) -> Value {
+pub(crate) fn deploying(document: Value, second: u64, tag: &str) -> Value {
     let manifest =
         deployment("checkout", 2, json!({"containers": [{"name": "checkout", "image": format!("checkout:{tag}")}]}));
     let document = with_fault(document, json!({"crashLoop": {"tag": "dies"}}));
@@ -260,4 +260,76 @@ async fn an_add_on_keeps_its_major_version_unless_it_is_asked_or_must_move() {
         assert_eq!(record.world["addons"][0]["addonVersion"], expected);
         assert_eq!(record.codes().contains(&"addon-major-kept"), expected == patch);
     }
+}
+
+/// Three pods of `owner` on the nodes `n0` to `n2` of a skipped group, each of which gets `change` at `second`.
+fn with_pods_of(owner: Value, second: u64, change: impl Fn(usize, Value) -> Vec<Value>) -> Value {
+    let mut document = asking(shop(), json!({"nodegroups": {"big": {"skip": true}}}));
+    for index in 0..3 {
+        let (node, labels) = (format!("n{index}"), json!({"rollouts-pod-template-hash": "5d4f"}));
+        let metadata =
+            json!({"name": format!("web-{index}"), "namespace": "shop", "labels": labels, "ownerReferences": [owner]});
+        let pod = json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}});
+        let node =
+            json!({"kind": "Node", "metadata": {"name": node, "labels": {"eks.amazonaws.com/nodegroup": "big"}}});
+        document["kubernetes"].as_array_mut().unwrap().extend([node, pod.clone()]);
+        for mut fault in change(index, pod) {
+            fault.as_object_mut().unwrap().values_mut().for_each(|it| it["second"] = second.into());
+            document = with_fault(document, fault);
+        }
+    }
+    document
+}
+
+fn unready(mut object: Value) -> Value {
+    object["status"] = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    json!({"outsideApply": {"manifest": object}})
+}
+
+#[tokio::test]
+async fn a_rollout_whose_pods_are_gone_stops_the_run_and_an_operators_workload_is_named() {
+    let deleted = |_, pod| vec![json!({"outsideDelete": {"manifest": pod}})];
+    let mut document = with_pods_of(json!({"kind": "ReplicaSet", "name": "web-5d4f"}), 50, deleted);
+    let metadata = json!({"name": "web-5d4f", "namespace": "shop", "labels": {"rollouts-pod-template-hash": "5d4f"}});
+    document["kubernetes"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"kind": "ReplicaSet", "metadata": metadata, "spec": {"replicas": 3}}));
+    let record = rehearse(&document).await.record;
+    assert!(
+        record.finding("workload-unavailable").contains("rollout/shop/web had 3 of 3 pods ready and now has 0 of 3")
+    );
+    assert!(rolled(&record).is_empty());
+
+    let record = upgraded(&with_pods_of(json!({"kind": "Cluster", "name": "web"}), 50, deleted)).await;
+    assert!(record.finding("workload-unavailable").contains("now has no pod"));
+}
+
+#[tokio::test]
+async fn the_last_look_counts_the_pods_of_an_operators_workload() {
+    let owned = |second| with_pods_of(json!({"kind": "Cluster", "name": "web"}), second, |_, pod| vec![unready(pod)]);
+    let end = upgraded(&owned(9_000)).await.seconds;
+    let record = rehearse(&asking(owned(end + 20), json!({"bakeMinutes": 5}))).await.record;
+    assert_eq!((&record.result["outcome"], record.codes()[0]), (&json!("Failed"), "workload-unavailable"));
+}
+
+#[tokio::test]
+async fn a_stateful_pod_that_cannot_leave_a_dead_node_is_excused() {
+    let stuck = |index, mut pod: Value| {
+        pod["metadata"]["deletionTimestamp"] = "2026-12-01T09:00:50Z".into();
+        let node = json!({"kind": "Node", "metadata": {"name": "n0"}});
+        if index == 0 { vec![unready(node), unready(pod)] } else { Vec::new() }
+    };
+    let mut document = with_pods_of(json!({"kind": "StatefulSet", "name": "web"}), 50, stuck);
+    document["request"]["nodegroups"] = json!({"*": {"skip": true}});
+    let record = upgraded(&document).await;
+    assert_eq!(record.result["availability"]["workloads"][0]["after"], json!({"ready": 2, "wanted": 3}));
+}
+
+#[tokio::test]
+async fn a_job_that_is_tied_to_one_node_blocks_nothing() {
+    let labels = json!({"eks.amazonaws.com/nodegroup": "general", "kubernetes.io/hostname": "a"});
+    let metadata = json!({"name": "scan", "ownerReferences": [{"kind": "Job", "name": "scan"}]});
+    let pod = json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": "a", "nodeSelector": {"kubernetes.io/hostname": "a"}}});
+    upgraded(&quick(json!({"kubernetes": [{"kind": "Node", "metadata": {"name": "a", "labels": labels}}, pod]}))).await;
 }

@@ -5,7 +5,7 @@ use stepup_cli::UPGRADE_MACHINE;
 use stepup_sim::Record;
 
 use crate::{
-    applications::{rolled, shop},
+    applications::{deploying, rolled, shop},
     harness::{Inspect, Stage, asking, quick, rehearse, upgraded, with_fault},
 };
 
@@ -40,6 +40,9 @@ async fn each_point_comes_in_its_place_on_every_hop() {
     let [small, big] = ["small", "big"].map(|group| record.second_of("eks:UpdateNodegroupVersion", group));
     assert!(before == 0 && before < after && after + 250 < small && small < first && first <= big && big < last);
 
+    let rolls = record.accepted().into_iter().filter(|it| it.action == "eks:UpdateNodegroupVersion");
+    let seconds: Vec<_> = rolls.map(|it| it.second).collect();
+    assert!(seconds[2] < record.hooks[6].second && record.hooks[6].second <= seconds[3], "{seconds:?}");
     let event = &record.hooks[4].event;
     assert_eq!(
         ["cluster", "fromVersion", "toVersion", "targetVersion"].map(|key| &event[key]),
@@ -157,13 +160,39 @@ async fn a_bake_sees_an_alarm_after_the_last_node_and_comes_before_the_next_hop(
 }
 
 #[tokio::test]
-async fn a_second_run_serves_the_rest_of_a_bake() {
+async fn a_second_run_serves_the_rest_of_a_bake_however_late_it_starts() {
     let plain = upgraded(&quick(json!({}))).await.seconds;
-    let mut document =
-        asking(quick(json!({"people": [{"does": "stop", "second": plain + 100}]})), json!({"bakeMinutes": 15}));
-    document["thenRunAgain"] = true.into();
+    let request = json!({"cluster": "shop", "targetVersion": "1.35", "bakeMinutes": 15});
+    let people =
+        json!([{"does": "stop", "second": plain + 290}, {"does": "start", "second": 9_000, "request": request}]);
+    let record = rehearse(&quick(json!({"request": request, "people": people}))).await.record;
+    record.assert_outcome("UpToDate");
+    assert!((9_600..9_700).contains(&record.seconds), "{}", record.seconds);
+}
+
+#[tokio::test]
+async fn a_bake_begins_when_the_last_hook_has_passed() {
+    let slow = [json!({"status": "IN_PROGRESS", "retryAfterSeconds": 900}), answer("SUCCEEDED")];
+    let record = upgraded(&asking(hooked(&["afterNodes"], &slow), json!({"bakeMinutes": 10}))).await;
+    assert_eq!(record.seconds, record.hooks[1].second + 600);
+}
+
+#[tokio::test]
+async fn nodes_that_catch_up_are_tested_before_the_hop() {
+    let mut document = hooked(&["afterFirstGroup"], &[answer("FAILED")]);
+    document["nodegroups"][0]["version"] = "1.33".into();
     let record = rehearse(&document).await.record;
-    assert_eq!((&record.result["outcome"], record.seconds), (&json!("UpToDate"), plain + 900));
+    assert_eq!((record.codes()[0], &record.result["toVersion"]), ("hook-failed", &json!("1.34")));
+}
+
+#[tokio::test]
+async fn a_run_that_only_repeats_a_hook_still_takes_a_last_look() {
+    let slow = json!({"status": "IN_PROGRESS", "retryAfterSeconds": 1_000});
+    let mut document =
+        deploying(hooked(&["afterNodes"], &[answer("FAILED"), slow, answer("SUCCEEDED")]), 9_500, "dies");
+    document["people"] = json!([{"does": "start", "second": 9_000, "request": document["request"]}]);
+    let record = rehearse(&document).await.record;
+    assert_eq!((&record.result["outcome"], record.codes()[0]), (&json!("Failed"), "workload-unavailable"));
 }
 
 #[tokio::test]

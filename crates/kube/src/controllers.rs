@@ -1,10 +1,10 @@
-//! Every Deployment, StatefulSet and DaemonSet, of which only the counts are decoded.
+//! Every Deployment, StatefulSet, DaemonSet and other ReplicaSet, of which only the counts are decoded.
 
 use kube::core::params::ListParams;
 use serde::{Deserialize, de::IgnoredAny};
 use stepup_core::{
     base::Result,
-    cluster::{Controllers, ObjectId, Replicas},
+    cluster::{Controllers, ObjectId, Replicas, Tags},
 };
 
 use crate::Kube;
@@ -22,6 +22,8 @@ struct ControllerObject {
 struct Metadata {
     namespace: String,
     name: String,
+    #[serde(default)]
+    labels: Tags,
     deletion_timestamp: Option<IgnoredAny>,
 }
 
@@ -43,18 +45,19 @@ impl Kube {
     /// Without those that are being deleted.
     pub async fn controllers(&self) -> Result<Controllers> {
         let mut all = Vec::new();
-        for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        // A Deployment speaks for its ReplicaSets, which all have this label. Others belong to Argo Rollouts and the like.
+        let unowned = ListParams::default().labels("!pod-template-hash");
+        let whole = ["Deployment", "StatefulSet", "DaemonSet"].map(|kind| (kind, ListParams::default()));
+        for (kind, selection) in whole.into_iter().chain([("ReplicaSet", unowned)]) {
             let convert = |ControllerObject { metadata, spec, status }| {
                 let replicas = match spec.replicas {
                     Some(wanted) => Replicas { ready: status.ready_replicas, wanted },
                     None => Replicas { ready: status.number_ready, wanted: status.desired_number_scheduled },
                 };
-                let id = ObjectId { namespace: metadata.namespace, name: metadata.name, kind: kind.to_owned() };
+                let id = ObjectId::of_controller(&metadata.namespace, (kind, &metadata.name), &metadata.labels);
                 Ok(metadata.deletion_timestamp.is_none().then_some((id, replicas)))
             };
-            all.extend(
-                self.list(&format!("/apis/apps/v1/{}s", kind.to_lowercase()), ListParams::default(), convert).await?,
-            );
+            all.extend(self.list(&format!("/apis/apps/v1/{}s", kind.to_lowercase()), selection, convert).await?);
         }
         Ok(all)
     }

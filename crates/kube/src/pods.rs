@@ -238,13 +238,18 @@ impl Kube {
 const REVISION_LABELS: [&str; 3] = ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
 
 impl PodObject {
-    /// `None` unless a controller means to keep it running: a Job's pods, bare pods and static pods come and go.
+    /// Its controller, if that means to keep it running. A Job's pods, bare pods and static pods come and go.
+    fn keeper(&self) -> Option<&OwnerReference> {
+        let controller = self.metadata.owner_references.iter().max_by_key(|owner| owner.controller == Some(true))?;
+        let runs_once = self.spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always");
+        (!runs_once && !matches!(controller.kind.as_str(), "Job" | "Node")).then_some(controller)
+    }
+
     fn health(&self, now: Timestamp) -> Option<PodHealth> {
-        let Self { metadata, spec, status } = self;
-        let controller = metadata.owner_references.iter().max_by_key(|owner| owner.controller == Some(true))?;
-        let is_over = metadata.deletion_timestamp.is_some() || matches!(status.phase.as_str(), "Succeeded" | "Failed");
-        let runs_once = spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always");
-        if is_over || runs_once || matches!(controller.kind.as_str(), "Job" | "Node") {
+        let (Self { metadata, spec, status }, controller) = (self, self.keeper()?);
+        // A StatefulSet makes no successor until its pod has gone, which on a dead node it never has.
+        let is_replaced = metadata.deletion_timestamp.is_some() && controller.kind != "StatefulSet";
+        if is_replaced || matches!(status.phase.as_str(), "Succeeded" | "Failed") {
             return None;
         }
         Some(PodHealth {
@@ -267,6 +272,9 @@ impl PodObject {
                 reason.unwrap_or_else(|| "the scheduler has given no reason".to_owned()),
             ));
         }
+        if self.metadata.deletion_timestamp.is_some() {
+            return Some(PodTrouble::Stopping);
+        }
         if containers.iter().any(|container| container.is_between_crashes(now)) {
             return Some(PodTrouble::Crashing);
         }
@@ -279,7 +287,9 @@ impl PodObject {
 }
 
 /// `None` for one that has no node, has ended or is being deleted.
-fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
+fn pod(object: PodObject) -> Option<WorkloadPod> {
+    let is_made_again = object.keeper().is_some();
+    let PodObject { metadata, spec, status } = object;
     let phase = match status.phase.as_str() {
         _ if metadata.deletion_timestamp.is_some() => return None,
         "Succeeded" | "Failed" => return None,
@@ -298,7 +308,7 @@ fn pod(PodObject { metadata, spec, status }: PodObject) -> Option<WorkloadPod> {
         address: if spec.host_network { None } else { status.address.parse().ok() },
         images: spec.containers.iter().filter_map(|container| container.image.parse().ok()).collect(),
         risks: spec.risks().chain(is_undisturbed.then_some(PodRisk::DoNotDisrupt)).collect(),
-        needed_labels: spec.needed_labels(),
+        needed_labels: if is_made_again { spec.needed_labels() } else { Vec::new() },
         node: spec.node_name?,
     })
 }

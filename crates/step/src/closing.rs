@@ -34,7 +34,7 @@ pub struct Seen {
     control_plane: Option<Minor>,
     live: Option<Snapshot>,
     watcher: Option<Watcher>,
-    /// What the last look found unwell, if the run has changed anything.
+    /// What the last look found unwell, if the run has changed or tested anything.
     suspects: Vec<Suspect>,
 }
 
@@ -76,7 +76,7 @@ impl Seen {
         self.control_plane = Some(cluster.version);
         let live = self.live.insert(reader.snapshot(cluster).await?);
         if let Some(watcher) = &mut self.watcher
-            && self.journal.of(&run.root.execution).any(|entry| entry.slot.is_some())
+            && (may_succeed || self.journal.of(&run.root.execution).any(|entry| entry.slot.is_some()))
         {
             let (kube, nodes, version) = (&reader.kube_of(&live.cluster).await?, &live.nodes, live.cluster.version);
             // A run that has stopped short gets a whole look, which may show why.
@@ -97,6 +97,7 @@ impl Seen {
         };
         health::explain_blocked_drain(run, &self.journal, &self.suspects);
         health::last_look(run, &mut watcher.watch, &self.suspects, look, now)?;
+        health::warn_of_vanished_workloads(run, &watcher.watch, &plan.controls);
         health::warn_of_dead_nodes(run, &live.nodes, &plan.baseline, Occasion::End, now);
         ControlFlow::Continue(())
     }

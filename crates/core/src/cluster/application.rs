@@ -22,7 +22,7 @@ impl std::fmt::Display for Replicas {
     }
 }
 
-/// Every Deployment, StatefulSet and DaemonSet, as its own status counts it.
+/// Every controller of Kubernetes' own, as its status counts it. A Rollout comes once for each of its ReplicaSets.
 pub type Controllers = Vec<(ObjectId, Replicas)>;
 
 /// A pod that its controller means to keep running.
@@ -43,6 +43,7 @@ pub enum PodTrouble {
     CannotPull,
     Crashing,
     Starting,
+    Stopping,
     NotReady,
 }
 
@@ -89,11 +90,12 @@ const TROUBLES_MAX: usize = 4;
 impl Applications {
     /// From the controllers' own counts, if they may be listed.
     pub fn new(controllers: Option<Controllers>) -> Self {
-        let has_controllers = controllers.is_some();
-        let listed = controllers.into_iter().flatten().filter(|(id, _)| !is_system(id));
-        let all =
-            listed.map(|(id, replicas)| (id.into(), Application { listed: Some(replicas), ..Application::default() }));
-        Self { all: all.collect(), has_controllers, ..Self::default() }
+        let mut applications = Self { has_controllers: controllers.is_some(), ..Self::default() };
+        for (id, Replicas { ready, wanted }) in controllers.into_iter().flatten().filter(|(id, _)| !is_system(id)) {
+            let sum = applications.all.entry(id.into()).or_default().listed.get_or_insert_default();
+            *sum = Replicas { ready: sum.ready.saturating_add(ready), wanted: sum.wanted.saturating_add(wanted) };
+        }
+        applications
     }
 
     /// Readies it to count every pod. A node is new if it has joined `since` then with a kubelet of `version`.

@@ -58,7 +58,7 @@ pub struct WorkloadPod {
     pub address: Option<Ipv4Addr>,
     pub images: Vec<Image>,
     pub risks: BTreeSet<PodRisk>,
-    /// The keys of the labels without which no node will do for it.
+    /// The keys of the labels without which no node will do for its successor, if it gets one.
     pub needed_labels: Vec<String>,
 }
 

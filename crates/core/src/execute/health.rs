@@ -11,6 +11,7 @@ use crate::{
     },
     change::{Change, GroupChange},
     cluster::{Baseline, FIX_AND_RUN_AGAIN, IgnoredNodes, Node, NodeState, Resource, Snapshot, Status, short_of_pods},
+    request::Controls,
     rollout::settling::{Health, Occasion, Suspect, Weight},
     state::{Journal, Progress, Run, Watch},
 };
@@ -59,6 +60,12 @@ pub fn warn_of_dead_nodes(run: &mut Run, nodes: &[Node], baseline: &Baseline, oc
             message,
             "If it is still there, fix it or remove it.",
         ));
+    }
+}
+
+pub fn warn_of_vanished_workloads(run: &mut Run, watch: &Watch, controls: &Controls) {
+    for finding in watch.vanished(controls).into_iter().take(WARNINGS_MAX) {
+        run.warn(finding);
     }
 }
 

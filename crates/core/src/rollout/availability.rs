@@ -17,14 +17,20 @@ pub(crate) struct WatchedWorkload {
     /// What it is held to: its most recent whole state or, if it has had none, its best.
     standard: Replicas,
     pub(crate) latest: Replicas,
+    /// Whether its controller says how many pods it wants. If not, it is known by its pods alone.
+    #[serde(default, rename = "isListed")]
+    pub(crate) is_listed: bool,
 }
 
 impl WatchedWorkload {
-    pub(crate) fn starting(replicas: Replicas) -> Self {
-        Self { before: Some(replicas), standard: replicas, latest: replicas }
+    pub(crate) fn starting(live: &Application) -> Self {
+        let replicas = live.replicas();
+        Self { before: Some(replicas), standard: replicas, latest: replicas, is_listed: live.is_listed() }
     }
 
-    pub(crate) fn note(&mut self, replicas: Replicas) {
+    pub(crate) fn note(&mut self, live: &Application) {
+        let replicas = live.replicas();
+        self.is_listed = live.is_listed();
         let is_whole = replicas.ready == replicas.wanted && replicas.ready > 0;
         if is_whole || replicas.ready > self.standard.ready {
             self.standard = replicas;
@@ -47,6 +53,15 @@ impl WatchedWorkload {
         is_down || lost.saturating_mul(TOLERATED_SHARE) > expected || (lost > 0 && live.is_broken_by_new_nodes())
     }
 
+    /// For one that is known by its pods alone and has none left, which may or may not be what its owner meant.
+    pub(crate) fn vanished(&self, id: &WorkloadId) -> Option<Finding> {
+        let before = self.before.filter(|it| it.ready > 0 && !self.is_listed && self.latest.wanted == 0)?;
+        let message =
+            format!("{id} had {before} pods ready and now has no pod. The run cannot read how many it wants.");
+        let remedy = "Unless it was deleted or scaled to zero, see whether a quota or a webhook refuses its pods.";
+        Some(Code::WorkloadUnavailable.warning(id, message, remedy))
+    }
+
     pub(crate) fn finding(&self, id: &WorkloadId, live: &Application) -> Finding {
         let mut causes: Vec<_> = live.troubles.iter().map(|(trouble, pods)| describe(trouble, *pods)).collect();
         if live.missing_pods() > 0 {
@@ -66,6 +81,7 @@ fn describe(trouble: &PodTrouble, pods: usize) -> String {
         PodTrouble::CannotPull => format!("{pods} unable to pull an image"),
         PodTrouble::Crashing => format!("{pods} crashing"),
         PodTrouble::Starting => format!("{pods} still starting"),
+        PodTrouble::Stopping => format!("{pods} still stopping"),
         PodTrouble::NotReady => format!("{pods} running but not ready"),
     }
 }

@@ -9,6 +9,8 @@ use crate::{base::Finding, change::pace::SETTLE_MAX};
 
 /// Each step forward gives an object [`SETTLE_MAX`] anew, up to this in all.
 const RECOVERY_MAX: SignedDuration = SignedDuration::from_hours(1);
+/// An object that has made no progress for this long is more than churn, and any check waits for it.
+const STALLED_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// After a longer time without a look, nobody can say that an object has stayed unwell.
 const GAP_MAX: SignedDuration = SignedDuration::from_mins(5);
 
@@ -28,7 +30,7 @@ pub struct Suspect {
 /// Whether a check waits for an object that has become unwell since the check's first look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
-    /// No. Something else is always starting or stopping.
+    /// Only once it has stalled. Something else is always starting or stopping.
     Short,
     /// Yes, until the check has lasted [`SETTLE_MAX`]. It has no ready pod.
     Down,
@@ -91,6 +93,10 @@ impl Clock {
         }
     }
 
+    fn has_stalled(&self, now: Timestamp) -> bool {
+        now.duration_since(self.progressed_at) >= STALLED_AFTER
+    }
+
     fn has_run_out(&self, now: Timestamp) -> bool {
         now.duration_since(self.progressed_at) >= SETTLE_MAX || now.duration_since(self.since) >= RECOVERY_MAX
     }
@@ -114,6 +120,7 @@ impl Settling {
             let clock = Clock::after(earlier.get(key), *progress, now);
             let is_awaited = match weight {
                 _ if clock.since <= first_look => true,
+                _ if clock.has_stalled(now) && now.duration_since(first_look) < RECOVERY_MAX => true,
                 Weight::Short => false,
                 Weight::Down => now.duration_since(first_look) < SETTLE_MAX,
                 Weight::Ours => true,
@@ -190,5 +197,17 @@ mod tests {
         for second in [0, 3_600] {
             assert!(matches!(settling.judge(&unwell, Occasion::Gate, at(second)), Health::Unsettled(_)));
         }
+    }
+
+    #[test]
+    fn so_is_a_lesser_loss_that_has_stalled_by_the_time_the_first_is_over() {
+        let unwell = |minute| {
+            let both = [(minute < 5, "deploying"), (minute >= 2, "web")];
+            both.into_iter()
+                .filter(|(is_unwell, _)| *is_unwell)
+                .map(|(_, name)| suspect(name, 0, Weight::Short))
+                .collect()
+        };
+        assert_eq!(settle(unwell), (12, false));
     }
 }

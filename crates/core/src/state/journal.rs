@@ -41,6 +41,9 @@ pub struct Journal {
     /// The version of a leg that has begun and still owes its hooks or its bake.
     #[serde(default, rename = "openLeg", skip_serializing_if = "Option::is_none")]
     pub(crate) open_leg: Option<Minor>,
+    /// How much of that bake has been watched.
+    #[serde(default, skip_serializing_if = "SignedDuration::is_zero")]
+    pub(crate) baked: SignedDuration,
 }
 
 impl Serialize for Journal {
@@ -141,7 +144,9 @@ impl Journal {
     /// Ends the leg at `version` or, for a rollback, any. A later leg calls its hooks afresh.
     pub(crate) fn close_leg(&mut self, version: Option<Minor>) {
         let is_meant = |leg: Minor| version.is_none_or(|version| leg == version);
-        self.open_leg.take_if(|leg| is_meant(*leg));
+        if self.open_leg.take_if(|leg| is_meant(*leg)).is_some() {
+            self.baked = SignedDuration::ZERO;
+        }
         for call in self.hooks.iter_mut().filter(|call| is_meant(call.version)) {
             call.is_closed = true;
         }

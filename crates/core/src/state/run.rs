@@ -88,6 +88,9 @@ pub struct Run {
     pub(crate) warnings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     child: Option<Child>,
+    /// Since when it has been baking, beyond what the journal has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) baking_since: Option<Timestamp>,
     /// How often it has woken from a long wait.
     #[serde(default)]
     pub(crate) wakings: u32,
@@ -183,6 +186,7 @@ impl Run {
             has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,
+            baking_since: None,
             wakings: 0,
             failures: 0,
             has_just_failed: false,

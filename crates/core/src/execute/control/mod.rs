@@ -8,7 +8,7 @@ mod tests;
 
 pub(crate) use self::{
     hold::await_window,
-    soak::{bake_left, soak_left},
+    soak::{bake_left, record_bake, soak_left},
 };
 pub use self::{
     hold::{has_begun, override_calendar, review, start},

@@ -21,11 +21,21 @@ pub(crate) fn soak_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestam
     Some(plan.controls.soak - now.duration_since(began)).filter(SignedDuration::is_positive)
 }
 
-/// The same for the bake, which counts from the leg's last change.
+/// A bake counts only the time for which some run has watched it.
 pub(crate) fn bake_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Option<SignedDuration> {
     if journal.open_leg != Some(plan.version_of(run.leg).ok()?) {
         return None;
     }
-    let began = journal.entries().iter().map(|entry| entry.updated_at).max()?;
-    Some(plan.controls.bake - now.duration_since(began)).filter(SignedDuration::is_positive)
+    let unrecorded = run.baking_since.map_or(SignedDuration::ZERO, |since| now.duration_since(since));
+    Some(plan.controls.bake - journal.baked - unrecorded).filter(SignedDuration::is_positive)
+}
+
+/// Moves the time that `run` has baked into the journal, for a later run. The bucket keeps every version, so not at every look.
+pub(crate) fn record_bake(run: &mut Run, journal: &mut Journal, now: Timestamp) {
+    if let Some(since) = run.baking_since
+        && (run.ending.is_some() || now.duration_since(since) >= SignedDuration::from_mins(10))
+    {
+        journal.baked += now.duration_since(since);
+        run.baking_since = Some(now);
+    }
 }

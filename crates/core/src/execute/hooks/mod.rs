@@ -79,7 +79,7 @@ pub fn open_leg(run: &Run, plan: &Plan, journal: &mut Journal, now: Timestamp) {
         }
     }
     if plan.is_tested(leg) && (plan.hooks_of(leg).next().is_some() || plan.controls.bake.is_positive()) {
-        journal.open_leg = Some(leg.version);
+        (journal.open_leg, journal.baked) = (Some(leg.version), SignedDuration::ZERO);
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Scheduler<'a> {
             (HookPoint::AfterFirstGroup, Stage::Nodes) => {
                 // The first group may have been an earlier run's.
                 let has_rolled = |entry: &Entry| {
-                    entry.change.group().is_some_and(|group| group.nodes > 0)
+                    entry.change.group().is_some_and(|group| group.nodes > 0 && group.to.version == call.version)
                         && entry.updated_at >= call.opened_at
                         && matches!(entry.progress, Progress::Applied | Progress::Confirmed)
                 };

@@ -211,10 +211,11 @@ pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -
         (NextStep::Stop, _) => run.end(Outcome::Failed, []),
         (NextStep::StageDone, Stage::Addons) => run.then(Next::Check),
         (NextStep::StageDone, Stage::Nodes) if let Some(left) = control::bake_left(&run, plan, journal, now) => {
+            run.baking_since.get_or_insert(now);
             keep_watching(run, "bakes", left, now)
         }
         (NextStep::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
-            (run.leg, run.stage) = (run.leg + 1, Stage::Gating);
+            (run.leg, run.stage, run.baking_since) = (run.leg + 1, Stage::Gating, None);
             run.then(Next::Gate)
         }
         (NextStep::StageDone, Stage::Nodes) => run.then(Next::Report),
@@ -300,6 +301,7 @@ pub fn next_step_after_health_check(
         }
         return next_step(run, plan, journal, now);
     }
+    control::record_bake(&mut run, journal, now);
     let has_soaked = std::mem::take(&mut run.phase) == Phase::Soaking;
     let applied = |entry: &&mut Entry| entry.run == run.root.execution && entry.progress == Progress::Applied;
     for entry in journal.entries_mut().iter_mut().filter(applied) {

@@ -127,9 +127,10 @@ impl Plan {
         version.ok_or_else(|| Class::Unexpected.error(format!("the plan has no leg {leg}")))
     }
 
-    /// Whether hooks and a bake go with this leg. They do not with one in which nodes only catch up before the first hop.
+    /// Whether hooks and a bake go with this leg. They do not with one in which only add-ons catch up before the first hop.
     pub(crate) fn is_tested(&self, leg: &Leg) -> bool {
-        !leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target)
+        let rolls_a_group = leg.changes.iter().any(|change| change.group().is_some());
+        rolls_a_group || (!leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target))
     }
 
     /// The hooks that this leg calls.

@@ -47,7 +47,7 @@ impl Watch {
             reads_controllers: live.has_controllers,
             reads_pods: live.has_pods,
             looked_at: now,
-            workloads: live.all.iter().map(|(id, it)| (id.clone(), WatchedWorkload::starting(it.replicas()))).collect(),
+            workloads: live.all.iter().map(|(id, it)| (id.clone(), WatchedWorkload::starting(it))).collect(),
             settling: Settling::default(),
             left_short: None,
         }
@@ -65,7 +65,12 @@ impl Watch {
             let Replicas { ready, wanted } = live.replicas();
             controls.ignores(id) || self.workloads.get(id).is_none_or(|it| ready >= it.expected(wanted))
         };
-        occasion != Occasion::AfterChange
+        let may_skip_pods = match occasion {
+            Occasion::Soak => true,
+            Occasion::BetweenBatches | Occasion::End => self.workloads.values().all(|it| it.is_listed),
+            Occasion::AfterChange | Occasion::Gate => false,
+        };
+        may_skip_pods
             && live.has_controllers
             && self.settling.is_idle()
             && now.duration_since(self.looked_at) < POD_LIST_INTERVAL
@@ -81,7 +86,7 @@ impl Watch {
             watched.latest = Replicas::default();
         }
         for (id, application) in &live.all {
-            self.workloads.entry(id.clone()).or_default().note(application.replicas());
+            self.workloads.entry(id.clone()).or_default().note(application);
         }
         let suspect = |(id, watched, live): (_, &WatchedWorkload, &Application)| {
             let weight = if live.replicas().ready == 0 { Weight::Down } else { Weight::Short };
@@ -103,6 +108,10 @@ impl Watch {
     /// How many workloads a loss would stop the run for.
     pub(crate) fn count(&self, controls: &Controls) -> usize {
         self.workloads.iter().filter(|(id, it)| it.expected(it.latest.wanted) > 0 && !controls.ignores(id)).count()
+    }
+
+    pub(crate) fn vanished(&self, controls: &Controls) -> Vec<Finding> {
+        self.workloads.iter().filter(|(id, _)| !controls.ignores(id)).filter_map(|(id, it)| it.vanished(id)).collect()
     }
 
     pub(crate) fn close(&mut self, left_short: &[Suspect]) {

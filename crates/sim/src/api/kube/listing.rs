@@ -33,9 +33,13 @@ pub(super) fn page(world: &mut World, key: &Key, request: &Request<Bytes>) -> Re
 
 fn select(world: &World, key: &Key, request: &Request<Bytes>) -> Result<Vec<String>, Refusal> {
     let selector = parameter(request, "labelSelector").unwrap_or_default();
-    let terms: Option<Vec<_>> = selector.split(',').filter(|it| !it.is_empty()).map(|it| it.split_once('=')).collect();
+    let term = |text: &'_ str| match (text.split_once('='), text.strip_prefix('!')) {
+        (Some((key, value)), _) => Some((key.to_owned(), json!(value))),
+        (None, absent) => Some((absent?.to_owned(), Value::Null)),
+    };
+    let terms: Option<Vec<_>> = selector.split(',').filter(|it| !it.is_empty()).map(term).collect();
     let terms =
-        terms.map_or_else(|| refuse("BadRequest", "the simulator knows only selectors of the form key=value"), Ok)?;
+        terms.map_or_else(|| refuse("BadRequest", "the simulator knows only the selectors key=value and !key"), Ok)?;
     let is_selected = |object: &Value| terms.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
     Ok(match key.resource.as_str() {
         "pods" => {
