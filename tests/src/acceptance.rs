@@ -232,7 +232,7 @@ async fn what_cannot_be_read_is_never_taken_for_success() {
         ("kubernetes:list", "Forbidden", 0, "Blocked"),
         // Planning and both health checks pass, and only the report's own look fails.
         ("eks:ListAddons", "AccessDeniedException", 3, "Failed"),
-        ("kubernetes:list", "ServiceUnavailable", 12, "Failed"),
+        ("kubernetes:list", "ServiceUnavailable", 16, "Failed"),
     ] {
         let fault = json!({"error": {"action": action, "code": code, "times": 100_000, "after": after}});
         let record = rehearse(&plain(json!({"faults": [fault]}))).await.record;

@@ -333,3 +333,12 @@ async fn a_job_that_is_tied_to_one_node_blocks_nothing() {
     let pod = json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": "a", "nodeSelector": {"kubernetes.io/hostname": "a"}}});
     upgraded(&quick(json!({"kubernetes": [{"kind": "Node", "metadata": {"name": "a", "labels": labels}}, pod]}))).await;
 }
+
+#[tokio::test]
+async fn a_misspelt_workload_is_named_at_once() {
+    let record = upgraded(&asking(shop(), json!({"ignoreWorkloads": ["shop/chekout", "shop/*"]}))).await;
+    assert!(record.finding("ignore-unused").starts_with("\"shop/chekout\""), "{}", record.finding("ignore-unused"));
+    let document = with_fault(shop(), json!({"breaksOnNewNodes": {"workload": "shop/chekout"}}));
+    let refusal = stepup_sim::Scenario::from_bytes(document.to_string().as_bytes()).err().unwrap().to_string();
+    assert!(refusal.contains("did you mean `shop/checkout`"), "{refusal}");
+}

@@ -68,7 +68,7 @@ async fn a_run_that_an_alarm_stopped_gives_the_command_and_the_rollback_ends_whe
     assert!(
         stopped.result["summary"].as_str().unwrap().contains("To roll back: stepup rollback shop --stack eks-stepup")
     );
-    assert!(stopped.finding("rollback-available").contains("Until 2026-12-08T09:00:00Z"));
+    assert!(stopped.finding("rollback-available").contains("deadline is 2026-12-08T09:00:00Z"));
 
     let back = stage.ask(rollback(json!({}))).await;
     back.assert_outcome("RolledBack");

@@ -134,3 +134,12 @@ async fn a_rollback_that_would_be_blocked_is_not_offered() {
     let dry_run = rehearse(&asking(quick(json!({})), json!({"dryRun": true}))).await.record;
     assert!(!dry_run.finding("rollback-available").contains("stepup rollback"));
 }
+
+#[tokio::test]
+async fn an_offer_says_when_a_freeze_would_keep_the_rollback_waiting() {
+    let mut document = breaking(shop());
+    assert!(!rehearse(&document).await.record.finding("workload-unavailable").contains("--now"));
+    let policy = json!({"window": {"hours": "09:00-09:10", "allowOverrun": true}});
+    document["parameters"] = json!({"/eks-stepup/policy/shop": policy.to_string()});
+    assert!(rehearse(&document).await.record.finding("workload-unavailable").contains("adds `--now --reason TEXT`"));
+}

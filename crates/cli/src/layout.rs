@@ -19,7 +19,7 @@ pub(crate) fn of_outcome(outcome: Outcome) -> Style {
 /// Warnings about workloads come last, each workload's together.
 pub(crate) fn findings(f: &mut Formatter<'_>, findings: &[Finding]) -> fmt::Result {
     let shown = findings.iter().filter(|finding| finding.code != Code::Resume);
-    let (of_workloads, others): (Vec<_>, Vec<_>) = shown.partition(|finding| finding.code.is_about_a_workload());
+    let (of_workloads, others): (Vec<_>, Vec<_>) = shown.partition(|finding| finding.is_workload_advice());
     if !others.is_empty() {
         heading(f, "Findings")?;
     }

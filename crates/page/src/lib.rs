@@ -19,7 +19,7 @@ pub enum Origin {
 
 pub fn render(result: &RunResult, origin: Origin) -> Result<String> {
     let shown = result.findings.iter().filter(|finding| finding.code != Code::Resume);
-    let (workloads, findings) = shown.partition(|finding| finding.code.is_about_a_workload());
+    let (workloads, findings) = shown.partition(|finding| finding.is_workload_advice());
     let page = Page {
         result,
         origin,

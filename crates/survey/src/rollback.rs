@@ -6,6 +6,7 @@ use stepup_core::{
     base::{Finding, Result},
     report::result::{Evidence, PlannedRollback, RollbackScope},
     request,
+    state::Ending,
 };
 use stepup_step::Deployment;
 
@@ -16,32 +17,33 @@ pub async fn plan_rollbacks(deployment: &Deployment, evidence: &Evidence<'_>) ->
     let mut planned = Vec::new();
     for scope in evidence.rollbacks() {
         if evidence.unreadable.is_empty()
-            && let Ok(mut findings) = Box::pin(findings_of(scope, deployment, evidence)).await
+            && let Ok(mut rollback) = Box::pin(plan_one(scope, deployment, evidence)).await
         {
-            findings.retain(Finding::is_blocker);
-            planned.push((scope, findings));
+            rollback.blockers.retain(Finding::is_blocker);
+            planned.push(rollback);
         }
     }
     planned
 }
 
-async fn findings_of(scope: RollbackScope, deployment: &Deployment, evidence: &Evidence<'_>) -> Result<Vec<Finding>> {
+async fn plan_one(scope: RollbackScope, deployment: &Deployment, evidence: &Evidence<'_>) -> Result<PlannedRollback> {
+    let refused = |ending: Ending| Ok(PlannedRollback { scope, blockers: ending.findings, must_wait: false });
     let &Evidence { run, journal, now, .. } = evidence;
     let request = request::parse_again(&scope.request(run.cluster()?), &run.home()?)?;
     let reader = deployment.reader(run).await?;
     let survey = match Survey::take(&reader, &request, journal, now).await? {
         Continue(survey) => survey,
-        Break(ending) => return Ok(ending.findings),
+        Break(ending) => return refused(ending),
     };
     let route = match survey.route(survey.snapshot.cluster.version) {
         Ok((route, _)) => route,
-        Err(ending) => return Ok(ending.findings),
+        Err(ending) => return refused(ending),
     };
     let mut plan = match survey.draft(route, request.node_rolls, journal).await? {
         Continue(Draft { plan, .. }) => plan,
-        Break(ending) => return Ok(ending.findings),
+        Break(ending) => return refused(ending),
     };
     let inspection = survey.inspect(&plan, 0, Some(&deployment.settings.operator_role)).await?;
     survey.check(&mut plan, 0, &inspection);
-    Ok(plan.findings)
+    Ok(PlannedRollback { scope, blockers: plan.findings, must_wait: !survey.controls.is_open(now) })
 }

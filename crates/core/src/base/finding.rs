@@ -110,6 +110,7 @@ pub enum Code {
     ControllerUnsupported,
     CorefileIncompatible,
     InsightsNotRefreshed,
+    IgnoreUnused,
     LabelLost,
     LabelRefused,
     LaunchTemplatePending,
@@ -235,7 +236,19 @@ impl Code {
     }
 
     pub fn is_about_a_workload(self) -> bool {
-        (Self::AutoscalerMismatch..=Self::SingleReplica).contains(&self)
+        use Code::*;
+        matches!(
+            self,
+            AutoscalerMismatch
+                | BarePod
+                | DockerSocket
+                | GitRepoVolume
+                | NoBudget
+                | NoGracePeriod
+                | NoReadinessProbe
+                | NoSpread
+                | SingleReplica
+        )
     }
 
     /// Whether a healthy cluster shows this now and then, as during a deployment, so that it is worth a second look.
@@ -287,6 +300,11 @@ pub(crate) fn sentence(text: String) -> String {
 }
 
 impl Finding {
+    /// Whether it is one of the many warnings about workloads, which reports list apart and notices leave out.
+    pub fn is_workload_advice(&self) -> bool {
+        self.code.is_about_a_workload() && !self.is_blocker()
+    }
+
     pub fn is_blocker(&self) -> bool {
         self.severity == Severity::Blocker
     }

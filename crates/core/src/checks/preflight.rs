@@ -54,6 +54,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             workloads::check,
             labels::check,
             controllers::check,
+            applications::unused_globs,
             way_back,
             unreadable,
         ],

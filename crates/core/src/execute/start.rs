@@ -87,7 +87,12 @@ pub fn needs_baseline(run: &Run, plan: &Plan, mode: Mode) -> bool {
 /// Points a run whose plan has been checked at its first leg, or at its end.
 pub fn after_planning(mut run: Run, plan: &Plan, mode: Mode, now: Timestamp) -> Run {
     let ahead = plan.ahead(run.leg);
-    run.say(format!("Planned {} to reach {}.", counted(ahead.changes().count(), "change"), plan.target));
+    let goal = if plan.is_nodes_only {
+        "take the nodes and add-ons back".to_owned()
+    } else {
+        format!("reach {}", plan.target)
+    };
+    run.say(format!("Planned {} to {goal}.", counted(ahead.changes().count(), "change")));
     if plan.is_blocked() {
         run.end(Outcome::Blocked, [])
     } else if ahead.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value};
 
-use super::{Deed, Scenario, clusters::split_clusters};
+use super::{Deed, Fault, Scenario, clusters::split_clusters};
 use crate::base::{Error, Json, Place, QUOTAS};
 
 // The members of AWS's describe replies, and the format's own additions.
@@ -109,6 +109,28 @@ impl Scenario {
         }
         if let Some(index) = self.kubernetes.iter().position(|it| !is_manifest(it)) {
             return Err(format!("kubernetes[{index}]: a manifest needs `kind` and `metadata.name`"));
+        }
+        self.check_broken_workloads()
+    }
+
+    /// With a misspelt one, the rehearsal would pass and prove nothing.
+    fn check_broken_workloads(&self) -> Result<(), String> {
+        let applied = self
+            .faults
+            .iter()
+            .filter_map(|it| if let Fault::OutsideApply { manifest, .. } = it { Some(manifest) } else { None });
+        let name = |it: &Value| {
+            format!("{}/{}", it["metadata"]["namespace"].as_str().unwrap_or("default"), it.text("/metadata/name"))
+        };
+        let names: Vec<_> = self.kubernetes.iter().chain(applied).map(name).collect();
+        let known: Vec<_> = names.iter().map(String::as_str).collect();
+        for fault in &self.faults {
+            if let Fault::BreaksOnNewNodes { workload } = fault
+                && !workload.starts_with("kube-system/")
+                && !names.contains(workload)
+            {
+                return Err(format!("breaksOnNewNodes: no workload is called {workload:?}{}", hint(workload, &known)));
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{addon_undo, control, health};
 use crate::{
-    base::{Code, GroupName, Outcome, later},
+    base::{Code, GroupName, Outcome, later, text::counted},
     change::{Change, GroupChange, pace},
     request::NodeRolls,
     rollout::settling::Health,
@@ -310,9 +310,10 @@ pub fn next_step_after_health_check(
     if run.ending.is_some() {
         return next_step(run, plan, journal, now);
     }
-    run.say(match watch.count(&plan.controls) {
-        0 => HEALTHY.to_owned(),
-        watched => format!("{HEALTHY} No workload has lost pods ({watched} watched)."),
+    run.say(match (watch.count(&plan.controls), watch.count_down()) {
+        (0, 0) => HEALTHY.to_owned(),
+        (watched, 0) => format!("{HEALTHY} No workload has lost pods ({watched} watched)."),
+        (_, down) => format!("Nothing that is watched has got worse, with {} still down.", counted(down, "workload")),
     });
     if run.stage == Stage::Addons && Scheduler::new(plan, journal, &run, now).awaited_hook().is_none() {
         if let Some(left) = control::soak_left(&run, plan, journal, now) {

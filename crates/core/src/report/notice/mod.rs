@@ -147,7 +147,7 @@ impl<'a> RunRef<'a> {
 
     pub fn ended(&self, result: &RunResult, mode: Mode) -> Notice {
         let summary = result.account();
-        let told = result.findings.iter().filter(|it| it.severity != Severity::Info && !it.code.is_about_a_workload());
+        let told = result.findings.iter().filter(|it| it.severity != Severity::Info && !it.is_workload_advice());
         let told = told.filter(|it| !summary.contains(&it.message));
         let findings = bulleted(told.map(|it| format!("{} [{}] {} {}", it.severity, it.code, it.message, it.remedy)));
         let mut commands = result.resume_commands().into_iter().map(str::to_owned);
@@ -181,7 +181,7 @@ fn outline(run: &Run, plan: &Plan, more: &str) -> String {
         format!("{change}{}", if is_forced { ", overriding disruption budgets" } else { "" })
     };
     let hooks = plan.controls.hooks.iter().map(|hook| format!("hook {} at {}", hook.function, hook.at));
-    let warnings = plan.findings.iter().filter(|it| it.severity == Severity::Warning && !it.code.is_about_a_workload());
+    let warnings = plan.findings.iter().filter(|it| it.severity == Severity::Warning && !it.is_workload_advice());
     format!(
         "{} ahead, in a plan that takes about {duration}.{more}{}{}",
         counted(changes.clone().count(), "change"),

@@ -97,7 +97,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         approvals: run.approvals.clone(),
     };
     result.summary = summary(&result, evidence);
-    way_back::point_out(&mut result, &rollback_commands);
+    way_back::point_out(&mut result, &rollback_commands, evidence);
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
         resume::add_commands(&mut result, evidence);
     }

@@ -20,8 +20,16 @@ pub enum RollbackScope {
     NodesOnly,
 }
 
-/// A rollback with the blockers that planning it has found.
-pub type PlannedRollback = (RollbackScope, Vec<Finding>);
+/// What planning a rollback has found.
+pub struct PlannedRollback {
+    pub scope: RollbackScope,
+    pub blockers: Vec<Finding>,
+    /// Whether the standing policy's windows or freezes would keep it from starting now.
+    pub must_wait: bool,
+}
+
+const HURRY: &str =
+    "The policy's windows or freezes would make it wait, unless an approver adds `--now --reason TEXT`.";
 
 impl RollbackScope {
     /// What its command would ask for.
@@ -70,11 +78,12 @@ pub(super) fn offers(evidence: &Evidence<'_>) -> (Vec<Finding>, Vec<String>) {
             String::new()
         };
         let Some(command) = RunRef::of(evidence.run, evidence.stack).command("rollback", flags) else { continue };
-        let planned = evidence.planned_rollbacks.iter().find(|(it, _)| *it == scope);
-        findings.push(match planned.map(|(_, blockers)| blockers.split_first()) {
+        let planned = evidence.planned_rollbacks.iter().find(|it| it.scope == scope);
+        findings.push(match planned.map(|it| it.blockers.split_first()) {
             Some(None) => {
                 commands.push(command.clone());
-                Code::RollbackAvailable.info(resource, format!("A rollback can take back {what}.{until}"), command)
+                let message = format!("A rollback can take back {what}.{until}{}", hurry(evidence));
+                Code::RollbackAvailable.info(resource, message, command)
             }
             Some(Some((Finding { message, remedy, .. }, rest))) => {
                 let more = if rest.is_empty() {
@@ -94,8 +103,12 @@ pub(super) fn offers(evidence: &Evidence<'_>) -> (Vec<Finding>, Vec<String>) {
     (findings, commands)
 }
 
+fn hurry(evidence: &Evidence<'_>) -> String {
+    if evidence.planned_rollbacks.iter().any(|it| it.must_wait) { format!(" {HURRY}") } else { String::new() }
+}
+
 /// Puts the `commands` where they are read first, if the run stopped because something broke.
-pub(super) fn point_out(result: &mut RunResult, commands: &[String]) {
+pub(super) fn point_out(result: &mut RunResult, commands: &[String], evidence: &Evidence<'_>) {
     let is_damage = |it: &Finding| {
         it.is_blocker()
             && matches!(it.code, Code::AlarmFiring | Code::HealthWorse | Code::HookFailed | Code::WorkloadUnavailable)
@@ -105,6 +118,7 @@ pub(super) fn point_out(result: &mut RunResult, commands: &[String]) {
         result.summary = format!("{} To roll back: {first}", result.summary);
     }
     for finding in result.findings.iter_mut().filter(|it| it.code == Code::WorkloadUnavailable) {
-        finding.remedy = format!("{} The way back is `{}`.", finding.remedy, commands.join("` or `"));
+        finding.remedy =
+            format!("{} The way back is `{}`.{}", finding.remedy, commands.join("` or `"), hurry(evidence));
     }
 }

@@ -110,6 +110,11 @@ impl Watch {
         self.workloads.iter().filter(|(id, it)| it.expected(it.latest.wanted) > 0 && !controls.ignores(id)).count()
     }
 
+    /// How many want pods and have none ready.
+    pub(crate) fn count_down(&self) -> usize {
+        self.workloads.values().filter(|it| it.latest.wanted > 0 && it.latest.ready == 0).count()
+    }
+
     pub(crate) fn vanished(&self, controls: &Controls) -> Vec<Finding> {
         self.workloads.iter().filter(|(id, _)| !controls.ignores(id)).filter_map(|(id, it)| it.vanished(id)).collect()
     }
