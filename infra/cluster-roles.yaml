@@ -153,6 +153,9 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/eks-stepup/policy/*
           - Effect: Allow
             Action: ssm:GetParameters
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/eks-stepup/versions/*
+          - Effect: Allow
+            Action: ssm:GetParameters
             Resource: !Split
               - ","
               - !Sub
@@ -301,7 +304,7 @@ Resources:
   ChangeClusters:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Passes roles, makes launch template versions, and launches and terminates canaries
+      Description: Passes roles, makes launch template versions, publishes versions, and launches and terminates canaries
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -314,6 +317,9 @@ Resources:
           - Effect: Allow
             Action: ec2:CreateLaunchTemplateVersion
             Resource: "*"
+          - Effect: Allow
+            Action: [ssm:GetParametersByPath, ssm:PutParameter]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/eks-stepup/versions/*
           - Effect: Allow
             Action: ec2:RunInstances
             Resource: "*"

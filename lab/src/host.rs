@@ -32,6 +32,10 @@ enum Order {
     Rehearse,
     /// Starts a run on our runner, through the `start` function.
     Start,
+    /// Starts one as a person does, who may also ask for a rollback.
+    Ask {
+        request: Value,
+    },
     Step,
     Advance {
         seconds: u64,
@@ -116,6 +120,7 @@ impl Host<'_> {
         match order {
             Order::Rehearse => drop(Rehearsal::on(simulator, &mut self.runner, scenario).await?),
             Order::Start => self.runner.deliver("start", json!({"id": "lab", "request": scenario.request})),
+            Order::Ask { request } => drop(self.runner.start(stepup_cli::UPGRADE_MACHINE, request)?),
             Order::Step => return Ok(self.step().await),
             Order::Advance { seconds } => simulator.advance(seconds),
             Order::Admit { arn } => drop(self.runner.admit(arn, scenario.request.clone()).ok_or("no such machine")?),

@@ -89,6 +89,19 @@ async fn enrol_prints_source_and_tells_aws_auth_users_what_to_add() {
 }
 
 #[tokio::test]
+async fn enrol_writes_the_first_versions_and_plans_and_reports_print_them_for_terraform() {
+    let served = Served::at_speed(&quick(json!({"nodegroups": []})), "120").await;
+    served.expect("enrol shop --publish-versions", 0, "missing the versions under /eks-stepup/versions/shop").await;
+    served.expect("enrol shop --publish-versions --yes", 0, "made the versions").await;
+    served.expect("enrol shop --publish-versions", 0, "present the versions").await;
+    let wanted = r#"eks_versions = { "control-plane" = { version = "1.35" }"#;
+    served.expect("plan shop --to 1.35 --tfvars", 0, wanted).await;
+    served.expect("plan shop --to 1.35.2 --tfvars", 2, "has no versions").await;
+    served.expect("start shop --to 1.35", 0, "Upgraded").await;
+    served.expect("report shop --tfvars", 0, wanted).await;
+}
+
+#[tokio::test]
 async fn each_obstacle_gets_one_sentence() {
     let fault = |action, code| json!({"error": {"action": action, "code": code, "times": 99}});
     let served =

@@ -43,4 +43,5 @@ mod stacks;
 mod stored_formats;
 mod storms;
 mod transcripts;
+mod versions;
 mod way_back;

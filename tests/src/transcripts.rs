@@ -150,6 +150,7 @@ scenarios! {
     version_as_number
     version_flapping
     version_quoted
+    versions_in_ssm
     window_closes_mid_run
 }
 

@@ -27,12 +27,6 @@ impl Account {
         Ok(images(channel, call.send().await.of("ssm:GetParameters")?.parameters())?.pop())
     }
 
-    /// A parameter's value, as it is stored: a SecureString is not decrypted.
-    pub async fn parameter(&self, name: &str) -> Result<Option<String>> {
-        let reply = Client::new(&self.config).get_parameters().names(name).send().await.of("ssm:GetParameters")?;
-        Ok(reply.parameters.and_then(|mut found| found.pop()?.value))
-    }
-
     /// Every release on this channel, in no order.
     pub async fn published_images(&self, channel: &Channel) -> Result<Vec<StockImage>> {
         let call = Client::new(&self.config).get_parameters_by_path().path(&channel.folder).recursive(true);

@@ -10,6 +10,7 @@ pub mod error;
 mod executions;
 mod hooks;
 mod images;
+mod parameters;
 mod permissions;
 mod quotas;
 mod registry;

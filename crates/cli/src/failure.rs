@@ -35,6 +35,8 @@ pub enum Failure {
     UnknownRun(String),
     #[error("there is no report of {0}: a run has one once it has ended, as `stepup history` shows")]
     NoReport(String),
+    #[error("this result has no versions: {0}")]
+    NoVersions(String),
     #[error("{0} has no run to resume: start one with `stepup start`")]
     NothingToResume(String),
     #[error("no run of {0} is under way")]
@@ -86,7 +88,8 @@ impl Failure {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Unreadable(..) | Self::Scenario(_) | Self::Request(_) | Self::NoRegion => Outcome::Invalid,
-            Self::NothingToResume(_)
+            Self::NoVersions(_)
+            | Self::NothingToResume(_)
             | Self::NoDeployment { .. }
             | Self::NoRun(_)
             | Self::UnknownRun(_)

@@ -16,6 +16,7 @@ use stepup_aws::{
 };
 use stepup_core::{
     base::{AmiId, Class, IdempotencyToken, Result, TemplateId, text::fingerprint},
+    cluster::{Nodegroup, Snapshot, Versions},
     images::{Ami, BootOption, TemplateRef, TemplateVersion},
 };
 
@@ -53,6 +54,21 @@ impl Ec2 {
     pub async fn template_versions(&self, id: &TemplateId) -> Result<Vec<TemplateVersion>> {
         let versions = self.describe_versions(id.as_str(), None).await?;
         versions.into_iter().map(template_version).collect()
+    }
+
+    /// Fills in the image and the launch template version of each self-managed group.
+    pub async fn learn_templates(&self, groups: &mut [Nodegroup]) -> Result<()> {
+        for group in groups {
+            if let Some(launch) = group.self_managed.as_ref().and_then(|it| it.group.template.as_ref()) {
+                group.learn_template(&self.template_versions(&launch.id).await?);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn versions_of(&self, mut live: Snapshot) -> Result<Versions> {
+        self.learn_templates(&mut live.groups).await?;
+        Ok(Versions::of(&live))
     }
 
     async fn describe_versions(&self, id: &str, version: Option<&str>) -> Result<Vec<LaunchTemplateVersion>> {

@@ -6,10 +6,10 @@ use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    base::{Class, Direction, Minor, Outcome, Result},
+    base::{Class, ClusterArn, Direction, Minor, Outcome, Result},
     cluster::{
         Addon, Catalogue, Cluster, Endpoint, Node, Nodegroup, Resource, Snapshot, SystemWorkload, Update, UpdateStatus,
-        Workload, WorkloadTags,
+        Workload, WorkloadTags, control_plane_parameter,
     },
     execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
@@ -109,7 +109,17 @@ impl Access {
                 Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Blocked, findings })),
             }
         }
+        controls.publishes_versions = controls.publishes_versions || self.has_published(&request.cluster).await?;
         Ok(ControlFlow::Continue(controls.going(request.direction)))
+    }
+
+    /// Terraform may be reading such versions, so no run may leave them stale, whatever its request says.
+    async fn has_published(&self, cluster: &ClusterArn) -> Result<bool> {
+        match self.account.parameter(&control_plane_parameter(cluster)).await {
+            // The first release's roles need not be able to read them, and could write none.
+            Err(error) if error.class == Class::AccessDenied => Ok(false),
+            read => Ok(read?.is_some()),
+        }
     }
 
     /// Reads the endpoint and the CA afresh, since both can change during an upgrade.

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use stepup_core::{
     base::{Error, Minor, Result, StackName},
-    cluster::Snapshot,
+    cluster::{Snapshot, Versions},
     execute::health::{self, LastLook},
     report::{
         result,
@@ -27,6 +27,7 @@ pub struct Seen {
     pub records: Option<Records>,
     pub unreadable: Vec<Error>,
     pub planned_rollbacks: Vec<PlannedRollback>,
+    pub versions: Versions,
     request: Option<Request>,
     plan: Option<Plan>,
     journal: Journal,
@@ -137,6 +138,7 @@ impl Seen {
             live: self.live.as_ref(),
             watch: self.watcher.as_ref().map(|watcher| &watcher.watch),
             planned_rollbacks: &self.planned_rollbacks,
+            versions: &self.versions,
             unreadable: &self.unreadable,
             now,
         }

@@ -19,7 +19,10 @@ use stepup_core::{
     checks,
     checks::Inspection,
     cloudformation::{Stack, StackChain},
-    cluster::{AvailableVersions, ClusterVersion, LastHop, NodePool, Resource, Snapshot, Status, Update, UpdateStatus},
+    cluster::{
+        AvailableVersions, ClusterVersion, LastHop, NodePool, Resource, Snapshot, Status, Update, UpdateStatus,
+        Versions,
+    },
     planner,
     planner::{Inputs, Route},
     request::{Controls, NodeRolls, Request},
@@ -29,6 +32,11 @@ use stepup_ec2::Ec2;
 use stepup_step::Access;
 
 pub use self::{preflight::Refreshed, rollback::plan_rollbacks};
+
+/// What each resource of `live` runs, with what only EC2 can say.
+pub async fn read_versions(access: &Access, live: &Snapshot) -> Result<Versions> {
+    Ec2::new(&access.account).versions_of(live.clone()).await
+}
 
 /// One look at a cluster, on behalf of one request.
 pub struct Survey<'a> {
@@ -79,10 +87,8 @@ impl<'a> Survey<'a> {
         };
         let (mut snapshot, versions) = try_join!(reader.snapshot(cluster), reader.eks.cluster_versions())?;
         snapshot.count_lingering_nodes_as_down(now);
-        for group in &mut snapshot.groups {
-            if let Some(launch) = group.self_managed.as_ref().and_then(|it| it.group.template.as_ref()) {
-                group.learn_template(&Ec2::new(&reader.account).template_versions(&launch.id).await?);
-            }
+        if snapshot.groups.iter().any(|group| group.self_managed.is_some()) {
+            Ec2::new(&reader.account).learn_templates(&mut snapshot.groups).await?;
         }
         let node_pools = if planner::may_name_empty_pool(request, &snapshot) {
             reader.kube_of(&snapshot.cluster).await?.node_pools().await?
@@ -168,6 +174,7 @@ impl<'a> Survey<'a> {
             Ok(plan) => plan,
             Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings })),
         };
+        plan.controls = self.controls.clone();
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
         let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
         stacks.choose_update_paths(&mut plan);

@@ -74,6 +74,7 @@ impl Planning<'_> {
         }
         let signal = records.calendar_override(request.direction).await?;
         let overridden = signal.map(|signal| control::override_calendar(&mut survey.controls, &signal));
+        run.publishes_versions = survey.controls.publishes_versions && request.mode == Mode::Upgrade;
         let (is_first_look, from) = (run.from_version.is_none(), survey.snapshot.cluster.version);
         let first_seen = *run.from_version.get_or_insert(from);
         // A run that EKS has sent back to let its groups catch up keeps its target, and what it has done.

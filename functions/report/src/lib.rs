@@ -5,8 +5,12 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 use stepup_core::{
     base::{Class, Code, Result},
+    cluster::{Snapshot, Versions},
     execute::health::LastLook,
-    report::{notice::Audience, result::RunResult},
+    report::{
+        notice::Audience,
+        result::{self, RunResult},
+    },
     state::Run,
 };
 use stepup_step::{Attempt, Deployment, Event, Records, Seen};
@@ -55,6 +59,13 @@ pub async fn handle(
     }
     let stack = &deployment.settings.stack;
     seen.planned_rollbacks = stepup_survey::plan_rollbacks(deployment, &seen.evidence(stack, &run, &input, now)).await;
+    if let Some(live) = seen.evidence(stack, &run, &input, now).live {
+        match read_versions(deployment, &run, live).await {
+            Ok(versions) => seen.versions = versions,
+            Err(error) if attempt.may_retry(&error) => return Err(error),
+            Err(error) => run.warn(result::versions_unknown(&error)),
+        }
+    }
     let mut result = seen.conclude(stack, &run, &input, now);
     let doubt = result.contradiction().map(|it| Class::Transient.error(format!("{it} does not show its change yet")));
     if let Some(doubt) = doubt.filter(|doubt| attempt.may_retry(doubt)) {
@@ -84,6 +95,13 @@ pub async fn handle(
         audience: Audience::of(&run),
         result: result.bounded(),
     })))
+}
+
+async fn read_versions(deployment: &Deployment, run: &Run, live: &Snapshot) -> Result<Versions> {
+    if live.groups.iter().all(|group| group.self_managed.is_none()) {
+        return Ok(Versions::of(live));
+    }
+    stepup_survey::read_versions(&deployment.reader(run).await?, live).await
 }
 
 async fn file(seen: &Seen, records: &Records, result: &mut RunResult) -> Result<()> {

@@ -43,7 +43,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             return Ok(work.run.then(Next::Plan));
         }
     }
-    work.finish(entry).await
+    work.finish_change(&operator, entry).await
 }
 
 /// A control-plane update cannot be stopped, so what follows it must be known to be allowed.

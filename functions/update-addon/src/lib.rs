@@ -32,7 +32,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             }
         }
     }
-    work.finish(entry).await
+    work.finish_change(&operator, entry).await
 }
 
 /// The change to start, or else the rollout to look at.

@@ -16,7 +16,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
     work.check_before_change(&operator).await?;
-    let Some(mut entry) = work.next_entry() else { return work.finish(None).await };
+    let Some(mut entry) = work.next_entry() else { return work.finish_change(&operator, None).await };
     match entry.change.clone() {
         Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,
         Change::Nodegroup(change) => match change.strategy {
@@ -34,5 +34,5 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             return Err(Class::Unexpected.error(format!("this step cannot make the change {}", entry.change)));
         }
     }
-    work.finish(Some(entry)).await
+    work.finish_change(&operator, Some(entry)).await
 }

@@ -1,10 +1,10 @@
-"""Runs the judges that are named, or all of them."""
+"""Runs the judge that is named, or else all but those that run on request."""
 
 import argparse
 import sys
 import time
 
-from outside.judges import Objection, engine, example_hook, kubernetes, models, placement, rolls, validators
+from outside.judges import Objection, engine, example_hook, kubernetes, models, placement, rolls, terraform, validators
 
 JUDGES = {
     "definitions": validators.definitions,
@@ -15,7 +15,10 @@ JUDGES = {
     "kubernetes": kubernetes.judge,
     "placement": placement.judge,
     "rolls": rolls.judge,
+    "terraform": terraform.judge,
 }
+# Its provider takes 1.3 GB.
+ON_REQUEST = {"terraform"}
 
 
 def is_satisfied(name: str) -> bool:
@@ -32,5 +35,5 @@ def is_satisfied(name: str) -> bool:
 parser = argparse.ArgumentParser(prog="scripts/judge")
 parser.add_argument("judge", nargs="?", choices=JUDGES)
 chosen = parser.parse_args().judge
-verdicts = [is_satisfied(name) for name in JUDGES if chosen in (None, name)]
+verdicts = [is_satisfied(name) for name in JUDGES if name == chosen or (chosen is None and name not in ON_REQUEST)]
 sys.exit(0 if all(verdicts) else 1)

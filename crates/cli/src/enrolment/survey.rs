@@ -1,14 +1,17 @@
 //! Holding an enrolment against the live cluster, and making up the difference.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fmt::{self, Display, Formatter},
 };
 
 use serde::Serialize;
 use serde_json::Value;
 use stepup_aws::{AccessEntry, AccessMode, Caller};
-use stepup_core::base::{Class, Result};
+use stepup_core::{
+    base::{Class, ClusterArn, Result},
+    cluster::versions_path,
+};
 use stepup_step::Access;
 
 use super::{Enrolment, Entry, title};
@@ -52,6 +55,8 @@ enum Work {
     /// The entry is older than its role, and so is bound to a deleted role of the same name. With its groups.
     Orphan(Entry, Vec<String>),
     Object(Value),
+    /// Those that SSM lacks, by name.
+    Parameters(BTreeMap<String, String>),
 }
 
 impl Enrolment {
@@ -116,6 +121,17 @@ impl Item {
 }
 
 impl Survey {
+    /// A value that is there already is left alone, since a run may have published it ahead of the cluster.
+    pub async fn add_versions(&mut self, cluster: &ClusterArn) -> Result<()> {
+        let (access, path) = (&self.access, versions_path(cluster));
+        let live = stepup_survey::read_versions(access, &access.snapshot(access.cluster().await?).await?).await?;
+        let (mut missing, stored) = (live.parameters(cluster), access.account.parameters_below(&path).await?);
+        missing.retain(|name, _| !stored.contains_key(name));
+        let state = if missing.is_empty() { State::Present } else { State::Missing };
+        self.items.push(Item { what: format!("the versions under {path}"), state, work: Work::Parameters(missing) });
+        Ok(())
+    }
+
     pub async fn carry_out(&mut self) -> Result<(), Failure> {
         for item in self.items.iter_mut().filter(|item| item.is_due()) {
             item.work.carry_out(&self.access).await.map_err(Failure::Enrolment)?;
@@ -146,6 +162,7 @@ impl Work {
                     .set_groups(&it.principal_arn, groups.iter().chain([&it.kubernetes_group]).cloned().collect())
                     .await
             }
+            Self::Parameters(missing) => access.account.put_parameters(missing).await,
             Self::Object(manifest) => access.kube().await?.apply_rbac(manifest).await,
         }
     }

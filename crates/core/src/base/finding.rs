@@ -192,6 +192,7 @@ pub enum Code {
     ReportNotStored,
     Resume,
     StateUnknown,
+    VersionsNotPublished,
 }
 
 impl Code {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{AddonChange, GroupChange, PoolChange, ResolveConflicts, WorkloadChange};
 use crate::{
     base::{AddonVersion, Minor},
-    cluster::{Addon, GroupRelease, Nodegroup, Resource, SystemWorkload, Update},
+    cluster::{Addon, GroupRelease, Nodegroup, Resource, ResourceVersion, SystemWorkload, Update},
 };
 
 /// `from` is the prior value, and so also the undo.
@@ -47,6 +47,28 @@ impl Change {
             Self::Addon(change) => change.to.to_string(),
             Self::Workload(change) => change.to.label().to_owned(),
             Self::Nodegroup(change) => change.to.to_string(),
+        }
+    }
+
+    /// What the resource runs once the change is made. A pool's nodes have no one version.
+    pub(crate) fn version_after(&self) -> Option<ResourceVersion> {
+        match self {
+            Self::ControlPlane { to, .. } => Some(ResourceVersion::of_control_plane(*to)),
+            Self::Addon(change) => Some(ResourceVersion::of_addon(&change.to)),
+            Self::Workload(change) => Some(ResourceVersion::of_workload(&change.to)),
+            Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.to, it.template_version)),
+            Self::Pool(_) => None,
+        }
+    }
+
+    /// The same if it is not made. A change does not remember the launch template's earlier version.
+    pub(crate) fn version_before(&self) -> Option<ResourceVersion> {
+        match self {
+            Self::ControlPlane { from, .. } => Some(ResourceVersion::of_control_plane(*from)),
+            Self::Addon(change) => Some(ResourceVersion::of_addon(&change.from)),
+            Self::Workload(change) => Some(ResourceVersion::of_workload(&change.from)),
+            Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.from, None)),
+            Self::Pool(_) => None,
         }
     }
 

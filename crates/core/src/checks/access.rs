@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Facts;
 use crate::{
-    base::{ClusterArn, Code, Finding, Permission, Severity},
+    base::{ClusterArn, Code, Finding, Location, Permission, Severity},
     change::{Change, IamAction},
-    cluster::{Resource, Snapshot},
+    cluster::{Resource, Snapshot, control_plane_parameter},
     state::{Ahead, Part, Plan},
 };
 
@@ -49,7 +49,12 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
         }
         all
     };
-    plan.ahead(leg).changes().flat_map(of_change).chain(plan.stack_reads.iter().cloned()).collect()
+    let publishing = plan.controls.publishes_versions.then(|| {
+        let Location { partition, account, region } = &cluster.location;
+        let resource = format!("arn:{partition}:ssm:{region}:{account}:parameter{}", control_plane_parameter(cluster));
+        Permission { action: "ssm:PutParameter", resource }
+    });
+    plan.ahead(leg).changes().flat_map(of_change).chain(plan.stack_reads.iter().cloned()).chain(publishing).collect()
 }
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {
@@ -67,6 +72,7 @@ pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Fi
         let verb = if is_certain { "may not" } else { "may be unable to" };
         let message = format!("By IAM's policy simulator, the operator role {verb} call {action} on {resource}.");
         let remedy = match parameter {
+            _ if *action == "ssm:PutParameter" => "Deploy this release's roles, which may publish versions.".to_owned(),
             "TemplateBuckets" | "StackPolicyArn" => format!(
                 "CloudFormation reads that as the operator role whenever it updates a stack without a service role. Allow it \
                  in the deployment's {parameter}, or give the stack a role."

@@ -22,6 +22,7 @@ mod snapshot;
 mod status;
 mod subnet;
 mod update;
+mod versions;
 mod webhook;
 mod workload;
 
@@ -52,6 +53,7 @@ pub use self::{
     status::{Status, Tags},
     subnet::{Cidr, Subnet},
     update::{ErrorDetail, Update, UpdateResponse, UpdateStatus},
+    versions::{ResourceVersion, Versions, control_plane_parameter, versions_path},
     webhook::{ApiResource, Backend, Namespaces, Webhook},
     workload::{Container, Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
 };

@@ -9,6 +9,7 @@ pub mod diagnosis;
 pub mod health;
 pub mod hooks;
 pub mod image_switch;
+pub mod publishing;
 pub mod schedule;
 pub mod self_managed;
 pub mod stack_update;

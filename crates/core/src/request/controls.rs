@@ -34,6 +34,8 @@ pub struct Controls {
     /// The codes whose warnings block.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) blocking: BTreeSet<Code>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub publishes_versions: bool,
     /// Whether a policy forbids a request to add to those.
     #[serde(skip)]
     pub(crate) forbids_ignoring: bool,
@@ -58,6 +60,7 @@ impl Controls {
             highest_version: [self.highest_version, other.highest_version].into_iter().flatten().min(),
             ignored_workloads: &self.ignored_workloads | &other.ignored_workloads,
             blocking: &self.blocking | &other.blocking,
+            publishes_versions: self.publishes_versions || other.publishes_versions,
             forbids_ignoring: self.forbids_ignoring || other.forbids_ignoring,
         }
     }
@@ -71,6 +74,7 @@ impl Controls {
                 calendar: self.calendar,
                 approval: self.approval,
                 ignored_workloads: self.ignored_workloads,
+                publishes_versions: self.publishes_versions,
                 ..Self::default()
             },
         }

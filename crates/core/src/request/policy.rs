@@ -81,6 +81,9 @@ pub(super) const CONTROLS: &[Key<Controls>] = &[
         || key::list_of(key::text()),
         |it, field, problems| it.alarms = problems.keep(alarms(field)).unwrap_or_default(),
     ),
+    Key::flag("publishVersions", "Keep the cluster's versions in SSM, for Terraform to read.", |it, flag| {
+        it.publishes_versions = flag
+    }),
     Key::new(
         "block",
         "The codes of warnings that are to block the run.",

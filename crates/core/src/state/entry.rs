@@ -8,7 +8,7 @@ use crate::{
     base::{Direction, ExecutionArn, Finding, IdempotencyToken, later, text::fingerprint},
     change::{Change, pace},
     cloudformation::Edit,
-    cluster::{LastHop, Resource},
+    cluster::{LastHop, Resource, ResourceVersion},
     rollout::canary::CanaryTest,
 };
 
@@ -37,6 +37,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
     pub findings: Vec<Finding>,
+    /// What has last been written to SSM on its account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<ResourceVersion>,
     /// Whether EKS refused the call that this step has just made.
     #[serde(skip)]
     pub was_refused: bool,
@@ -66,6 +69,7 @@ impl Entry {
             canary_test: None,
             edits: Vec::new(),
             findings: Vec::new(),
+            published: None,
             was_refused: false,
         }
     }

@@ -80,6 +80,9 @@ pub struct Run {
     /// Whether an approval or a window may keep it waiting before its first change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) may_be_held: bool,
+    /// Whether it keeps the cluster's versions in SSM.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub publishes_versions: bool,
     /// Whether it has changed anything to clean up after an earlier run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_cleaned_up: bool,
@@ -183,6 +186,7 @@ impl Run {
             live_batches: BTreeMap::new(),
             trial_change_sets: TrialChangeSets::default(),
             may_be_held: false,
+            publishes_versions: false,
             has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,

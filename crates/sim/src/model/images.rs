@@ -176,6 +176,11 @@ impl World {
         )
     }
 
+    pub(crate) fn published_versions(&self) -> impl Iterator<Item = (String, Option<ParameterValue>)> {
+        let below = self.parameters_below("/eks-stepup/versions");
+        below.map(|(name, it)| (name.clone(), Some(ParameterValue::MonthOld(it.value.clone()))))
+    }
+
     pub(crate) fn parameters_below<'a>(
         &'a self,
         path: &str,

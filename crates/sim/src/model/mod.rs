@@ -277,7 +277,14 @@ impl World {
 
     fn export_selected(&self) -> Value {
         let kubernetes = self.cluster.objects.all().map(|(key, object)| self.with_status(key, object)).collect();
-        let parameters = self.scenario.parameters.clone().into_iter().chain(self.parameters_in_use()).collect();
+        let parameters = self
+            .scenario
+            .parameters
+            .clone()
+            .into_iter()
+            .chain(self.parameters_in_use())
+            .chain(self.published_versions())
+            .collect();
         to_json(&Scenario {
             now: self.now(),
             deliveries: Vec::new(),

@@ -11,7 +11,7 @@ use stepup_core::{
     change::Change,
     cloudformation::{Obstacle, Task},
     cluster::{Resource, Update, UpdateResponse},
-    execute::{control, schedule, schedule::Scheduler, tracking},
+    execute::{control, publishing, schedule, schedule::Scheduler, tracking},
     state::{Activity, Entry, Origin, Part, Plan, Progress, Run, Slot, Stage},
 };
 
@@ -170,12 +170,31 @@ impl Work {
         self.run.say(entry.abandon(finding, self.now));
     }
 
-    /// Saves the journal, with `entry` in it, and points the run at its next step.
-    pub async fn finish(mut self, entry: Option<Entry>) -> Result<Run> {
+    /// Publishes the version of whatever has moved, and then does as [`Self::finish`].
+    pub async fn finish_change(mut self, operator: &Operator, entry: Option<Entry>) -> Result<Run> {
+        self.note(entry);
+        if publishing::is_due(&self.run, &self.ledger.journal) {
+            // The change must be on record even if SSM then fails.
+            self.records.save_before_change(&mut self.ledger).await?;
+            let due = publishing::take_due(&self.run, &mut self.ledger.journal);
+            match operator.account.put_parameters(&due.parameters(self.run.cluster()?)).await {
+                Err(error) if !error.may_pass() => self.run.warn(publishing::failed(&error)),
+                written => written?,
+            }
+        }
+        self.finish(None).await
+    }
+
+    fn note(&mut self, entry: Option<Entry>) {
         if let Some(mut entry) = entry {
             schedule::stop_repeating(&mut entry, self.now);
             self.ledger.journal.record(entry);
         }
+    }
+
+    /// Saves the journal, with `entry` in it, and points the run at its next step.
+    pub async fn finish(mut self, entry: Option<Entry>) -> Result<Run> {
+        self.note(entry);
         schedule::close_leg_if_done(&self.run, &self.plan, &mut self.ledger.journal, self.now);
         self.records.save(&mut self.ledger).await?;
         Ok(schedule::next_step(self.run, &self.plan, &self.ledger.journal, self.now))

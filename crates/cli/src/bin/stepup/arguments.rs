@@ -32,7 +32,13 @@ pub(crate) enum Command {
         page: Page,
     },
     /// Show the steps, findings and duration of a live cluster's upgrade. Reads only, with your own credentials
-    Plan(Upgrade),
+    Plan {
+        #[command(flatten)]
+        upgrade: Upgrade,
+        /// Print only the versions that the cluster would then run, as a Terraform variable
+        #[arg(long, conflicts_with = "json")]
+        tfvars: bool,
+    },
     /// Print a live cluster as a scenario for `rehearse`, without its secrets. Reads only
     Snapshot(Upgrade),
     /// Give a deployment's roles the access that they need in a cluster
@@ -82,6 +88,9 @@ pub(crate) enum Command {
         /// Also write it as a page to this file
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
+        /// Print only the versions that the cluster ran at its end, as a Terraform variable
+        #[arg(long, conflicts_with = "json")]
+        tfvars: bool,
     },
     /// Print a JSON Schema
     Schema { of: Document },
@@ -246,6 +255,9 @@ pub(crate) struct Enrol {
     /// Grant the reader alone, which is enough for dry runs
     #[arg(long)]
     pub(crate) read_only: bool,
+    /// Also write the cluster's versions to SSM where they are missing. Every run then keeps them current
+    #[arg(long, conflicts_with_all = ["print", "read_only"])]
+    pub(crate) publish_versions: bool,
     /// The deployment's RolePrefix, where its stack is in another account than the cluster
     #[arg(long, value_name = "PREFIX")]
     pub(crate) role_prefix: Option<String>,

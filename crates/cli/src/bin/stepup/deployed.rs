@@ -33,7 +33,7 @@ impl Deployed {
 }
 
 pub(crate) async fn enrol(
-    Enrol { of, yes, print, read_only, role_prefix }: Enrol,
+    Enrol { of, yes, print, read_only, publish_versions, role_prefix }: Enrol,
     output: Output,
 ) -> Result<Outcome, Failure> {
     let caller = of.aws.sign_in().await?;
@@ -42,12 +42,15 @@ pub(crate) async fn enrol(
         Some(prefix) => prefix,
         None => stepup_cli::role_prefix(&caller, &of.stack).await?,
     };
-    let enrolment = Enrolment::new(cluster, &prefix, if read_only { Reach::Reader } else { Reach::Both })?;
+    let enrolment = Enrolment::new(cluster.clone(), &prefix, if read_only { Reach::Reader } else { Reach::Both })?;
     if let Some(language) = print {
         output.print(&enrolment, enrolment.source(language))?;
         return Ok(DONE);
     }
     let mut survey = enrolment.survey(&caller).await?;
+    if publish_versions {
+        survey.add_versions(&cluster).await?;
+    }
     if yes {
         survey.carry_out().await?;
     }
@@ -172,7 +175,7 @@ pub(crate) async fn report(
 ) -> Result<Outcome, Failure> {
     let (client, cluster) = of.open().await?;
     let result = client.report(&cluster, run.as_deref()).await?;
-    output.print(&result, Account(&result))?;
+    output.print_result(&result, &result, Account(&result))?;
     if let Some(path) = html {
         write(&path, &stepup_page::render(&result, Origin::Live).map_err(Failure::Deployment)?)?;
     }

@@ -39,7 +39,7 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
     match command {
         Command::Demo(page) => rehearse(DEMO, page, output).await,
         Command::Rehearse { file, page } => rehearse(&read(&file)?, page, output).await,
-        Command::Plan(upgrade) => plan(upgrade, output).await,
+        Command::Plan { upgrade, tfvars } => plan(upgrade, if tfvars { Output::Tfvars } else { output }).await,
         Command::Snapshot(upgrade) => {
             let scenario = match upgrade.session().await? {
                 ControlFlow::Continue(session) => stepup_cli::capture(&session).await?,
@@ -59,7 +59,9 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
         Command::Approve(answer) => deployed::answer(answer, ApprovalStatus::Approved, output).await,
         Command::Reject(answer) => deployed::answer(answer, ApprovalStatus::Rejected, output).await,
         Command::Stop { of, reason } => deployed::stop(of, reason, output).await,
-        Command::Report { which, html } => deployed::report(which, html, output).await,
+        Command::Report { which, html, tfvars } => {
+            deployed::report(which, html, if tfvars { Output::Tfvars } else { output }).await
+        }
         Command::Schema { of } => {
             let schema = match of {
                 Document::Request => request::schema(),
@@ -101,7 +103,7 @@ async fn plan(upgrade: Upgrade, output: Output) -> Result<Outcome, Failure> {
         ControlFlow::Continue(session) => stepup_cli::preview(&session).await?,
         ControlFlow::Break(mistakes) => Preview::ended(None, Outcome::Invalid, mistakes),
     };
-    output.print(&preview, PlanOutput(&preview))?;
+    output.print_result(&preview.result, &preview, PlanOutput(&preview))?;
     Ok(preview.result.outcome)
 }
 

@@ -8,7 +8,8 @@ use std::{
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use stepup_cli::Failure;
+use stepup_cli::{Failure, printable};
+use stepup_core::report::result::RunResult;
 use stepup_sim::Scenario;
 
 use crate::arguments::Goal;
@@ -17,13 +18,32 @@ use crate::arguments::Goal;
 pub(crate) enum Output {
     Text,
     Json,
+    /// For a result, its versions alone.
+    Tfvars,
 }
 
 impl Output {
+    pub(crate) fn print_result(
+        self,
+        result: &RunResult,
+        data: &impl Serialize,
+        text: impl Display,
+    ) -> Result<(), Failure> {
+        if self != Self::Tfvars {
+            return Ok(self.print(data, text)?);
+        }
+        // An empty variable would have Terraform take every version for unset.
+        if result.versions.is_empty() {
+            return Err(Failure::NoVersions(result.summary.clone()));
+        }
+        eprintln!("stepup: {}", printable(&result.summary));
+        Ok(self.print(data, result.versions.tfvars())?)
+    }
+
     pub(crate) fn print(self, data: &impl Serialize, text: impl Display) -> io::Result<()> {
         let text = match self {
             Self::Json => serde_json::to_string_pretty(data)?,
-            Self::Text => text.to_string(),
+            Self::Text | Self::Tfvars => text.to_string(),
         };
         match writeln!(anstream::stdout(), "{}", text.trim_matches('\n')) {
             // A reader such as `head` has seen enough.

@@ -6,7 +6,7 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{addon_undo, control, health};
+use super::{addon_undo, control, health, publishing};
 use crate::{
     base::{Code, GroupName, Outcome, later, text::counted},
     change::{Change, GroupChange, pace},
@@ -165,6 +165,12 @@ impl<'a> Scheduler<'a> {
         } else if self.run.has_just_failed && self.watched().is_some() {
             NextStep::After(pace::BUSY_INTERVAL, Next::Watch)
         } else if self.startable().is_some() || self.watched().is_some() {
+            NextStep::Now(Next::Start)
+        } else if self.run.stage == Stage::Nodes
+            && self.run.ending.is_none()
+            && publishing::is_due(self.run, self.journal)
+        {
+            // Only a poll learns the release that EKS chose, and a poll may not write.
             NextStep::Now(Next::Start)
         } else if self.callable_hook().is_some() {
             NextStep::Now(Next::Hook)

@@ -15,7 +15,7 @@ use crate::{
         text::{counted, listed, spoken},
     },
     change::Change,
-    cluster::{Pool, Resource, Snapshot},
+    cluster::{Pool, Resource, Snapshot, Versions},
     planner::{StaleSources, unknown_cluster},
     request::{Mode, Request},
     state::{Activity, Ending, Entry, Journal, Plan, Progress, Run, Watch},
@@ -38,6 +38,8 @@ pub struct Evidence<'a> {
     pub watch: Option<&'a Watch>,
     /// Those of [`Self::rollbacks`] that could be planned.
     pub planned_rollbacks: &'a [PlannedRollback],
+    /// The live ones. Empty if they could not all be read.
+    pub versions: &'a Versions,
     /// Why some of the above is missing.
     pub unreadable: &'a [Error],
     pub now: Timestamp,
@@ -70,6 +72,12 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         (Outcome::Planned, Some(plan)) => HookRecord::planned(plan),
         _ => HookRecord::called(evidence.journal, &run.root.execution),
     };
+    let versions = match (outcome, plan) {
+        (Outcome::Planned, Some(plan)) if !evidence.versions.is_empty() => {
+            plan.versions_after(evidence.versions.clone())
+        }
+        _ => evidence.versions.clone(),
+    };
     let availability = match (evidence.watch, plan) {
         (Some(watch), Some(plan)) if !changes.is_empty() && evidence.unreadable.is_empty() => {
             Availability::of(watch, &plan.controls)
@@ -87,6 +95,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         resume_command: None,
         availability,
         hooks,
+        versions,
         from_version: run.from_version,
         to_version: evidence.control_plane,
         changes,

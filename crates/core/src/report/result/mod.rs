@@ -23,7 +23,8 @@ pub use self::{
     way_back::{PlannedRollback, RollbackScope},
 };
 use crate::{
-    base::{Code, ExecutionArn, Finding, Minor, Outcome, text::counted},
+    base::{Code, Error, ExecutionArn, Finding, Minor, Outcome, text::counted},
+    cluster::Versions,
     planner::SourceUpdate,
     request::follows_an_abort,
     state::Approval,
@@ -39,6 +40,11 @@ const HOOKS_MAX: usize = 12;
 
 pub fn schema() -> Schema {
     schema_for!(RunResult)
+}
+
+pub fn versions_unknown(error: &Error) -> Finding {
+    let message = format!("The result has no `versions`, because a launch template could not be read: {error}");
+    Code::StateUnknown.warning("versions", message, "Fix that, and read them with `stepup plan --to current`.")
 }
 
 /// A successful execution's output, and as JSON a failed one's cause.
@@ -79,6 +85,9 @@ pub struct RunResult {
     /// The hooks that it called or, in a dry run, would call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookRecord>,
+    /// What each resource runs at the end or, in a dry run, would run. It is whole or absent.
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    pub versions: Versions,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -141,7 +150,7 @@ impl RunResult {
         commands
     }
 
-    /// Drops the least important findings, then the earliest changes, then source updates, until the result fits in a failure's cause.
+    /// Drops the versions, then the least important findings, then the earliest changes, then source updates, until the result fits in a failure's cause.
     #[must_use]
     pub fn bounded(mut self) -> Self {
         if let Some(availability) = &mut self.availability {
@@ -154,6 +163,7 @@ impl RunResult {
             return self;
         }
         let notice_bytes = 500;
+        let also = if std::mem::take(&mut self.versions).is_empty() { "" } else { " Nor did the versions." };
         // No more can fit, and each turn of the loop measures them all.
         let mut room = BYTES_MAX / 100;
         self.source_updates.truncate(room);
@@ -178,7 +188,7 @@ impl RunResult {
             0 => format!("{findings} and {changes} did not fit here."),
             updates => format!("{findings}, {changes} and {} did not fit here.", counted(updates, "source update")),
         };
-        self.findings.push(Code::FindingsOmitted.info("result", message, "Read them all at `reportUri`."));
+        self.findings.push(Code::FindingsOmitted.info("result", message + also, "Read them all at `reportUri`."));
         self
     }
 }
@@ -200,6 +210,7 @@ mod tests {
             resume_command: None,
             availability: None,
             hooks: Vec::new(),
+            versions: Versions::default(),
             source_updates: Vec::new(),
             summary: "Failed.".into(),
             schema_version: SCHEMA_VERSION,

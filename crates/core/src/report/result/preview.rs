@@ -12,7 +12,7 @@ use crate::{
         Finding, Minor, Outcome,
         text::{counted, spoken},
     },
-    cluster::Snapshot,
+    cluster::{Snapshot, Versions},
     planner::StaleSources,
     report::estimate,
     request::Request,
@@ -44,6 +44,7 @@ impl Preview {
         let location = request.cluster.location.clone();
         (result.account, result.region) = (Some(location.account), Some(location.region));
         result.hooks = HookRecord::planned(plan);
+        result.versions = plan.versions_after(Versions::of(live));
         result.source_updates = StaleSources::planned(plan).updates();
 
         let (changes, duration) = (counted(result.changes.len(), "change"), estimate::duration(plan));
@@ -77,6 +78,7 @@ impl Preview {
             resume_command: None,
             availability: None,
             hooks: Vec::new(),
+            versions: Versions::default(),
             from_version: None,
             to_version: None,
             changes: Vec::new(),

@@ -17,6 +17,7 @@ use crate::{
     base::{Class, Code, Direction, Error, Finding, GroupName, Minor, NOTHING_TO_DO, Permission},
     change::Change,
     cloudformation::Owner,
+    cluster::Versions,
     cluster::{Baseline, Pool, Resource},
     request::{Controls, Hook, HookPoint},
 };
@@ -131,6 +132,20 @@ impl Plan {
     pub(crate) fn is_tested(&self, leg: &Leg) -> bool {
         let rolls_a_group = leg.changes.iter().any(|change| change.group().is_some());
         rolls_a_group || (!leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target))
+    }
+
+    /// What the cluster would run after it, given what it runs now.
+    pub fn versions_after(&self, mut versions: Versions) -> Versions {
+        for change in self.changes() {
+            let Some(mut after) = change.version_after() else { continue };
+            let resource = change.resource();
+            if change.group().is_some_and(|group| !group.strategy.uses_launch_template()) {
+                after.launch_template_version =
+                    versions.0.get(&resource.to_string()).and_then(|it| it.launch_template_version);
+            }
+            versions.set(&resource, after);
+        }
+        versions
     }
 
     /// The hooks that this leg calls.

@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Handler::Read, Service, operation, page, wire::Protocol};
+use super::{
+    Answer,
+    Handler::{Keep, Read},
+    Service, operation, page,
+    wire::Protocol,
+};
 use crate::{
     base::{Call, Json, refuse},
     model::{Parameter, World},
@@ -15,6 +20,7 @@ pub(super) const SERVICE: Service = Service {
         operation("GetParameter", "", Read(get_parameter)),
         operation("GetParameters", "", Read(get_parameters)),
         operation("GetParametersByPath", "", Read(get_parameters_by_path)),
+        operation("PutParameter", "", Keep(put_parameter)),
     ],
 };
 
@@ -44,4 +50,17 @@ fn get_parameters_by_path(world: &World, call: &Call) -> Answer {
         |name: &str| call.input["Recursive"] == true || name.rsplit_once('/').is_some_and(|(it, _)| it == path);
     let found = world.parameters_below(path).filter(|(name, _)| is_wanted(name)).map(render);
     page(world, call, ("Parameters", "NextToken"), 10, found.collect())
+}
+
+fn put_parameter(world: &mut World, call: &Call) -> Answer {
+    let (name, value) = (call.input.text("/Name"), call.input.text("/Value"));
+    if value.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-/".contains(&b)) {
+        return refuse("ValidationException", "A name has only letters, numbers and .-_/, and a value is not empty");
+    }
+    if call.input["Overwrite"] != true && world.region.parameters.contains_key(name) {
+        return refuse("ParameterAlreadyExists", "The parameter already exists");
+    }
+    let parameter = Parameter { value: value.to_owned(), modified: world.now() };
+    world.region.parameters.insert(name.to_owned(), parameter);
+    Ok(json!({"Version": 1, "Tier": "Standard"}))
 }
