@@ -44,13 +44,13 @@ locals {
 }
 
 resource "aws_eks_cluster" "this" {
-  name                          = var.cluster_name
-  version                       = lookup(local.versions, "control-plane/version", var.first_version)
-  role_arn                      = var.cluster_role_arn
-  bootstrap_self_managed_addons = false
+  name     = var.cluster_name
+  version  = lookup(local.versions, "control-plane/version", var.first_version)
+  role_arn = var.cluster_role_arn
 
   access_config {
-    authentication_mode = "API"
+    authentication_mode                         = "API"
+    bootstrap_cluster_creator_admin_permissions = true
   }
 
   vpc_config {

@@ -1,4 +1,4 @@
-"""The example for Terraform, planned by OpenTofu and the AWS provider against the simulator while runs move the cluster."""
+"""The example for Terraform, planned by OpenTofu and the AWS provider while runs move the simulated cluster."""
 
 import json
 import os
@@ -71,7 +71,9 @@ class Tofu:
         (self.folder / "imports.tf").write_text("".join(imports))
         (self.folder / "terraform.tfvars.json").write_text(json.dumps(VARIABLES))
         self.run("init")
-        require("0 added, 0 changed, 0 destroyed" in self.run("apply", "-auto-approve"), "importing changed something")
+        planned = self.run("plan")
+        require("0 to add, 0 to change, 0 to destroy" in planned, f"the cluster is not the example's\n{planned}")
+        self.run("apply", "-auto-approve")
 
     def plan(self, expected: int) -> str:
         return self.run("plan", "-detailed-exitcode", expected=expected)
