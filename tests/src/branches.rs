@@ -152,6 +152,7 @@ async fn choices() -> Vec<Value> {
         aborted,
         overtaking,
         crate::hooks::at_every_point(),
+        crate::hooks::repeated_after_the_control_plane(),
         crate::way_back::cni_fails_its_health_check(),
         change_set_deleted().await,
         crate::applications::broken_at_the_very_end(true).await,

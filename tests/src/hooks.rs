@@ -27,6 +27,13 @@ pub(crate) fn at_every_point() -> Value {
     hooked(&POINTS, &[answer("IN_PROGRESS"), answer("SUCCEEDED")])
 }
 
+/// The second run finds no add-on left to update, and goes straight to the hook that failed.
+pub(crate) fn repeated_after_the_control_plane() -> Value {
+    let mut document = hooked(&["afterControlPlane"], &[answer("FAILED"), answer("SUCCEEDED")]);
+    document["thenRunAgain"] = true.into();
+    document
+}
+
 fn points(record: &Record) -> Vec<&str> {
     record.hooks.iter().map(|call| call.event["point"].as_str().unwrap()).collect()
 }
