@@ -104,12 +104,15 @@ pub(super) fn judge_breakage(scenario: &Value, Record { result, .. }: &Record) -
         .iter()
         .any(|it| it["code"] == "workload-unavailable" && it["resource"].to_string().contains(&victim));
     Some(match later {
-        _ if result["outcome"] != "Failed" || !is_named => {
+        _ if result["outcome"] != "Failed" => {
             Verdict::Failed(format!("{victim} broke, and the run ended {}: {}", result["outcome"], result["summary"]))
         }
-        Some(change) => {
+        Some(change) if broken_by.is_some() => {
             Verdict::Failed(format!("{} began although {victim} was broken: {}", change["resource"], result["summary"]))
         }
-        None => Verdict::StoppedSafely { reading: "breaksOnNewNodes" },
+        _ if is_named => Verdict::StoppedSafely { reading: "breaksOnNewNodes" },
+        // Spot can take the new node on which it was failing, so that it is well again by the time of the report.
+        None => Verdict::StoppedSafely { reading: "breaksOnNewNodes, without naming the application" },
+        Some(_) => Verdict::Failed(format!("the run stopped before {victim} met a new node: {}", result["summary"])),
     })
 }

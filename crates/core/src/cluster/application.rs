@@ -1,6 +1,6 @@
 //! How available each workload is, counted one pod at a time so that none has to be kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -85,6 +85,12 @@ struct Placement {
     unplaced: usize,
 }
 
+impl Placement {
+    fn has_unwell_pods(&self) -> bool {
+        self.unwell_on_old + self.unwell_on_new + self.unplaced > 0
+    }
+}
+
 const TROUBLES_MAX: usize = 4;
 
 impl Applications {
@@ -151,6 +157,11 @@ impl Application {
         Replicas { ready: self.counted.or(self.listed).map_or(0, |it| it.ready).min(wanted), wanted }
     }
 
+    pub(crate) fn is_well(&self) -> bool {
+        let Replicas { ready, wanted } = self.replicas();
+        ready > 0 && ready + self.on_down_nodes >= wanted
+    }
+
     pub(crate) fn is_listed(&self) -> bool {
         self.listed.is_some()
     }
@@ -172,10 +183,18 @@ impl Application {
             && self.revisions.values().any(|it| it.unwell_on_new > 0 && it.ready_on_old > 0)
     }
 
+    /// The revisions that have unwell pods. They change when someone deploys a fix.
+    pub(crate) fn unwell_revisions(&self) -> BTreeSet<String> {
+        self.revisions
+            .iter()
+            .filter(|(_, it)| it.has_unwell_pods())
+            .filter_map(|(revision, _)| revision.clone())
+            .collect()
+    }
+
     /// A number that rises while it recovers or deploys: the ready pods of the revisions that have unwell ones.
     pub(crate) fn progress(&self) -> usize {
-        let mut unwell =
-            self.revisions.values().filter(|it| it.unwell_on_old + it.unwell_on_new + it.unplaced > 0).peekable();
+        let mut unwell = self.revisions.values().filter(|it| it.has_unwell_pods()).peekable();
         if unwell.peek().is_none() {
             return self.replicas().ready;
         }

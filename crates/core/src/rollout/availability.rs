@@ -20,17 +20,27 @@ pub(crate) struct WatchedWorkload {
     /// Whether its controller says how many pods it wants. If not, it is known by its pods alone.
     #[serde(default, rename = "isListed")]
     pub(crate) is_listed: bool,
+    /// Whether it has been seen with no unwell pod, but for those on dead nodes.
+    #[serde(default, rename = "hasBeenWell")]
+    has_been_well: bool,
 }
 
 impl WatchedWorkload {
     pub(crate) fn starting(live: &Application) -> Self {
         let replicas = live.replicas();
-        Self { before: Some(replicas), standard: replicas, latest: replicas, is_listed: live.is_listed() }
+        Self {
+            before: Some(replicas),
+            standard: replicas,
+            latest: replicas,
+            is_listed: live.is_listed(),
+            has_been_well: live.is_well(),
+        }
     }
 
     pub(crate) fn note(&mut self, live: &Application) {
         let replicas = live.replicas();
         self.is_listed = live.is_listed();
+        self.has_been_well |= live.is_well();
         let is_whole = replicas.ready == replicas.wanted && replicas.ready > 0;
         if is_whole || replicas.ready > self.standard.ready {
             self.standard = replicas;
@@ -50,7 +60,9 @@ impl WatchedWorkload {
         let expected = self.expected(wanted);
         let lost = expected.saturating_sub(ready + live.on_down_nodes);
         let is_down = ready == 0 && expected > 0;
-        is_down || lost.saturating_mul(TOLERATED_SHARE) > expected || (lost > 0 && live.is_broken_by_new_nodes())
+        // Pods that are added on old nodes make up the number, and change nothing about the new ones.
+        let is_new_trouble = lost > 0 || self.has_been_well;
+        is_down || lost.saturating_mul(TOLERATED_SHARE) > expected || (is_new_trouble && live.is_broken_by_new_nodes())
     }
 
     /// For one that is known by its pods alone and has none left, which may or may not be what its owner meant.

@@ -1,6 +1,6 @@
 //! Judging each unwell object by how long it has been so. A busy cluster never has a moment at which all is well.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ pub struct Suspect {
     pub(crate) finding: Finding,
     /// A number that rises while it recovers.
     pub(crate) progress: usize,
+    /// Of its unwell pods. One that has not been seen before is a fresh attempt, and gets its own time.
+    pub(crate) revisions: BTreeSet<String>,
     pub(crate) weight: Weight,
     /// Whether it is a workload whose pods are unwell on new nodes, and nowhere else.
     pub(crate) is_on_new_nodes_only: bool,
@@ -40,7 +42,14 @@ pub(crate) enum Weight {
 
 impl Suspect {
     pub(crate) fn new(finding: Finding, weight: Weight) -> Self {
-        Self { key: finding.resource.clone(), finding, progress: 0, weight, is_on_new_nodes_only: false }
+        Self {
+            key: finding.resource.clone(),
+            finding,
+            progress: 0,
+            revisions: BTreeSet::new(),
+            weight,
+            is_on_new_nodes_only: false,
+        }
     }
 }
 
@@ -73,24 +82,25 @@ pub(crate) struct Settling {
     waiting: Option<(Occasion, Timestamp)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Clock {
     since: Timestamp,
     progress: usize,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    revisions: BTreeSet<String>,
     progressed_at: Timestamp,
     seen_at: Timestamp,
 }
 
 impl Clock {
-    fn after(earlier: Option<&Self>, progress: usize, now: Timestamp) -> Self {
-        let new = Self { since: now, progress, progressed_at: now, seen_at: now };
-        match earlier {
-            Some(earlier) if now.duration_since(earlier.seen_at) > GAP_MAX => new,
-            Some(earlier) if progress > earlier.progress => Self { since: earlier.since, ..new },
-            Some(earlier) => Self { since: earlier.since, progressed_at: earlier.progressed_at, ..new },
-            None => new,
-        }
+    fn after(earlier: Option<&Self>, Suspect { progress, revisions, .. }: &Suspect, now: Timestamp) -> Self {
+        let new =
+            Self { since: now, progress: *progress, revisions: revisions.clone(), progressed_at: now, seen_at: now };
+        let Some(earlier) = earlier.filter(|it| now.duration_since(it.seen_at) <= GAP_MAX) else { return new };
+        let has_progressed = *progress > earlier.progress || !revisions.is_subset(&earlier.revisions);
+        let progressed_at = if has_progressed { now } else { earlier.progressed_at };
+        Self { since: earlier.since, revisions: revisions | &earlier.revisions, progressed_at, ..new }
     }
 
     fn has_stalled(&self, now: Timestamp) -> bool {
@@ -116,8 +126,8 @@ impl Settling {
             _ => now,
         };
         let (mut lasting, mut awaited) = (Vec::new(), Vec::new());
-        for Suspect { key, finding, progress, weight, .. } in suspects {
-            let clock = Clock::after(earlier.get(key), *progress, now);
+        for suspect @ Suspect { key, finding, weight, .. } in suspects {
+            let clock = Clock::after(earlier.get(key), suspect, now);
             let is_awaited = match weight {
                 _ if clock.since <= first_look => true,
                 _ if clock.has_stalled(now) && now.duration_since(first_look) < RECOVERY_MAX => true,
@@ -209,5 +219,14 @@ mod tests {
                 .collect()
         };
         assert_eq!(settle(unwell), (12, false));
+    }
+
+    #[test]
+    fn a_fix_that_is_deployed_at_the_last_minute_gets_its_own_time() {
+        let deploying = |minute| {
+            let revisions = [if minute < 9 { "bad" } else { "fix" }.to_owned()].into();
+            vec![Suspect { revisions, ..suspect("web", 0, Weight::Short) }]
+        };
+        assert_eq!(settle(deploying), (19, false));
     }
 }

@@ -4,7 +4,7 @@ use std::mem::swap;
 
 use serde_json::Value;
 
-use super::{Event, ExecutionStatus, World, ec2::Instance, updates::Update};
+use super::{Event, ExecutionStatus, Key, World, ec2::Instance, updates::Update};
 use crate::{
     base::{Refusal, refuse},
     scenario::{Addon, Cluster, Fault, Nodegroup, ScalingGroup, spend},
@@ -127,15 +127,19 @@ impl World {
     /// Ends the faults that pass, and calls off what others were going to do.
     pub(crate) fn calm(&mut self) {
         self.faults.retain(|fault| !fault.passes());
+        let unwell: Vec<_> =
+            self.availability().map(|(key, _)| key).filter(|key| self.has_unwell_pod(key)).cloned().collect();
         self.agenda.retain(|_, event| {
-            !matches!(
-                event,
-                Event::OutsideCall { .. }
-                    | Event::OutsideApply(_)
-                    | Event::OutsideDelete(_)
-                    | Event::NodeDies(..)
-                    | Event::GroupScales(..)
-            )
+            // A bad deploy passes only if its repair still comes.
+            matches!(event, Event::OutsideApply(manifest) if unwell.contains(&Key::of(manifest)))
+                || !matches!(
+                    event,
+                    Event::OutsideCall { .. }
+                        | Event::OutsideApply(_)
+                        | Event::OutsideDelete(_)
+                        | Event::NodeDies(..)
+                        | Event::GroupScales(..)
+                )
         });
         for name in Vec::from_iter(self.region.auto_scaling_groups.iter().map(|it| it.name.clone())).iter() {
             self.scale(name);

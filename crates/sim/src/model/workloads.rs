@@ -377,6 +377,10 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
         *set = format!("{}-{revision}", owner.text("/metadata/name")).into();
         *object.slot(&["metadata", "labels", "pod-template-hash"]) = revision.into();
     }
+    if owner["kind"] != "Deployment" {
+        *object.slot(&["metadata", "labels", "controller-revision-hash"]) =
+            hash(pod.template["spec"].to_string(), 10).into();
+    }
     if pod.node.is_none() {
         let nodes = world.nodes().count();
         let message =

@@ -92,6 +92,7 @@ impl Watch {
             let weight = if live.replicas().ready == 0 { Weight::Down } else { Weight::Short };
             Suspect {
                 progress: live.progress(),
+                revisions: live.unwell_revisions(),
                 is_on_new_nodes_only: live.is_unwell_on_new_nodes_only(),
                 ..Suspect::new(watched.finding(id, live), weight)
             }

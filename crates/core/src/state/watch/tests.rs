@@ -92,6 +92,10 @@ fn one_pod_is_enough_if_the_new_nodes_are_what_breaks_it() {
         with(&[("old", "a", None, 9), ("new", "a", CRASHING, 1)]).unwrap(),
         "deployment/shop/web had 10 of 10 pods ready and now has 9 of 10: 1 crashing. Its pods are unwell only on new nodes."
     );
+    let scaled_out = look(Some(13), &[("old", "a", None, 12), ("new", "a", CRASHING, 1)]);
+    assert!(verdict(&[ready(10, 10), scaled_out]).is_some(), "more pods on old nodes do not make up for it");
+    let one_has_moved = look(Some(3), &[("old", "a", None, 2), ("new", "a", CRASHING, 1)]);
+    assert_eq!(verdict(&[ready(2, 3), one_has_moved]), None, "that pod was broken before");
     assert_eq!(with(&[("old", "a", None, 9), ("new", "b", CRASHING, 1)]), None, "a deploy has stalled");
     assert_eq!(with(&[("old", "a", None, 8), ("new", "a", None, 1), ("new", "a", CRASHING, 1)]), None);
 }
