@@ -1,13 +1,13 @@
 //! Every Deployment, StatefulSet, DaemonSet and other ReplicaSet, of which only the counts are decoded.
 
 use kube::core::params::ListParams;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use stepup_core::{
     base::Result,
-    cluster::{Controllers, ObjectId, Replicas, Tags},
+    cluster::{Controllers, ObjectId, Replicas},
 };
 
-use crate::Kube;
+use crate::{Kube, pods::Metadata};
 
 #[derive(Deserialize)]
 struct ControllerObject {
@@ -15,16 +15,6 @@ struct ControllerObject {
     spec: Spec,
     #[serde(default)]
     status: Status,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    namespace: String,
-    name: String,
-    #[serde(default)]
-    labels: Tags,
-    deletion_timestamp: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

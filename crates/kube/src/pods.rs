@@ -30,14 +30,14 @@ struct PodObject {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
-    namespace: String,
-    name: String,
+pub(crate) struct Metadata {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
     #[serde(default)]
-    labels: Tags,
+    pub(crate) labels: Tags,
     #[serde(default)]
     owner_references: Vec<OwnerReference>,
-    deletion_timestamp: Option<IgnoredAny>,
+    pub(crate) deletion_timestamp: Option<IgnoredAny>,
     #[serde(default)]
     annotations: Annotations,
 }

@@ -40,9 +40,9 @@ names! {
     /// A container image's content address, `sha256:…`.
     Digest,
     ExecutionArn,
-/// A Lambda function's name or ARN, with or without an alias.
-FunctionName,
-GroupName,
+    /// A Lambda function's name or ARN, with or without an alias.
+    FunctionName,
+    GroupName,
     /// Makes EKS recognise a repeated call.
     IdempotencyToken,
     InstanceId,
@@ -68,8 +68,13 @@ GroupName,
 
 impl WorkloadId {
     /// `namespace/name`
-    pub(crate) fn without_kind(&self) -> &str {
+    fn without_kind(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(_, rest)| rest)
+    }
+
+    /// Whether a glob of `ignoreWorkloads` names it.
+    pub(crate) fn matches(&self, glob: &str) -> bool {
+        wildmatch::WildMatch::new(glob).matches(self.without_kind())
     }
 }
 

@@ -1,7 +1,5 @@
 //! What would keep the watch on workloads from doing what its owner expects.
 
-use wildmatch::WildMatch;
-
 use super::Facts;
 use crate::{
     base::{Code, Finding, text::quoted},
@@ -30,6 +28,6 @@ pub(super) fn unused_globs(Facts { request, inspection, .. }: Facts<'_>, _: Ahea
         let message = format!("{} in `ignoreWorkloads` matches no workload.", quoted(glob));
         Code::IgnoreUnused.warning("request.ignoreWorkloads", message, "Check its spelling, as namespace/name.")
     };
-    let is_unused = |glob: &&String| *has_pods && !all.keys().any(|id| WildMatch::new(glob).matches(id.without_kind()));
+    let is_unused = |glob: &&String| *has_pods && !all.keys().any(|id| id.matches(glob));
     request.controls.ignored_workloads.iter().filter(is_unused).map(finding).collect()
 }

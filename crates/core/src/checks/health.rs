@@ -66,7 +66,7 @@ fn of_status((would_fail, resource): (bool, Resource), status: &Status, issues: 
 
 /// Updating it again is the cure for a failed update or a dead kube-proxy. Without nodes, Degraded is normal.
 fn addon_would_fail(addon: &Addon, Facts { snapshot, .. }: Facts<'_>) -> bool {
-    let is_dead = snapshot.workloads.iter().any(|it| it.id.addon() == addon.name && it.is_dead());
+    let is_dead = snapshot.has_dead_workload(&addon.name);
     match addon.status {
         Status::Degraded => !is_dead && !snapshot.nodes.is_empty(),
         Status::Other(_) => true,

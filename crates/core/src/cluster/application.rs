@@ -16,6 +16,12 @@ pub struct Replicas {
     pub wanted: usize,
 }
 
+impl Replicas {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { ready: self.ready.saturating_add(other.ready), wanted: self.wanted.saturating_add(other.wanted) }
+    }
+}
+
 impl std::fmt::Display for Replicas {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} of {}", self.ready, self.wanted)
@@ -97,9 +103,9 @@ impl Applications {
     /// From the controllers' own counts, if they may be listed.
     pub fn new(controllers: Option<Controllers>) -> Self {
         let mut applications = Self { has_controllers: controllers.is_some(), ..Self::default() };
-        for (id, Replicas { ready, wanted }) in controllers.into_iter().flatten().filter(|(id, _)| !is_system(id)) {
+        for (id, replicas) in controllers.into_iter().flatten().filter(|(id, _)| !is_system(id)) {
             let sum = applications.all.entry(id.into()).or_default().listed.get_or_insert_default();
-            *sum = Replicas { ready: sum.ready.saturating_add(ready), wanted: sum.wanted.saturating_add(wanted) };
+            *sum = sum.plus(replicas);
         }
         applications
     }

@@ -20,6 +20,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn has_dead_workload(&self, addon: &AddonName) -> bool {
+        self.workloads.iter().any(|it| it.id.addon() == *addon && it.is_dead())
+    }
+
     pub fn addon(&self, name: &AddonName) -> Option<&Addon> {
         self.addons.iter().find(|addon| addon.name == *name)
     }

@@ -132,7 +132,7 @@ impl Planner<'_> {
     /// Its version or, if it is unwell and the request names the one that a run took it from, that one.
     fn start(&self) -> &AddonVersion {
         let Addon { name, version: live, status, .. } = self.addon;
-        let is_dead = self.inputs.snapshot.workloads.iter().any(|it| it.id.addon() == *name && it.is_dead());
+        let is_dead = self.inputs.snapshot.has_dead_workload(name);
         let is_unwell = is_dead || matches!(status, Status::UpdateFailed | Status::Degraded);
         let came_from = |earlier: &AddonVersion| {
             let mut changes = self.inputs.journal.history(self.resource()).map(|entry| &entry.change);

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::{Hook, calendar::Calendar, hook};
 use crate::{
@@ -36,7 +35,7 @@ pub struct Controls {
     pub(crate) blocking: BTreeSet<Code>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub publishes_versions: bool,
-    /// Whether a policy forbids a request to add to those.
+    /// Whether a policy forbids a request to add to `ignored_workloads`.
     #[serde(skip)]
     pub(crate) forbids_ignoring: bool,
 }
@@ -103,7 +102,7 @@ impl Controls {
     }
 
     pub(crate) fn ignores(&self, workload: &WorkloadId) -> bool {
-        self.ignored_workloads.iter().any(|glob| WildMatch::new(glob).matches(workload.without_kind()))
+        self.ignored_workloads.iter().any(|glob| workload.matches(glob))
     }
 
     pub fn needs_approval(&self) -> bool {

@@ -72,6 +72,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub(super) fn items_up_to(&self, max: usize) -> Parsed<Vec<Self>> {
+        let items = Some(self.items()).filter(|items| items.len() <= max);
+        items.ok_or_else(|| self.problem("which is too long", format!("List {max} at most.")))
+    }
+
     /// The value as trimmed text. YAML turns a name such as `2024` into a number, so numbers count.
     pub(super) fn text(&self) -> Parsed<String> {
         match self.value {

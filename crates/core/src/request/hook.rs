@@ -55,11 +55,7 @@ pub(super) const KEYS: &[Key<Options>] = &[
 ];
 
 pub(super) fn read_all(field: &Field, problems: &mut Problems) -> Vec<Hook> {
-    let items = field.items();
-    if items.len() > HOOKS_MAX {
-        problems.0.push(*field.problem("which is too long", format!("List {HOOKS_MAX} at most.")));
-        return Vec::new();
-    }
+    let items = problems.keep(field.items_up_to(HOOKS_MAX)).unwrap_or_default();
     merged(items.iter().filter_map(|item| read(item, problems)).flatten())
 }
 

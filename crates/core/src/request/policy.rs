@@ -217,8 +217,7 @@ fn workload_globs(field: &Field) -> Parsed<BTreeSet<String>> {
 }
 
 fn few_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {
-    let items = Some(field.items()).filter(|items| items.len() <= ITEMS_MAX);
-    items.ok_or_else(|| field.problem("which is too long", format!("List {ITEMS_MAX} at most.")))
+    field.items_up_to(ITEMS_MAX)
 }
 
 fn some_items<'a>(field: &Field<'a>) -> Parsed<Vec<Field<'a>>> {

@@ -54,8 +54,5 @@ impl Availability {
 }
 
 fn total(all: impl Iterator<Item = Replicas>) -> Replicas {
-    all.fold(Replicas::default(), |sum, it| Replicas {
-        ready: sum.ready.saturating_add(it.ready),
-        wanted: sum.wanted.saturating_add(it.wanted),
-    })
+    all.fold(Replicas::default(), Replicas::plus)
 }
