@@ -315,7 +315,7 @@ Resources:
             Condition:
               StringEquals: {iam:PassedToService: [eks.amazonaws.com, !Sub "ec2.${AWS::URLSuffix}"]}
           - Effect: Allow
-            Action: ec2:CreateLaunchTemplateVersion
+            Action: [ec2:CreateLaunchTemplateVersion, ec2:ModifyLaunchTemplate]
             Resource: "*"
           - Effect: Allow
             Action: [ssm:GetParametersByPath, ssm:PutParameter]

@@ -15,7 +15,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [karpenter.sh]
-    resources: [nodepools]
+    resources: [nodeclaims, nodepools]
     verbs: [list]
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
@@ -96,7 +96,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stepup-operator
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "stepup:operator"}
 ---
-# For draining canaries and self-managed nodes, and restarting Fargate pods. RBAC cannot narrow these.
+# For draining canaries and self-managed nodes, holding Karpenter's, and restarting Fargate pods. RBAC cannot narrow these.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -108,6 +108,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Only for `pin: move`. It allows any change to a class, its user data included, so remove it if you do not use that.
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -21,7 +21,7 @@ fn failing(state: &str, error: &Value) -> Value {
 }
 
 /// An upgrade that passes through every Task state: it adopts an update, waits for an approval and a window, has a
-/// gate after its soak, and is refused its first report.
+/// gate after its soak and a pool to hold, and is refused its first report.
 fn tour() -> Value {
     let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
     let call =
@@ -33,6 +33,8 @@ fn tour() -> Value {
         controls,
     );
     document["hooks"] = json!({"stepup-hook-smoke": [{"status": "SUCCEEDED"}]});
+    document["kubernetes"] =
+        json!([{"kind": "Node", "metadata": {"name": "k0", "labels": {"karpenter.sh/nodepool": "default"}}}]);
     // EKS shows the update only after a while.
     document["deliveries"] = json!([{"second": 20, "event": {"id": "tour", "request": document["request"]}}]);
     document

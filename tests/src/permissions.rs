@@ -18,10 +18,11 @@ fn deployed_with(mut document: Value, parameters: Value) -> Value {
 async fn every_permission_is_used_or_explained() {
     let scenarios = "addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through \
         schedule-delivered-thrice stack-mangled-text stack-group-fails pinned-release-refused insight-stays-red everything-at-once \
-        self-managed-stack every-kind-of-node versions-in-ssm";
+        self-managed-stack every-kind-of-node versions-in-ssm karpenter-pin-moves";
     let mut documents: Vec<_> = scenarios.split_whitespace().map(document).collect();
     documents.push(with_fault(document("ubuntu-join"), json!({"strayPod": true})));
     documents.push(asking(quick(json!({})), json!({"cluster": "misspelt"})));
+    documents.push(asking(document("in-house-image"), json!({"publishVersions": true})));
     // Without a service role the stack is updated with the operator's own permissions.
     let mut stack = document("stack-hand-written");
     stack["stacks"][0].as_object_mut().unwrap().remove("RoleARN");

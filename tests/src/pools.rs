@@ -20,7 +20,6 @@ async fn a_held_node_is_named_with_its_pod_and_stops_no_hop_that_skew_allows() {
     let record = rehearse(&asking(held.clone(), json!({"targetVersion": "1.36"}))).await.record;
     assert_eq!((&record.result["outcome"], &record.result["toVersion"]), (&json!("Incomplete"), &json!("1.36")));
     assert!(record.finding("node-held").contains("karpenter-c (pod shop/batch is marked do-not-disrupt)"));
-    assert!(record.finding("drift-begins").contains("whatever the soak"));
 
     let mut too_far = asking(held, json!({"targetVersion": "1.37"}));
     too_far["cluster"]["version"] = "1.33".into();

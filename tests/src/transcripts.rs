@@ -101,6 +101,7 @@ scenarios! {
     insight_for_the_next_hop
     insight_stays_red
     karpenter_node_held
+    karpenter_pin_moves
     kube_proxy_crashes
     kube_proxy_left_broken
     kube_proxy_mirror

@@ -118,3 +118,24 @@ async fn a_role_that_may_not_publish_blocks_the_run_and_a_later_denial_warns() {
     let record = upgraded(&with_fault(document, denied(1))).await;
     assert!(record.finding("versions-not-published").contains("Keep Terraform from applying"));
 }
+
+#[tokio::test]
+async fn a_launch_templates_default_version_goes_with_a_group_that_was_on_it() {
+    let defaults = |record: &Record| {
+        let versions = record.world["launchTemplateVersions"].as_array().unwrap().iter();
+        versions.filter(|it| it["DefaultVersion"] == true).map(|it| it["VersionNumber"].to_string()).collect::<Vec<_>>()
+    };
+    let custom = document("in-house-image");
+    assert_eq!(defaults(&upgraded(&custom).await), ["3"]);
+    let record = upgraded(&publishing(custom.clone())).await;
+    assert_eq!(defaults(&record), [group_template(&record)]);
+    assert_ne!(defaults(&record), ["3"]);
+
+    let group = &custom["nodegroups"][0]["nodegroupName"];
+    let failure = json!({"updateFails": {"of": group, "code": "Unknown", "message": "No."}});
+    assert_eq!(defaults(&rehearse(&with_fault(publishing(custom), failure)).await.record), ["3"]);
+}
+
+fn group_template(record: &Record) -> &str {
+    record.world["nodegroups"][0]["launchTemplate"]["version"].as_str().unwrap()
+}

@@ -46,6 +46,10 @@ impl Account {
         &self.config
     }
 
+    pub fn cluster(&self) -> &ClusterArn {
+        &self.cluster
+    }
+
     /// A bearer token for the Kubernetes API: a presigned GetCallerIdentity that names the cluster.
     pub async fn kubernetes_token(&self) -> Result<SecretString> {
         let token = self.presigned_identity().await.map(|url| format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(url)));

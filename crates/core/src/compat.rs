@@ -149,9 +149,7 @@ pub mod pace {
 pub mod plan {
     pub use crate::{
         base::Direction,
-        planner::{
-            ImageFilter as Vetting, Inputs, Route, Stacks, may_name_empty_pool, plan, reconfirm_addon, unknown_cluster,
-        },
+        planner::{ImageFilter as Vetting, Inputs, Route, Stacks, plan, reconfirm_addon, unknown_cluster},
         state::{Ahead, Leg, Ownership, Part, Plan, Slot, UpdateVia as Way},
     };
 

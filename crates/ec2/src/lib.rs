@@ -82,6 +82,11 @@ impl Ec2 {
         required(data, "launchTemplateData")
     }
 
+    pub async fn set_default_version(&self, TemplateRef { id, version }: &TemplateRef) -> Result<()> {
+        let call = self.client.modify_launch_template().launch_template_id(id.as_str());
+        call.default_version(version.to_string()).send().await.of("ec2:ModifyLaunchTemplate").map(drop)
+    }
+
     /// Makes a version that differs from `source` in its image alone, and returns its number.
     pub async fn add_template_version(
         &self,

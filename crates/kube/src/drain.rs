@@ -1,5 +1,6 @@
-//! Cordoning a node, and evicting its pods.
+//! Cordoning and marking nodes, and evicting their pods.
 
+use futures_util::future::try_join_all;
 use kube::core::{
     Request,
     params::{Patch, PatchParams, PostParams},
@@ -14,8 +15,11 @@ use stepup_core::{
 
 use crate::{
     Kube,
-    nodes::{CORDONED, EXCLUDED, GUARDED, NO_LOAD_BALANCERS, NO_SCALE_DOWN, NODES},
+    nodes::{CORDONED, DO_NOT_DISRUPT, EXCLUDED, GUARDED, HELD, NO_LOAD_BALANCERS, NO_SCALE_DOWN, NODES},
 };
+
+/// Enough to mark 5,000 nodes well within a function's timeout.
+const PATCHES_AT_ONCE: usize = 8;
 
 impl Kube {
     /// For good, and takes the node out of load balancers too.
@@ -33,6 +37,23 @@ impl Kube {
 
     pub async fn unclaim(&self, node: &NodeName, claim: TemporaryMark) -> Result<()> {
         self.patch_node(node, patch_for(claim, None)).await
+    }
+
+    /// Keeps Karpenter and Auto Mode from replacing these nodes.
+    pub async fn hold(&self, nodes: &[NodeName]) -> Result<()> {
+        self.set_hold(nodes, Some("true")).await
+    }
+
+    pub async fn release(&self, nodes: &[NodeName]) -> Result<()> {
+        self.set_hold(nodes, None).await
+    }
+
+    async fn set_hold(&self, nodes: &[NodeName], value: Option<&str>) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {HELD: value, DO_NOT_DISRUPT: value}}});
+        for batch in nodes.chunks(PATCHES_AT_ONCE) {
+            try_join_all(batch.iter().map(|node| self.patch_node(node, patch.clone()))).await?;
+        }
+        Ok(())
     }
 
     async fn patch_node(&self, node: &NodeName, patch: Value) -> Result<()> {

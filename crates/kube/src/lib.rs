@@ -4,6 +4,7 @@ mod budgets;
 mod client;
 mod controllers;
 mod drain;
+mod node_classes;
 mod nodes;
 mod pods;
 mod pools;

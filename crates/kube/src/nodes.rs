@@ -17,14 +17,16 @@ pub(crate) const NODES: &str = "/api/v1/nodes";
 /// How Cluster Autoscaler and Karpenter mark a node that they are removing.
 const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub(crate) const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-/// These three tell what a run has done to a node from what its owner has.
+/// These four tell what a run has done to a node from what its owner has.
 pub(crate) const GUARDED: &str = "eks-stepup/guarded";
 pub(crate) const CORDONED: &str = "eks-stepup/cordoned";
 pub(crate) const EXCLUDED: &str = "eks-stepup/excluded";
-const ANNOTATIONS: [(Mark, &str); 5] = [
+pub(crate) const HELD: &str = "eks-stepup/held";
+const ANNOTATIONS: [(Mark, &str); 6] = [
+    (Mark::Held, HELD),
     (Mark::ExcludedByRun, EXCLUDED),
     (Mark::DoNotDisrupt, DO_NOT_DISRUPT),
     (Mark::NoScaleDown, NO_SCALE_DOWN),

@@ -45,6 +45,9 @@ impl Kube {
             KubernetesWrite::SetImage(id) => {
                 json!({"verb": "patch", "group": "apps", "resource": plural(id), "namespace": NAMESPACE, "name": id.name()})
             }
+            KubernetesWrite::MovePin => {
+                json!({"verb": "patch", "group": "karpenter.k8s.aws", "resource": "ec2nodeclasses"})
+            }
             KubernetesWrite::Cordon => json!({"verb": "patch", "resource": "nodes"}),
             KubernetesWrite::Evict => json!({"verb": "create", "resource": "pods", "subresource": "eviction"}),
         };

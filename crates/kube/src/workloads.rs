@@ -178,7 +178,7 @@ fn init_container(id: SystemWorkload, spec: &PodSpec) -> Result<Option<cluster::
     found.map(|it| Ok(cluster::Container { name: it.name.clone(), image: image(&it.image)? })).transpose()
 }
 
-fn managed_by(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<ManagedBy> {
+pub(crate) fn managed_by(ObjectMeta { labels, annotations, managed_fields, .. }: ObjectMeta) -> Option<ManagedBy> {
     let managers: Vec<_> = managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect();
     ManagedBy::of(&labels.unwrap_or_default(), &annotations.unwrap_or_default(), &managers)
 }

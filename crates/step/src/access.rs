@@ -1,15 +1,18 @@
 //! One invocation's access to a cluster, through the reader or the operator role.
 
-use std::ops::{ControlFlow, Deref};
+use std::{
+    collections::BTreeMap,
+    ops::{ControlFlow, Deref},
+};
 
 use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    base::{Class, ClusterArn, Direction, Minor, Outcome, Result},
+    base::{AmiId, Class, ClusterArn, Direction, Minor, Outcome, Result},
     cluster::{
-        Addon, Catalogue, Cluster, Endpoint, Node, Nodegroup, Resource, Snapshot, SystemWorkload, Update, UpdateStatus,
-        Workload, WorkloadTags, control_plane_parameter,
+        Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodePools, Nodegroup, Pin, Resource, Snapshot,
+        SystemWorkload, Update, UpdateStatus, Workload, WorkloadTags, control_plane_parameter, versions_path,
     },
     execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
@@ -144,12 +147,29 @@ impl Access {
             for id in SystemWorkload::ALL {
                 workloads.extend(kube.workload(id).await?);
             }
-            Ok((kube.nodes().await?, workloads))
+            Ok((kube.nodes().await?, workloads, self.node_pools(&kube).await?))
         };
-        let (addons, groups, (nodes, workloads)) = try_join!(self.eks.addons(), self.eks.nodegroups(), objects)?;
-        let mut snapshot = Snapshot { cluster, addons, groups, nodes, workloads };
+        let (addons, groups, (nodes, workloads, pools)) = try_join!(self.eks.addons(), self.eks.nodegroups(), objects)?;
+        let mut snapshot = Snapshot { cluster, addons, groups, nodes, workloads, pools };
         snapshot.claim(self.account.auto_scaling().groups(snapshot.unowned_instances().collect()).await?);
         Ok(snapshot)
+    }
+
+    /// A class whose SSM parameters are all below the cluster's own path counts as pinned to their values.
+    pub async fn node_pools(&self, kube: &Kube) -> Result<NodePools> {
+        let (mut pools, folder) = (kube.node_pools().await?, format!("{}/", versions_path(self.account.cluster())));
+        for class in pools.all.iter_mut().filter_map(|pool| pool.class.as_mut()) {
+            let ImageSource::Parameters(names) = &class.source else { continue };
+            let mut values = BTreeMap::new();
+            for name in names.iter().filter(|name| name.starts_with(&folder)) {
+                let value = self.account.parameter(name).await?;
+                values.extend(value.and_then(|it| AmiId::parse(it.trim())).map(|id| (name.clone(), id)));
+            }
+            if values.len() == names.len() {
+                class.source = ImageSource::Pinned(Pin::Parameters(values));
+            }
+        }
+        Ok(pools)
     }
 
     pub async fn find(&self, resource: &Resource) -> Result<Found> {

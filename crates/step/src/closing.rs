@@ -47,6 +47,9 @@ impl Seen {
         if run.cluster.is_some() {
             let records = deployment.records(run)?;
             let stored = seen.read_records(&records).await;
+            if let Some(plan) = &mut seen.plan {
+                plan.add_unforeseen(run);
+            }
             let live = seen.read_cluster(deployment, run, now).await;
             (seen.records, seen.unreadable) =
                 (Some(records), [stored, live].into_iter().filter_map(Result::err).collect());

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::future::try_join_all;
 use stepup_core::{
-    base::{Minor, Result},
-    cluster::{Alias, AvailableVersions, Catalogue, ImageSource, NamedImage, NodePool, Pool, SystemWorkload},
+    base::Result,
+    cluster::{AvailableVersions, Catalogue, NamedImage, SystemWorkload},
     planner::{ImageFilter, Route, rollback, workloads},
     state::Journal,
 };
 use stepup_ec2::Ec2;
 
-use crate::{Survey, images};
+use crate::{Survey, images, pins};
 
 pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -> Result<AvailableVersions> {
     let &Survey { reader, request, now, ref snapshot, .. } = survey;
@@ -43,25 +42,8 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
         let tags = reader.survey_tags(live, catalogues).await?;
         available.tags.insert(live.id, tags);
     }
-    if snapshot.nodes.iter().any(|node| matches!(node.pool, Some(Pool::Karpenter(_) | Pool::AutoMode(_)))) {
-        available.pools = reader.kube_of(&snapshot.cluster).await?.node_pools().await?;
-        available.missing_aliases = missing_aliases(survey, &available.pools, route).await?;
-    }
+    pins::read(survey, route, journal, &mut available).await?;
     Ok(available)
-}
-
-async fn missing_aliases(survey: &Survey<'_>, pools: &[NodePool], route: Route) -> Result<BTreeSet<(Alias, Minor)>> {
-    let aliases =
-        pools.iter().filter_map(|pool| if let ImageSource::Alias(alias) = &pool.images { Some(alias) } else { None });
-    let mut missing = BTreeSet::new();
-    for alias in BTreeSet::from_iter(aliases) {
-        for hop in route.versions().skip(1) {
-            let names = alias.parameters(hop);
-            let found = try_join_all(names.iter().map(|name| survey.reader.account.parameter(name))).await?;
-            missing.extend((!found.is_empty() && found.iter().all(Option::is_none)).then(|| (alias.clone(), hop)));
-        }
-    }
-    Ok(missing)
 }
 
 /// For a rollback: whether what the journal remembers is still to be had.
@@ -85,5 +67,6 @@ pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Jo
         };
         available.tags.insert(live.id, reader.survey_tags(live, [&earlier]).await?);
     }
+    pins::read_earlier(survey, route, (journal, start), &mut available).await?;
     Ok(available)
 }

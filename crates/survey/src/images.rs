@@ -1,7 +1,7 @@
 //! Looking up node images.
 
 use stepup_core::{
-    base::{AmiId, Release, Result},
+    base::{AmiId, Minor, Release, Result},
     cluster::{CustomImages, NamedImage, Nodegroup, StockImage},
     images::{Channel, Lineage},
     planner::{ImageFilter, Route},
@@ -32,15 +32,26 @@ pub(crate) async fn custom(
     route: Route,
     group: &Nodegroup,
 ) -> Result<CustomImages> {
+    // For a custom group, EKS gives the AMI id as the release.
+    let current = group.release.as_ref().and_then(|release| AmiId::parse(release.as_str()));
+    line_of(reader, current.as_ref(), route, |version| request.image_choice(&group.name, version, route.target)).await
+}
+
+/// The `current` image, and for each version the one that is chosen for it or else those of its line.
+pub(crate) async fn line_of(
+    reader: &Access,
+    current: Option<&AmiId>,
+    route: Route,
+    choice: impl Fn(Minor) -> Option<ImageChoice>,
+) -> Result<CustomImages> {
     let ec2 = Ec2::new(&reader.account);
     let describe = async |id: Option<&AmiId>| if let Some(id) = id { ec2.image(id).await } else { Ok(None) };
-    // For a custom group, EKS gives the AMI id as the release.
-    let current = describe(group.release.as_ref().and_then(|release| AmiId::parse(release.as_str())).as_ref()).await?;
+    let current = describe(current).await?;
     let line = current.as_ref().and_then(|ami| Some((&ami.owner, Lineage::of(&ami.name)?)));
 
     let mut images = CustomImages::default();
     for version in route.versions() {
-        let (parameter, id) = match (request.image_choice(&group.name, version, route.target), &line) {
+        let (parameter, id) = match (choice(version), &line) {
             (Some(ImageChoice::Image(id)), _) => (None, Some(id)),
             (Some(ImageChoice::Parameter(name)), _) => (Some(name), None),
             (None, Some((owner, lineage))) => {

@@ -5,6 +5,7 @@
 mod available;
 mod images;
 mod inspection;
+mod pins;
 mod preflight;
 mod rollback;
 mod stacks;
@@ -19,10 +20,7 @@ use stepup_core::{
     checks,
     checks::Inspection,
     cloudformation::{Stack, StackChain},
-    cluster::{
-        AvailableVersions, ClusterVersion, LastHop, NodePool, Resource, Snapshot, Status, Update, UpdateStatus,
-        Versions,
-    },
+    cluster::{AvailableVersions, ClusterVersion, LastHop, Resource, Snapshot, Status, Update, UpdateStatus, Versions},
     planner,
     planner::{Inputs, Route},
     request::{Controls, NodeRolls, Request},
@@ -47,8 +45,7 @@ pub struct Survey<'a> {
     pub versions: Vec<ClusterVersion>,
     pub controls: Controls,
     pub cluster_updates: Vec<Update>,
-    /// Read only if the request may name one that has no nodes.
-    node_pools: Vec<NodePool>,
+
     /// An earlier run's, if that may have left workloads broken.
     earlier_watch: Option<Watch>,
     /// Nodes that have joined since are the upgrade's.
@@ -90,11 +87,7 @@ impl<'a> Survey<'a> {
         if snapshot.groups.iter().any(|group| group.self_managed.is_some()) {
             Ec2::new(&reader.account).learn_templates(&mut snapshot.groups).await?;
         }
-        let node_pools = if planner::may_name_empty_pool(request, &snapshot) {
-            reader.kube_of(&snapshot.cluster).await?.node_pools().await?
-        } else {
-            Vec::new()
-        };
+
         Ok(ControlFlow::Continue(Self {
             reader,
             request,
@@ -103,7 +96,6 @@ impl<'a> Survey<'a> {
             versions,
             controls,
             cluster_updates,
-            node_pools,
             earlier_watch: None,
             new_nodes_since: now,
         }))
@@ -111,8 +103,7 @@ impl<'a> Survey<'a> {
 
     /// The way that the request and the policy allow. `first_seen` is where the run first found the control plane.
     pub fn route(&self, first_seen: Minor) -> Result<(Route, Option<Finding>), Ending> {
-        let cluster = (&self.snapshot, self.node_pools.as_slice());
-        let route = Route::choose(self.request, cluster, &self.versions, (first_seen, self.last_hop()))?;
+        let route = Route::choose(self.request, &self.snapshot, &self.versions, (first_seen, self.last_hop()))?;
         Ok(route.capped(&self.controls, self.request.target))
     }
 

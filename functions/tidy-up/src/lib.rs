@@ -47,9 +47,17 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
 /// Writes each parameter that is missing or wrong, as after a failed update or a change by someone else.
 async fn correct_versions(operator: &Operator, run: &Run, journal: &Journal, now: Timestamp) -> Result<()> {
     let (account, cluster) = (&operator.account, run.cluster()?);
-    let live = Ec2::new(account).versions_of(operator.snapshot(operator.cluster().await?).await?).await?;
+    let ec2 = Ec2::new(account);
+    let live = ec2.versions_of(operator.snapshot(operator.cluster().await?).await?).await?;
     let stored = account.parameters_below(&versions_path(cluster)).await?;
-    let mut wanted = publishing::at_the_end(live, journal, now).parameters(cluster);
+    let published = publishing::at_the_end(live, journal, now);
+    let mut wanted = published.parameters(cluster);
     wanted.retain(|name, value| stored.get(name) != Some(value));
-    account.put_parameters(&wanted).await
+    account.put_parameters(&wanted).await?;
+    for default in publishing::default_versions(run, journal, &published) {
+        if !ec2.template_versions(&default.id).await?.iter().any(|it| it.is_default && it.number == default.version) {
+            ec2.set_default_version(&default).await?;
+        }
+    }
+    Ok(())
 }

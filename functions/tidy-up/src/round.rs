@@ -7,7 +7,7 @@ use stepup_core::{
     base::{GroupName, Result, StackId},
     change::Eviction,
     cloudformation::Purpose,
-    cluster::{Resource, SystemWorkload},
+    cluster::{Pool, Resource, SystemWorkload},
     execute::{
         cleanup::{
             self,
@@ -52,6 +52,7 @@ impl Round<'_> {
             Undo::RevertTemplate { stack, .. } => self.template(stack).await?,
             Undo::RestoreGroup { group, .. } => self.group(group).await?,
             Undo::RestoreImage { workload } => self.image(*workload).await?,
+            Undo::ReleaseNodes { pool } => self.hold(pool).await?,
         };
         for call in step.calls() {
             // Agreement is counted in rounds, so there is one however many cleanups wait for it.
@@ -127,6 +128,13 @@ impl Round<'_> {
         Ok(steps::image(id, seen, self.run, &mut self.ledger.journal, self.now))
     }
 
+    async fn hold(&self, pool: &Pool) -> Result<CleanupStep> {
+        let Some(control_plane) = &self.control_plane().await? else { return Ok(CleanupStep::Finish(Vec::new())) };
+        let kube = self.operator.kube().await?;
+        let (nodes, pools) = (kube.nodes().await?, self.operator.node_pools(&kube).await?);
+        Ok(steps::hold(pool, (&nodes, &pools), control_plane, self.run, self.now))
+    }
+
     async fn make(&mut self, call: &Call) -> Result<()> {
         let operator = self.operator;
         if !matches!(call, Call::AskApiServers | Call::UpdateStack(..) | Call::Made(_)) {
@@ -147,6 +155,7 @@ impl Round<'_> {
                 self.pass.reverting = Some(self.updater().submit(stack, update, token, Purpose::Switch).await?);
             }
             Call::SetImages(live, images) => operator.kube().await?.set_images(live, images).await?,
+            Call::Release(_, nodes) => operator.kube().await?.release(nodes).await?,
             Call::AskApiServers => match self.control_plane().await? {
                 Some(control_plane) if !control_plane.is_moving() => {
                     let round = operator.sample_version(control_plane.version).await?;

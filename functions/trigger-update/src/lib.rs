@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use stepup_core::{
     base::{Code, Finding, Outcome, Result},
     change::Change,
-    execute::{hooks, schedule, stack_update::LOOK_INTERVAL},
+    execute::{holds, hooks, schedule, stack_update::LOOK_INTERVAL},
     state::{Entry, Next, Run},
 };
 use stepup_step::{Deployment, Event, Operator, Work};
@@ -28,6 +28,9 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     }
     if work.run.ending.is_none() {
         work.ledger.journal.note_start(&work.plan);
+        // Karpenter begins as soon as the control plane has moved, so the hold comes first.
+        let in_force = holds::version_in_force(&work.run, &work.plan, &work.ledger.journal);
+        work.look_at_pools(&operator, if entry.is_some() { work.version()? } else { in_force }).await?;
     }
     if let Some(entry) = &mut entry {
         let force = work.plan.overrides_insights;

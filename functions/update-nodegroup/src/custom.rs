@@ -9,7 +9,7 @@ use stepup_core::{
     cluster::VersionSelector,
     execute::{
         image_switch::{self, ImageSwitch, SwitchStep},
-        tracking,
+        publishing, tracking,
     },
     images::{Candidate, TemplateRef},
     state::{Activity, Entry, Part, Progress},
@@ -60,8 +60,8 @@ impl Roll<'_> {
         let Self { work, operator, ec2, change, in_use, selector } = self;
         let (plan, resource) = (work.plan.clone(), entry.change.resource());
         let image = ec2.required_image(&candidate.image).await?;
-        let made =
-            image_switch::made_version(&ec2.template_versions(&in_use.id).await?, in_use.version, selector, &image);
+        let versions = ec2.template_versions(&in_use.id).await?;
+        let made = image_switch::made_version(&versions, in_use.version, selector, &image);
         let is_in_a_stack = plan.stack_of(&resource, Part::LaunchTemplate).is_some();
         let candidate = if is_in_a_stack { as_named_now(operator, candidate).await? } else { candidate.clone() };
 
@@ -95,15 +95,25 @@ impl Roll<'_> {
             }
             return Ok(());
         }
-        work.declare(entry).await?;
         let wanted = TemplateRef { version: number, ..in_use };
-        if !change.strategy.is_managed() {
+        if !is_in_a_stack && publishing::is_on_default(&work.run, selector, &versions) {
+            entry.follows_default_of = Some(wanted.id.clone());
+        }
+        work.declare(entry).await?;
+        if change.strategy.is_managed() {
+            let answer = operator.updates.update_custom_group(change, &wanted, &entry.token()).await?;
+            work.run.say(tracking::answered(entry, answer, work.now));
+        } else {
             operator.account.auto_scaling().use_template(&change.name, &wanted).await?;
             entry.next_attempt(Progress::Planned, work.now);
-            return Ok(());
         }
-        let answer = operator.updates.update_custom_group(change, &wanted, &entry.token()).await?;
-        work.run.say(tracking::answered(entry, answer, work.now));
+        let has_switched = entry.is_under_way() || !change.strategy.is_managed();
+        if entry.follows_default_of.is_some() && has_switched {
+            // The end of the run sets it again, and warns if that fails too.
+            if let Err(error) = ec2.set_default_version(&wanted).await {
+                work.run.say(format!("The default version of {} stays for now: {error}", wanted.id));
+            }
+        }
         Ok(())
     }
 }

@@ -1,23 +1,34 @@
-//! Moves on the node group or pool whose turn it is.
+//! Moves on the node group or pool whose turn it is. In any stage, it also holds the nodes that Karpenter has added.
 
 mod canary;
 mod custom;
+mod fargate;
 mod pool;
 mod self_managed;
 
 use stepup_core::{
     base::{Class, Result},
     change::{Change, GroupStrategy},
-    state::Run,
+    cluster::Pool,
+    execute::holds,
+    state::{Next, Run},
 };
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
+    if work.run.status == Next::Pools {
+        let version = holds::version_in_force(&work.run, &work.plan, &work.ledger.journal);
+        work.look_at_pools(&operator, version).await?;
+        return work.finish(None).await;
+    }
     work.check_before_change(&operator).await?;
     let Some(mut entry) = work.next_entry() else { return work.finish_change(&operator, None).await };
     match entry.change.clone() {
+        Change::Pool(change) if change.pool == Pool::Fargate => {
+            fargate::advance(&mut work, &operator, &mut entry, &change).await?
+        }
         Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,
         Change::Nodegroup(change) => match change.strategy {
             GroupStrategy::RollingUpdate => self_managed::advance(&mut work, &operator, &mut entry, &change).await?,

@@ -1,16 +1,14 @@
-//! Waiting for Karpenter or Auto Mode to replace a pool's nodes, and restarting Fargate's pods.
+//! One look at a pool of Karpenter's or Auto Mode's: moving its pin, and releasing or holding its nodes.
 
 use std::collections::BTreeSet;
 
 use stepup_core::{
-    base::{Result, text::counted},
-    change::PoolChange,
-    cluster::{Node, Pool, WorkloadPod},
-    rollout::{
-        pool,
-        pool::{PoolProgress, PoolStep},
-    },
-    state::{Activity, Entry, Progress},
+    base::{Class, Result},
+    change::{PinChange, PoolChange},
+    cluster::{Node, NodeClass, Pin, Pool, present_pod_hold},
+    execute::pool_roll::{self, Turn, Writes},
+    rollout::{pool::PodHolds, pool_roll::PoolRollStep},
+    state::{CleanupId, Entry},
 };
 use stepup_kube::Kube;
 use stepup_step::{Operator, Work};
@@ -21,57 +19,70 @@ pub(crate) async fn advance(
     entry: &mut Entry,
     change: &PoolChange,
 ) -> Result<()> {
-    if work.run.ending.is_some() {
-        entry.set(Progress::Lapsed, work.now);
-        return Ok(());
+    let kube = &operator.kube().await?;
+    let (nodes, pools) = (&kube.nodes().await?, &operator.node_pools(kube).await?);
+    let mut roll = pool_roll::roll_of(entry, work.now);
+    let mut state = pool_roll::state_of(change, (nodes, pools), &work.plan, &work.ledger.journal, work.now);
+    if roll.has_begun() && work.run.ending.is_none() {
+        state.are_workloads_well = work.are_workloads_well(kube, nodes).await?;
     }
-    let (kube, now) = (operator.kube().await?, work.now);
-    let nodes = kube.nodes().await?;
-    let old = change.old_nodes(&nodes);
-    let mut progress = if let Progress::Active(Activity::PoolRefresh { progress }) = &entry.progress {
-        progress.clone()
-    } else {
-        PoolProgress::starting(old.len(), now)
+
+    let mut step = work.run.ending.is_none().then(|| roll.next(&state));
+    let mut holds = PodHolds::new();
+    if matches!(step, Some(PoolRollStep::Choose | PoolRollStep::Lapse)) {
+        holds = pod_holds(kube, &change.pool, &state.old_nodes()).await?;
+    }
+    if step == Some(PoolRollStep::Choose) {
+        step = Some(roll.choose(&state, &holds));
+    }
+    let turn = Turn { run: &mut work.run, plan: &work.plan, journal: &mut work.ledger.journal, entry, state };
+    let Writes { holds, pin, releases, ends_hold } = match step {
+        Some(step) => turn.take(roll, step, &holds),
+        None => turn.halt(roll),
     };
-    let pods;
-    let turn = if change.pool == Pool::Fargate {
-        pods = pods_of(&kube, &nodes, &change.pool).await?;
-        progress.restart(&old, (&pods, &kube.unplaced_pods().await?), &kube.budgets().await?, now)
-    } else {
-        progress.await_drift(&old, now)
-    };
-    match turn {
-        PoolStep::Done => {
-            work.run.say(format!("Every node of {} is at {}.", change.pool, change.to));
-            entry.set(Progress::Applied, now);
+
+    // An entry that has ended is stored only after its last writes, so that a retry makes them again.
+    if entry.is_open() {
+        work.ledger.journal.record(entry.clone());
+    }
+    work.hold(kube, &holds).await?;
+    if pin.is_some() || !releases.is_empty() {
+        work.records.save_before_change(&mut work.ledger).await?;
+    }
+    if let Some(pin) = pin {
+        let class = pools.class_of(&change.pool).ok_or_else(|| Class::Unexpected.error("the pool has no class"))?;
+        move_pin(operator, kube, class, &pin).await?;
+        if let Some(roll) = &mut entry.pool_roll {
+            roll.note_pin_moved();
         }
-        PoolStep::Go(evictions) => {
-            let awaited = if old.is_empty() { "the restarted pods".to_owned() } else { counted(old.len(), "old node") };
-            work.run.say(format!("Waiting for {awaited} of {}.", change.pool));
-            entry.go_on(Activity::PoolRefresh { progress }, pool::LOOK_INTERVAL, now);
-            for pod in evictions {
-                work.declare(entry).await?;
-                kube.evict(pod).await?;
-            }
-        }
-        PoolStep::Lapse => {
-            let finding =
-                pool::held(change, &old, &pods_of(&kube, &nodes, &change.pool).await?, &kube.budgets().await?);
-            work.run.say(&finding.message);
-            entry.close(if entry.is_pending() { Progress::Unneeded } else { Progress::Lapsed }, finding, now);
-        }
-        PoolStep::Fail(finding) => {
-            work.run.say(&finding.message);
-            entry.close(Progress::Failed, finding, now);
-        }
+    }
+    kube.release(&releases).await?;
+    if ends_hold {
+        work.ledger.journal.cleanups.forget(&CleanupId::Hold(change.pool.clone()));
     }
     Ok(())
 }
 
-async fn pods_of(kube: &Kube, nodes: &[Node], pool: &Pool) -> Result<Vec<WorkloadPod>> {
-    let members: BTreeSet<_> =
-        nodes.iter().filter(|node| node.pool.as_ref() == Some(pool)).map(|node| &node.name).collect();
-    let mut pods = Vec::new();
-    kube.each_pod(|pod| pods.extend(members.contains(&pod.node).then_some(pod))).await?;
-    Ok(pods)
+async fn move_pin(operator: &Operator, kube: &Kube, class: &NodeClass, pin: &PinChange) -> Result<()> {
+    match &pin.to {
+        Pin::Alias(alias) => kube.pin_alias(class, alias).await,
+        Pin::Ids(ids) => kube.pin_ids(class, ids).await,
+        Pin::Parameters(values) => {
+            let values = values.iter().map(|(name, id)| (name.clone(), id.to_string())).collect();
+            operator.account.put_parameters(&values).await
+        }
+    }
+}
+
+/// Which of the `old` nodes their pods keep from being replaced.
+pub(crate) async fn pod_holds(kube: &Kube, pool: &Pool, old: &[&Node]) -> Result<PodHolds> {
+    let (old, budgets): (BTreeSet<_>, _) = (old.iter().map(|node| &node.name).collect(), kube.budgets().await?);
+    let mut holds = PodHolds::new();
+    kube.each_pod(|pod| {
+        if old.contains(&pod.node) && !holds.contains_key(&pod.node) {
+            holds.extend(present_pod_hold(pool, &pod, &budgets).map(|why| (pod.node, why)));
+        }
+    })
+    .await?;
+    Ok(holds)
 }

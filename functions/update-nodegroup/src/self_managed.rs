@@ -7,18 +7,15 @@ use stepup_core::{
     change::{Change, GroupChange},
     cluster::ScalingGroup,
     execute::{
-        diagnosis, health,
+        diagnosis,
         self_managed::{self, SelfManagedStep},
         tracking,
     },
-    rollout::{
-        rolling_update::{RollStatus, RollingUpdate},
-        settling::Occasion,
-    },
+    rollout::rolling_update::{RollStatus, RollingUpdate},
     state::{Activity, Entry, Progress},
 };
 use stepup_ec2::Ec2;
-use stepup_step::{GroupRoller, Look, Operator, Work};
+use stepup_step::{GroupRoller, Operator, Work};
 
 use crate::{canary::Canary, custom::Roll};
 
@@ -83,13 +80,8 @@ async fn may_take_next_batch(work: &mut Work, operator: &Operator, change: &Grou
     if !work.ledger.journal.cleanups.roll(&change.name).is_some_and(RollingUpdate::is_between_batches) {
         return Ok(true);
     }
-    let (mut watcher, kube) = (work.records.required_watcher().await?, &operator.kube().await?);
-    let (occasion, controls, now) = (Occasion::BetweenBatches, &work.plan.controls, work.now);
-    let look = Look { kube, nodes: &kube.nodes().await?, version: work.version()?, controls, occasion, now };
-    let suspects = watcher.look(look).await?;
-    let health = watcher.watch.judge(&suspects, occasion, now);
-    watcher.save(&work.records).await?;
-    Ok(health::stop_if_bad(&mut work.run, health).is_continue() && work.run.ending.is_none())
+    let kube = operator.kube().await?;
+    work.are_workloads_well(&kube, &kube.nodes().await?).await
 }
 
 /// Says whether the group has its own sizes again, with nothing `outdated` left.

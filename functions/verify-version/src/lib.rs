@@ -44,7 +44,7 @@ pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) 
         AgreementStatus::NotYet { streak, note } => {
             run.say(note);
             run.phase = Phase::Agreeing { since, streak };
-            run.after(ROUND_INTERVAL, Next::Wait)
+            run.after_pool_look(ROUND_INTERVAL, Next::Wait, now)
         }
         AgreementStatus::GiveUp(finding) => run.end(Outcome::Failed, [finding]),
     })

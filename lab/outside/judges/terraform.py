@@ -5,10 +5,12 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from outside.host import PROJECT, Host, Json, hosting, tool
+from outside.host import PROJECT, Host, Json, binaries, hosting, tool
 from outside.judges import require
 from outside.scenarios import scenario
 
@@ -99,6 +101,45 @@ def with_literals(source: str, versions: Json) -> str:
     return re.sub(r"zipmap\(.*?\n  \)", json.dumps(values), source, flags=re.DOTALL)
 
 
+@contextmanager
+def serving(document: Json, folder: Path) -> Iterator[Json]:
+    (folder / "scenario.json").write_text(json.dumps(document))
+    command = [str(binaries() / "stepup"), "sim", "serve", str(folder / "scenario.json"), "--speed", "200", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        assert process.stdout
+        try:
+            banner = ""
+            while not banner.rstrip().endswith("}"):
+                banner += process.stdout.readline() or "}"
+            yield json.loads(banner)
+        finally:
+            process.terminate()
+
+
+def plan_as_a_user(folder: Path) -> int:
+    """Follows the guide with the command line, against `stepup sim serve`. Gives how often it planned."""
+    with serving(made_by_the_example(), folder) as banner:
+        tofu = Tofu(folder, banner["endpoint"])
+        for arguments in (
+            ["enrol", "shop", "--publish-versions", "--yes"],
+            ["start", "shop", "--to", "next"],
+            ["rollback", "shop"],
+        ):
+            environment = os.environ | {"AWS_ENDPOINT_URL": tofu.endpoint}
+            command = [str(binaries() / "stepup"), *arguments]
+            ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+            require(ran.returncode == 0, f"stepup {arguments[0]} exited with {ran.returncode}\n{ran.stdout}{ran.stderr}")
+            tofu.plan(NO_CHANGES)
+    return 3
+
+
+def validate_the_deployment(tofu: Tofu) -> None:
+    for name in ("imports.tf", "terraform.tfvars.json"):
+        (tofu.folder / name).unlink()
+    (tofu.folder / "main.tf").write_text((PROJECT / "infra/examples/terraform-deployment/main.tf").read_text())
+    tofu.run("validate")
+
+
 def judge() -> str:
     source = (PROJECT / "infra/examples/terraform/main.tf").read_text()
     with hosting(made_by_the_example(), "anyone") as host, tempfile.TemporaryDirectory() as folder:
@@ -113,4 +154,6 @@ def judge() -> str:
         (tofu.folder / "main.tf").write_text(source)
 
         plans += plan_through(host, tofu, {"targetVersion": "previous", "rollback": True}, "RolledBack")
+        plans += plan_as_a_user(tofu.folder)
+        validate_the_deployment(tofu)
     return f"{plans} plans through an upgrade and a rollback were empty, and one with literal versions was not"

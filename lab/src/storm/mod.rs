@@ -4,6 +4,7 @@ mod applications;
 mod busy;
 mod cluster;
 mod dice;
+mod karpenter;
 mod nodes;
 mod stacks;
 mod trouble;
@@ -36,15 +37,8 @@ pub enum Verdict {
 pub fn generate(seed: u64) -> Value {
     let dice = &mut Dice::new(seed);
     let cluster = Cluster::roll(dice);
-    let (request, stacks) = (cluster.request(dice), stacks::of(&cluster, dice));
+    let (mut request, stacks) = (cluster.request(dice), stacks::of(&cluster, dice));
     let Trouble { mut faults, runs, aborts, is_mild } = Trouble::roll(&cluster, dice);
-    let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});
-    let mut people: Vec<_> = aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect();
-    let back =
-        json!({"cluster": "shop", "targetVersion": cluster.version.to_string(), "rollback": true, "stacks": "bypass"});
-    people.extend(
-        cluster.goes_back.then(|| json!({"does": "start", "second": trouble::ROLLBACK_SECOND, "request": back})),
-    );
     // With dice of their own, so that a seed keeps the trouble that it is known for.
     let own_dice = &mut Dice::new(!seed);
     let applications: Vec<_> =
@@ -56,12 +50,11 @@ pub fn generate(seed: u64) -> Value {
         faults.extend(application.churn(3_000, own_dice));
     }
     let self_managed = cluster.groups.iter().filter(|group| group.is_self_managed);
-    json!({
+    let mut scenario = json!({
         "about": format!("The storm of seed {seed}."),
         "seed": seed,
         // The SDK has one allowance of retries for each region in a process, which storms must not share.
         "region": format!("us-storm-{seed}"),
-        "request": if cluster.goes_back { &back } else { &request },
         "autoScalingGroups": self_managed.map(|group| nodes::scaling_group(group, dice)).collect::<Value>(),
         "cluster": {"name": "shop", "version": cluster.version.to_string()},
         "nodegroups": cluster.nodegroups(),
@@ -73,10 +66,22 @@ pub fn generate(seed: u64) -> Value {
         "kubernetes": ([cluster.applications(dice), nodes::pools(&cluster, dice), manifests].concat()),
         "seconds": {"controlPlane": dice.within(60..=400), "addon": dice.within(10..=90), "nodegroupSetup": 30, "node": dice.within(20..=120), "boot": dice.within(15..=40)},
         "faults": faults,
-        "deliveries": runs.into_iter().map(delivery).collect::<Value>(),
-        "people": people,
         "thenRunAgain": !is_mild,
-    })
+    });
+    if own_dice.one_in(2) {
+        karpenter::add_pools(&mut scenario, &mut request, &cluster, own_dice);
+    }
+
+    let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});
+    scenario["deliveries"] = runs.into_iter().map(delivery).collect();
+    let mut people: Vec<_> = aborts.iter().map(|second| json!({"does": "abort", "second": second})).collect();
+    if cluster.goes_back {
+        let version = cluster.version.to_string();
+        request = json!({"cluster": "shop", "targetVersion": version, "rollback": true, "stacks": "bypass", "nodepools": request["nodepools"]});
+        people.push(json!({"does": "start", "second": trouble::ROLLBACK_SECOND, "request": request}));
+    }
+    (scenario["people"], scenario["request"]) = (people.into(), request);
+    scenario
 }
 
 /// Plays `scenario` with the functions that `wire` makes of the real handlers.

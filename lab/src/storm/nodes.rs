@@ -27,7 +27,7 @@ pub(super) fn scaling_group(group: &Group, dice: &mut Dice) -> Value {
     described
 }
 
-/// Karpenter's and Fargate's cannot be rolled back, so a cluster that will be has neither.
+/// Pools that only follow the control plane. Of these only Auto Mode's can go back, so a cluster that will has no other.
 pub(super) fn pools(cluster: &Cluster, dice: &mut Dice) -> Vec<Value> {
     let node = |name: &str, labels| json!({"kind": "Node", "metadata": {"name": name, "labels": labels}});
     let pool = |name: &str, kind: &str| json!({"kind": "NodePool", "metadata": {"name": name}, "spec": {"template": {"spec": {"nodeClassRef": {"kind": kind, "name": name}}}}});

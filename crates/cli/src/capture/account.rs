@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use stepup_core::{
-    cluster::{Alarm, AlarmState, AvailableVersions, CapacityType, ImageSource, QuotaCode, Snapshot, TagSurvey},
+    cluster::{Alarm, AlarmState, AvailableVersions, CapacityType, Pin, QuotaCode, Snapshot, TagSurvey},
     images::{Ami, EcrRepository, Image},
 };
 use stepup_survey::Draft;
@@ -26,23 +26,25 @@ pub(super) fn parameters(available: &AvailableVersions) -> Map<String, Value> {
             all.extend(leaves.map(|(leaf, value)| (format!("{folder}/{leaf}"), dated(value))));
         }
     }
-    let named = available.custom.values().flat_map(|images| images.named.values());
+    let named = available.custom.values().chain(available.pinned.values()).flat_map(|images| images.named.values());
     all.extend(named.filter_map(|named| Some((named.parameter.clone()?, json!(named.id.as_ref()?)))));
     all
 }
 
-/// A parameter for each hop at which a Karpenter alias has one. Which image it names decides nothing.
-pub(super) fn aliases(Draft { available, plan, .. }: &Draft) -> Map<String, Value> {
-    let aliases = available
-        .pools
-        .iter()
-        .filter_map(|it| if let ImageSource::Alias(alias) = &it.images { Some(alias) } else { None });
-    let wanted = aliases.flat_map(|alias| plan.from.next().through(plan.target).map(|hop| (alias.clone(), hop)));
-    let names = wanted
-        .filter(|it| !available.missing_aliases.contains(it))
-        .flat_map(|(alias, hop)| alias.parameters(hop).into_iter().take(1));
+/// The parameters that node classes read. Which of an alias's variants an image is decides nothing.
+pub(super) fn pins(Draft { available, .. }: &Draft, live: &Snapshot) -> Map<String, Value> {
+    let mut all = Map::new();
+    for ((alias, version), images) in &available.aliases {
+        all.extend(alias.parameters(*version).into_iter().zip(images.iter().map(|id| json!(id))));
+    }
+    for class in live.pools.classes() {
+        if let Some(Pin::Parameters(values)) = class.pin() {
+            all.extend(values.iter().map(|(name, id)| (name.clone(), json!(id))));
+        }
+    }
     let known = parameters(available);
-    names.filter(|name| !known.contains_key(name)).map(|name| (name, "ami-0".into())).collect()
+    all.retain(|name, _| !known.contains_key(name));
+    all
 }
 
 pub(super) fn alarm(Alarm { name, state, .. }: &Alarm) -> Value {
@@ -57,9 +59,10 @@ pub(super) fn alarm(Alarm { name, state, .. }: &Alarm) -> Value {
 /// An image is taken to have the kubelet that it is wanted for. Only a canary could tell otherwise.
 pub(super) fn images(available: &AvailableVersions, live: &Snapshot) -> Value {
     let mut all = BTreeMap::new();
-    for (group, images) in &available.custom {
-        let kubelet =
-            live.nodes.iter().filter(|node| node.group.as_ref() == Some(group)).map(|node| node.kubelet).min();
+    let oldest_in =
+        |group| live.nodes.iter().filter(|node| node.group.as_ref() == Some(group)).map(|it| it.kubelet).min();
+    let of_groups = available.custom.iter().map(|(group, images)| (images, oldest_in(group)));
+    for (images, kubelet) in available.pinned.values().map(|images| (images, None)).chain(of_groups) {
         let named = images.named.iter().filter_map(|(version, named)| Some((named.ami.as_ref()?, Some(*version))));
         let related = images.related.iter().map(|ami| (ami, None));
         for (ami, kubelet) in related.chain(named).chain(images.current.iter().map(|ami| (ami, kubelet))) {

@@ -17,12 +17,12 @@ use crate::session::Reading;
 
 const SYSTEM: &str = "kube-system";
 
-pub(super) async fn read(Reading { survey, inspection, draft }: &Reading<'_>) -> Result<Value> {
+pub(super) async fn read(Reading { survey, inspection, .. }: &Reading<'_>) -> Result<Value> {
     let live = &survey.snapshot;
     let selected = inspection.summary.selected_labels();
     let mut all: Vec<_> =
         live.nodes.iter().filter(|it| it.state != NodeState::Leaving).map(|it| node(it, &selected, live)).collect();
-    all.extend(draft.available.pools.iter().flat_map(super::nodes::pool));
+    all.extend(super::nodes::pools(live));
     if inspection.unread.iter().any(|(source, _)| *source == Source::Pods) {
         all.extend(live.workloads.iter().map(|it| workload(it, None, live)));
     } else {
@@ -51,7 +51,7 @@ fn node(node: &Node, selected: &BTreeSet<&str>, live: &Snapshot) -> Value {
         "metadata": {
             "name": node.name,
             "creationTimestamp": node.created,
-            "annotations": node.has(Mark::DoNotDisrupt).then(undisturbed),
+            "annotations": (node.has(Mark::DoNotDisrupt) && !node.has(Mark::Held)).then(undisturbed),
             "labels": {
                 "eks.amazonaws.com/nodegroup": if self_managed.is_none() { node.group.as_ref() } else { None },
                 "karpenter.sh/nodepool": pool, "eks.amazonaws.com/compute-type": compute_type,
@@ -137,12 +137,17 @@ fn workload(workload: &Workload, sample: Option<&WorkloadPod>, live: &Snapshot) 
         }
     };
     outer["template"] = json!({"metadata": {"labels": labels}, "spec": spec});
-    let mark = workload.managed_by.map(|managed_by| match managed_by {
+    let mark = workload.managed_by.map(marks_of);
+    json!({"kind": kind, "metadata": {"name": workload.id.name(), "namespace": SYSTEM, "annotations": mark}, "spec": outer})
+}
+
+/// Annotations that tell of the tool.
+pub(super) fn marks_of(tool: ManagedBy) -> Value {
+    match tool {
         ManagedBy::Helm => json!({"meta.helm.sh/release-name": "redacted"}),
         ManagedBy::ArgoCd => json!({"argocd.argoproj.io/tracking-id": "redacted"}),
         ManagedBy::Flux => json!({"kustomize.toolkit.fluxcd.io/name": "redacted"}),
-    });
-    json!({"kind": kind, "metadata": {"name": workload.id.name(), "namespace": SYSTEM, "annotations": mark}, "spec": outer})
+    }
 }
 
 fn required_affinity(expressions: Value) -> Value {

@@ -34,7 +34,7 @@ pub async fn capture(session: &Session) -> Result<Value, Failure> {
 
     let (cluster, live) = (&session.request.cluster, &survey.snapshot);
     let mut parameters = account::parameters(&draft.available);
-    parameters.extend(account::aliases(draft));
+    parameters.extend(account::pins(draft, &survey.snapshot));
     let policy = policy_parameter(cluster);
     parameters.extend(survey.reader.account.parameter(&policy).await?.map(|text| (policy, text.into())));
     let stacks = Box::pin(stacks::read(&reading, &mut parameters)).await?;

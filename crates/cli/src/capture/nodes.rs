@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use stepup_core::cluster::{
-    CapacityType, DisruptionBudget, GroupInstance, ImageSource, NodePool, ScalingGroup, UnsupportedSetting,
-    VersionSelector,
+    Allowance, CapacityType, DisruptionBudget, GroupInstance, ImageSource, Node, NodeClass, NodePool, Pin,
+    ScalingGroup, Snapshot, UnsupportedSetting, VersionSelector,
 };
 
 pub(super) fn scaling_group(group: &ScalingGroup) -> Value {
@@ -43,21 +43,46 @@ pub(super) fn scaling_group(group: &ScalingGroup) -> Value {
     })
 }
 
-/// The NodePool and, unless it is Auto Mode's, a node class of the same name.
-pub(super) fn pool(NodePool { name, images, budget }: &NodePool) -> impl Iterator<Item = Value> {
-    let terms = match images {
-        ImageSource::Aws => None,
-        ImageSource::Alias(alias) => Some(json!([{"alias": alias.0}])),
-        ImageSource::Pinned => Some(json!([{"name": "redacted"}])),
+/// The NodePools and their classes, with a NodeClaim for each node that has drifted. The others get their class's image.
+pub(super) fn pools(live: &Snapshot) -> Vec<Value> {
+    let drifted = live.nodes.iter().filter(|node| live.pools.has_drifted(node));
+    let claim =
+        |node: &Node| json!({"kind": "NodeClaim", "metadata": {"name": node.name}, "status": {"imageID": "ami-0"}});
+    live.pools.classes().map(class).chain(live.pools.all.iter().map(pool)).chain(drifted.map(claim)).collect()
+}
+
+fn class(class: &NodeClass) -> Value {
+    let terms: Vec<_> = match &class.source {
+        ImageSource::Pinned(Pin::Alias(alias)) => vec![json!({"alias": alias})],
+        ImageSource::Pinned(Pin::Ids(ids)) => ids.iter().map(|id| json!({"id": id})).collect(),
+        ImageSource::Pinned(Pin::Parameters(values)) => values.keys().map(|it| json!({"ssmParameter": it})).collect(),
+        ImageSource::Parameters(_) | ImageSource::Search => vec![json!({"name": "redacted"})],
     };
-    let budgets = match budget {
-        DisruptionBudget::Open => json!([]),
-        DisruptionBudget::Scheduled => json!([{"nodes": "0", "schedule": "@daily"}]),
-        DisruptionBudget::Zero => json!([{"nodes": "0"}]),
+    let images: Vec<_> = class.images.iter().map(|(id, name)| json!({"id": id, "name": name})).collect();
+    json!({
+        "kind": "EC2NodeClass",
+        "metadata": {"name": class.name, "annotations": class.managed_by.map(super::kubernetes::marks_of)},
+        "spec": {"amiSelectorTerms": terms},
+        "status": {"amis": images},
+    })
+}
+
+fn pool(NodePool { name, class, budgets, has_grace_period }: &NodePool) -> Value {
+    let budget = |DisruptionBudget { nodes, schedule }: &DisruptionBudget| {
+        let nodes = match nodes {
+            Allowance::Nodes(count) => count.to_string(),
+            Allowance::Percent(percent) => format!("{percent}%"),
+        };
+        let (cron, minutes) = schedule.as_ref().map(|it| (&it.cron, it.duration.as_mins())).unzip();
+        json!({"nodes": nodes, "schedule": cron, "duration": minutes.map(|it| format!("{it}m"))})
     };
-    let class = json!({"kind": if terms.is_some() { "EC2NodeClass" } else { "NodeClass" }, "name": name});
-    let spec = json!({"template": {"spec": {"nodeClassRef": class}}, "disruption": {"budgets": budgets}});
-    let class = terms
-        .map(|terms| json!({"kind": "EC2NodeClass", "metadata": {"name": name}, "spec": {"amiSelectorTerms": terms}}));
-    class.into_iter().chain([json!({"kind": "NodePool", "metadata": {"name": name}, "spec": spec})])
+    let class = match class {
+        Some(class) => json!({"kind": "EC2NodeClass", "name": class.name}),
+        None => json!({"kind": "NodeClass", "name": name}),
+    };
+    // Neither time is read, and the nodes' ages must not make them expire.
+    let claim = json!({"nodeClassRef": class, "expireAfter": "Never", "terminationGracePeriod": has_grace_period.then_some("24h")});
+    let spec =
+        json!({"template": {"spec": claim}, "disruption": {"budgets": Vec::from_iter(budgets.iter().map(budget))}});
+    json!({"kind": "NodePool", "metadata": {"name": name}, "spec": spec})
 }

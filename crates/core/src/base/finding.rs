@@ -72,6 +72,7 @@ pub enum Code {
     DriftBegins,
     GroupUnsupported,
     ImagePassedOver,
+    ImageStale,
     ImageUnavailable,
     NodesLevelled,
     NodeHeld,
@@ -174,6 +175,7 @@ pub enum Code {
     NoImageJoins,
     NodesDidNotJoin,
     PodsDidNotReturn,
+    PoolStalled,
     RollHalted,
     RolloutFailed,
     SizeReset,
@@ -186,6 +188,7 @@ pub enum Code {
     WorkloadUnavailable,
     // The result
     CleanedUp,
+    DriftHeld,
     FindingsOmitted,
     LeftBehind,
     NotAtTarget,

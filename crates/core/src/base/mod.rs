@@ -16,8 +16,8 @@ pub use self::{
     finding::{Code, Finding, NOTHING_TO_DO, Severity},
     names::{
         AddonName, AlarmName, AmiId, ChangeSetName, ClusterArn, Digest, ExecutionArn, FunctionName, GroupName,
-        IdempotencyToken, InstanceId, InstanceType, Location, LogicalId, NodeName, NotAClusterArn, PlanHash, Release,
-        StackId, StackName, StateMachineArn, SubnetId, TemplateId, UpdateId, WorkloadId,
+        IdempotencyToken, InstanceId, InstanceType, Location, LogicalId, NodeClassName, NodeName, NotAClusterArn,
+        PlanHash, Release, StackId, StackName, StateMachineArn, SubnetId, TemplateId, UpdateId, WorkloadId,
     },
     outcome::Outcome,
     permission::Permission,

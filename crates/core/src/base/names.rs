@@ -49,6 +49,8 @@ names! {
     InstanceType,
     /// A resource's name in a CloudFormation template.
     LogicalId,
+    /// An EC2NodeClass's.
+    NodeClassName,
     NodeName,
     /// Stands for all that an approver would care about in a plan.
     PlanHash,
@@ -82,6 +84,13 @@ impl AmiId {
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix("ami-")?;
         (!digits.is_empty() && digits.bytes().all(|b| b.is_ascii_alphanumeric())).then(|| text.into())
+    }
+}
+
+impl NodeClassName {
+    /// Its name in plans and results.
+    pub(crate) fn resource(&self) -> String {
+        format!("ec2nodeclass/{self}")
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonChange, GroupChange, PoolChange, ResolveConflicts, WorkloadChange};
+use super::{AddonChange, Drift, GroupChange, PoolChange, ResolveConflicts, WorkloadChange};
 use crate::{
     base::{AddonVersion, Minor},
     cluster::{Addon, GroupRelease, Nodegroup, Resource, ResourceVersion, SystemWorkload, Update},
@@ -34,7 +34,8 @@ impl Change {
 
     pub fn before(&self) -> String {
         match self {
-            Self::ControlPlane { from, .. } | Self::Pool(PoolChange { from, .. }) => from.to_string(),
+            Self::ControlPlane { from, .. } => from.to_string(),
+            Self::Pool(change) => change.before(),
             Self::Addon(change) => change.from.to_string(),
             Self::Workload(change) => change.from.label().to_owned(),
             Self::Nodegroup(change) => change.from.to_string(),
@@ -43,21 +44,30 @@ impl Change {
 
     pub fn after(&self) -> String {
         match self {
-            Self::ControlPlane { to, .. } | Self::Pool(PoolChange { to, .. }) => to.to_string(),
+            Self::ControlPlane { to, .. } => to.to_string(),
+            Self::Pool(change) => change.after(),
             Self::Addon(change) => change.to.to_string(),
             Self::Workload(change) => change.to.label().to_owned(),
             Self::Nodegroup(change) => change.to.to_string(),
         }
     }
 
-    /// What the resource runs once the change is made. A pool's nodes have no one version.
+    /// The name under which a result gives the version that it changes. A pool's is its class's.
+    pub(crate) fn version_key(&self) -> String {
+        match self {
+            Self::Pool(PoolChange { pin: Some(pin), .. }) => pin.class.resource(),
+            _ => self.resource().to_string(),
+        }
+    }
+
+    /// What the resource runs once the change is made.
     pub(crate) fn version_after(&self) -> Option<ResourceVersion> {
         match self {
             Self::ControlPlane { to, .. } => Some(ResourceVersion::of_control_plane(*to)),
             Self::Addon(change) => Some(ResourceVersion::of_addon(&change.to)),
             Self::Workload(change) => Some(ResourceVersion::of_workload(&change.to)),
             Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.to, it.template_version)),
-            Self::Pool(_) => None,
+            Self::Pool(change) => ResourceVersion::of_pin(&change.pin.as_ref()?.to),
         }
     }
 
@@ -68,7 +78,7 @@ impl Change {
             Self::Addon(change) => Some(ResourceVersion::of_addon(&change.from)),
             Self::Workload(change) => Some(ResourceVersion::of_workload(&change.from)),
             Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.from, None)),
-            Self::Pool(_) => None,
+            Self::Pool(change) => ResourceVersion::of_pin(&change.pin.as_ref()?.from),
         }
     }
 
@@ -96,6 +106,15 @@ impl Change {
 
     pub(crate) fn group(&self) -> Option<&GroupChange> {
         if let Self::Nodegroup(group) = self { Some(group) } else { None }
+    }
+
+    pub(crate) fn pool(&self) -> Option<&PoolChange> {
+        if let Self::Pool(pool) = self { Some(pool) } else { None }
+    }
+
+    /// Whether it replaces nodes when the run says so: a group's, or those of a pool that the run holds.
+    pub(crate) fn rolls_nodes(&self) -> bool {
+        self.group().is_some() || self.pool().is_some_and(|pool| pool.drift == Drift::Hold)
     }
 
     /// Whether EKS makes it, as an update.

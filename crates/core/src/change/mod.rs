@@ -12,7 +12,7 @@ pub use self::{
     addon::{AddonChange, ResolveConflicts},
     group::{Eviction, GroupChange, GroupStrategy, Manager, OnRefusal, VersionFallback},
     kind::Change,
-    pool::PoolChange,
+    pool::{Drift, PinChange, PoolChange},
     profile::{IamAction, KubernetesWrite, Profile},
     workload::{InitChange, OnFailure, WorkloadChange},
 };

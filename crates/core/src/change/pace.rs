@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Change;
+use super::{Change, Drift};
 
 /// How long EKS may keep answering "busy". It patches control planes by itself, unseen, and users have reported an hour.
 pub(crate) const BUSY_MAX: SignedDuration = SignedDuration::from_hours(2);
@@ -15,6 +15,9 @@ pub(crate) const SETTLE_MAX: SignedDuration = SignedDuration::from_mins(10);
 pub(crate) const SETTLE_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 
 pub(crate) const SOAK_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+
+/// A held pool can pause between any two of its steps, each of which usually takes four minutes.
+pub(crate) const POOL_STEP_ROOM: SignedDuration = SignedDuration::from_mins(6);
 
 const POLL_MIN: SignedDuration = SignedDuration::from_secs(10);
 
@@ -32,6 +35,9 @@ pub(crate) fn expected_in_all(change: &Change) -> SignedDuration {
 
 /// How much of a window must be left for a change to begin: 1.5 times its usual duration.
 pub(crate) fn room(change: &Change) -> SignedDuration {
+    if change.pool().is_some_and(|pool| pool.drift == Drift::Hold) {
+        return POOL_STEP_ROOM;
+    }
     (expected_in_all(change) + change.profile().after) * 3 / 2
 }
 

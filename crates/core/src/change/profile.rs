@@ -4,8 +4,8 @@ use std::fmt;
 
 use jiff::SignedDuration;
 
-use super::{Change, GroupChange, GroupStrategy};
-use crate::cluster::{Pool, SystemWorkload};
+use super::{Change, Drift, GroupChange, GroupStrategy};
+use crate::cluster::{Pin, Pool, SystemWorkload};
 
 const CANARY: SignedDuration = SignedDuration::from_mins(3);
 
@@ -43,6 +43,7 @@ pub enum KubernetesWrite {
     SetImage(SystemWorkload),
     Cordon,
     Evict,
+    MovePin,
 }
 
 impl Change {
@@ -93,14 +94,22 @@ impl Change {
                     }
                 }
             }
-            Self::Pool(change) => Profile {
-                rbac: match change.pool {
-                    Pool::Fargate => vec![KubernetesWrite::Evict],
-                    Pool::Karpenter(_) | Pool::AutoMode(_) => Vec::new(),
-                },
+            Self::Pool(change) => {
+                let (mut iam, mut rbac) = (Vec::new(), Vec::new());
+                if change.pool == Pool::Fargate {
+                    rbac.push(KubernetesWrite::Evict);
+                }
+                if change.drift == Drift::Hold {
+                    rbac.push(KubernetesWrite::Cordon);
+                }
+                match change.pin.as_ref().map(|pin| &pin.to) {
+                    Some(Pin::Alias(_) | Pin::Ids(_)) => rbac.push(KubernetesWrite::MovePin),
+                    Some(Pin::Parameters(_)) => iam.push(IamAction::Always("ssm:PutParameter")),
+                    None => {}
+                }
                 // A tenth at a time is Karpenter's default.
-                ..plain(minutes(1, 3, change.nodes.min(10)), minutes(120, 30, change.nodes))
-            },
+                Profile { iam, rbac, ..plain(minutes(1, 4, change.nodes.min(10)), minutes(120, 30, change.nodes)) }
+            }
         }
     }
 }
@@ -115,6 +124,7 @@ impl fmt::Display for KubernetesWrite {
             Self::SetImage(id) => write!(f, "patch {}/{} in kube-system", id.kind(), id.name()),
             Self::Cordon => f.write_str("patch nodes"),
             Self::Evict => f.write_str("evict pods"),
+            Self::MovePin => f.write_str("patch EC2NodeClasses"),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Facts;
 use crate::{
     base::{ClusterArn, Code, Finding, Location, Permission, Severity},
     change::{Change, IamAction},
-    cluster::{Resource, Snapshot, control_plane_parameter},
+    cluster::{Pin, Resource, Snapshot, control_plane_parameter},
     state::{Ahead, Part, Plan},
 };
 
@@ -32,7 +32,8 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
             Resource::ControlPlane => Some(cluster.to_string()),
             Resource::Addon(name) => snapshot.addon(name).map(|it| it.arn.clone()),
             Resource::Nodegroup(name) => snapshot.group(name).map(|it| it.arn.clone()),
-            Resource::Workload(_) | Resource::Pool(_) => None,
+            Resource::Pool(_) => pinned_parameter(change).map(|name| parameter_arn(cluster, name)),
+            Resource::Workload(_) => None,
         };
         let mut all = Vec::new();
         for action in change.profile().iam {
@@ -49,12 +50,20 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
         }
         all
     };
-    let publishing = plan.controls.publishes_versions.then(|| {
-        let Location { partition, account, region } = &cluster.location;
-        let resource = format!("arn:{partition}:ssm:{region}:{account}:parameter{}", control_plane_parameter(cluster));
-        Permission { action: "ssm:PutParameter", resource }
+    let publishing = plan.controls.publishes_versions.then(|| Permission {
+        action: "ssm:PutParameter",
+        resource: parameter_arn(cluster, &control_plane_parameter(cluster)),
     });
     plan.ahead(leg).changes().flat_map(of_change).chain(plan.stack_reads.iter().cloned()).chain(publishing).collect()
+}
+
+fn pinned_parameter(change: &Change) -> Option<&String> {
+    if let Pin::Parameters(values) = &change.pool()?.pin.as_ref()?.to { values.keys().next() } else { None }
+}
+
+fn parameter_arn(cluster: &ClusterArn, name: &str) -> String {
+    let Location { partition, account, region } = &cluster.location;
+    format!("arn:{partition}:ssm:{region}:{account}:parameter{name}")
 }
 
 pub(super) fn check(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {

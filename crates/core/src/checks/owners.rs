@@ -8,6 +8,7 @@ use crate::{
         Code, Finding, NOTHING_TO_DO,
         text::{counted, listed},
     },
+    change::{Change, Drift},
     cluster::{Node, Nodegroup, Pool, Resource, Snapshot},
     state::Ahead,
 };
@@ -47,6 +48,13 @@ fn fate(nodes: &[&Node], snapshot: &Snapshot, ahead: Ahead<'_>) -> Option<String
         }
         (_, Some(pool)) if ahead.touches(&Resource::Pool(pool.clone())) => match pool {
             Pool::Fargate => "whose pods the run restarts".to_owned(),
+            _ if ahead.changes().filter_map(Change::pool).any(|it| it.pool == *pool && it.drift == Drift::Hold) => {
+                format!(
+                    "which {} replaces when the run takes its hold off. Until then consolidation pauses. The hold stops \
+                 neither expiry nor an interruption, and a new node gets the new image",
+                    pool.owner()
+                )
+            }
             _ => format!("which {} replaces while the run waits", pool.owner()),
         },
         _ => format!("left on {oldest}"),

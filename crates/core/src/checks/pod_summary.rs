@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     base::{GroupName, NodeName},
     cluster::{
-        Namespaces, ObjectId, Pdb, Phase, PodRisk, Pool, Snapshot, Subnet, Tags, Webhook, WorkloadPod, node_hold,
-        pod_hold,
+        Namespaces, ObjectId, Pdb, Phase, PodRisk, Pool, Snapshot, Subnet, Tags, Webhook, WorkloadPod, heeds_pods,
+        node_hold, pod_hold,
     },
     images::Image,
 };
@@ -25,6 +25,7 @@ pub struct PodSummary {
     pub(crate) holds: BTreeMap<NodeName, String>,
     /// The group and the labels of each node that has a group.
     members: BTreeMap<NodeName, (GroupName, Tags)>,
+    /// Of each node that its pods can hold.
     pools: BTreeMap<NodeName, Pool>,
     subnets: Vec<Subnet>,
 }
@@ -83,7 +84,9 @@ impl PodSummary {
         let mut summary = Self { members: members.collect(), subnets: subnets.to_vec(), ..Self::default() };
         for (node, pool) in snapshot.staying_nodes().filter_map(|node| Some((node, node.pool.as_ref()?))) {
             summary.holds.extend(node_hold(pool, node).map(|why| (node.name.clone(), why)));
-            summary.pools.insert(node.name.clone(), pool.clone());
+            if heeds_pods(pool, &snapshot.pools) {
+                summary.pools.insert(node.name.clone(), pool.clone());
+            }
         }
         for budget in budgets {
             summary.budgets.entry(budget.namespace.clone()).or_default().push(PdbCoverage {

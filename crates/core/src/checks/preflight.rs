@@ -77,6 +77,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     findings.extend(applications::left_broken(plan, facts));
     findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(controls::check(&plan.controls, ahead, &facts.inspection.alarms, facts.now));
+    findings.extend(controls::shut_pools(&plan.controls, ahead, &facts.snapshot.pools, facts.now));
 
     let must_force = plan.direction == Direction::Back && rollback::has_blocking_insight(facts, ahead);
 

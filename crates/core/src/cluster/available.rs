@@ -1,13 +1,13 @@
 //! What AWS has on offer: Kubernetes versions, add-on versions, node images and image tags.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::Timestamp;
 
-use super::{Alias, NodePool, SystemWorkload};
+use super::{Alias, SystemWorkload};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, Digest, GroupName, Minor, Release},
-    images::{Ami, AmiType},
+    images::{Ami, AmiType, Lineage},
 };
 
 /// A Kubernetes version that EKS supports.
@@ -27,9 +27,10 @@ pub struct AvailableVersions {
     pub custom: BTreeMap<GroupName, CustomImages>,
     /// For each self-managed workload that a run may move.
     pub tags: BTreeMap<SystemWorkload, WorkloadTags>,
-    /// Read only if some node is Karpenter's or Auto Mode's.
-    pub pools: Vec<NodePool>,
-    pub missing_aliases: BTreeSet<(Alias, Minor)>,
+    /// What each alias of a node class stands for. It is empty where AWS has not published that release.
+    pub aliases: BTreeMap<(Alias, Minor), Vec<AmiId>>,
+    /// For each AMI that a node class selects in any other way.
+    pub pinned: BTreeMap<AmiId, CustomImages>,
 }
 
 impl AvailableVersions {
@@ -62,7 +63,7 @@ pub struct StockImage {
     pub published: Timestamp,
 }
 
-/// What EC2 and SSM say about the images of a group with a custom AMI.
+/// What EC2 and SSM say about the images of a group with a custom AMI, or about one that a node class pins.
 #[derive(Clone, Debug, Default)]
 pub struct CustomImages {
     /// `None` once it has been deregistered.
@@ -71,6 +72,29 @@ pub struct CustomImages {
     pub related: Vec<Ami>,
     /// The image that the request names or, if it names none, that the publisher recommends.
     pub named: BTreeMap<Minor, NamedImage>,
+}
+
+impl CustomImages {
+    pub(crate) fn lineage(&self) -> Option<Lineage<'_>> {
+        Lineage::of(&self.current.as_ref()?.name)
+    }
+
+    /// The images of the current one's line, newest first, up to the one that its publisher recommends.
+    pub(crate) fn line(&self, version: Minor) -> Vec<&Ami> {
+        let (Some(current), Some(lineage)) = (&self.current, self.lineage()) else { return Vec::new() };
+        let is_kin = |ami: &&Ami| {
+            ami.is_available
+                && ami.owner == current.owner
+                && ami.architecture == current.architecture
+                && lineage.includes(&ami.name, version)
+        };
+        let mut line: Vec<_> = self.related.iter().filter(is_kin).collect();
+        line.sort_by_key(|ami| Reverse(ami.created));
+        // A publisher withdraws a bad image by recommending an older one.
+        let recommended = self.named.get(&version).and_then(|named| named.id.as_ref());
+        let withdrawn = line.iter().position(|ami| recommended == Some(&ami.id));
+        line.split_off(withdrawn.unwrap_or(0))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

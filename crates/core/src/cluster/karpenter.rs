@@ -1,69 +1,110 @@
-//! What a NodePool and its node class say about following the control plane.
+//! Karpenter's NodePools, which Auto Mode has too, and what their nodes run.
 
-use crate::base::{GroupName, Minor};
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{DisruptionBudget, Node, NodeClass, Pool, disruption_budget};
+use crate::base::{AmiId, GroupName, Minor, NodeName};
+
+/// Karpenter rereads the cluster's version, each class and each NodeClaim every five minutes, one after the other.
+pub(crate) const DRIFT_LAG: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, Debug, Default)]
+pub struct NodePools {
+    pub all: Vec<NodePool>,
+    /// `None` where RBAC does not allow reading them, as the first release's does not.
+    pub claims: Option<NodeClaims>,
+}
 
 #[derive(Clone, Debug)]
 pub struct NodePool {
     pub name: GroupName,
-    pub images: ImageSource,
-    pub budget: DisruptionBudget,
+    /// In Auto Mode there is none, and AWS chooses the image.
+    pub class: Option<NodeClass>,
+    /// Those that apply to drift.
+    pub budgets: Vec<DisruptionBudget>,
+    /// With a `terminationGracePeriod`, no pod keeps its node from drifting.
+    pub has_grace_period: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ImageSource {
-    /// Auto Mode's.
-    Aws,
-    Alias(Alias),
-    /// By id, name, tags or SSM parameter, none of which follows the cluster's version.
-    Pinned,
+#[derive(Clone, Debug, Default)]
+pub struct NodeClaims {
+    pub images: BTreeMap<NodeName, AmiId>,
+    pub starting: Vec<StartingNode>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DisruptionBudget {
-    Open,
-    /// None at scheduled times.
-    Scheduled,
-    Zero,
-}
-
-/// Such as `al2023@v20260101`: one release, for whichever Kubernetes version the cluster has.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Alias(pub String);
-
-impl Alias {
-    /// The SSM parameters of which Karpenter needs one at `version`. There are none for a family that is not known.
-    pub fn parameters(&self, version: Minor) -> Vec<String> {
-        let (family, release) = self.0.split_once('@').unwrap_or((&self.0, "latest"));
-        let linux = |shelf: String, name: String| {
-            let folder =
-                if release == "latest" { "recommended".to_owned() } else { format!("{name}-{version}-{release}") };
-            format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-{shelf}/{folder}/image_id")
-        };
-        let of = |architecture: &str| {
-            match (family, architecture) {
-            ("al2023", _) => Some(linux(format!("2023/{architecture}/standard"), format!("amazon-eks-node-al2023-{architecture}-standard"))),
-            ("al2", "x86_64") => Some(linux("2".to_owned(), "amazon-eks-node".to_owned())),
-            ("bottlerocket", _) => {
-                let release = release.trim_start_matches('v');
-                Some(format!("/aws/service/bottlerocket/aws-k8s-{version}/{architecture}/{release}/image_id"))
-            }
-            (_, "x86_64") => family.strip_prefix("windows").map(|year| {
-                format!("/aws/service/ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{version}/image_id")
-            }),
-            _ => None,
-        }
-        };
-        ["x86_64", "arm64"].into_iter().filter_map(of).collect()
-    }
+/// An instance that Karpenter has launched, and that has not yet become a Ready node.
+#[derive(Clone, Debug)]
+pub struct StartingNode {
+    pub claim: String,
+    pub pool: GroupName,
+    pub image: AmiId,
+    pub since: Timestamp,
 }
 
 impl NodePool {
-    /// The owner's standing choice that keeps all its nodes where they are, if there is one.
-    pub(crate) fn hold(&self) -> Option<&'static str> {
-        match (&self.images, self.budget) {
-            (ImageSource::Pinned, _) => Some("its node class pins its AMIs"),
-            (_, DisruptionBudget::Zero) => Some("its budget allows no node to drift"),
-            _ => None,
+    pub fn id(&self) -> Pool {
+        if self.class.is_some() { Pool::Karpenter(self.name.clone()) } else { Pool::AutoMode(self.name.clone()) }
+    }
+}
+
+/// A pool whose NodePool cannot be found is taken to have Karpenter's defaults, and to follow the control plane.
+impl NodePools {
+    pub fn get(&self, pool: &Pool) -> Option<&NodePool> {
+        self.all.iter().find(|it| *pool != Pool::Fargate && it.name == pool.name())
+    }
+
+    pub fn class_of(&self, pool: &Pool) -> Option<&NodeClass> {
+        self.get(pool)?.class.as_ref()
+    }
+
+    /// Those that some pool uses, each once.
+    pub fn classes(&self) -> impl Iterator<Item = &NodeClass> {
+        let used = self.all.iter().filter_map(|pool| pool.class.as_ref());
+        BTreeMap::from_iter(used.map(|class| (&class.name, class))).into_values()
+    }
+
+    /// Whether its new nodes get the control plane's version.
+    pub(crate) fn follows_control_plane(&self, pool: &Pool) -> bool {
+        self.class_of(pool).is_none_or(|class| class.alias().is_some())
+    }
+
+    /// With a control plane at `version`. An image of an unknown publisher is taken to be for that version.
+    pub(crate) fn version_of_new_nodes(&self, pool: &Pool, version: Minor) -> Minor {
+        let pinned = self.class_of(pool).filter(|class| class.alias().is_none());
+        pinned.and_then(NodeClass::version).map_or(version, |own| own.min(version))
+    }
+
+    pub(crate) fn image_of(&self, node: &Node) -> Option<&AmiId> {
+        self.claims.as_ref()?.images.get(&node.name)
+    }
+
+    /// Whether its class has moved on to another image. Without its NodeClaim, only another minor version shows that.
+    pub fn has_drifted(&self, node: &Node) -> bool {
+        let Some(class) = node.pool.as_ref().and_then(|pool| self.class_of(pool)) else { return false };
+        match self.image_of(node) {
+            Some(image) => !class.images.is_empty() && !class.images.contains_key(image),
+            None => class.version().is_some_and(|version| version != node.kubelet),
         }
+    }
+
+    /// The first moment from `now` on at which its budgets let a node drift. There is none if its owner has shut it.
+    pub(crate) fn opening(&self, pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+        disruption_budget::opening(self.budgets_of(pool), now)
+    }
+
+    /// How many of its `nodes` may drift at once.
+    pub(crate) fn allowed(&self, pool: &Pool, nodes: usize, now: Timestamp) -> usize {
+        disruption_budget::allowed(self.budgets_of(pool), nodes, now)
+    }
+
+    fn budgets_of(&self, pool: &Pool) -> &[DisruptionBudget] {
+        self.get(pool).map_or(&[], |it| &it.budgets)
+    }
+
+    pub(crate) fn starting_nodes(&self, pool: &Pool) -> impl Iterator<Item = &StartingNode> {
+        let name = pool.name();
+        self.claims.iter().flat_map(|claims| &claims.starting).filter(move |it| it.pool == name)
     }
 }

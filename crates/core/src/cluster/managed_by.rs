@@ -1,8 +1,11 @@
 //! Telling which deployment tool, if any, keeps a workload as its source says.
 
+use serde::{Deserialize, Serialize};
+
 use super::Tags;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "camelCase")]
 pub enum ManagedBy {
     Helm,
     #[strum(to_string = "Argo CD")]

@@ -6,11 +6,13 @@ mod application;
 mod available;
 mod baseline;
 mod control_plane;
+mod disruption_budget;
 mod hop;
 mod karpenter;
 mod labels;
 mod managed_by;
 mod node;
+mod node_class;
 mod nodegroup;
 mod pods;
 mod pool;
@@ -36,14 +38,17 @@ pub use self::{
     },
     baseline::{Baseline, IgnoredNodes},
     control_plane::{Cluster, Endpoint, Exposure, Support},
+    disruption_budget::{Allowance, DisruptionBudget, Schedule},
     hop::LastHop,
-    karpenter::{Alias, DisruptionBudget, ImageSource, NodePool},
+    karpenter::{NodeClaims, NodePool, NodePools, StartingNode},
     labels::{LabelRequirement, is_refused_by_kubelets, may_be_lost},
     managed_by::ManagedBy,
     node::{Machine, Mark, Node, NodeState},
+    node_class::{Alias, ImageSource, NodeClass, Pin},
     nodegroup::{CapacityType, GroupRelease, Nodegroup, UpdateStrategy},
     pods::{ObjectId, Pdb, PdbStatus, Phase, PodRisk, UnhealthyPods, WorkloadPod},
     pool::Pool,
+    pool_holds::present_pod_hold,
     quota::{Quota, QuotaCode},
     resource::Resource,
     scaling_group::{
@@ -61,6 +66,7 @@ pub(crate) use self::{
     alarm::alarm_findings,
     application::Application,
     baseline::{FIX_AND_RUN_AGAIN, are_few, short_of_pods, shortage},
+    karpenter::DRIFT_LAG,
     labels::{is_of_one_node, selects},
-    pool_holds::{node_hold, pod_hold},
+    pool_holds::{heeds_pods, node_hold, pod_hold},
 };

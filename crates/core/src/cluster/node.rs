@@ -33,6 +33,8 @@ pub struct Node {
 pub enum Mark {
     Hybrid,
     DoNotDisrupt,
+    /// A run has made it so. If the mark is gone even so, its owner has released the node.
+    Held,
     /// Marked for removal, and still Ready.
     Draining,
     /// Cluster Autoscaler will not remove it.

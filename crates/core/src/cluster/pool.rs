@@ -24,7 +24,7 @@ impl fmt::Display for Pool {
 }
 
 impl Pool {
-    /// Its name among a request's `nodegroups`.
+    /// Its name in a request.
     pub(crate) fn name(&self) -> GroupName {
         match self {
             Self::Karpenter(name) | Self::AutoMode(name) => name.clone(),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Addon, Cluster, Node, NodeState, Nodegroup, Resource, ScalingGroup, SelfManaged, Status, SystemWorkload, Tags,
-    UpdateStrategy, Workload,
+    Addon, Cluster, Node, NodePool, NodePools, NodeState, Nodegroup, Pool, Resource, ScalingGroup, SelfManaged, Status,
+    SystemWorkload, Tags, UpdateStrategy, Workload,
 };
 use crate::base::{AddonName, GroupName, InstanceId, Minor};
 
@@ -17,6 +17,7 @@ pub struct Snapshot {
     pub groups: Vec<Nodegroup>,
     pub nodes: Vec<Node>,
     pub workloads: Vec<Workload>,
+    pub pools: NodePools,
 }
 
 impl Snapshot {
@@ -69,6 +70,19 @@ impl Snapshot {
     /// The group's nodes, without those on their way out.
     pub(crate) fn nodes_of<'a>(&'a self, group: &'a GroupName) -> impl Iterator<Item = &'a Node> {
         self.staying_nodes().filter(move |node| node.group.as_ref() == Some(group))
+    }
+
+    /// Karpenter's and Auto Mode's, with those that are empty.
+    pub(crate) fn karpenter_pools(&self) -> BTreeSet<Pool> {
+        let with_nodes = self.nodes.iter().filter_map(|node| node.pool.clone()).filter(|pool| *pool != Pool::Fargate);
+        let mut pools: BTreeSet<_> = with_nodes.collect();
+        let names: BTreeSet<_> = pools.iter().map(Pool::name).collect();
+        pools.extend(self.pools.all.iter().filter(|pool| !names.contains(&pool.name)).map(NodePool::id));
+        pools
+    }
+
+    pub(crate) fn nodes_in<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Node> + Clone {
+        self.nodes.iter().filter(move |node| node.may_stay() && node.pool.as_ref() == Some(pool))
     }
 
     /// A drained node's object goes within minutes. One that lingers is simply down, and its pods with it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GroupRelease, Resource, Snapshot, SystemWorkload};
+use super::{GroupRelease, Pin, Resource, Snapshot, SystemWorkload};
 use crate::{
     base::{AddonVersion, AmiId, ClusterArn, Minor},
     images::{AmiType, Image},
@@ -23,10 +23,10 @@ pub struct ResourceVersion {
     /// A Kubernetes version, an add-on's version or an image's tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// A group's stock release.
+    /// A group's stock release, or a node class's alias.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
-    /// A group's custom AMI, or a self-managed workload's container image.
+    /// A group's custom AMI, a node class's AMI ids with commas between them, or a self-managed workload's container image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +52,15 @@ impl ResourceVersion {
         let is_an_image = ami_type.is_custom() || named.as_deref().and_then(AmiId::parse).is_some();
         let (release, image) = if is_an_image { (None, named) } else { (named, None) };
         Self { version: Some(runs.version.to_string()), release, image, launch_template_version }
+    }
+
+    /// A parameter's value is in SSM already.
+    pub(crate) fn of_pin(pin: &Pin) -> Option<Self> {
+        match pin {
+            Pin::Alias(_) => Some(Self { release: Some(pin.to_string()), ..Self::default() }),
+            Pin::Ids(_) => Some(Self { image: Some(pin.to_string()), ..Self::default() }),
+            Pin::Parameters(_) => None,
+        }
     }
 
     /// Under the names that they have in SSM and in Terraform.
@@ -84,10 +93,15 @@ impl Versions {
                 ResourceVersion::of_group(&group.ami_type, &group.runs(), template),
             );
         }
+        for class in live.pools.classes() {
+            if let Some(version) = class.pin().and_then(ResourceVersion::of_pin) {
+                all.set(&class.name.resource(), version);
+            }
+        }
         all
     }
 
-    pub(crate) fn set(&mut self, resource: &Resource, version: ResourceVersion) {
+    pub(crate) fn set(&mut self, resource: &impl ToString, version: ResourceVersion) {
         self.0.insert(resource.to_string(), version);
     }
 

@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     base::{Code, Error, Finding},
-    cluster::{ResourceVersion, Versions},
+    cluster::{ResourceVersion, VersionSelector, Versions},
+    images::{TemplateRef, TemplateVersion},
     state::{Activity, Entry, Journal, Progress, Run},
 };
 
@@ -24,7 +25,7 @@ fn version_by(entry: &Entry) -> Option<ResourceVersion> {
         }
         Progress::Active(_) | Progress::Applied | Progress::Confirmed => entry.change.version_after(),
         // Only the live resource can say.
-        Progress::Unneeded | Progress::Lapsed | Progress::Dropped | Progress::Failed => None,
+        Progress::Unneeded | Progress::Paused | Progress::Lapsed | Progress::Dropped | Progress::Failed => None,
     }
 }
 
@@ -39,9 +40,9 @@ pub fn is_due(run: &Run, journal: &Journal) -> bool {
 /// What has moved since it was last published. The journal counts it as published from now on.
 pub fn take_due(run: &Run, journal: &mut Journal) -> Versions {
     let mut due = Versions::default();
-    for entry in journal.entries_mut().iter_mut().filter(|it| run.publishes_versions && it.run == run.root.execution) {
+    for entry in journal.entries_mut().iter_mut().filter(|it| it.run == run.root.execution) {
         if let Some(version) = unpublished(entry) {
-            due.set(&entry.change.resource(), version.clone());
+            due.set(&entry.change.version_key(), version.clone());
             entry.published = Some(version);
         }
     }
@@ -53,7 +54,7 @@ pub fn at_the_end(mut live: Versions, journal: &Journal, now: Timestamp) -> Vers
     let is_ahead_of_reads = |entry: &&Entry| entry.is_under_way() || now.duration_since(entry.updated_at) < READ_LAG;
     for entry in journal.entries().iter().filter(is_ahead_of_reads) {
         if let Some(version) = version_by(entry)
-            && let Some(read) = live.0.get_mut(&entry.change.resource().to_string())
+            && let Some(read) = live.0.get_mut(&entry.change.version_key())
         {
             read.version = version.version;
             read.release = version.release.or(read.release.take());
@@ -64,9 +65,23 @@ pub fn at_the_end(mut live: Versions, journal: &Journal, now: Timestamp) -> Vers
     live
 }
 
+/// Whether the group is on its template's default version, by which Terraform's EKS module refers to it.
+pub fn is_on_default(run: &Run, selector: VersionSelector, versions: &[TemplateVersion]) -> bool {
+    run.publishes_versions && versions.iter().any(|it| it.is_default && selector == VersionSelector::Number(it.number))
+}
+
+/// The default versions that the run has taken along, as they must be for the `published` versions.
+pub fn default_versions(run: &Run, journal: &Journal, published: &Versions) -> Vec<TemplateRef> {
+    let wanted = |entry: &Entry| {
+        let version = published.0.get(&entry.change.version_key())?.launch_template_version?;
+        Some(TemplateRef { id: entry.follows_default_of.clone()?, version })
+    };
+    journal.of(&run.root.execution).filter_map(wanted).collect()
+}
+
 /// A run that has begun goes on without SSM, since stopping would leave the parameters no truer.
 pub fn failed(error: &Error) -> Finding {
-    let message = format!("The versions in SSM may be stale, because they could not be written: {error}");
+    let message = format!("The published versions may be stale, because they could not be written: {error}");
     let remedy = "Keep Terraform from applying until you have fixed that and run again, which corrects them.";
     Code::VersionsNotPublished.warning("versions", message, remedy)
 }

@@ -10,7 +10,7 @@ use crate::{
     change::Change,
     cluster::{Resource, Snapshot, Update},
     planner::rollback,
-    request::{Mode, Request},
+    request::{Mode, Request, follows_an_abort},
     state::{Acquisition, Journal, Next, Plan, Run, Stage},
 };
 
@@ -18,7 +18,10 @@ use crate::{
 pub fn after_lock(mut run: Run, mode: Mode, lock: Acquisition) -> ControlFlow<Run, Run> {
     ControlFlow::Break(match (lock, mode) {
         (Acquisition::Held | Acquisition::Unneeded, Mode::Upgrade | Mode::DryRun) => return ControlFlow::Continue(run),
-        (Acquisition::Held, Mode::Cleanup) => run.then(Next::Report),
+        (Acquisition::Held, Mode::Cleanup) => {
+            run.ends_holds = !follows_an_abort(&run.root.execution);
+            run.then(Next::Report)
+        }
         (Acquisition::Unneeded, Mode::Cleanup) => run.end(Outcome::CleanedUp, []),
         (Acquisition::After(wait, holder), _) => {
             run.say(format!(
@@ -86,6 +89,7 @@ pub fn needs_baseline(run: &Run, plan: &Plan, mode: Mode) -> bool {
 
 /// Points a run whose plan has been checked at its first leg, or at its end.
 pub fn after_planning(mut run: Run, plan: &Plan, mode: Mode, now: Timestamp) -> Run {
+    run.unforeseen.retain(|roll| roll.leg < run.leg);
     let ahead = plan.ahead(run.leg);
     let goal = if plan.is_nodes_only {
         "take the nodes and add-ons back".to_owned()

@@ -240,7 +240,7 @@ pub fn resume_tracking(
         } else if entry.is_pending() || entry.is_watched() {
             // Its canary is cleaned up, its stack is waited for, and the plan is made from what they leave.
             entry.set(
-                if entry.progress == Progress::Active(Activity::RollingUpdate) {
+                if entry.progress == Progress::Active(Activity::RollingUpdate) || entry.has_rolled_part_of_a_pool() {
                     Progress::Failed
                 } else {
                     Progress::Dropped

@@ -1,7 +1,5 @@
 //! Choosing images for a group that runs a custom AMI.
 
-use std::cmp::Reverse;
-
 use super::{ImageFilter, Inputs, draft::Draft};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Severity},
@@ -66,7 +64,7 @@ impl Planner<'_> {
         let choice = request.image_choice(&self.group.name, version, route.target);
         let offered = match (&choice, self.images.named.get(&version)) {
             (Some(_), named) => vec![self.confirm(named, version)?],
-            (None, recommended) => self.line(version, recommended),
+            (None, _) => self.images.line(version),
         };
         let current = self.images.current.as_ref();
         let is_news = |ami: &&Ami| {
@@ -87,18 +85,14 @@ impl Planner<'_> {
             usable.extend(allowed());
         }
         if let Some(newest) = offered.first().filter(|newest| usable.first() != Some(newest)) {
-            let why = if filter.denies_custom(newest) {
-                "is in `denyImages`".to_owned()
-            } else {
-                filter.objection(Some(&newest.id), None, newest.created)
-            };
+            let why = filter.objection_to_custom(newest);
             let message = format!("{} {why}, so it is passed over.", newest.id);
             draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
         }
         if usable.is_empty() && must_move {
             return Err(self.unavailable(version, !offered.is_empty()).into());
         }
-        if choice.is_none() && self.lineage().is_none() {
+        if choice.is_none() && self.images.lineage().is_none() {
             draft.note(Finding { severity: Severity::Warning, ..self.unavailable(version, false) });
         }
         Ok(canary::shortlist(&usable).into_iter().map(|ami| self.candidate(ami, version)).collect())
@@ -107,26 +101,6 @@ impl Planner<'_> {
     fn may_be_of(&self, ami: &Ami, version: Minor) -> bool {
         ImageFilter::new(self.inputs, &self.group.ami_type).allows(ami)
             && Lineage::of(&ami.name).is_none_or(|it| it.version == version)
-    }
-
-    fn lineage(&self) -> Option<Lineage<'_>> {
-        Lineage::of(&self.images.current.as_ref()?.name)
-    }
-
-    /// The images of the current one's line, newest first, up to the one that its publisher recommends.
-    fn line(&self, version: Minor, recommended: Option<&NamedImage>) -> Vec<&Ami> {
-        let (Some(current), Some(lineage)) = (&self.images.current, self.lineage()) else { return Vec::new() };
-        let is_kin = |ami: &&Ami| {
-            ami.is_available
-                && ami.owner == current.owner
-                && ami.architecture == current.architecture
-                && lineage.includes(&ami.name, version)
-        };
-        let mut line: Vec<_> = self.images.related.iter().filter(is_kin).collect();
-        line.sort_by_key(|ami| Reverse(ami.created));
-        // A publisher withdraws a bad image by recommending an older one.
-        let withdrawn = line.iter().position(|ami| recommended.is_some_and(|it| it.id.as_ref() == Some(&ami.id)));
-        line.split_off(withdrawn.unwrap_or(0))
     }
 
     /// The image that the request names, if EC2 confirms that it will do.
@@ -165,7 +139,7 @@ impl Planner<'_> {
     }
 
     fn unavailable(&self, version: Minor, some_exist: bool) -> Finding {
-        let why = match (self.lineage(), &self.images.current) {
+        let why = match (self.images.lineage(), &self.images.current) {
             _ if some_exist => "each one is denied or has lately failed to join".to_owned(),
             (Some(lineage), _) => {
                 format!("none is named {}, and the OS release never changes unasked", lineage.pattern(version))

@@ -7,10 +7,10 @@ use std::{
 
 use super::Route;
 use crate::{
-    base::{AddonVersion, Finding, Minor},
+    base::{AddonVersion, Code, Finding, Minor},
     change::Change,
     cluster::{Pool, Resource},
-    state::{Leg, Plan},
+    state::{Leg, Plan, PoolPlan},
 };
 
 pub(super) struct Draft {
@@ -18,13 +18,21 @@ pub(super) struct Draft {
     findings: Vec<Finding>,
     mistakes: Vec<Finding>,
     held_pools: BTreeSet<Pool>,
+    /// Only what planning adds to the request's own options.
+    pub(super) pools: PoolPlan,
 }
 
 impl Draft {
     pub(super) fn new(route: Route) -> Self {
         let hop = |(from, to)| (to, vec![Change::ControlPlane { from, to }]);
         let legs = route.versions().zip(route.versions().skip(1)).map(hop).collect();
-        Self { legs, findings: Vec::new(), mistakes: Vec::new(), held_pools: BTreeSet::new() }
+        Self {
+            legs,
+            findings: Vec::new(),
+            mistakes: Vec::new(),
+            held_pools: BTreeSet::new(),
+            pools: PoolPlan::default(),
+        }
     }
 
     /// Gives `version` a leg, which verifies the API servers even if it changes nothing.
@@ -43,8 +51,15 @@ impl Draft {
     }
 
     /// Leaves the pool's nodes where their owner holds them.
-    pub(super) fn hold(&mut self, pool: Pool) {
-        self.held_pools.insert(pool);
+    pub(super) fn hold(&mut self, pool: &Pool, oldest: Minor, why: &str, remedy: &str) {
+        let message = format!("Nodes of {pool} stay on their image of {oldest}, because {why}.");
+        self.note(Code::PoolHeld.warning(pool, message, remedy));
+        self.held_pools.insert(pool.clone());
+    }
+
+    /// Keeps the run from holding or awaiting a pool that looks as if it would drift, and will not.
+    pub(super) fn leave_alone(&mut self, pool: &Pool) {
+        self.pools.drift.insert(pool.name(), None);
     }
 
     pub(super) fn blockers(&self) -> impl Iterator<Item = &Finding> {
@@ -76,12 +91,17 @@ impl Draft {
             changes.sort_by_key(|change| match change {
                 Change::ControlPlane { .. } => (0, Reverse(0)),
                 Change::Nodegroup(group) => (3, Reverse(group.batches)),
-                Change::Pool(_) => (4, Reverse(0)),
+                Change::Pool(pool) => (4, Reverse(pool.nodes)),
                 _ => (if change.is_kube_proxy() { 1 } else { 2 }, Reverse(0)),
             });
             Leg { version, changes }
         };
+        let pools = empty.pools.clone().map(|mut options| {
+            options.drift.extend(self.pools.drift);
+            PoolPlan { stale: self.pools.stale, deployed_pins: self.pools.deployed_pins, ..options }
+        });
         Ok(Plan {
+            pools,
             legs: self.legs.into_iter().map(leg).collect(),
             findings: self.findings,
             held_pools: self.held_pools,

@@ -60,6 +60,14 @@ impl<'a> ImageFilter<'a> {
         })
     }
 
+    pub(super) fn objection_to_custom(&self, ami: &Ami) -> String {
+        if self.denies_custom(ami) {
+            "is in `denyImages`".to_owned()
+        } else {
+            self.objection(Some(&ami.id), None, ami.created)
+        }
+    }
+
     pub(super) fn objection(&self, ami: Option<&AmiId>, release: Option<&Release>, published: Timestamp) -> String {
         if self.is_denied(ami, release) {
             "is in `denyImages`".to_owned()

@@ -5,6 +5,8 @@ mod custom;
 mod draft;
 mod image_filter;
 mod nodegroups;
+mod pins;
+mod pool_options;
 mod pools;
 pub mod rollback;
 mod route;
@@ -23,7 +25,7 @@ pub(crate) use self::sources::StaleSources;
 pub use self::{
     addons::reconfirm_addon,
     image_filter::ImageFilter,
-    route::{Route, may_name_empty_pool, unknown_cluster},
+    route::{Route, unknown_cluster},
     sources::SourceUpdate,
     stack_updates::Stacks,
 };
@@ -58,7 +60,7 @@ impl Inputs<'_> {
 
     pub(crate) fn empty_plan(self) -> Plan {
         let Self { request, route, snapshot, now, .. } = self;
-        let skipped = snapshot.nodes.iter().filter_map(Node::owner_name).filter(|name| request.skips(name));
+        let skipped = snapshot.nodes.iter().filter(|node| request.skips_node(node)).filter_map(Node::owner_name);
         Plan {
             from: route.from,
             target: route.target,
@@ -69,6 +71,7 @@ impl Inputs<'_> {
             findings: Vec::new(),
             waived: Vec::new(),
             held_pools: BTreeSet::new(),
+            pools: pools::options(self),
             baseline: Baseline::of(snapshot, now).skipping(skipped.collect()),
             owners: Vec::new(),
             stack_reads: BTreeSet::new(),

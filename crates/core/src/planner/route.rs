@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::pool_options;
 use crate::{
     base::{
         AddonName, ClusterArn, Code, Direction, Finding, GroupName, Minor, Outcome,
         text::{quoted, suggestion},
     },
-    cluster::{ClusterVersion, LastHop, NodePool, Pool, Resource, Snapshot, SystemWorkload},
+    cluster::{ClusterVersion, LastHop, Mark, Node, Pool, Resource, Snapshot, SystemWorkload},
     request::{Controls, Request, Target, VersionChoice, policy_limit},
     state::Ending,
 };
@@ -20,10 +21,10 @@ pub struct Route {
 
 impl Route {
     /// Holds the request against the cluster. `first_seen` is the control plane's version before the run
-    /// followed the updates that were under way. `node_pools` has those that no node shows.
+    /// followed the updates that were under way.
     pub fn choose(
         request: &Request,
-        (snapshot, node_pools): (&Snapshot, &[NodePool]),
+        snapshot: &Snapshot,
         offered: &[ClusterVersion],
         (first_seen, last_hop): (Minor, Option<LastHop>),
     ) -> Result<Self, Ending> {
@@ -35,7 +36,8 @@ impl Route {
             (target, Direction::Back) => target.resolve(from, from, offered).and_then(|target| way_back(from, target)),
             (target, Direction::Up) => target.resolve(from, if is_mid_hop { from } else { from.next() }, offered),
         };
-        let mut mistakes = unknown_names(request, snapshot, node_pools);
+        let mut mistakes = unknown_names(request, snapshot);
+        mistakes.extend(pool_options::mistakes(request, snapshot));
         match target {
             Ok(target) if mistakes.is_empty() && (target >= from || request.direction == Direction::Back) => {
                 Ok(Self { from, target })
@@ -95,7 +97,16 @@ fn lags(request: &Request, snapshot: &Snapshot) -> bool {
         .any(|group| group.is_behind(version) || snapshot.nodes_of(&group.name).any(|node| node.kubelet < version));
     let id = SystemWorkload::KubeProxy;
     let is_kept = request.addon_version(&id.addon()) == Some(&VersionChoice::Keep) || snapshot.is_kept_by_tool(id);
-    group_lags || (!is_kept && snapshot.kube_proxy_minor().is_some_and(|minor| minor < version))
+    let pool_lags = |node: &Node| {
+        let moves = |pool: &Pool| snapshot.pools.follows_control_plane(pool) || request.moves_pin(pool);
+        node.kubelet < version
+            && node.has(Mark::Held)
+            && !request.skips_node(node)
+            && node.pool.as_ref().is_some_and(moves)
+    };
+    group_lags
+        || snapshot.lasting_nodes().any(pool_lags)
+        || (!is_kept && snapshot.kube_proxy_minor().is_some_and(|minor| minor < version))
 }
 
 /// `neighbours` are the clusters that the account does have in that region, if they could be listed.
@@ -108,36 +119,29 @@ pub fn unknown_cluster(ClusterArn { name, location }: &ClusterArn, neighbours: O
     Code::UnknownCluster.blocker("request.cluster", message, remedy)
 }
 
-/// Whether the request names a group that could only be a NodePool without nodes.
-pub fn may_name_empty_pool(request: &Request, snapshot: &Snapshot) -> bool {
-    let known = group_names(snapshot);
-    request.nodegroups.named.keys().any(|name| !known.contains(name))
-}
-
-/// Fargate's nodes come and go with its pods, so its name is always good.
-fn group_names(snapshot: &Snapshot) -> BTreeSet<GroupName> {
-    let pools = snapshot.nodes.iter().filter_map(|node| node.pool.as_ref()).chain([&Pool::Fargate]).map(Pool::name);
-    snapshot.groups.iter().map(|group| group.name.clone()).chain(pools).collect()
-}
-
-fn unknown_names(request: &Request, snapshot: &Snapshot, node_pools: &[NodePool]) -> Vec<Finding> {
+fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
     let unknown = |code: Code, key: &str, noun: &str, name: &str, known: &[&str]| {
         let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
         // The CNI's DaemonSet is better known than its add-on.
         let meant = if key == "addons" && name.eq_ignore_ascii_case("aws-node") { "vpc-cni" } else { name };
         (!known.contains(&name)).then(|| code.blocker(format!("request.{key}"), message, suggestion(meant, known)))
     };
-    let mut groups = group_names(snapshot);
-    groups.extend(node_pools.iter().map(|pool| pool.name.clone()));
+    let pools: Vec<_> = snapshot.karpenter_pools().iter().map(Pool::name).collect();
+    // Fargate's nodes come and go with its pods, so its name is always good.
+    let groups = snapshot.groups.iter().map(|group| group.name.clone()).chain([Pool::Fargate.name()]);
+    let groups: BTreeSet<_> = groups.chain(pools.clone()).collect();
     let groups: Vec<_> = groups.iter().map(GroupName::as_str).collect();
+    let pools: Vec<_> = pools.iter().map(GroupName::as_str).collect();
     let self_managed = SystemWorkload::ALL.into_iter().filter_map(|id| Some(snapshot.self_managed(id)?.id.addon()));
     let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
     let addons: Vec<_> = addons.iter().map(AddonName::as_str).collect();
 
     let named_groups = request.nodegroups.named.keys().map(GroupName::as_str);
+    let named_pools = request.nodepools.named.keys().map(GroupName::as_str);
     let named_addons = request.addons.named.keys().map(AddonName::as_str);
     named_groups
         .filter_map(|name| unknown(Code::UnknownNodegroup, "nodegroups", "node group or pool", name, &groups))
+        .chain(named_pools.filter_map(|name| unknown(Code::UnknownNodegroup, "nodepools", "NodePool", name, &pools)))
         .chain(named_addons.filter_map(|name| unknown(Code::UnknownAddon, "addons", "add-on", name, &addons)))
         .collect()
 }

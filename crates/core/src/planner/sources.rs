@@ -1,16 +1,16 @@
 //! Telling owners that their source is stale, with the values to put in it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{Code, Finding, StackName, text::counted},
+    base::{Code, Finding, NodeClassName, StackName, text::counted},
     change::Change,
     cloudformation::{Author, Edit, Owner},
-    cluster::Resource,
-    state::{Ownership, Part, Plan, UpdateVia},
+    cluster::{ManagedBy, Pin, Resource},
+    state::{DeployedPin, Ownership, Part, Plan, UpdateVia},
 };
 
 /// A remedy spells out the values of this many resources at most.
@@ -21,7 +21,7 @@ const RESOURCES_SPELT_OUT: usize = 3;
 pub struct SourceUpdate {
     /// What was changed, such as `nodegroup/general`.
     pub resource: String,
-    /// Where its source lives: `stack/NAME`, `cdk/NAME`, or `terraform-or-other` if no stack owns it.
+    /// Where its source lives: `stack/NAME`, `cdk/NAME`, `helm`, `argo-cd`, `flux`, or `terraform-or-other` if nothing is known to own it.
     pub source: String,
     /// A stack's parameter, a path in its template, or the name that CDK or Terraform has for the value.
     pub key: String,
@@ -36,12 +36,30 @@ enum Source {
     Edited(StackName),
     Bypassed(StackName),
     Cdk(StackName),
+    /// It deploys a node class, which the run has left as it is.
+    Tool(ManagedBy),
+}
+
+/// What a value belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Resource(Resource),
+    Class(NodeClassName),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(resource) => resource.fmt(f),
+            Self::Class(name) => f.write_str(&name.resource()),
+        }
+    }
 }
 
 /// The last value of each key, for each resource of each source.
 #[derive(Default)]
 pub(crate) struct StaleSources {
-    values: BTreeMap<Source, BTreeMap<Resource, Vec<(String, String)>>>,
+    values: BTreeMap<Source, BTreeMap<Subject, Vec<(String, String)>>>,
     is_hop: bool,
 }
 
@@ -59,9 +77,15 @@ impl StaleSources {
     ) -> Self {
         let mut stale = Self { values: BTreeMap::new(), is_hop: plan.target > plan.from };
         for (resource, Edit { stack, key, value }) in edits {
-            stale.set(Source::Edited(stack.clone()), resource, key.clone(), value.clone());
+            stale.set(Source::Edited(stack.clone()), Subject::Resource(resource), key.clone(), value.clone());
+        }
+        for DeployedPin { class, tool, to } in plan.pools.iter().flat_map(|pools| &pools.deployed_pins) {
+            stale.set_pin(Source::Tool(*tool), class, to);
         }
         for change in changes {
+            if let Some(pin) = change.pool().and_then(|pool| pool.pin.as_ref()) {
+                stale.set_pin(Source::Unknown, &pin.class, &pin.to);
+            }
             for (part, Names { terraform, cdk, property }, value) in values(change) {
                 let (source, key) =
                     match plan.owners.iter().find(|it| it.resource == change.resource() && it.part == part) {
@@ -78,13 +102,25 @@ impl StaleSources {
                             (Source::Bypassed(owner.stack.clone()), format!("{}.{property}", owner.logical_id))
                         }
                     };
-                stale.set(source, change.resource(), key, value);
+                stale.set(source, Subject::Resource(change.resource()), key, value);
             }
         }
         stale
     }
 
-    fn set(&mut self, source: Source, resource: Resource, key: String, value: String) {
+    fn set_pin(&mut self, source: Source, class: &NodeClassName, pin: &Pin) {
+        let terms = match pin {
+            Pin::Alias(alias) => vec![("alias", alias.0.clone())],
+            Pin::Ids(ids) => ids.iter().map(|id| ("id", id.to_string())).collect(),
+            // The class's manifest names the parameter, and stays true.
+            Pin::Parameters(_) => return,
+        };
+        let term = |(index, (key, value))| (format!("spec.amiSelectorTerms[{index}].{key}"), value);
+        let values = terms.into_iter().enumerate().map(term).collect();
+        self.values.entry(source).or_default().insert(Subject::Class(class.clone()), values);
+    }
+
+    fn set(&mut self, source: Source, resource: Subject, key: String, value: String) {
         let values = self.values.entry(source).or_default().entry(resource).or_default();
         match values.iter_mut().find(|(known, _)| *known == key) {
             Some((_, old)) => *old = value,
@@ -99,6 +135,9 @@ impl StaleSources {
                 Source::Unknown => "terraform-or-other".to_owned(),
                 Source::Edited(stack) | Source::Bypassed(stack) => format!("stack/{stack}"),
                 Source::Cdk(stack) => format!("cdk/{stack}"),
+                Source::Tool(ManagedBy::Helm) => "helm".to_owned(),
+                Source::Tool(ManagedBy::ArgoCd) => "argo-cd".to_owned(),
+                Source::Tool(ManagedBy::Flux) => "flux".to_owned(),
             };
             for (resource, values) in resources {
                 for (key, value) in values.iter().cloned() {
@@ -112,11 +151,13 @@ impl StaleSources {
     /// One for each stack, and one for whatever no stack owns.
     pub(crate) fn findings(&self) -> Vec<Finding> {
         let finding = |(source, resources): (&Source, &BTreeMap<_, _>)| {
-            let has_hop = self.is_hop && resources.contains_key(&Resource::ControlPlane);
+            let has_hop = self.is_hop && resources.contains_key(&Subject::Resource(Resource::ControlPlane));
             let danger =
                 if has_hop { " For seven days, applying the old cluster version can start a rollback." } else { "" };
             let remedy = remedy(source, resources);
-            match source {
+            Some(match source {
+                // The pool's own finding has the value.
+                Source::Tool(_) => return None,
                 Source::Bypassed(stack) | Source::Cdk(stack) => {
                     let message = format!(
                         "What the stack {stack} owns changes by API, so the stack and its source keep the old values.{danger}"
@@ -134,9 +175,9 @@ impl StaleSources {
                     );
                     (if has_hop { Code::warning } else { Code::info })(Code::SourceStale, "source", message, remedy)
                 }
-            }
+            })
         };
-        self.values.iter().map(finding).collect()
+        self.values.iter().filter_map(finding).collect()
     }
 }
 
@@ -146,17 +187,17 @@ fn owns_template(plan: &Plan, change: &Change, owner: &Owner) -> bool {
         .any(|it| it.resource == change.resource() && it.part == Part::LaunchTemplate && it.owner.id == owner.id)
 }
 
-fn remedy(source: &Source, resources: &BTreeMap<Resource, Vec<(String, String)>>) -> String {
+fn remedy(source: &Source, resources: &BTreeMap<Subject, Vec<(String, String)>>) -> String {
     if resources.len() > RESOURCES_SPELT_OUT {
         return format!("Copy the values of {} from `sourceUpdates`.", counted(resources.len(), "resource"));
     }
     let setting = |(key, value): &(String, String)| match source {
-        Source::Unknown => format!("{key} = \"{value}\""),
+        Source::Unknown | Source::Tool(_) => format!("{key} =  \"{value}\""),
         Source::Cdk(_) => format!("{key}: \"{value}\""),
         Source::Edited(_) if !key.contains('.') => format!("the parameter {key} to \"{value}\""),
         Source::Edited(_) | Source::Bypassed(_) => format!("{key} to \"{value}\""),
     };
-    let sentence = |(resource, values): (&Resource, &Vec<_>)| {
+    let sentence = |(resource, values): (&Subject, &Vec<_>)| {
         format!("For {resource}, set {}.", values.iter().map(setting).collect::<Vec<_>>().join(" and "))
     };
     resources.iter().map(sentence).collect::<Vec<_>>().join(" ")

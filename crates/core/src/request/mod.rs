@@ -24,7 +24,7 @@ mod waiver;
 pub(crate) use self::{
     calendar::{HORIZON, HORIZON_DAYS, SLACK},
     controls::{Frequency, policy_limit},
-    options::{StackPolicy, VersionChoice},
+    options::{PinPolicy, StackPolicy, VersionChoice},
     trigger::is_a_tick,
 };
 pub use self::{

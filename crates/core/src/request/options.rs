@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Controls, Target, deny, trigger, waiver::Waiver};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, ClusterArn, Direction, ExecutionArn, GroupName, Minor, Release},
-    change::{Eviction, ResolveConflicts},
+    change::{Drift, Eviction, ResolveConflicts},
+    cluster::{Node, Pool},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +21,7 @@ pub struct Request {
     pub(super) has_parent: bool,
     pub(crate) addons: PerName<AddonName, AddonOptions>,
     pub(crate) nodegroups: PerName<GroupName, GroupOptions>,
+    pub(crate) nodepools: PerName<GroupName, PoolOptions>,
     pub(crate) max_concurrent_groups: usize,
     pub(crate) first_group_alone: bool,
     pub(crate) min_image_age_days: u16,
@@ -94,6 +96,32 @@ pub(crate) struct GroupOptions {
     pub(crate) image_parameter: Option<String>,
 }
 
+impl GroupOptions {
+    /// The keys that it uses and that only a group can take.
+    pub(crate) fn keys_for_groups(&self) -> Vec<&'static str> {
+        let keys = [
+            ("force", self.force == Some(true)),
+            ("releaseVersion", self.release.is_some()),
+            ("image", self.image.is_some()),
+            ("imageParameter", self.image_parameter.is_some()),
+        ];
+        keys.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| key).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PoolOptions {
+    pub(super) skip: Option<bool>,
+    pub(super) drift: Option<Drift>,
+    pub(crate) pin: Option<PinPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PinPolicy {
+    Keep,
+    Move,
+}
+
 /// How the request names a custom image.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ImageChoice {
@@ -127,6 +155,39 @@ impl Request {
 
     pub fn skips(&self, group: &GroupName) -> bool {
         self.nodegroups.get(group, |options| options.skip) == Some(true)
+    }
+
+    /// Whether it skips the group or the pool that the node is in.
+    pub(crate) fn skips_node(&self, node: &Node) -> bool {
+        match (&node.group, &node.pool) {
+            (Some(group), _) => self.skips(group),
+            (None, pool) => pool.as_ref().is_some_and(|pool| self.drift(pool).is_none()),
+        }
+    }
+
+    /// `None` if it skips the pool, which it can also do under `nodegroups`.
+    pub(crate) fn drift(&self, pool: &Pool) -> Option<Drift> {
+        let name = pool.name();
+        if *pool == Pool::Fargate {
+            return (!self.skips(&name)).then_some(Drift::Leave);
+        }
+        let (as_pool, as_group) = (self.nodepools.named.get(&name), self.nodegroups.named.get(&name));
+        let skip = as_pool.and_then(|it| it.skip).or(as_group.and_then(|it| it.skip));
+        let drift = as_pool.and_then(|it| it.drift).or(self.nodepools.any.drift).unwrap_or(Drift::Hold);
+        (!skip.unwrap_or(self.skips_unnamed_pools())).then_some(drift)
+    }
+
+    /// The same for any pool that it does not name.
+    pub(crate) fn default_drift(&self) -> Option<Drift> {
+        (!self.skips_unnamed_pools()).then_some(self.nodepools.any.drift.unwrap_or(Drift::Hold))
+    }
+
+    fn skips_unnamed_pools(&self) -> bool {
+        self.nodepools.any.skip.or(self.nodegroups.any.skip) == Some(true)
+    }
+
+    pub(crate) fn moves_pin(&self, pool: &Pool) -> bool {
+        self.drift(pool).is_some() && self.nodepools.get(&pool.name(), |options| options.pin) == Some(PinPolicy::Move)
     }
 
     pub(crate) fn eviction(&self, group: &GroupName) -> Eviction {

@@ -9,7 +9,7 @@ use super::{
     field::{Field, Parsed, Problems},
     key::{self, Key},
     limits,
-    options::{AddonOptions, GroupOptions, PerName, StackPolicy},
+    options::{AddonOptions, GroupOptions, PerName, PoolOptions, StackPolicy},
     per_name, policy,
     waiver::{self, Waiver},
 };
@@ -35,6 +35,7 @@ struct Options {
     has_parent: bool,
     addons: PerName<AddonName, AddonOptions>,
     nodegroups: PerName<GroupName, GroupOptions>,
+    nodepools: PerName<GroupName, PoolOptions>,
     max_concurrent_groups: Option<u16>,
     first_group_alone: Option<bool>,
     min_image_age_days: Option<u16>,
@@ -68,6 +69,12 @@ const UPGRADE: &[Key<Options>] = &[
         "By name, or * for all.",
         || key::by_name(key::object(per_name::GROUP)),
         |it, field, problems| it.nodegroups = per_name::read(field, per_name::group, problems),
+    ),
+    Key::new(
+        "nodepools",
+        "Karpenter's and Auto Mode's, by name, or * for all.",
+        || key::by_name(key::object(per_name::POOL)),
+        |it, field, problems| it.nodepools = per_name::read(field, per_name::pool, problems),
     ),
     Key::number("maxConcurrentGroups", "How many groups may roll at once.", [1, 100], |it, count| {
         it.max_concurrent_groups = Some(count)
@@ -193,6 +200,7 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
         has_parent: options.has_parent,
         addons: options.addons,
         nodegroups: options.nodegroups,
+        nodepools: options.nodepools,
         max_concurrent_groups: options.max_concurrent_groups.unwrap_or(3).into(),
         first_group_alone: options.first_group_alone.unwrap_or(true),
         min_image_age_days: options.min_image_age_days.unwrap_or(3),

@@ -1,13 +1,16 @@
-//! The keys of `addons` and `nodegroups`, whose options go by name.
+//! The keys of `addons`, `nodegroups` and `nodepools`, whose options go by name.
 
 use std::collections::BTreeSet;
 
 use super::{
     field::{Field, Parsed, Problems},
     key::{self, Key},
-    options::{AddonOptions, GroupOptions, PerName, VersionChoice},
+    options::{AddonOptions, GroupOptions, PerName, PinPolicy, PoolOptions, VersionChoice},
 };
-use crate::{base::AmiId, change::ResolveConflicts};
+use crate::{
+    base::AmiId,
+    change::{Drift, ResolveConflicts},
+};
 
 const MODES: &[(&str, ResolveConflicts)] = &[
     ("PRESERVE", ResolveConflicts::Preserve),
@@ -46,6 +49,26 @@ pub(super) const GROUP: &[Key<GroupOptions>] = &[
     ),
 ];
 
+const DRIFTS: &[(&str, Drift)] = &[("hold", Drift::Hold), ("leave", Drift::Leave)];
+
+const PINS: &[(&str, PinPolicy)] = &[("keep", PinPolicy::Keep), ("move", PinPolicy::Move)];
+
+pub(super) const POOL: &[Key<PoolOptions>] = &[
+    Key::flag("skip", "Neither hold it nor wait for it.", |it, flag| it.skip = Some(flag)),
+    Key::new(
+        "drift",
+        "Whether the run holds its nodes until their turn, or leaves the timing to Karpenter.",
+        || key::one_of(DRIFTS),
+        |it, field, problems| it.drift = problems.keep(field.word(DRIFTS)),
+    ),
+    Key::new(
+        "pin",
+        "Whether the run moves its EC2NodeClass to the recommended image.",
+        || key::one_of(PINS),
+        |it, field, problems| it.pin = problems.keep(field.word(PINS)),
+    ),
+];
+
 pub(super) fn read<K: Ord + for<'a> From<&'a str>, V: Default>(
     field: &Field,
     read: fn(&Field, &mut Problems) -> Option<V>,
@@ -78,6 +101,21 @@ pub(super) fn addon(field: &Field, problems: &mut Problems) -> Option<AddonOptio
 
 pub(super) fn group(field: &Field, problems: &mut Problems) -> Option<GroupOptions> {
     key::read_object(GROUP, r#"{"skip": true}"#, field, problems)
+}
+
+pub(super) fn pool(field: &Field, problems: &mut Problems) -> Option<PoolOptions> {
+    let options = key::read_object(POOL, r#"{"pin": "move"}"#, field, problems)?;
+    for (key, asks_for_work) in
+        [("drift", options.drift == Some(Drift::Hold)), ("pin", options.pin == Some(PinPolicy::Move))]
+    {
+        if let Some(field) = field.get(key)
+            && asks_for_work
+            && options.skip == Some(true)
+        {
+            problems.0.push(*field.problem("but a skipped pool is left alone", "Remove it, or remove `skip`."));
+        }
+    }
+    Some(options)
 }
 
 fn version_choice(field: &Field) -> Parsed<VersionChoice> {

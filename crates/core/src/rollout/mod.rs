@@ -5,6 +5,7 @@ pub(crate) mod availability;
 pub mod canary;
 mod drain;
 pub mod pool;
+pub mod pool_roll;
 pub mod rolling_update;
 pub mod settling;
 pub mod workload;

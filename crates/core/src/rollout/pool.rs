@@ -1,4 +1,4 @@
-//! Following a pool's nodes to their new version, and choosing the Fargate pods to restart next.
+//! Choosing the Fargate pods to restart next, and naming the nodes of any pool that stay old.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +11,10 @@ use crate::{
         text::{listed, spoken},
     },
     change::PoolChange,
-    cluster::{Node, Pdb, Phase, Pool, WorkloadPod, node_hold, pod_hold},
+    cluster::{Mark, Node, Pdb, Phase, Pool, WorkloadPod, node_hold, pod_hold},
 };
 
 pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
-
-/// Karpenter replaces a tenth of a pool at a time, and each node can take as long as its slowest pod.
-const DRIFT_STALL_MAX: SignedDuration = SignedDuration::from_mins(30);
 
 const RESTART_STALL_MAX: SignedDuration = SignedDuration::from_mins(15);
 
@@ -53,14 +50,6 @@ impl PoolProgress {
             (self.old, self.since) = (old, now);
         }
         now.duration_since(self.since)
-    }
-
-    pub fn await_drift(&mut self, old: &[&Node], now: Timestamp) -> PoolStep<'static> {
-        match self.stall(old.len(), now) {
-            _ if old.is_empty() => PoolStep::Done,
-            stall if stall >= DRIFT_STALL_MAX => PoolStep::Lapse,
-            _ => PoolStep::Go(Vec::new()),
-        }
     }
 
     /// One pod of a workload at a time, and only while its others are ready, whether or not it has a budget.
@@ -118,20 +107,21 @@ impl PoolProgress {
     }
 }
 
-/// Names each of the `old` nodes with its reason, as far as `pods` and `budgets` show one.
-pub fn held(change: &PoolChange, old: &[&Node], pods: &[WorkloadPod], budgets: &[Pdb]) -> Finding {
-    let PoolChange { pool, to, .. } = change;
+/// For each node that some pod keeps from being replaced, why.
+pub type PodHolds = BTreeMap<NodeName, String>;
+
+/// Names each of the `old` nodes with its reason, as far as `holds` show one.
+pub fn held(change: &PoolChange, old: &[&Node], holds: &PodHolds) -> Finding {
+    let pool = &change.pool;
     let reason = |node: &&Node| {
-        let evictable_pods = || pods.iter().filter(|pod| pod.node == node.name);
-        let by_pod = |pod| pod_hold(pool, pod, &Vec::from_iter(budgets.iter().filter(|it| it.covers(pod))));
         let otherwise = match pool {
-            Pool::Fargate if evictable_pods().next().is_none() => "its pod is still leaving",
-            Pool::Fargate => "its workload was not ready for a restart",
+            Pool::Fargate => "its pod is still leaving, or its workload was not ready for a restart",
+            _ if node.has(Mark::Draining) => "it is still being drained",
             _ => "no pod holds it, so look at the NodePool's budgets and events",
         };
-        let why = node_hold(pool, node).or_else(|| evictable_pods().find_map(by_pod));
+        let why = node_hold(pool, node).or_else(|| holds.get(&node.name).cloned());
         format!("{} ({})", node.name, why.as_deref().unwrap_or(otherwise))
     };
-    let message = format!("Nodes of {pool} have not reached {to}: {}.", listed(old.iter().map(reason)));
+    let message = format!("Nodes of {pool} have not reached {}: {}.", change.after(), listed(old.iter().map(reason)));
     Code::NodeHeld.warning(pool, message, "Release or replace them, then run again. Or `skip` them.")
 }

@@ -10,7 +10,7 @@ use crate::{
     base::{ChangeSetName, ExecutionArn, GroupName, LogicalId, StackId},
     change::Change,
     cloudformation::{Stack, TemplateOverride},
-    cluster::SystemWorkload,
+    cluster::{Pool, SystemWorkload},
     rollout::rolling_update::RollingUpdate,
 };
 
@@ -55,6 +55,10 @@ pub enum Undo {
     RestoreImage {
         workload: SystemWorkload,
     },
+    /// Takes the hold of any run off the pool's nodes.
+    ReleaseNodes {
+        pool: Pool,
+    },
 }
 
 /// What a cleanup is about. They are carried out in this order.
@@ -66,6 +70,7 @@ pub enum CleanupId {
     ChangeSet(ChangeSetName),
     Template(StackId),
     Group(GroupName),
+    Hold(Pool),
 }
 
 /// How long something temporary is of use.
@@ -75,6 +80,8 @@ pub enum Until {
     ChangeEnds,
     /// A later run can carry on with it.
     RunEnds,
+    /// It protects the cluster from what a run has stopped in the middle of, so it outlasts that run.
+    Resumed,
 }
 
 impl Undo {
@@ -85,6 +92,7 @@ impl Undo {
             Self::RevertTemplate { stack, .. } => CleanupId::Template(stack.clone()),
             Self::RestoreGroup { group, .. } => CleanupId::Group(group.clone()),
             Self::RestoreImage { workload } => CleanupId::Image(*workload),
+            Self::ReleaseNodes { pool } => CleanupId::Hold(pool.clone()),
         }
     }
 
@@ -92,6 +100,7 @@ impl Undo {
         match self {
             Self::TerminateCanaries { .. } | Self::DeleteChangeSet { .. } => Until::ChangeEnds,
             Self::RevertTemplate { .. } | Self::RestoreGroup { .. } | Self::RestoreImage { .. } => Until::RunEnds,
+            Self::ReleaseNodes { .. } => Until::Resumed,
         }
     }
 }
@@ -148,6 +157,11 @@ impl Cleanups {
         } else {
             self.forget(&CleanupId::Image(change.workload));
         }
+    }
+
+    /// Whether any node may be held.
+    pub(crate) fn has_holds(&self) -> bool {
+        self.0.iter().any(|it| matches!(it.undo, Undo::ReleaseNodes { .. }))
     }
 
     /// Of every stack.

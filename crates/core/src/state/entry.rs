@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Activity, Progress, Slot};
 use crate::{
-    base::{Direction, ExecutionArn, Finding, IdempotencyToken, later, text::fingerprint},
+    base::{Direction, ExecutionArn, Finding, IdempotencyToken, TemplateId, later, text::fingerprint},
     change::{Change, pace},
     cloudformation::Edit,
     cluster::{LastHop, Resource, ResourceVersion},
-    rollout::canary::CanaryTest,
+    rollout::{canary::CanaryTest, pool_roll::PoolRoll},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub struct Entry {
     pub next_look: Timestamp,
     #[serde(default, rename = "trial", skip_serializing_if = "Option::is_none")]
     pub canary_test: Option<CanaryTest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_roll: Option<PoolRoll>,
     /// What its stack updates have written for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
@@ -40,6 +42,9 @@ pub struct Entry {
     /// What has last been written to SSM on its account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub published: Option<ResourceVersion>,
+    /// The launch template whose default version goes with the group, as published versions do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows_default_of: Option<TemplateId>,
     /// Whether EKS refused the call that this step has just made.
     #[serde(skip)]
     pub was_refused: bool,
@@ -67,9 +72,11 @@ impl Entry {
             deadline: later(now, pace::BUSY_MAX),
             next_look: now,
             canary_test: None,
+            pool_roll: None,
             edits: Vec::new(),
             findings: Vec::new(),
             published: None,
+            follows_default_of: None,
             was_refused: false,
         }
     }
@@ -162,11 +169,15 @@ impl Entry {
     }
 
     pub fn is_pending(&self) -> bool {
-        matches!(self.progress, Progress::Planned | Progress::Intended | Progress::Deferred)
+        matches!(self.progress, Progress::Planned | Progress::Intended | Progress::Deferred | Progress::Paused)
     }
 
     pub fn is_under_way(&self) -> bool {
         self.activity().is_some()
+    }
+
+    pub(crate) fn has_rolled_part_of_a_pool(&self) -> bool {
+        self.pool_roll.as_ref().is_some_and(PoolRoll::has_begun)
     }
 
     pub fn is_putting_addon_back(&self) -> bool {

@@ -16,6 +16,9 @@ pub enum Hold {
     Window {
         room: SignedDuration,
         opening: Option<Timestamp>,
+        /// When a pool's budgets will let that step begin, if they do not yet.
+        #[serde(default, rename = "notBefore", skip_serializing_if = "Option::is_none")]
+        not_before: Option<Timestamp>,
     },
 }
 
@@ -24,6 +27,9 @@ impl fmt::Display for Hold {
         match self {
             Self::Approval(ApprovalRequest { plan, through, expires }) => {
                 write!(f, "Waiting until {expires:.0} for approval of plan {plan} as far as {through}.")
+            }
+            Self::Window { opening: Some(opening), not_before: Some(_), .. } => {
+                write!(f, "Waiting until {opening:.0}, when the next pool's nodes may drift.")
             }
             Self::Window { opening: Some(opening), .. } => {
                 write!(f, "Waiting until {opening:.0}, when the next step fits a window and meets no freeze.")

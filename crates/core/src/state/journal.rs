@@ -129,6 +129,11 @@ impl Journal {
         self.entries.iter().filter(has_changed).filter_map(began).max()
     }
 
+    /// When the control plane last finished moving, and which way.
+    pub(crate) fn last_hop_end(&self) -> Option<(Direction, Timestamp)> {
+        self.entries.iter().rev().find_map(|entry| Some((entry.hop()?.direction, entry.updated_at)))
+    }
+
     /// Notes that a run has begun to carry out `plan`.
     pub fn note_start(&mut self, plan: &Plan) {
         if plan.direction == Direction::Back {

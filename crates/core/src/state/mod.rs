@@ -39,4 +39,8 @@ pub use self::{
     trial_change_sets::TrialChangeSets,
     watch::Watch,
 };
-pub(crate) use self::{failed_image::FAILURE_MEMORY, plan::Waived};
+pub(crate) use self::{
+    failed_image::FAILURE_MEMORY,
+    plan::{DeployedPin, PoolPlan, UnforeseenRoll, Waived},
+    run::PoolLooks,
+};

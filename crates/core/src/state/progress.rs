@@ -17,6 +17,8 @@ pub enum Progress {
     Intended,
     /// EKS was busy, so the call had no effect.
     Deferred,
+    /// A pool waits between two steps, for a window or for its budgets.
+    Paused,
     /// Some of a pool's nodes stay old, which stops nothing else.
     Lapsed,
     /// Made, with the cluster's health still to be checked.
@@ -58,7 +60,10 @@ pub enum Activity {
     /// The run is replacing a self-managed group's instances.
     #[serde(rename = "replacing")]
     RollingUpdate,
-    /// A pool's nodes are being replaced.
+    /// Karpenter or Auto Mode is replacing a pool's nodes.
+    #[serde(rename = "drifting")]
+    PoolRoll,
+    /// Fargate's pods are being restarted.
     #[serde(rename = "renewing")]
     PoolRefresh {
         #[serde(rename = "renewal")]
@@ -76,7 +81,7 @@ impl Activity {
     pub(crate) fn awaits_execution(&self) -> bool {
         match self {
             Self::StackUpdate { pending } => !pending.is_executed,
-            Self::RollingUpdate | Self::PoolRefresh { .. } => true,
+            Self::RollingUpdate | Self::PoolRoll | Self::PoolRefresh { .. } => true,
             Self::EksUpdate { .. }
             | Self::Rollout { .. }
             | Self::RolloutUndo { .. }
@@ -90,7 +95,7 @@ impl Activity {
         match self {
             Self::EksUpdate { update } => Some(format!("is still running as update {update}")),
             Self::StackUpdate { pending } => Some(format!("is still under way in the stack {}", pending.stack.name())),
-            Self::Rollout { .. } | Self::RollingUpdate | Self::PoolRefresh { .. } => {
+            Self::Rollout { .. } | Self::RollingUpdate | Self::PoolRoll | Self::PoolRefresh { .. } => {
                 Some("is still rolling out".to_owned())
             }
             Self::RolloutUndo { .. } | Self::AddonUndo { .. } => Some("is still being undone".to_owned()),

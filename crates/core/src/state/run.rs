@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, CheckWaits, Hold, Phase, Root, Stage, TrialChangeSets};
+use super::{Approval, CheckWaits, Hold, Phase, Root, Stage, TrialChangeSets, UnforeseenRoll};
 use crate::{
     base::{
         Caught, Class, ClusterArn, Code, Error, Finding, GroupName, Location, Minor, Outcome, Result, sentence,
@@ -83,6 +83,14 @@ pub struct Run {
     /// Whether it keeps the cluster's versions in SSM.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub publishes_versions: bool,
+    /// Whether it is a cleanup that a person has asked for, which alone ends a hold that an earlier run has kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ends_holds: bool,
+    /// `None` unless it is looking after NodePools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pool_looks: Option<PoolLooks>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unforeseen: Vec<UnforeseenRoll>,
     /// Whether it has changed anything to clean up after an earlier run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_cleaned_up: bool,
@@ -105,6 +113,13 @@ pub struct Run {
     pub(crate) has_just_failed: bool,
     #[serde(skip_serializing)]
     error: Option<Caught>,
+}
+
+/// The times at which a run looks for Karpenter's nodes that it does not hold yet.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(crate) struct PoolLooks {
+    pub(crate) last: Timestamp,
+    pub(crate) next: Timestamp,
 }
 
 /// The latest child execution. With a name of its own, a start that is retried cannot make a second.
@@ -149,6 +164,8 @@ pub enum Next {
     Undo,
     /// Wait, then call a hook.
     Hook,
+    /// Hold the nodes that Karpenter has added, then go on with the stage.
+    Pools,
     /// This stage is complete.
     Done,
     /// Clean up what is temporary, then plan or report.
@@ -187,6 +204,9 @@ impl Run {
             trial_change_sets: TrialChangeSets::default(),
             may_be_held: false,
             publishes_versions: false,
+            ends_holds: false,
+            pool_looks: None,
+            unforeseen: Vec::new(),
             has_cleaned_up: false,
             warnings: Vec::new(),
             child: None,
@@ -236,6 +256,8 @@ impl Run {
             let (outcome, finding) = explain(&caught.into(), self.stage);
             self.stop(outcome, [finding]);
             (self.failures, self.has_just_failed) = (self.failures + 1, true);
+            // The look may be what has failed.
+            self.pool_looks = None;
         }
     }
 
@@ -286,6 +308,16 @@ impl Run {
         }
         let seconds = wait.as_secs() + i64::from(wait.subsec_nanos() > 0);
         Self { status, wait_seconds: u32::try_from(seconds.max(1)).unwrap_or(u32::MAX), ..self }
+    }
+
+    /// The same, unless it is time to look at the pools. The step that called comes round again after that look.
+    #[must_use]
+    pub fn after_pool_look(self, wait: SignedDuration, status: Next, now: Timestamp) -> Self {
+        match self.pool_looks {
+            Some(looks) if looks.next <= now => self.then(Next::Pools),
+            Some(looks) => self.after(wait.min(looks.next.duration_since(now)), status),
+            None => self.after(wait, status),
+        }
     }
 
     /// Waits in the parent, which has nobody to hand back to.

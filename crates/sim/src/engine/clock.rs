@@ -4,7 +4,8 @@ use super::stacks;
 use crate::{
     api::aws,
     base::Json,
-    model::{Event, Parameter, World},
+    model::{Event, Key, Parameter, World},
+    safety,
 };
 
 pub(crate) fn advance_to(world: &mut World, second: u64) {
@@ -19,7 +20,10 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::StackSettles(name) => world.settle_stack(&name),
             Event::Member(group, id) => world.move_member(&group, &id),
             Event::Unneeded(group, id) => world.scale_down_unneeded(&group, &id),
-            Event::Drift => world.drift(),
+            Event::Karpenter(event) => {
+                world.move_karpenter(event);
+                safety::after_drift(world);
+            }
             Event::FargateBoots(pod) => world.boot_on_fargate(&pod),
             Event::NamespaceEmpties(name) => world.empty_namespace(&name),
             Event::InsightsRefreshed => world.finish_insights_refresh(),
@@ -28,7 +32,10 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
                     it.status = "ACTIVE".into();
                 }
             }
-            Event::OutsideApply(manifest) => world.apply(manifest),
+            Event::OutsideApply(manifest) => {
+                world.note_owners_change(&Key::of(&manifest));
+                world.apply(manifest);
+            }
             Event::OutsideDelete(key) => world.cluster.objects.remove(&key),
             Event::NodeDies(group, seconds) => world.kill_node(&group, seconds),
             Event::NodeIsReplaced(node) => world.replace_dead_node(&node),
@@ -40,7 +47,9 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
                 }
             }
             Event::ParameterChanges(name, value) => {
-                drop(world.region.parameters.insert(name, Parameter { value, modified: world.now() }))
+                world.note_owners_change(&Key::new("parameters", "", &name));
+                world.region.parameters.insert(name, Parameter { value, modified: world.now() });
+                world.let_karpenter_notice();
             }
             Event::GroupScales(name, size) => world.scale_group(&name, size),
             Event::OutsideCall { action, input } => aws::call_as_outsider(world, &action, &input),

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Audience, ClusterId, Event, Key, LiveCluster, Region, World, iam::Grants, nodes::image_on};
+use super::{Audience, ClusterId, Event, Key, LiveCluster, Region, World, iam::Grants};
 use crate::{
     base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
     scenario::{ClusterVersion, Fault, Scenario},
@@ -73,7 +73,6 @@ impl World {
             violations: Vec::new(),
             losses: Vec::new(),
             agenda: BTreeMap::new(),
-
             // Made-up ids come from it, and differ between clusters.
             serial: id.0 as u64 * 1_000_000,
         };
@@ -101,8 +100,8 @@ impl World {
         world.register_nodes(nodes);
         world.fill_scaling_groups()?;
         world.apply_manifests(others);
-        world.cluster.first_images = world.nodes().map(image_on).collect();
-        world.notice_drift();
+        world.start_karpenter();
+        world.cluster.first_images = world.nodes().map(|node| world.image_on(node)).collect();
         for fault in world.faults.clone() {
             match fault {
                 Fault::OutsideCall { second, action, input } => {

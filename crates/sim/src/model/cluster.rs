@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Acting, ClusterId, Key, Objects, Update, Upgrade, drains::Drains, listings::Listings, workloads::Rollout};
+use super::{
+    Acting, ClusterId, DriftedNode, Key, Objects, Update, Upgrade, drains::Drains, karpenter::Karpenter,
+    listings::Listings, workloads::Rollout,
+};
 use crate::{
     base::{KubernetesEndpoint, Minor},
     scenario::{Addon, Cluster, Nodegroup, ScalingGroup, Scenario, Stack},
@@ -29,6 +32,14 @@ pub(crate) struct LiveCluster {
     pub(crate) running_images: BTreeSet<String>,
     pub(crate) rollouts: BTreeMap<Key, Rollout>,
     pub(crate) drains: Drains,
+    pub(crate) karpenter: Karpenter,
+    pub(crate) drifted_nodes: Vec<DriftedNode>,
+    /// The runs that have written to it, in order.
+    pub(crate) writers: Vec<Writer>,
+    /// The nodes that a run has taken its hold off.
+    pub(crate) released_nodes: BTreeSet<String>,
+    /// The pools whose NodePool, class or parameter someone else has changed.
+    pub(crate) owner_released: BTreeSet<String>,
     /// The kubelet and the image of each node that the scenario began with.
     pub(crate) first_images: BTreeSet<(String, String)>,
     /// The AMI type, the version and the release of each group that the scenario began with. EKS has those.
@@ -41,6 +52,12 @@ pub(crate) struct LiveCluster {
     pub(crate) original_stacks: Vec<Stack>,
     /// Its self-managed groups with the sizes and settings that their owner gave them, where those are known.
     pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
+}
+
+/// A run, from its first write on.
+pub(crate) struct Writer {
+    pub(crate) run: Acting,
+    pub(crate) since: u64,
 }
 
 impl LiveCluster {
@@ -62,6 +79,11 @@ impl LiveCluster {
             running_images: BTreeSet::new(),
             rollouts: BTreeMap::new(),
             drains: Drains::default(),
+            karpenter: Karpenter::default(),
+            drifted_nodes: Vec::new(),
+            writers: Vec::new(),
+            released_nodes: BTreeSet::new(),
+            owner_released: BTreeSet::new(),
             first_images: BTreeSet::new(),
             first_releases: BTreeSet::new(),
             available_at_start: BTreeMap::new(),

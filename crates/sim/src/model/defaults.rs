@@ -6,6 +6,7 @@ use super::{
     World,
     addons::{DEFAULT_ADDONS, tag_of},
     objects::{Key, Lists, merge},
+    pools::pool_of,
     workloads::{containers, split_image},
 };
 use crate::base::{Json, Minor, numbers, without_nulls};
@@ -56,7 +57,14 @@ impl World {
             .objects
             .get(&key)
             .or_else(|| self.cluster.objects.get(&Key { namespace: "default".into(), ..key }));
-        let Some(mut object) = found.cloned() else { return self.store(without_nulls(manifest)) };
+        let Some(mut object) = found.cloned() else {
+            let key = Key::of(&manifest);
+            if key.resource == "nodes" && !pool_of(&manifest).is_empty() {
+                return self.add_pool_node(without_nulls(manifest));
+            }
+            self.store(without_nulls(manifest));
+            return self.tell_karpenter(&key);
+        };
         merge(&mut object, &manifest, Lists::MergeByName);
         self.update_object(without_nulls(object));
     }

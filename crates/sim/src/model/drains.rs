@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Event, World, nodes::is_ready, objects::Key, pools::compute_type};
+use super::{Event, World, karpenter::is_disrupted, nodes::is_ready, objects::Key, pools::compute_type};
 use crate::base::Json;
 
 /// From an eviction until the pod's successor is ready.
@@ -38,7 +38,7 @@ impl World {
         {
             self.cluster.drains.excluded_at.insert(name.to_owned(), self.second);
         }
-        if node["spec"]["unschedulable"] != true {
+        if node["spec"]["unschedulable"] != true && !is_disrupted(node) {
             return self.cluster.drains.pinned.retain(|_, pinned| pinned != name);
         }
         let seated = self.seated_pods().filter(|(_, pod)| pod["spec"]["nodeName"] == name);
@@ -91,6 +91,7 @@ impl World {
         is_ready(node)
             && !self.is_canary(node)
             && node["spec"]["unschedulable"] != true
+            && !is_disrupted(node)
             && compute_type(node) != "fargate"
     }
 

@@ -12,6 +12,7 @@ mod faults;
 pub(crate) mod iam;
 mod images;
 mod insights;
+mod karpenter;
 mod listings;
 mod nodes;
 mod objects;
@@ -36,10 +37,11 @@ use serde_json::Value;
 pub(crate) use self::{
     addons::{digest_of, repository_uri},
     capacity::Machine,
-    cluster::LiveCluster,
+    cluster::{LiveCluster, Writer},
     drains::EXCLUDED,
     ec2::{Instance, InstanceState, drop_snapshots},
     images::{Parameter, release_rank},
+    karpenter::{DriftedNode, KarpenterEvent, is_undisturbed},
     nodes::{group_of, is_ready, kubelet_of},
     objects::{Key, Lists, merge},
     pools::{compute_type, pool_of},
@@ -169,7 +171,6 @@ pub(crate) struct Acting {
 }
 
 #[derive(Clone, Debug)]
-
 pub(crate) enum Event {
     /// The update at this index makes its next move.
     Update(usize),
@@ -182,7 +183,7 @@ pub(crate) enum Event {
     Member(String, String),
     /// It has been up for long enough for Cluster Autoscaler to judge it.
     Unneeded(String, String),
-    Drift,
+    Karpenter(KarpenterEvent),
     FargateBoots(Key),
     /// The namespace controller gets to the pods of this terminating namespace.
     NamespaceEmpties(String),
@@ -317,7 +318,6 @@ impl World {
 }
 
 #[derive(Clone)]
-
 pub(crate) struct Shared(pub(crate) Arc<Mutex<World>>);
 
 impl Shared {

@@ -7,6 +7,7 @@ use super::{
     Event, World,
     capacity::vcpus_of,
     objects::Key,
+    pools::pool_of,
     updates::{Goal, Update},
 };
 use crate::{
@@ -24,11 +25,6 @@ pub(crate) fn group_of(node: &Value) -> &str {
 
 pub(crate) fn kubelet_of(node: &Value) -> Option<Minor> {
     Minor::within(node.text("/status/nodeInfo/kubeletVersion"))
-}
-
-/// Its kubelet's version and, in a managed group, its AMI.
-pub(super) fn image_on(node: &Value) -> (String, String) {
-    (node.text("/status/nodeInfo/kubeletVersion").to_owned(), node.text(IMAGE_LABEL).to_owned())
 }
 
 /// A kubelet exits if `--node-labels` has one in Kubernetes' domains, other than the few that are its own.
@@ -61,11 +57,19 @@ impl World {
         self.cluster.objects.of("nodes").map(|(_, node)| node)
     }
 
+    /// Its kubelet's version and, in a managed group or a pool, its AMI.
+    pub(super) fn image_on(&self, node: &Value) -> (String, String) {
+        let image = if pool_of(node).is_empty() { node.text(IMAGE_LABEL) } else { self.claimed_image(node) };
+        (node.text("/status/nodeInfo/kubeletVersion").to_owned(), image.to_owned())
+    }
+
     /// Completes the scenario's own nodes, then brings each group up to its desired size.
     pub(crate) fn register_nodes(&mut self, given: Vec<Value>) {
         let created = self.days_ago(20);
         for mut node in given {
             let group = self.cluster.group(group_of(&node)).cloned();
+            // A pool's nodes are young enough not to expire in the first days.
+            let created = if pool_of(&node).is_empty() { created } else { self.days_ago(2) };
             node.fill(self.new_node(group.as_ref(), created));
             self.cluster.objects.put(node);
         }

@@ -160,7 +160,7 @@ impl World {
             (Goal::ControlPlane { from, to }, None) => {
                 self.take_auto_mode_back(to);
                 self.cluster.control_plane.version = to;
-                self.notice_drift();
+                self.let_karpenter_notice();
                 self.cluster.last_upgrade = Some(Upgrade { from, finished: self.second });
                 None
             }

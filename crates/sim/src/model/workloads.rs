@@ -9,7 +9,7 @@ use super::{
     World,
     addons::{DEFAULT_ADDONS, tag_of},
     affinity,
-    nodes::{group_of, image_on, is_ready},
+    nodes::{group_of, is_ready},
     objects::Key,
     pools::compute_type,
 };
@@ -125,8 +125,11 @@ impl World {
             self.note_cordon(&object);
             self.date_readiness(&mut object);
         }
-        if let Some(old) =
-            self.cluster.objects.get(&key).filter(|old| old["spec"]["template"] != object["spec"]["template"])
+        if let Some(old) = self
+            .cluster
+            .objects
+            .get(&key)
+            .filter(|old| key.is_workload() && old["spec"]["template"] != object["spec"]["template"])
         {
             let is_stuck = self.health_of(&old["spec"]["template"]) != Health::Ready;
             let previous = match self.cluster.rollouts.get(&key) {
@@ -135,9 +138,10 @@ impl World {
             };
             *object.slot(&["metadata", "generation"]) =
                 (old["metadata"]["generation"].as_u64().unwrap_or(0).saturating_add(1)).into();
-            self.cluster.rollouts.insert(key, Rollout { previous, started: self.second });
+            self.cluster.rollouts.insert(key.clone(), Rollout { previous, started: self.second });
         }
         self.cluster.objects.put(object);
+        self.tell_karpenter(&key);
     }
 
     /// Whether `template` is the one that an unfinished rollout is leaving.
@@ -244,7 +248,7 @@ impl World {
         }
         let name = format!("{}/{}", key.namespace, key.name);
         if self.has_fault(|fault| matches!(fault, Fault::BreaksOnNewNodes { workload } if *workload == name)) {
-            let is_new = |node| !self.cluster.first_images.contains(&image_on(node));
+            let is_new = |node| !self.cluster.first_images.contains(&self.image_on(node));
             for pod in pods.iter_mut().filter(|pod| pod.health == Health::Ready && pod.node.is_some_and(is_new)) {
                 pod.health = Health::Crashing;
             }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Requested, Violations, applications, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, stacks};
+use super::{
+    Requested, Violations, applications, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, pools, stacks,
+};
 use crate::{
     base::{Json, Minor},
     model::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
@@ -65,6 +67,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         violations.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut violations);
         nodes::check_leftovers(world, &mut violations);
+        pools::check_leftovers(world, result, &mut violations);
     }
     violations.record(world);
 }
@@ -86,8 +89,9 @@ fn check_success(world: &World, violations: &mut Violations) {
     let is_exempt = |node: &Value| {
         let self_managed = world.region.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);
         let fargate = Some(compute_type(node)).filter(|it| *it == "fargate").unwrap_or("");
-        [group_of(node), self_managed, pool_of(node), fargate].into_iter().any(is_skipped)
-            || world.is_pool_held(pool_of(node))
+        [group_of(node), self_managed, fargate].into_iter().any(is_skipped)
+            || pools::is_skipped(&asked, pool_of(node))
+            || world.is_pool_held(node)
             || (!fargate.is_empty() && world.has_finished_pod(node))
     };
     let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();

@@ -3,8 +3,10 @@
 //! This reads the request for itself, loosely, and takes nothing from the product but the outcome it claims.
 
 mod applications;
+mod calendar;
 mod ending;
 mod nodes;
+mod pools;
 mod stacks;
 
 use serde_json::Value;
@@ -12,6 +14,7 @@ use serde_json::Value;
 pub(crate) use self::{
     ending::after_run,
     nodes::{before_eviction, before_group_update, before_termination, violations},
+    pools::after_drift,
     stacks::before_stack_update,
 };
 use crate::{
@@ -34,6 +37,7 @@ impl Violations {
 
     fn record(self, world: &mut World) {
         applications::note_start(world);
+        pools::note_writer(world);
         let second = world.second;
         world.violations.extend(self.0.into_iter().map(|(rule, message)| Violation { second, rule, message }));
     }
@@ -152,6 +156,9 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
         }
         Goal::Nodegroup(target) => {
             check_group(world, target, input, &mut violations);
+            if let Some(time) = calendar::objection(world, asked.0, world.second).filter(|_| caller != Caller::Stack) {
+                violations.add_if(true, 12, format!("the update of {} began {time}", target.nodegroup_name));
+            }
             format!("{cluster}/{}", target.nodegroup_name)
         }
     };
@@ -279,6 +286,12 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
     if old == new {
         return;
     }
+    if pools::is_about_the_hold(old, new) {
+        return pools::before_hold(world, old, new);
+    }
+    if key.resource == "ec2nodeclasses" {
+        return pools::before_class_patch(world, old, new);
+    }
     if nodes::is_marking(world, old, new) {
         return before_any_write(world);
     }
@@ -333,7 +346,7 @@ pub(crate) fn before_patch(world: &mut World, key: &Key, old: &Value, new: &Valu
 }
 
 /// Whether a Helm release, Argo CD or Flux has marked the object as its own.
-fn is_kept_by_tool(object: &Value) -> bool {
+pub(crate) fn is_kept_by_tool(object: &Value) -> bool {
     let (marks, labels) = (object["metadata"].to_string(), &object["metadata"]["labels"]);
     ["meta.helm.sh/release-name", "argocd", "toolkit.fluxcd.io/name"].iter().any(|mark| marks.contains(mark))
         || (labels["app.kubernetes.io/managed-by"] == "Helm" && labels["app.kubernetes.io/instance"] != "aws-vpc-cni")

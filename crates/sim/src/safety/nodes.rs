@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Requested, Violations, any_change, any_write, is_owned};
+use super::{Requested, Violations, any_change, any_write, is_owned, pools};
 use crate::{
     base::{Caller, Json, Violation, as_sent},
     model::{EXCLUDED, Key, NodeLoss, World, compute_type, drop_snapshots, instance_of, is_ready},
@@ -131,6 +131,8 @@ pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
         let is_restored = world.region.scaling_group(name).map(settings) == Some(settings(intended));
         violations.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
     }
-    let is_marked = world.nodes().any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup"));
+    let is_marked = world
+        .nodes()
+        .any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup") && !pools::is_held(node));
     violations.add_if(is_marked, 10, "a node was left cordoned or guarded");
 }

@@ -102,6 +102,8 @@ pub(crate) enum Fault {
     BreaksOnNewNodes {
         workload: String,
     },
+    /// A tool that leaves no mark on them puts back every edit of a NodePool or an EC2NodeClass.
+    RevertsEdits(bool),
     /// The cluster has the RBAC objects of the first release.
     ReleasedRbac(bool),
     UpdateFails {

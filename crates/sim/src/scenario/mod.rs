@@ -127,6 +127,8 @@ pub(crate) struct Seconds {
     pub(crate) stack: u32,
     pub(crate) boot: u32,
     pub(crate) insights_refresh: u32,
+    /// Until Karpenter sees a new version of the cluster, or a new value in SSM.
+    pub(crate) drift_lag: u32,
 }
 
 impl Default for Seconds {
@@ -139,6 +141,7 @@ impl Default for Seconds {
             stack: 30,
             boot: 120,
             insights_refresh: 0,
+            drift_lag: 300,
         }
     }
 }

@@ -43,6 +43,11 @@ impl<F: Functions> Runner<F> {
 }
 
 /// Removing what an earlier run left behind, which is all that `tidy-up` does, is no change to the cluster.
+/// Nor is a hold, which only keeps things as they are.
 fn is_change(write: &&Write) -> bool {
-    write.accepted && write.action != "ec2:TerminateInstances" && !write.action.starts_with("cloudformation:")
+    let is_a_hold = write.input["body"]["metadata"]["annotations"].get("eks-stepup/held").is_some();
+    write.accepted
+        && !is_a_hold
+        && write.action != "ec2:TerminateInstances"
+        && !write.action.starts_with("cloudformation:")
 }

@@ -1,6 +1,7 @@
 //! A step's view of a planned run, and the one way in which it makes a change.
 
 mod in_stack;
+mod pools;
 mod trial_change_sets;
 
 use std::collections::BTreeSet;
@@ -10,12 +11,15 @@ use stepup_core::{
     base::{Class, Finding, Minor, Result},
     change::Change,
     cloudformation::{Obstacle, Task},
-    cluster::{Resource, Update, UpdateResponse},
-    execute::{control, publishing, schedule, schedule::Scheduler, tracking},
+    cluster::{Node, Resource, Update, UpdateResponse},
+    execute::{control, health, publishing, schedule, schedule::Scheduler, tracking},
+    rollout::settling::Occasion,
     state::{Activity, Entry, Origin, Part, Plan, Progress, Run, Slot, Stage},
 };
 
-use crate::{Access, Deployment, Event, Found, Ledger, Operator, Records};
+use stepup_kube::Kube;
+
+use crate::{Access, Deployment, Event, Found, Ledger, Look, Operator, Records};
 
 pub struct Work {
     pub run: Run,
@@ -28,8 +32,9 @@ pub struct Work {
 impl Work {
     pub async fn open(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Self> {
         let records = deployment.records(&run)?;
-        let (plan, ledger, stop) =
+        let (mut plan, ledger, stop) =
             futures_util::try_join!(records.required_plan(), records.ledger(), records.stop_signal())?;
+        plan.add_unforeseen(&run);
         control::stop_if_asked(&mut run, stop.as_ref());
         Ok(Self { run, now, plan, ledger, records })
     }
@@ -78,6 +83,16 @@ impl Work {
         let watched = &self.plan.controls.alarms;
         control::stop_if_alarm_fires(&mut self.run, watched, &access.account.alarms(watched).await?);
         Ok(())
+    }
+
+    /// Says whether more nodes may go. Stops the run if a workload has stayed down.
+    pub async fn are_workloads_well(&mut self, kube: &Kube, nodes: &[Node]) -> Result<bool> {
+        let mut watcher = self.records.required_watcher().await?;
+        let (occasion, controls, now) = (Occasion::BetweenBatches, &self.plan.controls, self.now);
+        let suspects = watcher.look(Look { kube, nodes, version: self.version()?, controls, occasion, now }).await?;
+        let health = watcher.watch.judge(&suspects, occasion, now);
+        watcher.save(&self.records).await?;
+        Ok(health::stop_if_bad(&mut self.run, health).is_continue() && self.run.ending.is_none())
     }
 
     /// The Kubernetes version of the leg that is under way.

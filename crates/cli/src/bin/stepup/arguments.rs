@@ -195,6 +195,9 @@ pub(crate) struct Rollback {
     /// Leave the control plane, and take nodes and add-ons back to what they ran before the last run
     #[arg(long)]
     pub(crate) nodes_only: bool,
+    /// Take Karpenter's pools back by pinning their classes, even if no run has moved those pins
+    #[arg(long)]
+    pub(crate) move_pins: bool,
     /// Pass windows and freezes. It takes an approver's permission
     #[arg(long, requires = "reason")]
     pub(crate) now: bool,

@@ -64,12 +64,16 @@ pub(crate) async fn start(Start { launch, to }: Start, output: Output) -> Result
 }
 
 pub(crate) async fn rollback(
-    Rollback { launch, nodes_only, reason, .. }: Rollback,
+    Rollback { launch, nodes_only, move_pins, reason, .. }: Rollback,
     output: Output,
 ) -> Result<Outcome, Failure> {
     let to = if nodes_only { "current" } else { "previous" };
     let mut input = Goal { to: to.to_owned(), request: launch.request.clone() }.request_for(&launch.of.cluster)?;
     input.insert("rollback".to_owned(), true.into());
+    if move_pins && input.insert("nodepools".to_owned(), json!({"*": {"pin": "move"}})).is_some() {
+        let message = "the request has `nodepools` already: put `pin: move` there, and leave out --move-pins";
+        return Err(Failure::Request(message.to_owned()));
+    }
     launch_run(input, launch, reason, output).await
 }
 

@@ -40,7 +40,11 @@ pub fn before_planning(mut run: Run, controls: &Controls, journal: &Journal) -> 
 
 /// A run that may wait for days must not leave cordoned nodes or an unwatched rollout as they are meanwhile.
 fn can_carry_on(run: &Run, undo: &Undo) -> bool {
-    undo.until() == Until::RunEnds && !run.may_be_held
+    match undo.until() {
+        Until::ChangeEnds => false,
+        Until::RunEnds => !run.may_be_held,
+        Until::Resumed => true,
+    }
 }
 
 /// The pass that `run` is in the middle of, or a new one.
@@ -175,6 +179,7 @@ fn deed(undo: &Undo) -> (String, String) {
         Undo::RestoreGroup { group, .. } => {
             (format!("nodegroup/{group}"), format!("Wound down the roll of nodegroup/{group}"))
         }
+        Undo::ReleaseNodes { pool } => (pool.to_string(), format!("Took the hold off the nodes of {pool}")),
         Undo::RestoreImage { workload } => {
             let resource = Resource::Workload(*workload);
             (resource.to_string(), format!("Undid the failed rollout of {resource}"))

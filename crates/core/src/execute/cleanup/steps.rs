@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 
 use crate::{
-    base::{ChangeSetName, Code, GroupName, InstanceId, Minor, NodeName, Outcome, StackId},
+    base::{ChangeSetName, Code, GroupName, InstanceId, Minor, NodeName, Outcome, StackId, text::counted},
     change::{Change, Eviction},
     cloudformation::{ChangeSetState, PendingChangeSet, StackChain, StackUpdate, StackUpdateStatus, Task},
-    cluster::{IgnoredNodes, Node, Resource, SystemWorkload, Update, UpdateStatus, Workload, WorkloadPod},
-    execute::{canary, control_plane, workload},
+    cluster::{
+        IgnoredNodes, Mark, Node, NodePools, Pool, Resource, SystemWorkload, Update, UpdateStatus, Workload,
+        WorkloadPod,
+    },
+    execute::{canary, control_plane, holds::PoolLook, workload},
     images::Images,
     rollout::{Clock, DrainStep, EvictablePods, canary::InstanceState, rolling_update::RollStatus},
     state::{Activity, Cleanup, CleanupId, CleanupPass, Journal, Progress, Run, Undo},
@@ -40,6 +43,7 @@ pub enum Call {
     DeleteChangeSet(StackId, ChangeSetName),
     UpdateStack(StackId, Box<StackUpdate>),
     SetImages(Box<Workload>, Images),
+    Release(Pool, Vec<NodeName>),
     /// Nothing may change until they agree on the control plane's version.
     AskApiServers,
     /// A roll or a stack update has made its own calls, with this to say.
@@ -58,6 +62,9 @@ impl Call {
             Self::DeleteChangeSet(_, name) => Some(format!("Deleted the change set {name}, which was left behind.")),
             Self::SetImages(live, images) => {
                 Some(format!("Putting {} back on {}.", Resource::Workload(live.id), images.main.label()))
+            }
+            Self::Release(pool, nodes) => {
+                Some(format!("Took the hold off {} of {pool}.", counted(nodes.len(), "node")))
             }
             Self::Made(note) => note.clone(),
             Self::Cordon(_) | Self::UpdateStack(..) | Self::AskApiServers => None,
@@ -226,6 +233,35 @@ pub fn group(
             CleanupStep::Continue(Vec::new())
         }
     }
+}
+
+/// A hold stays while it keeps a node from drifting unwatched, unless a person has asked for its end.
+pub fn hold(
+    pool: &Pool,
+    live: (&[Node], &NodePools),
+    control_plane: &ControlPlane,
+    run: &Run,
+    now: Timestamp,
+) -> CleanupStep {
+    let (nodes, pools) = live;
+    let held: Vec<_> = nodes.iter().filter(|it| it.pool.as_ref() == Some(pool) && it.has(Mark::Held)).collect();
+    if held.is_empty() {
+        return CleanupStep::Finish(Vec::new());
+    }
+    if !run.ends_holds {
+        let coming = control_plane.updates.iter().filter(|it| it.status == UpdateStatus::InProgress);
+        let version = coming.filter_map(|update| update.version).fold(control_plane.version, Minor::max);
+        let class = pools.class_of(pool).filter(|class| class.alias().is_some());
+        if class.and_then(|class| class.version()) > Some(version) {
+            // Karpenter has yet to learn of a rollback.
+            return CleanupStep::Continue(Vec::new());
+        }
+        let look = PoolLook { nodes, pools, version, now };
+        if held.iter().any(|node| look.will_drift(node)) {
+            return CleanupStep::Leave(None);
+        }
+    }
+    CleanupStep::Finish(vec![Call::Release(pool.clone(), held.into_iter().map(|node| node.name.clone()).collect())])
 }
 
 /// What the cluster shows of a workload.

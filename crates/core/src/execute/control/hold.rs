@@ -50,9 +50,9 @@ pub fn override_calendar(controls: &mut Controls, signal: &Signal) -> Finding {
     Code::CalendarOverridden.warning("run", signal.told("let this rollback pass windows and freezes"), NOTHING_TO_DO)
 }
 
-/// For a leg whose next step needs `room`, and may not begin before `opening`.
-pub(crate) fn await_window(mut run: Run, room: SignedDuration, opening: Option<Timestamp>, now: Timestamp) -> Run {
-    let hold = Hold::Window { room, opening };
+/// For a leg whose next step may not begin yet.
+pub(crate) fn await_window(mut run: Run, hold: Hold, now: Timestamp) -> Run {
+    let opening = if let Hold::Window { opening, .. } = hold { opening } else { None };
     match opening.filter(|opening| opening.duration_since(now) <= NEARLY_OPEN) {
         Some(opening) => {
             run.say(hold.to_string());
@@ -71,7 +71,9 @@ pub fn review(mut run: Run, controls: &Controls, signals: &Signals, journal: &Jo
     let sleep = match run.hold().cloned() {
         _ if run.ending.is_some() => None,
         Some(Hold::Approval(ask)) => for_approval(&mut run, &ask, signals, now).map(|wait| (wait, Next::Approval)),
-        Some(Hold::Window { room, .. }) => for_window(&mut run, controls, room, now).map(|wait| (wait, Next::Window)),
+        Some(Hold::Window { room, not_before, .. }) => {
+            for_window(&mut run, controls, room, not_before, now).map(|wait| (wait, Next::Window))
+        }
         None => None,
     };
     if let Some(((wait, next), hold)) = sleep.zip(run.hold().cloned()) {
@@ -113,15 +115,22 @@ fn for_approval(run: &mut Run, ask: &ApprovalRequest, signals: &Signals, now: Ti
     None
 }
 
-fn for_window(run: &mut Run, controls: &Controls, room: SignedDuration, now: Timestamp) -> Option<SignedDuration> {
+fn for_window(
+    run: &mut Run,
+    controls: &Controls,
+    room: SignedDuration,
+    not_before: Option<Timestamp>,
+    now: Timestamp,
+) -> Option<SignedDuration> {
+    let earliest = not_before.map_or(now, |time| time.max(now));
     let is_in_sight = |opening: &Timestamp| opening.duration_since(run.root.started_at) <= HORIZON;
-    let Some(opening) = controls.calendar.opening(now, room).filter(is_in_sight) else {
+    let Some(opening) = controls.calendar.opening(earliest, room).filter(is_in_sight) else {
         let message =
             format!("The next step fits no window outside a freeze within {HORIZON_DAYS} days of the run's start.");
         run.stop(Outcome::Blocked, [Code::NoWindow.blocker("run", message, "Run again nearer to the next window.")]);
         return None;
     };
-    run.phase = Phase::Holding(Hold::Window { room, opening: Some(opening) });
+    run.phase = Phase::Holding(Hold::Window { room, opening: Some(opening), not_before });
     Some((opening.duration_since(now) - LEAD).min(SLEEP_MAX)).filter(SignedDuration::is_positive)
 }
 

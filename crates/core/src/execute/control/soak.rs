@@ -16,7 +16,8 @@ pub(crate) fn soak_left(run: &Run, plan: &Plan, journal: &Journal, now: Timestam
     // A hop that was rolled back and made again is in the journal twice.
     let hop = made.iter().rposition(|entry| is_the_hop(entry))?;
     // Add-ons that are patched once the nodes have rolled start no second soak.
-    let before_nodes = made.iter().skip(hop).take_while(|entry| entry.change.group().is_none());
+    let before_nodes =
+        made.iter().skip(hop).take_while(|entry| entry.change.group().is_none() && entry.change.pool().is_none());
     let began = before_nodes.map(|entry| entry.updated_at).max()?;
     Some(plan.controls.soak - now.duration_since(began)).filter(SignedDuration::is_positive)
 }

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Row, Scheduler};
 use crate::{
+    change::{Change, Drift},
     request::{Hook, HookPoint},
     state::{Entry, HookCall, HookStatus, Progress, Stage},
 };
@@ -47,7 +48,12 @@ impl<'a> Scheduler<'a> {
             (HookPoint::AfterFirstGroup, Stage::Nodes) => {
                 // The first group may have been an earlier run's.
                 let has_rolled = |entry: &Entry| {
-                    entry.change.group().is_some_and(|group| group.nodes > 0 && group.to.version == call.version)
+                    let is_of_this_leg = match &entry.change {
+                        Change::Nodegroup(group) => group.nodes > 0 && group.to.version == call.version,
+                        Change::Pool(pool) => pool.drift == Drift::Hold && pool.nodes > 0 && pool.to == call.version,
+                        _ => false,
+                    };
+                    is_of_this_leg
                         && entry.updated_at >= call.opened_at
                         && matches!(entry.progress, Progress::Applied | Progress::Confirmed)
                 };

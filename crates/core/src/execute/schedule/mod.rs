@@ -1,6 +1,7 @@
 //! What to do next within a stage: start a change, poll, wait, check health or finish.
 
 mod hooks;
+mod pools;
 #[cfg(test)]
 mod tests;
 
@@ -9,10 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{addon_undo, control, health, publishing};
 use crate::{
     base::{Code, GroupName, Outcome, later, text::counted},
-    change::{Change, GroupChange, pace},
+    change::{Change, Drift, GroupChange, PoolChange, pace},
     request::NodeRolls,
     rollout::settling::Health,
-    state::{Entry, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage, Watch},
+    state::{Entry, Hold, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage, Watch},
 };
 
 /// How the note of a health check that has passed begins.
@@ -50,7 +51,13 @@ impl Row<'_> {
         if let (Change::Nodegroup(group), Some(batches)) = (&mut change, self.live_batches) {
             group.batches = batches;
         }
-        if self.is(|entry| entry.progress == Progress::Planned) { pace::expected(&change) } else { pace::room(&change) }
+        let room = pace::room(&change);
+        if self.is(|entry| entry.progress == Progress::Planned) { pace::expected(&change).min(room) } else { room }
+    }
+
+    /// When a paused pool's budgets let it go on, if that is after `now`.
+    fn not_before(&self, now: Timestamp) -> Option<Timestamp> {
+        self.entry.filter(|it| it.progress == Progress::Paused && it.next_look > now).map(|it| it.next_look)
     }
 
     fn group(&self) -> Option<&GroupChange> {
@@ -89,14 +96,19 @@ impl<'a> Scheduler<'a> {
     /// A call that may have been made already is seen through, whatever the time.
     fn opening(&self, row: &Row) -> Option<Timestamp> {
         let is_in_doubt = row.is(|entry| entry.progress == Progress::Intended);
-        if is_in_doubt { Some(self.now) } else { self.plan.controls.calendar.opening(self.now, row.room()) }
+        let earliest = row.not_before(self.now).unwrap_or(self.now);
+        if is_in_doubt || row.change.pool().is_some_and(PoolChange::is_only_followed) {
+            Some(earliest)
+        } else {
+            self.plan.controls.calendar.opening(earliest, row.room())
+        }
     }
 
     /// The wait for the first window that a change fits.
     fn held(&self) -> Option<NextStep> {
-        let all = self.ready().map(|row| (self.opening(row), row.room()));
-        let (opening, room) = all.min_by_key(|(opening, _)| opening.unwrap_or(Timestamp::MAX))?;
-        Some(NextStep::Hold(room, opening))
+        let row = self.ready().min_by_key(|row| self.opening(row).unwrap_or(Timestamp::MAX))?;
+        let (opening, not_before) = (self.opening(row), row.not_before(self.now));
+        Some(NextStep::Hold(Hold::Window { room: row.room(), opening, not_before }))
     }
 
     /// The rollout, canary or stack update to look at now, if there is one.
@@ -127,6 +139,9 @@ impl<'a> Scheduler<'a> {
             |other: &Row| other.is(Entry::is_under_way) && self.plan.share_a_stack(&resource, &other.change.resource());
         match row.group() {
             _ if self.rows.iter().any(is_in_the_way) => false,
+            _ if let Some(pool) = row.change.pool().filter(|it| it.drift == Drift::Hold || it.pin.is_some()) => {
+                self.is_pools_turn(row.slot, pool)
+            }
             Some(group) => self.has_room_for(group) && (!self.rolls_first_group_alone() || self.is_cleared(group)),
             None => self
                 .rows
@@ -159,6 +174,10 @@ impl<'a> Scheduler<'a> {
     }
 
     fn decide(&self) -> NextStep {
+        self.minding_pools(self.decide_on_changes())
+    }
+
+    fn decide_on_changes(&self) -> NextStep {
         let is_unchecked = |entry: &Entry| entry.progress == Progress::Applied;
         if self.run.stage == Stage::Nodes && !self.is_stopping() && self.entries().any(is_unchecked) {
             NextStep::Now(Next::Check)
@@ -192,12 +211,11 @@ impl<'a> Scheduler<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum NextStep {
     Now(Next),
     After(SignedDuration, Next),
-    /// The room that the next change needs, and when it will have it.
-    Hold(SignedDuration, Option<Timestamp>),
+    Hold(Hold),
     StageDone,
     Stop,
 }
@@ -213,7 +231,7 @@ pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -
     match (Scheduler::new(plan, journal, &run, now).decide(), run.stage) {
         (NextStep::Now(next), _) => run.then(next),
         (NextStep::After(wait, next), _) => run.after(wait, next),
-        (NextStep::Hold(room, opening), _) => control::await_window(run, room, opening, now),
+        (NextStep::Hold(hold), _) => control::await_window(run, hold, now),
         (NextStep::Stop, _) => run.end(Outcome::Failed, []),
         (NextStep::StageDone, Stage::Addons) => run.then(Next::Check),
         (NextStep::StageDone, Stage::Nodes) if let Some(left) = control::bake_left(&run, plan, journal, now) => {
@@ -303,7 +321,7 @@ pub fn next_step_after_health_check(
     }
     if health != Health::Good {
         if health::stop_if_bad(&mut run, health).is_break() && run.ending.is_none() {
-            return run.after(pace::SETTLE_INTERVAL, Next::Settle);
+            return run.after_pool_look(pace::SETTLE_INTERVAL, Next::Settle, now);
         }
         return next_step(run, plan, journal, now);
     }
@@ -338,5 +356,5 @@ pub fn next_step_after_health_check(
 fn keep_watching(mut run: Run, verb: &str, left: SignedDuration, now: Timestamp) -> Run {
     run.say(format!("The cluster {verb} until {:.0}.", later(now, left)));
     run.phase = Phase::Soaking;
-    run.after(left.min(pace::SOAK_INTERVAL), Next::Soak)
+    run.after_pool_look(left.min(pace::SOAK_INTERVAL), Next::Soak, now)
 }

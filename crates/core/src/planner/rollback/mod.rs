@@ -2,12 +2,16 @@
 
 mod addons;
 mod planner;
+mod pools;
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
 
-pub use self::planner::{earlier_image, earlier_tag, plan, start_of_undone};
+pub use self::{
+    planner::{earlier_image, earlier_tag, plan, start_of_undone},
+    pools::earlier_pin,
+};
 use super::Route;
 use crate::{
     base::{Code, Direction, ExecutionArn, Finding, Minor, NOTHING_TO_DO},

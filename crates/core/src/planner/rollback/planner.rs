@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{addons, impossible};
+use super::{addons, impossible, pools};
 use crate::{
     base::{AddonVersion, AmiId, Code, Direction, Finding, GroupName, text::listed},
     change::{Change, GroupChange, InitChange, OnFailure, WorkloadChange},
@@ -68,7 +68,8 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
     }
     let mut keep =
         |planned: Result<Option<Change>, Box<Finding>>| planned.map_err(|it| plan.findings.push(*it)).ok()?;
-    let groups: Vec<_> = snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, start, group))).collect();
+    let mut groups: Vec<_> =
+        snapshot.groups.iter().filter_map(|group| keep(group_change(inputs, start, group))).collect();
     let workloads = SystemWorkload::ALL.into_iter().filter_map(|id| snapshot.self_managed(id));
     let mut before: Vec<_> = workloads.filter_map(|live| keep(workload_change(inputs, start, live))).collect();
     let mut after = Vec::from_iter(
@@ -80,10 +81,15 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
         after.extend(steps.after);
         plan.findings.extend(steps.finding);
     }
-    plan.findings.extend(stranded_nodes(inputs));
+    let pools = pools::steps(inputs, start);
+    let going_back: BTreeSet<_> = pools.before.iter().map(Change::resource).collect();
+    plan.findings.extend(pools.findings);
+    plan.findings.extend(stranded_nodes(inputs, &going_back));
     if plan.is_nodes_only {
-        plan.findings.extend(pools_left(journal, start));
+        plan.findings.extend(pools_left(journal, start, &going_back));
     }
+    groups.extend(pools.before);
+    after.extend(pools.after);
     for changes in [&mut before, &mut after] {
         changes.sort_by_key(|change| (change.resource() != Resource::ControlPlane, !change.is_kube_proxy()));
     }
@@ -192,27 +198,45 @@ fn workload_change(
 }
 
 /// A pool's new nodes get the control plane's version, which stays.
-fn pools_left(journal: &Journal, start: Option<Timestamp>) -> Vec<Finding> {
+fn pools_left(journal: &Journal, start: Option<Timestamp>, going_back: &BTreeSet<Resource>) -> Vec<Finding> {
     let changed = journal.entries().iter().filter(|it| start.is_some_and(|start| it.began_at >= start));
-    let pools: BTreeSet<_> =
-        changed.map(|it| it.change.resource()).filter(|it| matches!(it, Resource::Pool(_))).collect();
+    let pools: BTreeSet<_> = changed
+        .map(|it| it.change.resource())
+        .filter(|it| matches!(it, Resource::Pool(_)) && !going_back.contains(it))
+        .collect();
     let finding = |pool: Resource| {
         let message = format!("The nodes of {pool} stay as they are, since a run does not choose their image.");
-        Code::RollbackImpossible.warning(pool, message, "For Karpenter, pin its EC2NodeClass to the earlier AMI.")
+        Code::RollbackImpossible.warning(
+            pool,
+            message,
+            "For Karpenter, add `--move-pins`, or pin its EC2NodeClass to the earlier AMI.",
+        )
     };
     pools.into_iter().map(finding).collect()
 }
 
 /// EKS takes Auto Mode's nodes back itself. The others would be newer than their control plane.
-fn stranded_nodes(Inputs { route, snapshot, .. }: Inputs<'_>) -> impl Iterator<Item = Finding> {
+fn stranded_nodes<'a>(
+    Inputs { route, snapshot, .. }: Inputs<'a>,
+    going_back: &BTreeSet<Resource>,
+) -> impl Iterator<Item = Finding> + use<'a> {
     let mut owners: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    let is_ours = |node: &Node| node.group.as_ref().is_some_and(|name| snapshot.group(name).is_some());
+    let is_ours = |node: &Node| {
+        node.group.as_ref().is_some_and(|name| snapshot.group(name).is_some())
+            || node.resource().is_some_and(|it| going_back.contains(&it))
+    };
     for node in snapshot.lasting_nodes().filter(|node| node.kubelet > route.target && !is_ours(node)) {
         owners.entry((node.owner(), &node.pool)).or_default().push(node);
     }
     owners.into_iter().filter_map(move |((owner, pool), nodes)| {
         let remedy = match pool {
             Some(Pool::AutoMode(_)) => return None,
+            Some(pool @ Pool::Karpenter(_))
+                if snapshot.pools.class_of(pool).is_some_and(|it| it.alias().is_some() && it.managed_by.is_none()) =>
+            {
+                "Add `--move-pins` to the command, so that the run may pin its EC2NodeClass to the older AMIs."
+                    .to_owned()
+            }
             Some(Pool::Karpenter(_)) => {
                 format!("Pin its EC2NodeClass to an AMI of {}, and let its nodes drift.", route.target)
             }

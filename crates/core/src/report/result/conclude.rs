@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     Availability, ChangeRecord, ChangeStatus, HookRecord, PlannedRollback, RunResult, SCHEMA_VERSION, left_behind,
-    leftovers::leftovers, resume, way_back,
+    leftovers::{leftovers, nodes_left_old},
+    resume, way_back,
 };
 use crate::{
     base::{
@@ -57,6 +58,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
     findings.extend(run.warnings.clone());
     findings.extend(verdict);
+    findings.extend(left_behind::hold_findings(evidence));
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
     let stale = plan.map(|plan| stale_sources(plan, &entries, outcome)).unwrap_or_default();
     findings.extend(stale.findings());
@@ -105,7 +107,11 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         ended_at: Some(evidence.now),
         approvals: run.approvals.clone(),
     };
-    result.summary = summary(&result, evidence);
+    result.summary = [Some(summary(&result, evidence)), what_stays(outcome, evidence)]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ");
     way_back::point_out(&mut result, &rollback_commands, evidence);
     if matches!(outcome, Outcome::Failed | Outcome::Incomplete | Outcome::Blocked | Outcome::Busy) {
         resume::add_commands(&mut result, evidence);
@@ -166,7 +172,12 @@ fn stale_sources(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> StaleSour
         return StaleSources::planned(plan);
     }
     let own = entries.iter().copied().filter(|entry| entry.slot.is_some());
-    let made = own.clone().filter(|entry| record_of(entry).is_some_and(|it| it.status != ChangeStatus::Failed));
+    let made = own.clone().filter(|entry| match record_of(entry).map(|it| it.status) {
+        // A pin that has been proven stays moved when its roll stops.
+        Some(ChangeStatus::Failed) => entry.change.pool().is_some(),
+        Some(ChangeStatus::Undone) => entry.change.pool().is_none(),
+        status => status.is_some(),
+    });
     StaleSources::of(plan, made.map(|entry| &entry.change), own.flat_map(Entry::template_edits))
 }
 
@@ -179,9 +190,19 @@ fn planned_findings(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> Vec<Fi
         let has_met = |it: &Finding| {
             entries.iter().any(|entry| !entry.is_open() && entry.change.resource().to_string() == it.resource)
         };
+        let has_followed = |it: &Finding| {
+            let reached_target =
+                |entry: &&Entry| entry.has_succeeded() && entry.change.pool().is_some_and(|it| it.to == plan.target);
+            entries
+                .iter()
+                .copied()
+                .filter(reached_target)
+                .any(|entry| entry.change.resource().to_string() == it.resource)
+        };
         findings.retain(|it| match it.code {
             Code::RollbackAvailable => false,
             Code::NodeHeld => !has_met(it),
+            Code::PoolHeld => !has_followed(it),
             _ => true,
         });
     }
@@ -214,7 +235,9 @@ pub(super) fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
 
 pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
     let status = match entry.progress {
+        Progress::Paused if entry.has_rolled_part_of_a_pool() => ChangeStatus::Failed,
         Progress::Planned
+        | Progress::Paused
         | Progress::Active(Activity::Canary)
         | Progress::Intended
         | Progress::Deferred
@@ -235,7 +258,18 @@ pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
     Some(ChangeRecord { started_at: Some(entry.began_at), ended_at, ..record(&entry.change, status) })
 }
 
+/// The nodes that stay held or, after a success, old.
+fn what_stays(outcome: Outcome, evidence: &Evidence<'_>) -> Option<String> {
+    let held = left_behind::kept_holds(evidence);
+    if !held.is_empty() {
+        return Some(format!("The old nodes of {} stay held until `stepup resume` or `stepup cleanup`.", listed(held)));
+    }
+    let has_finished = matches!(outcome, Outcome::Upgraded | Outcome::UpToDate | Outcome::Incomplete);
+    evidence.plan.zip(evidence.live).filter(|_| has_finished).and_then(|(plan, live)| nodes_left_old(plan, live))
+}
+
 fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
+    let is_all_new = what_stays(result.outcome, evidence).is_none();
     let cluster = result.cluster.as_deref().unwrap_or("The cluster");
     let version = |version: Option<Minor>| version.map_or_else(|| "an unknown version".to_owned(), |it| it.to_string());
     let (from, to) = (version(result.from_version), version(result.to_version));
@@ -247,6 +281,7 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
         if evidence.run.has_cleaned_up { "It only cleaned up after an earlier run." } else { "Nothing was changed." };
     let account = account_of(result, nothing);
     match result.outcome {
+        Outcome::Upgraded if from == to && !is_all_new => format!("Made {changes} to {cluster} at {to} in {took}."),
         Outcome::Upgraded if from == to => format!("Brought {cluster} up to date at {to}: {changes} in {took}."),
         Outcome::Upgraded => format!("Upgraded {cluster} from {from} to {to}: {changes} in {took}."),
         Outcome::RolledBack if evidence.request.is_some_and(Request::is_nodes_only) => {
@@ -258,14 +293,16 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
         Outcome::RolledBack => format!("Rolled {cluster} back from {from} to {to}: {changes} in {took}."),
         Outcome::CleanedUp if evidence.run.has_cleaned_up => {
             let cleaned = result.findings.iter().filter(|it| it.code == Code::CleanedUp).map(|it| &it.resource);
-            format!(
-                "Cleaned up {cluster} in {took}: {}. Nothing temporary is left.",
-                listed(distinct(&Vec::from_iter(cleaned)))
-            )
+            let rest = if is_all_new { " Nothing temporary is left." } else { "" };
+            format!("Cleaned up {cluster} in {took}: {}.{rest}", listed(distinct(&Vec::from_iter(cleaned))))
         }
+        Outcome::CleanedUp if !is_all_new => format!("{cluster} had nothing else to clean up."),
         Outcome::CleanedUp => format!("{cluster} had nothing temporary to clean up."),
         Outcome::UpToDate if evidence.plan.is_none() && evidence.run.has_cleaned_up => format!("{cause} {nothing}"),
         Outcome::UpToDate if evidence.plan.is_none() => format!("{cluster} was left as it is. {cause}"),
+        Outcome::UpToDate if !is_all_new => {
+            format!("{cluster} has nothing at {to} that this request would change. {nothing}")
+        }
         Outcome::UpToDate => format!("{cluster} is up to date at {to}. {nothing}"),
         Outcome::Planned if evidence.request.is_some_and(Request::is_nodes_only) => {
             format!("Planned {changes} to take the nodes and add-ons of {cluster} back. Nothing was changed.")

@@ -3,10 +3,10 @@
 use super::Evidence;
 use crate::{
     base::{Code, Finding, Outcome, sentence},
-    cluster::Resource,
+    cluster::{Pool, Resource},
     report::notice::RunRef,
     request::Mode,
-    state::{Cleanup, Undo},
+    state::{Cleanup, Run, Undo},
 };
 
 pub(super) fn findings(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -24,10 +24,48 @@ pub(super) fn findings(evidence: &Evidence<'_>) -> Vec<Finding> {
                        or extra nodes, they may still be there.";
         return vec![Code::LeftBehind.warning("run", message, remedy)];
     }
-    evidence.journal.cleanups.iter().filter(is_ours).flat_map(|cleanup| of_cleanup(cleanup, &remedy)).collect()
+    evidence
+        .journal
+        .cleanups
+        .iter()
+        .filter(is_ours)
+        .flat_map(|cleanup| of_cleanup(cleanup, evidence.run, &remedy))
+        .collect()
 }
 
-fn of_cleanup(Cleanup { undo, setback, .. }: &Cleanup, remedy: &str) -> Vec<Finding> {
+/// Whether a hold has stayed on purpose.
+fn is_kept(cleanup: &Cleanup, run: &Run) -> bool {
+    cleanup.setback.is_none() && !run.ends_holds
+}
+
+/// The pools whose nodes stay held after the run. That is no failure to clean up.
+pub(super) fn kept_holds<'a>(Evidence { request, run, journal, .. }: &Evidence<'a>) -> Vec<&'a Pool> {
+    let is_busy = run.ending.as_ref().is_some_and(|it| it.outcome == Outcome::Busy);
+    if is_busy || request.is_none_or(|request| request.mode == Mode::DryRun) {
+        return Vec::new();
+    }
+    let kept = journal.cleanups.iter().filter(|cleanup| is_kept(cleanup, run));
+    kept.filter_map(|it| if let Undo::ReleaseNodes { pool } = &it.undo { Some(pool) } else { None }).collect()
+}
+
+pub(super) fn hold_findings(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let command = RunRef::of(evidence.run, evidence.stack).command("cleanup", "");
+    let remedy = format!(
+        "`stepup resume` replaces them in steps. `{}` ends the hold, and they then drift with nobody watching.",
+        command.as_deref().unwrap_or("stepup cleanup")
+    );
+    let finding = |pool: &Pool| {
+        let message = format!(
+            "The old nodes of {pool} stay held, so {} neither replaces nor consolidates them. The hold does not stop \
+             expiry or an interruption, and a new node gets whatever image the pool selects now.",
+            pool.owner()
+        );
+        Code::DriftHeld.warning(pool, message, &remedy)
+    };
+    kept_holds(evidence).into_iter().map(finding).collect()
+}
+
+fn of_cleanup(cleanup @ Cleanup { undo, setback, .. }: &Cleanup, run: &Run, remedy: &str) -> Vec<Finding> {
     let why = setback.as_ref().map(|it| format!(" Its cleanup failed: {}", sentence(it.clone()))).unwrap_or_default();
     let left = |resource: &str, what: String, remedy: &str| Code::LeftBehind.warning(resource, what + &why, remedy);
     match undo {
@@ -49,6 +87,10 @@ fn of_cleanup(Cleanup { undo, setback, .. }: &Cleanup, remedy: &str) -> Vec<Find
         Undo::RestoreGroup { group, .. } => {
             let what = format!("nodegroup/{group} may still have extra or cordoned nodes, and rebalancing suspended.");
             vec![left(&format!("nodegroup/{group}"), what, remedy)]
+        }
+        Undo::ReleaseNodes { .. } if is_kept(cleanup, run) => Vec::new(),
+        Undo::ReleaseNodes { pool } => {
+            vec![left(&pool.to_string(), format!("Nodes of {pool} may still be marked do-not-disrupt."), remedy)]
         }
         Undo::RestoreImage { workload } => {
             let resource = Resource::Workload(*workload).to_string();

@@ -1,11 +1,14 @@
 //! What is not at the target, judged by live state alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    base::{Code, Direction, Finding, Minor, text::listed},
+    base::{
+        Code, Direction, Finding, Minor,
+        text::{counted, listed},
+    },
     change::Change,
-    cluster::{Node, Resource, Snapshot, SystemWorkload},
+    cluster::{Node, Pool, Resource, Snapshot, SystemWorkload},
     request::{Request, VersionChoice},
     state::{Entry, Plan, Progress},
 };
@@ -51,7 +54,7 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
     };
     old.into_iter()
         .map(finding)
-        .chain(old_pools(request, plan, live))
+        .chain(old_pools(request, plan, entries, live))
         .chain(old_unmanaged_nodes(live, target))
         .collect()
 }
@@ -90,21 +93,57 @@ fn old_kube_proxy(request: &Request, live: &Snapshot, target: Minor) -> Option<(
 }
 
 /// Without those that the request skips, or that their owner holds back on purpose.
-fn old_pools(request: &Request, plan: &Plan, live: &Snapshot) -> Vec<Finding> {
-    let mut old: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for node in live.lasting_nodes().filter(|node| node.kubelet < plan.target) {
-        if let Some(pool) = &node.pool {
-            old.entry(pool).or_default().push(&node.name);
-        }
+fn old_pools(request: &Request, plan: &Plan, entries: &[&Entry], live: &Snapshot) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let pools = live.karpenter_pools().into_iter().chain([Pool::Fargate]);
+    for pool in pools.filter(|pool| request.drift(pool).is_some() && !plan.held_pools.contains(pool)) {
+        let behind: Vec<_> = live.nodes_in(&pool).filter(|it| it.kubelet < plan.target).map(|it| &it.name).collect();
+        let state = if !behind.is_empty() {
+            format!("has kubelets older than {}: {}", plan.target, listed(behind))
+        } else if let Some(state) = unfinished_roll(&pool, plan, entries, live) {
+            state
+        } else {
+            continue;
+        };
+        findings.push(Code::NotAtTarget.warning(
+            &pool,
+            format!("{pool} {state}."),
+            "Release or replace them, then run again.",
+        ));
     }
-    let finding = |(pool, names)| {
-        let message = format!("{pool} has kubelets older than {}: {}.", plan.target, listed(names));
-        Code::NotAtTarget.warning(pool, message, "Release or replace them, then run again.")
+    findings
+}
+
+/// A roll that has ended has seen every node on its image. A release that AWS has published since is no fault of it.
+fn unfinished_roll(pool: &Pool, plan: &Plan, entries: &[&Entry], live: &Snapshot) -> Option<String> {
+    let last = plan.changes().filter_map(Change::pool).rfind(|change| change.pool == *pool)?;
+    let has_ended = |it: &&Entry| {
+        it.change.pool().is_some_and(|change| change.pool == *pool)
+            && it.slot.is_some_and(|slot| plan.is_last_for_its_resource(slot))
+            && matches!(it.progress, Progress::Applied | Progress::Confirmed)
     };
-    old.into_iter()
-        .filter(|(pool, _)| !request.skips(&pool.name()) && !plan.held_pools.contains(pool))
-        .map(finding)
-        .collect()
+    let old = if entries.iter().any(has_ended) { Vec::new() } else { last.old_nodes(&live.nodes, &live.pools) };
+    (!old.is_empty())
+        .then(|| format!("has nodes that are not at {}: {}", last.after(), listed(old.iter().map(|it| &it.name))))
+}
+
+/// What to say of the nodes that stay on an older version or a stale image, whoever wanted that, if there are any.
+pub(super) fn nodes_left_old(plan: &Plan, live: &Snapshot) -> Option<String> {
+    let is_stale = |node: &Node| {
+        plan.pools.as_ref().zip(node.pool.as_ref()).is_some_and(|(pools, pool)| pools.stale.contains(pool))
+            || (node.pool.as_ref().is_some_and(|pool| plan.held_pools.contains(pool)) && live.pools.has_drifted(node))
+    };
+    let (behind, current): (Vec<_>, Vec<_>) = live.lasting_nodes().partition(|node| node.kubelet < plan.target);
+    let stale = current.into_iter().filter(|node| is_stale(node)).collect();
+    let sentence = |(nodes, what): (Vec<&Node>, &str)| {
+        let owners: BTreeSet<_> = nodes.iter().map(|node| node.owner()).collect();
+        let verb = if nodes.len() == 1 { "is" } else { "are" };
+        (!nodes.is_empty())
+            .then(|| format!("{} {verb} left on {what}: {}.", counted(nodes.len(), "node"), listed(owners)))
+    };
+    let sentences: Vec<_> =
+        [(behind, "an old version"), (stale, "an old image")].into_iter().filter_map(sentence).collect();
+    (!sentences.is_empty() && plan.direction == Direction::Up).then(|| sentences.join(" "))
 }
 
 /// What a rollback has not taken back.
@@ -114,6 +153,9 @@ fn not_back<'a>(plan: &Plan, goals: impl Iterator<Item = &'a Change>, live: &Sna
         Change::Addon(change) => live.addon(&change.name).is_none_or(|it| it.version == change.to),
         Change::Nodegroup(change) => {
             live.group(&change.name).is_none_or(|it| it.self_managed.is_some() || it.release == change.to.release)
+        }
+        Change::Pool(change) => {
+            change.is_pin_in_effect(&live.pools) && change.old_nodes(&live.nodes, &live.pools).is_empty()
         }
         other => short_of(other, live).is_none(),
     };

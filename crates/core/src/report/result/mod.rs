@@ -129,8 +129,10 @@ impl RunResult {
 
     /// Whether it is the result of a cleanup that nobody asked for and that found nothing to do. Nobody is told of one.
     pub fn is_uneventful(&self, execution: &ExecutionArn) -> bool {
-        let has_cleaned_up =
-            self.findings.iter().any(|finding| matches!(finding.code, Code::CleanedUp | Code::LeftBehind));
+        let has_cleaned_up = self
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.code, Code::CleanedUp | Code::LeftBehind | Code::DriftHeld));
         follows_an_abort(execution) && matches!(self.outcome, Outcome::CleanedUp | Outcome::Busy) && !has_cleaned_up
     }
 

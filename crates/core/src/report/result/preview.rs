@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{
     ChangeStatus, HookRecord, RunResult, SCHEMA_VERSION,
     conclude::{cause, record},
-    leftovers::leftovers,
+    leftovers::{leftovers, nodes_left_old},
 };
 use crate::{
     base::{
@@ -57,6 +57,9 @@ impl Preview {
         };
         let work = format!("{changes} would {goal} in about {}.", spoken(duration));
         result.summary = match outcome {
+            Outcome::UpToDate if let Some(old) = nodes_left_old(plan, live) => {
+                format!("{cluster} has nothing at {from} that this request would change. {old}")
+            }
             Outcome::UpToDate => format!("{cluster} is up to date at {from}."),
             Outcome::Blocked => format!("{work} But a run would be blocked. {}", cause(&result)),
             _ => work,

@@ -16,11 +16,16 @@ impl Plan {
                 let images: Vec<_> = group.candidates.iter().map(|candidate| &candidate.image).collect();
                 json!([group.name, group.from, group.to, images, group.eviction])
             }
-            Change::Pool(change) => json!([change.pool, change.to]),
+            Change::Pool(change) => json!([change.pool, change.to, change.drift, change.pin]),
             other => json!(other),
         };
         let ways = self.owners.iter().map(|it| json!([it.resource, it.part, it.way]));
-        let changes = self.legs.iter().flat_map(|leg| leg.changes.iter().map(|it| json!([leg.version, material(it)])));
+        // An approver has accepted that Karpenter's nodes follow, however many there turn out to be.
+        let was_planned = |change: &&Change| change.pool().is_none_or(|pool| !pool.is_unforeseen);
+        let changes = self
+            .legs
+            .iter()
+            .flat_map(|leg| leg.changes.iter().filter(was_planned).map(|it| json!([leg.version, material(it)])));
         let hooks = self.controls.hooks.iter().map(|hook| json!(hook));
         let mut lines: Vec<_> = changes.chain(ways).chain(hooks).map(|line| line.to_string()).collect();
         lines.sort_unstable();

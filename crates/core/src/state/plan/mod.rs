@@ -3,11 +3,13 @@
 mod ahead;
 mod hash;
 mod ownership;
+mod pools;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::pools::{DeployedPin, PoolPlan, UnforeseenRoll};
 pub use self::{
     ahead::Ahead,
     ownership::{Ownership, Part, UpdateVia},
@@ -17,8 +19,7 @@ use crate::{
     base::{Class, Code, Direction, Error, Finding, GroupName, Minor, NOTHING_TO_DO, Permission},
     change::Change,
     cloudformation::Owner,
-    cluster::Versions,
-    cluster::{Baseline, Pool, Resource},
+    cluster::{Baseline, Pool, Resource, Versions},
     request::{Controls, Hook, HookPoint},
 };
 
@@ -43,6 +44,9 @@ pub struct Plan {
     /// The pools whose nodes their owner holds at an old version on purpose.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) held_pools: BTreeSet<Pool>,
+    /// `None` if the cluster has no NodePools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pools: Option<PoolPlan>,
     pub baseline: Baseline,
     /// What stacks own, of all that the plan changes.
     pub owners: Vec<Ownership>,
@@ -102,7 +106,7 @@ impl Plan {
         self.legs.extend(rest.legs);
         self.owners.retain(|old| rest.owners.iter().all(|new| (&new.resource, new.part) != (&old.resource, old.part)));
         self.owners.extend(rest.owners);
-        (self.stack_reads, self.held_pools) = (rest.stack_reads, rest.held_pools);
+        (self.stack_reads, self.held_pools, self.pools) = (rest.stack_reads, rest.held_pools, rest.pools);
         self.merge_findings(rest.findings);
         self
     }
@@ -119,6 +123,10 @@ impl Plan {
         (!self.is_nodes_only).then_some(self.target)
     }
 
+    pub fn has_pools(&self) -> bool {
+        self.pools.is_some()
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(Finding::is_blocker)
     }
@@ -130,20 +138,19 @@ impl Plan {
 
     /// Whether hooks and a bake go with this leg. They do not with one in which only add-ons catch up before the first hop.
     pub(crate) fn is_tested(&self, leg: &Leg) -> bool {
-        let rolls_a_group = leg.changes.iter().any(|change| change.group().is_some());
-        rolls_a_group || (!leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target))
+        let rolls_nodes = leg.changes.iter().any(Change::rolls_nodes);
+        rolls_nodes || (!leg.changes.is_empty() && (leg.version > self.from || leg.version == self.target))
     }
 
     /// What the cluster would run after it, given what it runs now.
     pub fn versions_after(&self, mut versions: Versions) -> Versions {
         for change in self.changes() {
             let Some(mut after) = change.version_after() else { continue };
-            let resource = change.resource();
+            let key = change.version_key();
             if change.group().is_some_and(|group| !group.strategy.uses_launch_template()) {
-                after.launch_template_version =
-                    versions.0.get(&resource.to_string()).and_then(|it| it.launch_template_version);
+                after.launch_template_version = versions.0.get(&key).and_then(|it| it.launch_template_version);
             }
-            versions.set(&resource, after);
+            versions.set(&key, after);
         }
         versions
     }
@@ -156,7 +163,7 @@ impl Plan {
                     HookPoint::BeforeHop | HookPoint::AfterControlPlane => {
                         leg.changes.iter().any(|change| change.resource() == Resource::ControlPlane)
                     }
-                    HookPoint::AfterFirstGroup => leg.changes.iter().any(|change| change.group().is_some()),
+                    HookPoint::AfterFirstGroup => leg.changes.iter().any(Change::rolls_nodes),
                     HookPoint::AfterNodes => true,
                 }
         })

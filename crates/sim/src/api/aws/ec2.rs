@@ -26,6 +26,7 @@ pub(super) const SERVICE: Service = Service {
         operation("DescribeSubnets", "", Read(describe_subnets)),
         operation("GetConsoleOutput", "", Read(get_console_output)),
         operation("CreateLaunchTemplateVersion", "", Change(|world, call| once(world, call, create_template_version))),
+        operation("ModifyLaunchTemplate", "", Change(modify_template)),
         operation("RunInstances", "", Change(|world, call| once(world, call, run_instances))),
         operation("TerminateInstances", "", Change(terminate_instances)),
     ],
@@ -126,6 +127,19 @@ fn create_template_version(world: &mut World, call: &Call) -> Answer {
         data.fill(inherited);
     }
     Ok(json!({"LaunchTemplateVersion": world.add_template_version(id, &data)}))
+}
+
+fn modify_template(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    let id = call.input.text("/LaunchTemplateId");
+    versions_of(world, id)?;
+    let Some(number) = world.template_number(id, call.input.text("/SetDefaultVersion")) else {
+        return refuse("InvalidLaunchTemplateId.VersionNotFound", "The version does not exist");
+    };
+    for version in world.region.launch_template_versions.iter_mut().filter(|it| it["LaunchTemplateId"] == id) {
+        *version.slot(&["DefaultVersion"]) = (version["VersionNumber"] == number).into();
+    }
+    safety::before_any_write(world);
+    Ok(Effect::Made(json!({"LaunchTemplate": {"LaunchTemplateId": id, "DefaultVersionNumber": number}})))
 }
 
 fn run_instances(world: &mut World, call: &Call) -> Answer {

@@ -62,5 +62,13 @@ fn put_parameter(world: &mut World, call: &Call) -> Answer {
     }
     let parameter = Parameter { value: value.to_owned(), modified: world.now() };
     world.region.parameters.insert(name.to_owned(), parameter);
+    if world
+        .cluster
+        .objects
+        .of("ec2nodeclasses")
+        .any(|(_, class)| class.list("/spec/amiSelectorTerms").iter().any(|it| it["ssmParameter"] == name))
+    {
+        world.let_karpenter_notice();
+    }
     Ok(json!({"Version": 1, "Tier": "Standard"}))
 }

@@ -12,6 +12,7 @@ use crate::{
     base::{Caller, Exchange, Json, Refusal, Reply, header, refuse, respond, segments},
     model::{Key, Lists, World, iam::rbac::Attributes, merge},
     safety,
+    scenario::Fault,
 };
 
 pub(crate) const ACTIONS: [&str; 4] = ["kubernetes:get", "kubernetes:list", "kubernetes:create", "kubernetes:patch"];
@@ -231,7 +232,19 @@ fn patch(world: &mut World, key: &Key, request: &Request<Bytes>, body: &Value) -
     if Key::of(&new) != *key {
         return refuse("Invalid", "an object's kind, namespace and name are immutable");
     }
+    if key.resource == "ec2nodeclasses"
+        && new["spec"]["amiFamily"].is_null()
+        && new["spec"]["amiSelectorTerms"][0]["alias"].is_null()
+        && !old["spec"]["amiSelectorTerms"][0]["alias"].is_null()
+    {
+        return refuse("Invalid", "must specify amiFamily if amiSelectorTerms does not contain an alias");
+    }
     safety::before_patch(world, key, &old, &new);
+    let is_synced =
+        safety::is_kept_by_tool(&old) || world.has_fault(|fault| matches!(fault, Fault::RevertsEdits(true)));
+    if is_synced && matches!(key.resource.as_str(), "nodepools" | "ec2nodeclasses") {
+        world.resync(old);
+    }
     world.update_object(new);
     find(world, key).map(|object| world.with_status(key, object))
 }
