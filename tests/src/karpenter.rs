@@ -181,6 +181,14 @@ async fn an_owners_own_mark_stays() {
 }
 
 #[tokio::test]
+async fn the_wait_for_a_marked_node_adds_up_over_short_windows() {
+    let mut document = asking(cluster(), json!({"window": {"hours": "09:00-09:25"}}));
+    object(&mut document, "Node")["metadata"]["annotations"] = json!({DO_NOT_DISRUPT: "true"});
+    let record = rehearse(&document).await.record;
+    assert_eq!((&record.result["outcome"], record.seconds / 86_400 < 6), (&json!("Incomplete"), true));
+}
+
+#[tokio::test]
 async fn a_grace_period_gets_a_node_past_its_pod() {
     let mut document = document("karpenter-node-held");
     object(&mut document, "NodePool")["spec"]["template"]["spec"]["terminationGracePeriod"] = "1h".into();

@@ -160,6 +160,53 @@ async fn a_pin_that_one_node_does_not_prove_is_put_back() {
 }
 
 #[tokio::test]
+async fn an_unproven_pin_goes_back_however_the_run_ends() {
+    let by_parameter = |people: Value, request: Value| {
+        let mut document = asking(patching(json!([{"ssmParameter": PARAMETER}])), request);
+        (document["people"], document["seconds"]) = (people, json!({"driftLag": 540}));
+        document
+    };
+    let aborted = by_parameter(json!([{"does": "abort", "second": 80}]), json!({}));
+    let stopped_asleep =
+        by_parameter(json!([{"does": "stop", "second": 5_000}]), json!({"window": {"hours": "09:00-09:12"}}));
+    let mut resumed = with_fault(aborted.clone(), json!({"neverJoins": {"image": "ami-0b"}}));
+    resumed["people"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"does": "start", "second": 90, "request": aborted["request"]}));
+    resumed["deliveries"] = json!([{"event": {"id": "first", "request": aborted["request"]}}]);
+    let killed = with_fault(aborted.clone(), json!({"killed": {"action": "ssm:PutParameter", "after": 1}}));
+    for (index, document) in [aborted, stopped_asleep, resumed, killed].iter().enumerate() {
+        let record = rehearse(document).await.record;
+        let parameter = &record.world["parameters"][PARAMETER];
+        assert_eq!(
+            (parameter, first_nodes(&record).len(), marked(&record, "eks-stepup/held")),
+            (&json!("ami-0a"), 5, 0),
+            "{index}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_pin_stays_while_no_node_is_free_to_prove_another() {
+    let mut document = asking(patching(json!([{"id": "ami-0a"}])), json!({"targetVersion": "1.36"}));
+    object(&mut document, "PodDisruptionBudget")["spec"]["maxUnavailable"] = 0.into();
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Incomplete");
+    assert_eq!((terms(&record), record.codes().contains(&"changed-meanwhile")), (&json!([{"id": "ami-0a"}]), false));
+}
+
+#[tokio::test]
+async fn a_term_that_stays_does_not_pass_for_the_one_that_moves() {
+    let for_arm = "/eks-stepup/versions/shop/karpenter/arm";
+    let mut document = patching(json!([{"ssmParameter": PARAMETER}, {"ssmParameter": for_arm}]));
+    document["parameters"][for_arm] = "ami-0arm".into();
+    let image = json!({"ImageId": "ami-0arm", "Name": "amazon-eks-node-al2023-arm64-standard-1.34-v20261101", "Architecture": "arm64"});
+    document["images"].as_array_mut().unwrap().push(image);
+    assert_eq!(images(&upgraded(&document).await), ["ami-0b"]);
+}
+
+#[tokio::test]
 async fn a_pin_that_an_unknown_tool_puts_back_fails_the_run_before_any_node_goes() {
     let record = rehearse(&with_fault(by_alias(), json!({"revertsEdits": true}))).await.record;
     assert!(record.finding("changed-meanwhile").contains("put the new value in its source"));

@@ -121,6 +121,7 @@ impl Kube {
             let pool = metadata.labels.and_then(|mut labels| labels.remove("karpenter.sh/nodepool"));
             if let (Some(claim), Some(pool), Some(since)) = (metadata.name, pool, metadata.creation_timestamp)
                 && !is_initialized
+                && metadata.deletion_timestamp.is_none()
             {
                 claims.starting.push(StartingNode {
                     claim,

@@ -11,8 +11,8 @@ use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
     base::{AmiId, Class, ClusterArn, Direction, Minor, Outcome, Result},
     cluster::{
-        Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodePools, Nodegroup, Pin, Resource, Snapshot,
-        SystemWorkload, Update, UpdateStatus, Workload, WorkloadTags, control_plane_parameter, versions_path,
+        Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodeClass, NodePools, Nodegroup, Pin, Resource,
+        Snapshot, SystemWorkload, Update, UpdateStatus, Workload, WorkloadTags, control_plane_parameter, versions_path,
     },
     execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
@@ -36,6 +36,17 @@ pub struct Operator {
 impl Operator {
     pub(crate) fn new(access: Access) -> Self {
         Self { updates: EksOperator(access.eks.clone()), access }
+    }
+
+    pub async fn set_pin(&self, kube: &Kube, class: &NodeClass, pin: &Pin) -> Result<()> {
+        match pin {
+            Pin::Alias(alias) => kube.pin_alias(class, alias).await,
+            Pin::Ids(ids) => kube.pin_ids(class, ids).await,
+            Pin::Parameters(values) => {
+                let values = values.iter().map(|(name, id)| (name.clone(), id.to_string())).collect();
+                self.account.put_parameters(&values).await
+            }
+        }
     }
 }
 

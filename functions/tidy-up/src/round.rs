@@ -7,10 +7,11 @@ use stepup_core::{
     base::{GroupName, Result, StackId},
     change::Eviction,
     cloudformation::Purpose,
-    cluster::{Pool, Resource, SystemWorkload},
+    cluster::{Resource, SystemWorkload},
     execute::{
         cleanup::{
             self,
+            pools::{self, LivePools},
             steps::{self, Call, Canary, CleanupStep, ControlPlane, Rollout},
         },
         stack_update,
@@ -52,7 +53,14 @@ impl Round<'_> {
             Undo::RevertTemplate { stack, .. } => self.template(stack).await?,
             Undo::RestoreGroup { group, .. } => self.group(group).await?,
             Undo::RestoreImage { workload } => self.image(*workload).await?,
-            Undo::ReleaseNodes { pool } => self.hold(pool).await?,
+            Undo::RestorePin { pin } => match self.live_pools().await? {
+                Some(live) => pools::pin(pin, &live, self.run, &mut self.ledger.journal, self.now),
+                None => CleanupStep::Finish(Vec::new()),
+            },
+            Undo::ReleaseNodes { pool } => match self.live_pools().await? {
+                Some(live) => pools::hold(pool, &live, self.run, &self.ledger.journal, self.now),
+                None => CleanupStep::Finish(Vec::new()),
+            },
         };
         for call in step.calls() {
             // Agreement is counted in rounds, so there is one however many cleanups wait for it.
@@ -128,11 +136,11 @@ impl Round<'_> {
         Ok(steps::image(id, seen, self.run, &mut self.ledger.journal, self.now))
     }
 
-    async fn hold(&self, pool: &Pool) -> Result<CleanupStep> {
-        let Some(control_plane) = &self.control_plane().await? else { return Ok(CleanupStep::Finish(Vec::new())) };
+    /// `None` if the cluster has been deleted.
+    async fn live_pools(&self) -> Result<Option<LivePools>> {
+        let Some(control_plane) = self.control_plane().await? else { return Ok(None) };
         let kube = self.operator.kube().await?;
-        let (nodes, pools) = (kube.nodes().await?, self.operator.node_pools(&kube).await?);
-        Ok(steps::hold(pool, (&nodes, &pools), control_plane, self.run, self.now))
+        Ok(Some(LivePools { nodes: kube.nodes().await?, pools: self.operator.node_pools(&kube).await?, control_plane }))
     }
 
     async fn make(&mut self, call: &Call) -> Result<()> {
@@ -156,6 +164,7 @@ impl Round<'_> {
             }
             Call::SetImages(live, images) => operator.kube().await?.set_images(live, images).await?,
             Call::Release(_, nodes) => operator.kube().await?.release(nodes).await?,
+            Call::SetPin(class, pin) => operator.set_pin(&operator.kube().await?, class, pin).await?,
             Call::AskApiServers => match self.control_plane().await? {
                 Some(control_plane) if !control_plane.is_moving() => {
                     let round = operator.sample_version(control_plane.version).await?;

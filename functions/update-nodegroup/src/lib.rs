@@ -29,7 +29,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         Change::Pool(change) if change.pool == Pool::Fargate => {
             fargate::advance(&mut work, &operator, &mut entry, &change).await?
         }
-        Change::Pool(change) => pool::advance(&mut work, &operator, &mut entry, &change).await?,
+        Change::Pool(_) => pool::advance(&mut work, &operator, &mut entry).await?,
         Change::Nodegroup(change) => match change.strategy {
             GroupStrategy::RollingUpdate => self_managed::advance(&mut work, &operator, &mut entry, &change).await?,
             GroupStrategy::CustomAmi => custom::advance(&mut work, &operator, &mut entry, &change).await?,

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use stepup_core::{
     base::{Class, Result},
-    change::{PinChange, PoolChange},
-    cluster::{Node, NodeClass, Pin, Pool, present_pod_hold},
+    change::Change,
+    cluster::{Node, Pool, present_pod_hold},
     execute::pool_roll::{self, Turn, Writes},
     rollout::{pool::PodHolds, pool_roll::PoolRollStep},
     state::{CleanupId, Entry},
@@ -13,14 +13,13 @@ use stepup_core::{
 use stepup_kube::Kube;
 use stepup_step::{Operator, Work};
 
-pub(crate) async fn advance(
-    work: &mut Work,
-    operator: &Operator,
-    entry: &mut Entry,
-    change: &PoolChange,
-) -> Result<()> {
+pub(crate) async fn advance(work: &mut Work, operator: &Operator, entry: &mut Entry) -> Result<()> {
     let kube = &operator.kube().await?;
     let (nodes, pools) = (&kube.nodes().await?, &operator.node_pools(kube).await?);
+    pool_roll::catch_up(entry, &work.plan, pools);
+    let Change::Pool(change) = &entry.change.clone() else {
+        return Err(Class::Unexpected.error(format!("{} is no pool's change", entry.change)));
+    };
     let mut roll = pool_roll::roll_of(entry, work.now);
     let mut state = pool_roll::state_of(change, (nodes, pools), &work.plan, &work.ledger.journal, work.now);
     if roll.has_begun() && work.run.ending.is_none() {
@@ -51,7 +50,7 @@ pub(crate) async fn advance(
     }
     if let Some(pin) = pin {
         let class = pools.class_of(&change.pool).ok_or_else(|| Class::Unexpected.error("the pool has no class"))?;
-        move_pin(operator, kube, class, &pin).await?;
+        operator.set_pin(kube, class, &pin.to).await?;
         if let Some(roll) = &mut entry.pool_roll {
             roll.note_pin_moved();
         }
@@ -61,17 +60,6 @@ pub(crate) async fn advance(
         work.ledger.journal.cleanups.forget(&CleanupId::Hold(change.pool.clone()));
     }
     Ok(())
-}
-
-async fn move_pin(operator: &Operator, kube: &Kube, class: &NodeClass, pin: &PinChange) -> Result<()> {
-    match &pin.to {
-        Pin::Alias(alias) => kube.pin_alias(class, alias).await,
-        Pin::Ids(ids) => kube.pin_ids(class, ids).await,
-        Pin::Parameters(values) => {
-            let values = values.iter().map(|(name, id)| (name.clone(), id.to_string())).collect();
-            operator.account.put_parameters(&values).await
-        }
-    }
 }
 
 /// Which of the `old` nodes their pods keep from being replaced.

@@ -174,6 +174,7 @@ pub enum Code {
     HealthWorse,
     NoImageJoins,
     NodesDidNotJoin,
+    PinRestored,
     PodsDidNotReturn,
     PoolStalled,
     RollHalted,

@@ -63,7 +63,9 @@ impl PoolChange {
     pub(crate) fn is_pin_in_effect(&self, pools: &NodePools) -> bool {
         let Some(pin) = &self.pin else { return true };
         pools.class_of(&self.pool).is_some_and(|class| {
-            class.pin() == Some(&pin.to) && pin.images.iter().any(|image| class.images.contains_key(image))
+            class.pin() == Some(&pin.to)
+                && !class.is_status_stale()
+                && pin.images.iter().any(|image| class.images.contains_key(image))
         })
     }
 

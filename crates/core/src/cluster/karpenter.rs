@@ -84,7 +84,7 @@ impl NodePools {
     pub fn has_drifted(&self, node: &Node) -> bool {
         let Some(class) = node.pool.as_ref().and_then(|pool| self.class_of(pool)) else { return false };
         match self.image_of(node) {
-            Some(image) => !class.images.is_empty() && !class.images.contains_key(image),
+            Some(image) => class.has_unpinned(image) || (!class.images.is_empty() && !class.images.contains_key(image)),
             None => class.version().is_some_and(|version| version != node.kubelet),
         }
     }

@@ -58,6 +58,16 @@ impl NodeClass {
         self.pin().map_or_else(|| self.images.keys().collect(), Pin::ids)
     }
 
+    /// Whether its status still has an AMI that its ids or its parameters no longer name. Karpenter only polls SSM.
+    pub(crate) fn is_status_stale(&self) -> bool {
+        self.images.keys().any(|image| self.has_unpinned(image))
+    }
+
+    /// Whether it names its AMIs one by one, and not this one.
+    pub(super) fn has_unpinned(&self, image: &AmiId) -> bool {
+        self.pin().is_some_and(|pin| pin.alias().is_none() && !pin.ids().contains(&image))
+    }
+
     /// The Kubernetes version of its images, if their names tell.
     pub(crate) fn version(&self) -> Option<Minor> {
         self.images.values().map(|name| Lineage::of(name).map(|it| it.version)).min()?

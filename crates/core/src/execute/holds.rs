@@ -117,7 +117,9 @@ pub fn before_moving(
     journal: &Journal,
 ) -> NewHolds {
     let mut holds = NewHolds::new();
-    for change in waiting_changes(run, plan, journal).filter(|it| it.pin.as_ref() == Some(pin)) {
+    for change in waiting_changes(run, plan, journal)
+        .filter(|it| it.pin.as_ref().is_some_and(|it| it.to == pin.to && it.class == pin.class))
+    {
         add(&mut holds, &change.pool, change.old_nodes(look.0, look.1));
     }
     holds

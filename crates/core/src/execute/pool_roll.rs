@@ -11,7 +11,7 @@ use crate::{
         pool::{self, LOOK_INTERVAL, PodHolds},
         pool_roll::{PoolRoll, PoolRollStep, PoolState},
     },
-    state::{Activity, Entry, Journal, Plan, Progress, Run},
+    state::{Activity, CleanupId, Entry, Journal, Plan, Progress, Run},
 };
 
 /// What must be written after a look, in this order, once the journal has it.
@@ -31,6 +31,16 @@ pub struct Turn<'a> {
     pub journal: &'a mut Journal,
     pub entry: &'a mut Entry,
     pub state: PoolState<'a>,
+}
+
+/// Has the entry's pin start from the live one, if an earlier leg has not got as far as the plan expected.
+pub fn catch_up(entry: &mut Entry, plan: &Plan, pools: &NodePools) {
+    let Change::Pool(PoolChange { pool, pin: Some(pin), .. }) = &mut entry.change else { return };
+    let Some(live) = pools.class_of(pool).and_then(|class| class.pin()).filter(|live| **live != pin.to) else { return };
+    let mut planned = plan.changes().filter_map(|change| change.pool()?.pin.as_ref());
+    if planned.any(|it| it.class == pin.class && it.from == *live) {
+        pin.from = live.clone();
+    }
 }
 
 /// The entry's roll as it was left, or a new one.
@@ -93,15 +103,20 @@ impl Turn<'_> {
                 writes.holds = holds::before_moving(pin, look, self.run, self.plan, self.journal);
                 writes.holds.remove(pool);
                 writes.pin = Some(pin.clone());
+                if self.plan.direction == Direction::Up {
+                    self.journal.cleanups.record_pin(&self.run.root.execution, pin);
+                }
             }
             PoolRollStep::DropPin => return self.drop_pin(),
             PoolRollStep::Pause(until) => {
                 self.run.say(format!("{pool} waits with {}.", counted(old.len(), "old node")));
+                roll.pause(now);
                 self.entry.set(Progress::Paused, now);
                 self.entry.next_look = until;
             }
             PoolRollStep::Done => {
                 self.finish(&roll);
+                self.keep_pin();
                 writes.ends_hold = true;
             }
             PoolRollStep::Lapse => {
@@ -109,14 +124,15 @@ impl Turn<'_> {
                 self.run.say(&finding.message);
                 let has_begun = roll.has_begun() || change.drift == Drift::Leave;
                 self.entry.close(if has_begun { Progress::Lapsed } else { Progress::Unneeded }, finding, now);
-                writes.ends_hold = true;
+                // No node may drift to an image that none has proven. The cleanup puts the pin back first.
+                writes.ends_hold = roll.is_proven() || self.unproven_pin().is_none();
             }
             PoolRollStep::Fail(finding, image) => {
                 if image.is_some() {
                     self.journal.mark_image_failed(image.as_ref(), None, now);
                 }
                 roll.halt();
-                writes.pin = self.fail(&roll, finding);
+                self.fail(finding);
             }
         }
         self.mark(roll, writes)
@@ -124,32 +140,35 @@ impl Turn<'_> {
 
     /// Ends the roll of a run that is stopping. Nodes that were released and not yet taken are held again.
     pub fn halt(mut self, mut roll: PoolRoll) -> Writes {
-        let (PoolState { change, now, .. }, mut writes) = (self.state, Writes::default());
+        let PoolState { change, now, .. } = self.state;
         roll.halt();
         if change.drift == Drift::Leave {
             self.entry.set(Progress::Lapsed, now);
         } else if roll.has_begun() {
             let left = counted(self.state.old_nodes().len(), "old node");
             let message = format!("The roll of {} was halted with {left} left.", change.pool);
-            writes.pin = self.fail(&roll, Code::RollHalted.warning(&change.pool, message, "Run again, to finish it."));
+            self.fail(Code::RollHalted.warning(&change.pool, message, "Run again, to finish it."));
         } else {
             self.entry.set(Progress::Dropped, now);
         }
-        self.mark(roll, writes)
+        self.mark(roll, Writes::default())
     }
 
-    /// Gives the write that takes an unproven pin back, since every new node of the pool would get its image.
-    fn fail(&mut self, roll: &PoolRoll, mut finding: Finding) -> Option<PinChange> {
-        let PoolState { change, pools, now, .. } = self.state;
-        let is_still_ours = |pin: &&PinChange| pools.class_of(&change.pool).and_then(|it| it.pin()) == Some(&pin.to);
-        let undone = change.pin.as_ref().filter(is_still_ours);
-        let undone = undone.filter(|_| roll.has_unproven_pin() && self.plan.direction == Direction::Up);
-        if let Some(PinChange { class, from, .. }) = undone {
-            finding.message = format!("{} The run has put {} back on {from}.", finding.message, class.resource());
-        }
+    fn fail(&mut self, finding: Finding) {
         self.run.say(&finding.message);
-        self.entry.close(if undone.is_some() { Progress::Undone } else { Progress::Failed }, finding, now);
-        undone.map(|pin| PinChange { from: pin.to.clone(), to: pin.from.clone(), ..pin.clone() })
+        self.entry.close(Progress::Failed, finding, self.state.now);
+    }
+
+    /// It may be an earlier run's.
+    fn unproven_pin(&self) -> Option<CleanupId> {
+        let id = CleanupId::Pin(self.state.pools.class_of(&self.state.change.pool)?.name.clone());
+        self.journal.cleanups.get(&id).is_some().then_some(id)
+    }
+
+    fn keep_pin(&mut self) {
+        if let Some(id) = self.unproven_pin() {
+            self.journal.cleanups.forget(&id);
+        }
     }
 
     fn drop_pin(self) -> Writes {
@@ -198,7 +217,10 @@ impl Turn<'_> {
     }
 
     /// Adds the writes after which the nodes of the step are released, and every other old one is held.
-    fn mark(self, roll: PoolRoll, mut writes: Writes) -> Writes {
+    fn mark(mut self, roll: PoolRoll, mut writes: Writes) -> Writes {
+        if roll.is_proven() {
+            self.keep_pin();
+        }
         let PoolState { change, nodes, .. } = self.state;
         writes.ends_hold |= change.drift == Drift::Leave && self.run.ending.is_none() && self.entry.is_under_way();
         if change.drift == Drift::Hold && !writes.ends_hold {

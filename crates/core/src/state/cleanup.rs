@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use crate::{
-    base::{ChangeSetName, ExecutionArn, GroupName, LogicalId, StackId},
-    change::Change,
+    base::{ChangeSetName, ExecutionArn, GroupName, LogicalId, NodeClassName, StackId},
+    change::{Change, PinChange},
     cloudformation::{Stack, TemplateOverride},
     cluster::{Pool, SystemWorkload},
     rollout::rolling_update::RollingUpdate,
@@ -55,6 +55,10 @@ pub enum Undo {
     RestoreImage {
         workload: SystemWorkload,
     },
+    /// Puts a node class's pin back unless a node has proven the new one, since every new node gets its image.
+    RestorePin {
+        pin: PinChange,
+    },
     /// Takes the hold of any run off the pool's nodes.
     ReleaseNodes {
         pool: Pool,
@@ -70,6 +74,7 @@ pub enum CleanupId {
     ChangeSet(ChangeSetName),
     Template(StackId),
     Group(GroupName),
+    Pin(NodeClassName),
     Hold(Pool),
 }
 
@@ -92,6 +97,7 @@ impl Undo {
             Self::RevertTemplate { stack, .. } => CleanupId::Template(stack.clone()),
             Self::RestoreGroup { group, .. } => CleanupId::Group(group.clone()),
             Self::RestoreImage { workload } => CleanupId::Image(*workload),
+            Self::RestorePin { pin } => CleanupId::Pin(pin.class.clone()),
             Self::ReleaseNodes { pool } => CleanupId::Hold(pool.clone()),
         }
     }
@@ -99,7 +105,10 @@ impl Undo {
     pub fn until(&self) -> Until {
         match self {
             Self::TerminateCanaries { .. } | Self::DeleteChangeSet { .. } => Until::ChangeEnds,
-            Self::RevertTemplate { .. } | Self::RestoreGroup { .. } | Self::RestoreImage { .. } => Until::RunEnds,
+            Self::RevertTemplate { .. }
+            | Self::RestoreGroup { .. }
+            | Self::RestoreImage { .. }
+            | Self::RestorePin { .. } => Until::RunEnds,
             Self::ReleaseNodes { .. } => Until::Resumed,
         }
     }
@@ -157,6 +166,15 @@ impl Cleanups {
         } else {
             self.forget(&CleanupId::Image(change.workload));
         }
+    }
+
+    /// If the class is on an unproven pin already, what goes back is still the one before that.
+    pub(crate) fn record_pin(&mut self, owner: &ExecutionArn, pin: &PinChange) {
+        let from = match self.get(&CleanupId::Pin(pin.class.clone())) {
+            Some(Cleanup { undo: Undo::RestorePin { pin: earlier }, .. }) => &earlier.from,
+            _ => &pin.from,
+        };
+        self.record(owner, Undo::RestorePin { pin: PinChange { from: from.clone(), ..pin.clone() } });
     }
 
     /// Whether any node may be held.

@@ -2,6 +2,7 @@
 //!
 //! The `tidy-up` function reads what a cleanup is about, asks [`steps`] what to do, does it, and reports back here.
 
+pub mod pools;
 pub mod steps;
 #[cfg(test)]
 mod tests;
@@ -178,6 +179,9 @@ fn deed(undo: &Undo) -> (String, String) {
         }
         Undo::RestoreGroup { group, .. } => {
             (format!("nodegroup/{group}"), format!("Wound down the roll of nodegroup/{group}"))
+        }
+        Undo::RestorePin { pin } => {
+            (pin.class.resource(), format!("Put {} back on {}", pin.class.resource(), pin.from))
         }
         Undo::ReleaseNodes { pool } => (pool.to_string(), format!("Took the hold off the nodes of {pool}")),
         Undo::RestoreImage { workload } => {

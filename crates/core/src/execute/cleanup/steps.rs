@@ -7,10 +7,9 @@ use crate::{
     change::{Change, Eviction},
     cloudformation::{ChangeSetState, PendingChangeSet, StackChain, StackUpdate, StackUpdateStatus, Task},
     cluster::{
-        IgnoredNodes, Mark, Node, NodePools, Pool, Resource, SystemWorkload, Update, UpdateStatus, Workload,
-        WorkloadPod,
+        IgnoredNodes, Node, NodeClass, Pin, Pool, Resource, SystemWorkload, Update, UpdateStatus, Workload, WorkloadPod,
     },
-    execute::{canary, control_plane, holds::PoolLook, workload},
+    execute::{canary, control_plane, workload},
     images::Images,
     rollout::{Clock, DrainStep, EvictablePods, canary::InstanceState, rolling_update::RollStatus},
     state::{Activity, Cleanup, CleanupId, CleanupPass, Journal, Progress, Run, Undo},
@@ -44,6 +43,7 @@ pub enum Call {
     UpdateStack(StackId, Box<StackUpdate>),
     SetImages(Box<Workload>, Images),
     Release(Pool, Vec<NodeName>),
+    SetPin(Box<NodeClass>, Pin),
     /// Nothing may change until they agree on the control plane's version.
     AskApiServers,
     /// A roll or a stack update has made its own calls, with this to say.
@@ -66,6 +66,7 @@ impl Call {
             Self::Release(pool, nodes) => {
                 Some(format!("Took the hold off {} of {pool}.", counted(nodes.len(), "node")))
             }
+            Self::SetPin(class, pin) => Some(format!("Putting {} back on {pin}.", class.name.resource())),
             Self::Made(note) => note.clone(),
             Self::Cordon(_) | Self::UpdateStack(..) | Self::AskApiServers => None,
         }
@@ -83,7 +84,7 @@ impl ControlPlane {
         self.updates.iter().any(|update| update.status == UpdateStatus::InProgress)
     }
 
-    fn is_settled(&self, run: &Run, now: Timestamp) -> bool {
+    pub(super) fn is_settled(&self, run: &Run, now: Timestamp) -> bool {
         control_plane::is_settled(run, self.version, &self.updates, now)
     }
 
@@ -233,35 +234,6 @@ pub fn group(
             CleanupStep::Continue(Vec::new())
         }
     }
-}
-
-/// A hold stays while it keeps a node from drifting unwatched, unless a person has asked for its end.
-pub fn hold(
-    pool: &Pool,
-    live: (&[Node], &NodePools),
-    control_plane: &ControlPlane,
-    run: &Run,
-    now: Timestamp,
-) -> CleanupStep {
-    let (nodes, pools) = live;
-    let held: Vec<_> = nodes.iter().filter(|it| it.pool.as_ref() == Some(pool) && it.has(Mark::Held)).collect();
-    if held.is_empty() {
-        return CleanupStep::Finish(Vec::new());
-    }
-    if !run.ends_holds {
-        let coming = control_plane.updates.iter().filter(|it| it.status == UpdateStatus::InProgress);
-        let version = coming.filter_map(|update| update.version).fold(control_plane.version, Minor::max);
-        let class = pools.class_of(pool).filter(|class| class.alias().is_some());
-        if class.and_then(|class| class.version()) > Some(version) {
-            // Karpenter has yet to learn of a rollback.
-            return CleanupStep::Continue(Vec::new());
-        }
-        let look = PoolLook { nodes, pools, version, now };
-        if held.iter().any(|node| look.will_drift(node)) {
-            return CleanupStep::Leave(None);
-        }
-    }
-    CleanupStep::Finish(vec![Call::Release(pool.clone(), held.into_iter().map(|node| node.name.clone()).collect())])
 }
 
 /// What the cluster shows of a workload.

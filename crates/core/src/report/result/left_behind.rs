@@ -88,6 +88,10 @@ fn of_cleanup(cleanup @ Cleanup { undo, setback, .. }: &Cleanup, run: &Run, reme
             let what = format!("nodegroup/{group} may still have extra or cordoned nodes, and rebalancing suspended.");
             vec![left(&format!("nodegroup/{group}"), what, remedy)]
         }
+        Undo::RestorePin { pin } => {
+            let class = pin.class.resource();
+            vec![left(&class, format!("{class} may still be on {}, which no node has proven.", pin.to), remedy)]
+        }
         Undo::ReleaseNodes { .. } if is_kept(cleanup, run) => Vec::new(),
         Undo::ReleaseNodes { pool } => {
             vec![left(&pool.to_string(), format!("Nodes of {pool} may still be marked do-not-disrupt."), remedy)]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::pool::PodHolds;
 use crate::{
     base::{
-        AmiId, Code, Finding, NodeName,
+        AmiId, Code, Finding, NodeName, later,
         text::{listed, spoken},
     },
     change::{Drift, PinChange, PoolChange},
@@ -46,6 +46,10 @@ pub struct PoolRoll {
     old: usize,
     /// When it last made progress.
     since: Timestamp,
+    /// While it is paused, for how long it had made none.
+    idle_before_pause: SignedDuration,
+    /// Whether a pause has taken its last step back, so that the next only goes on with that wait.
+    was_cut_short: bool,
     stalls: u8,
     has_released: bool,
     /// Whether a new node has been Ready, with the workloads well.
@@ -127,7 +131,13 @@ impl<'a> PoolState<'a> {
         let (pools, pool) = (self.pools, &self.change.pool);
         let has_joined =
             |image| self.members().any(|it| it.state == NodeState::Ready && pools.image_of(it) == Some(image));
-        pools.starting_nodes(pool).find(|it| self.now.duration_since(it.since) >= JOIN_MAX && !has_joined(&it.image))
+        let is_new =
+            |it: &&StartingNode| pools.class_of(pool).is_some_and(|class| class.images.contains_key(&it.image));
+
+        pools
+            .starting_nodes(pool)
+            .filter(is_new)
+            .find(|it| self.now.duration_since(it.since) >= JOIN_MAX && !has_joined(&it.image))
     }
 
     fn failure(&self, code: Code, message: String, remedy: &str) -> Finding {
@@ -142,6 +152,8 @@ impl PoolRoll {
             passed_over: BTreeSet::new(),
             old: 0,
             since: now,
+            idle_before_pause: SignedDuration::ZERO,
+            was_cut_short: false,
             stalls: 0,
             has_released: false,
             is_proven: false,
@@ -149,9 +161,13 @@ impl PoolRoll {
         }
     }
 
-    /// A pause is no part of the time that Karpenter may take.
-    pub fn resume(&mut self, now: Timestamp) {
-        self.since = now;
+    pub(crate) fn pause(&mut self, now: Timestamp) {
+        self.idle_before_pause = self.idle(now);
+    }
+
+    /// A pause is no part of the time that Karpenter may take. Nor does it begin that anew, or a short window would never see its end.
+    pub(crate) fn resume(&mut self, now: Timestamp) {
+        self.since = later(now, -std::mem::take(&mut self.idle_before_pause));
     }
 
     /// Whether it has released a node or moved a pin.
@@ -163,9 +179,8 @@ impl PoolRoll {
         self.pin = PinStatus::Moved;
     }
 
-    /// Whether it has moved a pin to an image that no node has proven.
-    pub(crate) fn has_unproven_pin(&self) -> bool {
-        matches!(self.pin, PinStatus::Intended | PinStatus::Moved) && !self.is_proven
+    pub(crate) fn is_proven(&self) -> bool {
+        self.is_proven
     }
 
     pub(crate) fn is_released(&self, node: &NodeName) -> bool {
@@ -184,7 +199,7 @@ impl PoolRoll {
     pub fn next<'a>(&mut self, state: &PoolState<'a>) -> PoolRollStep<'a> {
         let (old, now) = (state.old_nodes(), state.now);
         if old.len() < self.old {
-            (self.since, self.stalls) = (now, 0);
+            (self.since, self.stalls, self.was_cut_short) = (now, 0, false);
         }
         self.old = old.len();
         if let Some(step) = state.change.pin.as_ref().and_then(|pin| self.next_for_pin(pin, state)) {
@@ -213,6 +228,7 @@ impl PoolRoll {
         let is_open = state.closure().is_none();
         let awaited: Vec<_> =
             old.iter().filter(|it| self.step.contains(&it.name) && (is_open || it.has(Mark::Draining))).collect();
+        self.was_cut_short |= !is_open && old.iter().any(|node| self.step.contains(&node.name));
         self.step = awaited.iter().map(|node| node.name.clone()).collect();
         if !awaited.is_empty() {
             let is_draining = awaited.iter().any(|node| node.has(Mark::Draining));
@@ -220,7 +236,7 @@ impl PoolRoll {
                 return PoolRollStep::Wait;
             }
             self.passed_over.append(&mut self.step);
-            self.stalls += 1;
+            (self.stalls, self.was_cut_short) = (self.stalls + 1, false);
         }
         let is_proving = self.has_released && !self.is_proven && self.idle(now) < PROOF;
         if is_proving || !state.are_workloads_well {
@@ -248,12 +264,10 @@ impl PoolRoll {
                 self.pin = PinStatus::Untouched;
                 return Some(PoolRollStep::DropPin);
             }
-            _ => {
-                return state.closure().or_else(|| {
-                    (self.pin, self.since) = (PinStatus::Intended, state.now);
-                    Some(PoolRollStep::MovePin(pin))
-                });
-            }
+            _ if let Some(closure) = state.closure() => return Some(closure),
+            // A pin is of no use while no node could prove it.
+            _ if state.change.drift == Drift::Hold && self.old > 0 => return Some(PoolRollStep::Choose),
+            _ => return Some(self.move_pin(pin, state.now)),
         }
         if state.change.is_pin_in_effect(state.pools) {
             None
@@ -265,6 +279,11 @@ impl PoolRoll {
             let remedy = "Read Karpenter's log and the class's conditions, then run again.";
             Some(PoolRollStep::Fail(state.failure(Code::PoolStalled, message, remedy), None))
         }
+    }
+
+    fn move_pin<'a>(&mut self, pin: &'a PinChange, now: Timestamp) -> PoolRollStep<'a> {
+        (self.pin, self.since) = (PinStatus::Intended, now);
+        PoolRollStep::MovePin(pin)
     }
 
     /// Picks the next step's nodes. Those that pods hold go last, and only if a grace period will get them drained.
@@ -285,10 +304,18 @@ impl PoolRoll {
         if candidates.is_empty() {
             return if self.idle(now) < STALL_MAX { PoolRollStep::Wait } else { PoolRollStep::Lapse };
         }
+        if let Some(pin) = &state.change.pin
+            && matches!(self.pin, PinStatus::Untouched | PinStatus::Intended)
+        {
+            return self.move_pin(pin, now);
+        }
         let size = state.members().count();
         let width = if self.is_proven { pools.allowed(pool, size, now).min(size.div_ceil(3)).max(1) } else { 1 };
         self.step = candidates.into_iter().take(width).map(|node| node.name.clone()).collect();
-        (self.since, self.has_released) = (now, true);
+        if !std::mem::take(&mut self.was_cut_short) {
+            self.since = now;
+        }
+        self.has_released = true;
         PoolRollStep::Release(self.step.len())
     }
 }
