@@ -269,6 +269,14 @@ async fn a_rollback_pins_a_class_that_no_run_has_moved_only_if_asked() {
 }
 
 #[tokio::test]
+async fn a_plan_says_that_a_class_from_git_is_the_owners_to_take_back() {
+    let from_git = rehearse(&asking(cluster(), json!({"dryRun": true}))).await;
+    assert!(from_git.record.finding("rollback-available").contains("older AMIs in the source of ec2nodeclass/default"));
+    let ours = rehearse(&asking(by_alias(), json!({"targetVersion": "1.35", "dryRun": true}))).await;
+    assert!(!ours.record.finding("rollback-available").contains("older AMIs"));
+}
+
+#[tokio::test]
 async fn a_monthly_patch_is_undone_with_its_pin() {
     let record = then(&by_alias(), json!({"cluster": "shop", "targetVersion": "current", "rollback": true})).await;
     record.assert_outcome("RolledBack");

@@ -5,9 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use anstyle::{AnsiColor, Style};
 use jiff::SignedDuration;
 use serde::Deserialize;
+use serde_json::Value;
 use stepup_core::{
     base::text::{counted, spoken},
-    execute::schedule::HEALTHY,
     report::result::RunResult,
     state::Plan,
 };
@@ -82,7 +82,7 @@ fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
         };
         // Two notes that alternate, as while API servers disagree, are told once each.
         match notes.iter_mut().rev().take(2).find(|(_, earlier, _)| *earlier == note) {
-            Some((.., repeats)) if !is_a_milestone(&note) => *repeats += 1,
+            Some((.., repeats)) if !is_a_milestone(step) => *repeats += 1,
             _ if note.is_empty() => {}
             _ => notes.push((step.second, note, 1)),
         }
@@ -91,6 +91,7 @@ fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
 }
 
 /// A health check that has passed ends a step, so it is told each time, except through a soak or a bake.
-fn is_a_milestone(note: &str) -> bool {
-    note.starts_with(HEALTHY) && !note.contains(" until ")
+fn is_a_milestone(step: &Step) -> bool {
+    let has_passed = |run: &Value| run["phase"] == "working" && run["status"] != "settle";
+    step.function == "check-health" && step.outcome.as_ref().is_ok_and(has_passed)
 }

@@ -17,6 +17,7 @@ use crate::{class_of, transport, unexpected, unreachable};
 /// Each page is cut down to `stepup_core`'s types before the next is read, which bounds memory.
 const PAGE_SIZE: u32 = 250;
 
+#[derive(Clone)]
 pub struct Kube {
     client: Client,
     exposure: Exposure,

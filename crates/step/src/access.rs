@@ -3,13 +3,14 @@
 use std::{
     collections::BTreeMap,
     ops::{ControlFlow, Deref},
+    sync::OnceLock,
 };
 
 use aws_types::SdkConfig;
 use futures_util::try_join;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    base::{AmiId, Class, ClusterArn, Direction, Minor, Outcome, Result},
+    base::{AmiId, Class, Direction, Minor, Outcome, Result},
     cluster::{
         Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodeClass, NodePools, Nodegroup, Pin, Resource,
         Snapshot, SystemWorkload, Update, UpdateStatus, Workload, WorkloadTags, control_plane_parameter, versions_path,
@@ -25,6 +26,7 @@ use stepup_kube::Kube;
 pub struct Access {
     pub account: Account,
     pub eks: Eks,
+    shared_kube: OnceLock<Kube>,
 }
 
 /// The reader's access, and the calls that change things.
@@ -83,7 +85,7 @@ impl Access {
     }
 
     pub fn new(account: Account) -> Self {
-        Self { eks: account.eks(), account }
+        Self { eks: account.eks(), account, shared_kube: OnceLock::new() }
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
@@ -123,25 +125,29 @@ impl Access {
                 Err(findings) => return Ok(ControlFlow::Break(Ending { outcome: Outcome::Blocked, findings })),
             }
         }
-        controls.publishes_versions = controls.publishes_versions || self.has_published(&request.cluster).await?;
         Ok(ControlFlow::Continue(controls.going(request.direction)))
     }
 
     /// Terraform may be reading such versions, so no run may leave them stale, whatever its request says.
-    async fn has_published(&self, cluster: &ClusterArn) -> Result<bool> {
-        match self.account.parameter(&control_plane_parameter(cluster)).await {
-            // The first release's roles need not be able to read them, and could write none.
-            Err(error) if error.class == Class::AccessDenied => Ok(false),
-            read => Ok(read?.is_some()),
-        }
+    pub async fn has_published(&self) -> Result<bool> {
+        Ok(self.account.parameter(&control_plane_parameter(self.account.cluster())).await?.is_some())
     }
 
     /// Reads the endpoint and the CA afresh, since both can change during an upgrade.
     pub async fn kube(&self) -> Result<Kube> {
-        self.kube_of(&self.cluster().await?).await
+        self.connect(&self.cluster().await?).await
     }
 
+    /// One client for all the reads of a look at `cluster`, which spares each of them a TLS handshake.
     pub async fn kube_of(&self, cluster: &Cluster) -> Result<Kube> {
+        if let Some(kube) = self.shared_kube.get() {
+            return Ok(kube.clone());
+        }
+        let kube = self.connect(cluster).await?;
+        Ok(self.shared_kube.get_or_init(|| kube).clone())
+    }
+
+    async fn connect(&self, cluster: &Cluster) -> Result<Kube> {
         Kube::new(endpoint(cluster)?, self.account.kubernetes_token().await?)
     }
 

@@ -18,13 +18,15 @@ use stepup_core::{
     state::{Journal, Plan, Run},
 };
 
-use crate::{Deployment, Look, Records, Watcher};
+use crate::{Access, Deployment, Look, Records, Watcher};
 
 /// Whatever could be read. A run that failed for lack of access must still get its report.
 #[derive(Default)]
 pub struct Seen {
     /// `None` if the request names no cluster that could have any.
     pub records: Option<Records>,
+    /// `None` if its role could not be assumed.
+    pub reader: Option<Access>,
     pub unreadable: Vec<Error>,
     pub planned_rollbacks: Vec<PlannedRollback>,
     pub versions: Versions,
@@ -65,7 +67,7 @@ impl Seen {
     }
 
     async fn read_cluster(&mut self, deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<()> {
-        let reader = deployment.reader(run).await?;
+        let reader = &*self.reader.insert(deployment.reader(run).await?);
         let Some(plan) = &self.plan else {
             self.control_plane = reader.eks.cluster().await?.map(|cluster| cluster.version);
             return Ok(());

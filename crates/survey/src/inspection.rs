@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::join;
 use stepup_core::{
     base::{AddonName, AddonVersion, Code, Error, GroupName, Result},
     checks,
@@ -23,18 +24,37 @@ impl Survey<'_> {
             return Ok(it);
         }
         let (ec2, kube) = (Ec2::new(&self.reader.account), self.reader.kube_of(&self.snapshot.cluster).await?);
-        let mut unread = Unread { survey: self, all: Vec::new() };
+        let (account, mut unread) = (&self.reader.account, Unread { survey: self, all: Vec::new() });
+        let insights = async {
+            if ahead.moves_control_plane() { self.reader.eks.insights(plan.direction).await } else { Ok(Vec::new()) }
+        };
+        let permissions = async {
+            let Some(role) = operator_role else { return Ok(Vec::new()) };
+            account.simulate(role, checks::permissions(plan, leg, &self.snapshot, &self.request.cluster)).await
+        };
+        // The cluster's own are read in turn, so that they share one connection.
+        let in_cluster = async { (kube.controllers().await, kube.strict_webhooks().await) };
+        let (alarms, insights, subnets, quotas, templates, schemas, permissions, (controllers, webhooks)) = join!(
+            account.alarms(&self.controls.alarms),
+            insights,
+            self.subnets(&ec2, ahead),
+            self.quotas(&ec2, ahead),
+            self.templates(&ec2, ahead),
+            self.addon_schemas(ahead),
+            permissions,
+            in_cluster,
+        );
         // Not among the sources that can be waived, or a request could get round the policy's alarms.
-        it.alarms = self.reader.account.alarms(&self.controls.alarms).await?;
-        if ahead.moves_control_plane() {
-            it.insights = unread.unless(Source::Insights, self.reader.eks.insights(plan.direction).await)?;
-        }
-        it.subnets = unread.unless(Source::Subnets, self.subnets(&ec2, ahead).await.map(Some))?;
-        it.quotas = unread.unless(Source::Quotas, self.quotas(&ec2, ahead).await)?;
-        it.templates = unread.unless(Source::LaunchTemplates, self.templates(&ec2, ahead).await)?;
+        it.alarms = alarms?;
+        it.insights = unread.unless(Source::Insights, insights)?;
+        it.subnets = unread.unless(Source::Subnets, subnets.map(Some))?;
+        it.quotas = unread.unless(Source::Quotas, quotas)?;
+        it.templates = unread.unless(Source::LaunchTemplates, templates)?;
+        it.addon_schemas = unread.unless(Source::AddonSchemas, schemas)?;
+        it.permissions = unread.unless(Source::OperatorPolicy, permissions)?;
+        it.webhooks = unread.unless(Source::Webhooks, webhooks)?;
 
-        let controllers = unread.unless(Source::Controllers, kube.controllers().await.map(Some))?;
-        it.webhooks = unread.unless(Source::Webhooks, kube.strict_webhooks().await)?;
+        let controllers = unread.unless(Source::Controllers, controllers.map(Some))?;
         let namespaces = if it.webhooks.iter().any(Webhook::needs_namespace_labels) {
             unread.unless(Source::Namespaces, kube.namespaces().await.map(Some))?
         } else {
@@ -45,18 +65,12 @@ impl Survey<'_> {
             Some(counted) => counted,
             None => (PodSummary::default(), Applications::new(controllers)),
         };
-
-        it.addon_schemas = unread.unless(Source::AddonSchemas, self.addon_schemas(ahead).await)?;
         if checks::needs_corefile(ahead) {
             it.corefile = unread.unless(Source::Corefile, kube.corefile().await)?;
         }
         for name in checks::roles_to_read(ahead) {
             it.roles
                 .extend(unread.unless(Source::ClusterRoles, kube.cluster_role(name).await.map(|it| Some((name, it))))?);
-        }
-        if let Some(role) = operator_role {
-            let wanted = checks::permissions(plan, leg, &self.snapshot, &self.request.cluster);
-            it.permissions = unread.unless(Source::OperatorPolicy, self.reader.account.simulate(role, wanted).await)?;
         }
         Ok(Inspection { unread: unread.all, ..it })
     }

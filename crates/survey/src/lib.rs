@@ -12,7 +12,7 @@ mod stacks;
 
 use std::ops::ControlFlow;
 
-use futures_util::try_join;
+use futures_util::join;
 use jiff::Timestamp;
 use stepup_core::{
     base::{Direction, Finding, Minor, Outcome, Result},
@@ -78,11 +78,23 @@ impl<'a> Survey<'a> {
             let findings = vec![planner::unknown_cluster(&request.cluster, neighbours.as_deref())];
             return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings }));
         };
-        let controls = match reader.controls(request).await? {
+        Self::around(reader, request, cluster_updates, reader.snapshot(cluster), now).await
+    }
+
+    /// For whoever has the `snapshot` already, or is reading it.
+    async fn around(
+        reader: &'a Access,
+        request: &'a Request,
+        cluster_updates: Vec<Update>,
+        snapshot: impl Future<Output = Result<Snapshot>>,
+        now: Timestamp,
+    ) -> Result<ControlFlow<Ending, Self>> {
+        let (controls, snapshot, versions) = join!(reader.controls(request), snapshot, reader.eks.cluster_versions());
+        let controls = match controls? {
             ControlFlow::Continue(controls) => controls,
             ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
         };
-        let (mut snapshot, versions) = try_join!(reader.snapshot(cluster), reader.eks.cluster_versions())?;
+        let (mut snapshot, versions) = (snapshot?, versions?);
         snapshot.count_lingering_nodes_as_down(now);
         if snapshot.groups.iter().any(|group| group.self_managed.is_some()) {
             Ec2::new(&reader.account).learn_templates(&mut snapshot.groups).await?;

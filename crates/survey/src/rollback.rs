@@ -4,21 +4,21 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use stepup_core::{
     base::{Finding, Result},
+    cluster::{Resource, Snapshot},
     report::result::{Evidence, PlannedRollback, RollbackScope},
     request,
     state::Ending,
 };
-use stepup_step::Deployment;
+use stepup_step::{Access, Deployment, Seen};
 
 use crate::{Draft, Survey};
 
 /// One that cannot be planned is left out, and the result then says that it does not know.
-pub async fn plan_rollbacks(deployment: &Deployment, evidence: &Evidence<'_>) -> Vec<PlannedRollback> {
+pub async fn plan_rollbacks(deployment: &Deployment, seen: &Seen, evidence: &Evidence<'_>) -> Vec<PlannedRollback> {
     let mut planned = Vec::new();
+    let (Some(reader), Some(live), []) = (&seen.reader, evidence.live, evidence.unreadable) else { return planned };
     for scope in evidence.rollbacks() {
-        if evidence.unreadable.is_empty()
-            && let Ok(mut rollback) = Box::pin(plan_one(scope, deployment, evidence)).await
-        {
+        if let Ok(mut rollback) = Box::pin(plan_one(scope, deployment, reader, live, evidence)).await {
             rollback.blockers.retain(Finding::is_blocker);
             planned.push(rollback);
         }
@@ -26,12 +26,18 @@ pub async fn plan_rollbacks(deployment: &Deployment, evidence: &Evidence<'_>) ->
     planned
 }
 
-async fn plan_one(scope: RollbackScope, deployment: &Deployment, evidence: &Evidence<'_>) -> Result<PlannedRollback> {
+async fn plan_one(
+    scope: RollbackScope,
+    deployment: &Deployment,
+    reader: &Access,
+    live: &Snapshot,
+    evidence: &Evidence<'_>,
+) -> Result<PlannedRollback> {
     let refused = |ending: Ending| Ok(PlannedRollback { scope, blockers: ending.findings, must_wait: false });
     let &Evidence { run, journal, now, .. } = evidence;
     let request = request::parse_again(&scope.request(run.cluster()?), &run.home()?)?;
-    let reader = deployment.reader(run).await?;
-    let survey = match Survey::take(&reader, &request, journal, now).await? {
+    let updates = reader.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
+    let survey = match Survey::around(reader, &request, updates, async { Ok(live.clone()) }, now).await? {
         Continue(survey) => survey,
         Break(ending) => return refused(ending),
     };

@@ -7,10 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 use stepup_core::{
-    base::{Finding, Outcome, Result},
+    base::{Class, Finding, Outcome, Result},
     checks::{self, PreflightStatus},
     execute::{
-        cleanup, control, hooks, stack_update,
+        cleanup, control, hooks, publishing, stack_update,
         start::{self, Arrival, Preamble},
         tracking, trial_change_sets,
     },
@@ -54,7 +54,6 @@ struct Planning<'a> {
     reader: Access,
     records: Records,
     request: Request,
-
     now: Timestamp,
 }
 
@@ -74,6 +73,13 @@ impl Planning<'_> {
         }
         let signal = records.calendar_override(request.direction).await?;
         let overridden = signal.map(|signal| control::override_calendar(&mut survey.controls, &signal));
+        if !survey.controls.publishes_versions {
+            match reader.has_published().await {
+                // The first release's roles need not be able to read them, and must go on working.
+                Err(error) if error.class == Class::AccessDenied => run.warn(publishing::unreadable(&error)),
+                found => survey.controls.publishes_versions = found?,
+            }
+        }
         run.publishes_versions = survey.controls.publishes_versions && request.mode == Mode::Upgrade;
         let (is_first_look, from) = (run.from_version.is_none(), survey.snapshot.cluster.version);
         let first_seen = *run.from_version.get_or_insert(from);

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 use stepup_core::{
     base::{Class, Code, Result},
-    cluster::{Snapshot, Versions},
     execute::health::LastLook,
     report::{
         notice::Audience,
@@ -58,9 +57,10 @@ pub async fn handle(
         return Ok(Output::Waiting(Box::new(run.pause(wait))));
     }
     let stack = &deployment.settings.stack;
-    seen.planned_rollbacks = stepup_survey::plan_rollbacks(deployment, &seen.evidence(stack, &run, &input, now)).await;
-    if let Some(live) = seen.evidence(stack, &run, &input, now).live {
-        match read_versions(deployment, &run, live).await {
+    seen.planned_rollbacks =
+        stepup_survey::plan_rollbacks(deployment, &seen, &seen.evidence(stack, &run, &input, now)).await;
+    if let Some((reader, live)) = seen.reader.as_ref().zip(seen.evidence(stack, &run, &input, now).live) {
+        match stepup_survey::read_versions(reader, live).await {
             Ok(versions) => seen.versions = versions,
             Err(error) if attempt.may_retry(&error) => return Err(error),
             Err(error) => run.warn(result::versions_unknown(&error)),
@@ -95,13 +95,6 @@ pub async fn handle(
         audience: Audience::of(&run),
         result: result.bounded(),
     })))
-}
-
-async fn read_versions(deployment: &Deployment, run: &Run, live: &Snapshot) -> Result<Versions> {
-    if live.groups.iter().all(|group| group.self_managed.is_none()) {
-        return Ok(Versions::of(live));
-    }
-    stepup_survey::read_versions(&deployment.reader(run).await?, live).await
 }
 
 async fn file(seen: &Seen, records: &Records, result: &mut RunResult) -> Result<()> {

@@ -128,7 +128,9 @@ def plan_as_a_user(folder: Path) -> int:
             environment = os.environ | {"AWS_ENDPOINT_URL": tofu.endpoint}
             command = [str(binaries() / "stepup"), *arguments]
             ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-            require(ran.returncode == 0, f"stepup {arguments[0]} exited with {ran.returncode}\n{ran.stdout}{ran.stderr}")
+            require(
+                ran.returncode == 0, f"stepup {arguments[0]} exited with {ran.returncode}\n{ran.stdout}{ran.stderr}"
+            )
             tofu.plan(NO_CHANGES)
     return 3
 

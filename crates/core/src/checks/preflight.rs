@@ -118,8 +118,8 @@ fn apply_waivers(plan: &mut Plan, Facts { request, now, .. }: Facts<'_>) {
     plan.waived.retain(|it| plan.findings.contains(&it.shown));
 }
 
-fn way_back(Facts { last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    crate::planner::rollback::effect_on_rollback(ahead, last_hop, now)
+fn way_back(Facts { snapshot, last_hop, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
+    crate::planner::rollback::effect_on_rollback(ahead, snapshot, last_hop, now)
 }
 
 fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding> {

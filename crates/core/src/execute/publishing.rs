@@ -85,3 +85,9 @@ pub fn failed(error: &Error) -> Finding {
     let remedy = "Keep Terraform from applying until you have fixed that and run again, which corrects them.";
     Code::VersionsNotPublished.warning("versions", message, remedy)
 }
+
+pub fn unreadable(error: &Error) -> Finding {
+    let message =
+        format!("If versions are published in SSM, this run leaves them stale, because it cannot read them: {error}");
+    Code::VersionsNotPublished.warning("versions", message, "Deploy this release's roles in the cluster's account.")
+}

@@ -16,8 +16,7 @@ use crate::{
     state::{Entry, Hold, Journal, Next, Phase, Plan, Progress, Run, Slot, Stage, Watch},
 };
 
-/// How the note of a health check that has passed begins.
-pub const HEALTHY: &str = "The cluster is healthy.";
+const HEALTHY: &str = "The cluster is healthy.";
 
 /// A stage's planned changes beside what the journal says has become of them.
 pub struct Scheduler<'a> {

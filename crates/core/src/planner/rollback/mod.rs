@@ -15,20 +15,26 @@ pub use self::{
 use super::Route;
 use crate::{
     base::{Code, Direction, ExecutionArn, Finding, Minor, NOTHING_TO_DO},
-    cluster::{LastHop, Resource},
+    cluster::{LastHop, Resource, Snapshot},
     request::{Request, Target},
     state::{Ahead, Journal},
 };
 
 /// What the hops `ahead` do to the way back.
-pub(crate) fn effect_on_rollback(ahead: Ahead<'_>, last: Option<LastHop>, now: Timestamp) -> Vec<Finding> {
+pub(crate) fn effect_on_rollback(
+    ahead: Ahead<'_>,
+    snapshot: &Snapshot,
+    last: Option<LastHop>,
+    now: Timestamp,
+) -> Vec<Finding> {
     let Ahead { from, target, .. } = ahead;
     if !ahead.is_whole() || target <= from {
         return Vec::new();
     }
     let message =
         format!("For seven days after its hop to {target}, the cluster can be rolled back to {}.", target.previous());
-    let available = Code::RollbackAvailable.info(Resource::ControlPlane, message, NOTHING_TO_DO);
+    let first = pools::owners_part(snapshot).unwrap_or_else(|| NOTHING_TO_DO.to_owned());
+    let available = Code::RollbackAvailable.info(Resource::ControlPlane, message, first);
     let lost = match last.filter(|hop| hop.is_open(now)) {
         Some(hop) => Some(format!(
             "The hop to {} gives up the way back to {}, open until {:.0}.",

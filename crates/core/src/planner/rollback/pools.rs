@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{impossible, planner::since};
 use crate::{
-    base::{AmiId, Code, Finding, Minor},
+    base::{AmiId, Code, Finding, Minor, text::listed},
     change::{Change, Drift, PinChange, PoolChange},
     cluster::{NodeClass, Pin, Pool, Resource, Snapshot},
     planner::{Inputs, pools::needs_claims},
@@ -34,6 +34,15 @@ pub fn earlier_pin(
     let first_move = changes.iter().find_map(|change| change.pin.as_ref().filter(|pin| pin.class == class.name));
     let pin = first_move.map(|pin| &pin.from).or(class.pin())?;
     Some((pin.clone(), changes.iter().filter(|change| change.nodes > 0).map(|change| change.from).min()))
+}
+
+/// What the owner would have to do before a rollback, for the classes that a hop moves and no run may write.
+pub(super) fn owners_part(snapshot: &Snapshot) -> Option<String> {
+    let classes = snapshot.pools.classes().filter(|class| class.alias().is_some() && class.pin_owner().is_some());
+    let names: Vec<_> = classes.map(|class| class.name.resource()).collect();
+    (!names.is_empty()).then(|| {
+        format!("You would first have to put older AMIs in the source of {}, which no run writes.", listed(names))
+    })
 }
 
 fn members(snapshot: &Snapshot, class: &NodeClass) -> Vec<Pool> {
