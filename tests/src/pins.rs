@@ -188,6 +188,16 @@ async fn an_unproven_pin_goes_back_however_the_run_ends() {
 }
 
 #[tokio::test]
+async fn the_cleanup_after_an_abort_puts_a_classs_own_terms_back() {
+    let mut document = patching(json!([{"id": "ami-0a"}]));
+    (document["people"], document["seconds"]) = (json!([{"does": "abort", "second": 80}]), json!({"driftLag": 540}));
+    let record = rehearse(&document).await.record;
+    let patches =
+        record.accepted().into_iter().filter(|write| write.input["body"]["spec"]["amiSelectorTerms"].is_array());
+    assert_eq!((patches.count(), terms(&record)), (2, &json!([{"id": "ami-0a"}])));
+}
+
+#[tokio::test]
 async fn a_pin_stays_while_no_node_is_free_to_prove_another() {
     let mut document = asking(patching(json!([{"id": "ami-0a"}])), json!({"targetVersion": "1.36"}));
     object(&mut document, "PodDisruptionBudget")["spec"]["maxUnavailable"] = 0.into();

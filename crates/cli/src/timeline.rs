@@ -92,6 +92,6 @@ fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
 
 /// A health check that has passed ends a step, so it is told each time, except through a soak or a bake.
 fn is_a_milestone(step: &Step) -> bool {
-    let has_passed = |run: &Value| run["phase"] == "working" && run["status"] != "settle";
+    let has_passed = |run: &Value| run["phase"] == "working" && run["status"] != "settle" && run["ending"].is_null();
     step.function == "check-health" && step.outcome.as_ref().is_ok_and(has_passed)
 }

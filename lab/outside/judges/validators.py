@@ -17,6 +17,8 @@ from outside.judges import require
 
 # A DeletionPolicy beside the functions' UpdateReplacePolicy would reach their versions, and delete them.
 ACCEPTED_RULES = ["W3011"]
+# SAM joins an inline definition from its lines, and cfn-lint recurses once for each of them.
+CFN_LINT = "import sys; from cfnlint.runner import main; sys.setrecursionlimit(10_000); sys.exit(main())"
 
 
 def complaints(command: list[str], document: str) -> str:
@@ -66,7 +68,7 @@ def transformed(path: Path) -> str:
 
 def templates() -> str:
     logging.getLogger("samtranslator.metrics").setLevel(logging.ERROR)
-    command = [str(Path(sys.executable).with_name("cfn-lint")), "--ignore-checks", *ACCEPTED_RULES, "--"]
+    command = [sys.executable, "-c", CFN_LINT, "--ignore-checks", *ACCEPTED_RULES, "--"]
     paths = [path for path in PROJECT.glob("infra/**/*.yaml") if "\nResources:" in path.read_text()]
     for path in paths:
         found = complaints(command, transformed(path))

@@ -38,6 +38,8 @@ pub(crate) struct LiveCluster {
     pub(crate) writers: Vec<Writer>,
     /// The nodes that a run has taken its hold off.
     pub(crate) released_nodes: BTreeSet<String>,
+    /// The `amiSelectorTerms` of each EC2NodeClass before a run last changed them.
+    pub(crate) earlier_terms: BTreeMap<String, Value>,
     /// The pools whose NodePool, class or parameter someone else has changed.
     pub(crate) owner_released: BTreeSet<String>,
     /// The kubelet and the image of each node that the scenario began with.
@@ -83,6 +85,7 @@ impl LiveCluster {
             drifted_nodes: Vec::new(),
             writers: Vec::new(),
             released_nodes: BTreeSet::new(),
+            earlier_terms: BTreeMap::new(),
             owner_released: BTreeSet::new(),
             first_images: BTreeSet::new(),
             first_releases: BTreeSet::new(),

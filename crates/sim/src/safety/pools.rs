@@ -78,6 +78,8 @@ pub(super) fn before_hold(world: &mut World, old: &Value, new: &Value) {
 
 pub(super) fn before_class_patch(world: &mut World, old: &Value, new: &Value) {
     let (mut violations, asked, name) = (any_change(world), Requested::by(world), old.text("/metadata/name"));
+    let terms = |class: &Value| class["spec"]["amiSelectorTerms"].clone();
+    let is_put_back = world.cluster.earlier_terms.get(name) == Some(&terms(new));
     let is_back = asked.says("rollback", "true");
     let users = world
         .cluster
@@ -85,7 +87,7 @@ pub(super) fn before_class_patch(world: &mut World, old: &Value, new: &Value) {
         .of("nodepools")
         .filter(|(_, it)| it.text("/spec/template/spec/nodeClassRef/name") == name);
     let is_asked = users.into_iter().all(|(pool, _)| asked.option("nodepools", &pool.name, "pin") == "move");
-    violations.add_if(!is_asked && !is_back, 6, format!("the pin of {name} was moved unasked"));
+    violations.add_if(!is_asked && !is_back && !is_put_back, 6, format!("the pin of {name} was moved unasked"));
     violations.add_if(
         is_kept_by_tool(old),
         6,
@@ -108,6 +110,7 @@ pub(super) fn before_class_patch(world: &mut World, old: &Value, new: &Value) {
         2,
         format!("{name} was sent back to {}", alias(new)),
     );
+    world.cluster.earlier_terms.insert(name.to_owned(), terms(old));
     violations.record(world);
 }
 
