@@ -16,7 +16,8 @@ every-kind-of-node self-managed-group smoke-test-fails versions-in-ssm
 @cache
 def exchanges() -> list[Json]:
     heard: list[Json] = []
-    for document in [*map(scenario, NAMES.split()), scenario("ubuntu-join", {"strayPod": True})]:
+    varied = [scenario("ubuntu-join", {"strayPod": True}), scenario("in-house-image", publishVersions=True)]
+    for document in [*map(scenario, NAMES.split()), *varied]:
         with hosting(document) as host:
             host.order("overhear")
             host.rehearse()
