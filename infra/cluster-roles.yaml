@@ -105,6 +105,7 @@ Resources:
             Action:
               - autoscaling:DescribeAutoScalingGroups
               - autoscaling:DescribeAutoScalingInstances
+              - autoscaling:DescribeInstanceRefreshes
               - cloudformation:DescribeChangeSet
               - cloudformation:DescribeStackEvents
               - cloudformation:DescribeStackResources
@@ -114,6 +115,7 @@ Resources:
               - cloudformation:ListStackResources
               - cloudwatch:DescribeAlarms
               - ec2:DescribeImages
+              - ec2:DescribeInstanceTypes
               - ec2:DescribeInstances
               - ec2:DescribeLaunchTemplateVersions
               - ec2:DescribeSubnets
@@ -234,7 +236,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # CloudFormation's handler for a node group needs the last three.
+          # CloudFormation's handler for a node group needs the last two.
           - Effect: Allow
             Action: [eks:UpdateNodegroupVersion, eks:UpdateNodegroupConfig, eks:TagResource, eks:UntagResource]
             Resource: !Split

@@ -33,6 +33,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list]
+  # Only for `drainInto`, which must know the zones of the volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [aws-node, "system:coredns"]

@@ -161,3 +161,16 @@ async fn nulls_in_manifests_are_dropped_and_every_affinity_operator_is_read() {
         assert_eq!(desired.as_u64().unwrap() > 0, fits, "{operator} {key}");
     }
 }
+
+/// Two pods of one name would count as one pod under two budgets, which nothing can evict.
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn thousands_of_replicas_have_a_name_each() {
+    let metadata = json!({"name": "web", "namespace": "shop"});
+    let budget = json!({"maxUnavailable": "50%", "selector": {"matchLabels": {"app": "web"}}});
+    let objects = json!([
+        {"kind": "Deployment", "metadata": metadata, "spec": {"replicas": 3_000}},
+        {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": budget},
+    ]);
+    upgraded(&asking(quick(json!({"kubernetes": objects})), json!({"waive": ["surge-exceeds-addresses"]}))).await;
+}

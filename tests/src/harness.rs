@@ -165,6 +165,9 @@ pub(crate) trait Inspect {
 
     fn kube_proxy(&self) -> &Value;
 
+    /// The managed group as it is at the end.
+    fn group(&self, name: &str) -> &Value;
+
     /// The final template of the stack at `index`.
     fn template(&self, index: usize) -> &str;
 
@@ -225,6 +228,10 @@ impl Inspect for Record {
 
     fn objects(&self, kind: &str) -> Vec<&Value> {
         self.world["kubernetes"].as_array().unwrap().iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    fn group(&self, name: &str) -> &Value {
+        self.world["nodegroups"].as_array().unwrap().iter().find(|group| group["nodegroupName"] == name).unwrap()
     }
 
     fn template(&self, index: usize) -> &str {

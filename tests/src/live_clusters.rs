@@ -25,7 +25,10 @@ async fn plan_says_what_a_dry_run_would_and_how_long_a_run_takes() {
     assert!(estimate.abs_diff(taken) < taken / 10, "{estimate} for {taken}");
 
     let text = served.run("plan", &[]).await.output;
-    assert!(text.contains("1. control-plane 1.33 → 1.34") && text.contains("in about 1h"), "{text}");
+    assert!(
+        text.contains("1. Tue 2026-12-01 09:00  control-plane 1.33 → 1.34") && text.contains("in about 1h"),
+        "{text}"
+    );
     assert_eq!(served.stop().await, "");
 }
 

@@ -18,7 +18,7 @@ fn deployed_with(mut document: Value, parameters: Value) -> Value {
 async fn every_permission_is_used_or_explained() {
     let scenarios = "addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through \
         schedule-delivered-thrice stack-mangled-text stack-group-fails pinned-release-refused insight-stays-red everything-at-once \
-        self-managed-stack every-kind-of-node versions-in-ssm karpenter-pin-moves";
+        self-managed-stack every-kind-of-node versions-in-ssm karpenter-pin-moves drain-into-al2023";
     let mut documents: Vec<_> = scenarios.split_whitespace().map(document).collect();
     documents.push(with_fault(document("ubuntu-join"), json!({"strayPod": true})));
     documents.push(asking(quick(json!({})), json!({"cluster": "misspelt"})));

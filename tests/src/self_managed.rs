@@ -56,7 +56,8 @@ async fn what_the_owner_has_suspended_cordoned_or_guarded_stays_so() {
     assert!(record.finding("nodes-did-not-join").contains("could not be launched"));
     let node = record.object("Node", "theirs");
     assert_eq!((&node["metadata"]["annotations"], &node["spec"]), (&annotations, &spec));
-    assert!(record.calls("autoscaling:ResumeProcesses").is_empty() && record.calls(TERMINATE).is_empty());
+    assert_eq!(group(&record)["SuspendedProcesses"], json!([{"ProcessName": "AZRebalance"}]));
+    assert!(record.calls(TERMINATE).is_empty());
 }
 
 #[tokio::test]
@@ -118,11 +119,10 @@ async fn what_cannot_be_rolled_safely_blocks_before_any_write() {
             document["stacks"][0]["TemplateBody"].as_str().unwrap().replace(old, new).into();
         document
     };
-    let rolling = in_stack(r#""UpdatePolicy": {}"#, r#""UpdatePolicy": {"AutoScalingRollingUpdate": {}}"#);
+
     let mut foreign = workers();
     foreign["deployment"]["parameters"] = json!({"ScalingGroupNames": "other"});
     for (document, code) in [
-        (rolling.clone(), "stack-rolls-undrained"),
         (in_stack(r#""DesiredCapacity": "2""#, r#""DesiredCapacity": "1""#), "stack-drifted"),
         (with_group("WarmPoolConfiguration", json!({"MinSize": 1})), "group-unsupported"),
         (with_group("SuspendedProcesses", json!([{"ProcessName": "Launch"}])), "group-unsupported"),
@@ -131,7 +131,6 @@ async fn what_cannot_be_rolled_safely_blocks_before_any_write() {
         let record = rehearse(&document).await.record;
         assert_eq!((record.codes()[0], record.writes.len()), (code, 0));
     }
-    rehearse(&asking(rolling, json!({"stacks": "bypass"}))).await.record.assert_outcome("Upgraded");
 }
 
 #[tokio::test]

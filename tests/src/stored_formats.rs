@@ -77,6 +77,9 @@ fn format_2_opens_whole() {
     assert_opens_whole::<Journal>("v2/journal.json");
     assert_opens_whole::<Journal>("v2/journal-nodes.json");
     assert_opens_whole::<Journal>("v2/journal-hooks.json");
+    assert_opens_whole::<Journal>("v2/journal-move.json");
+    assert_opens_whole::<Journal>("v2/journal-width.json");
+    assert_opens_whole::<Journal>("v2/journal-policy.json");
     assert_opens_whole::<Watch>("v2/workloads.json");
     assert_opens_whole::<RunResult>("v2/report.json");
 }

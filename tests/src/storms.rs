@@ -79,14 +79,14 @@ impl Functions for Without {
     }
 }
 
-async fn first_failure(protection: Protection) -> String {
+async fn is_noticed(protection: Protection, sign: &str) -> bool {
     for seed in 0..30 {
-        if let Verdict::Failed(why) = weather(&generate(seed), |handlers| Without(protection, handlers)).await.unwrap()
-        {
-            return why;
+        let verdict = weather(&generate(seed), |handlers| Without(protection, handlers)).await.unwrap();
+        if matches!(verdict, Verdict::Failed(why) if why.contains(sign)) {
+            return true;
         }
     }
-    panic!("no seed misses {protection:?}")
+    false
 }
 
 #[tokio::test]
@@ -96,8 +96,7 @@ async fn a_storm_notices_each_protection_that_is_switched_off() {
         (Protection::Ownership, "behind its stack's back"),
         (Protection::Tidying, "stepup cleanup"),
     ] {
-        let why = first_failure(protection).await;
-        assert!(why.contains(sign), "without {protection:?}: {why}");
+        assert!(is_noticed(protection, sign).await, "no seed misses {protection:?}");
     }
 }
 

@@ -86,7 +86,9 @@ scenarios! {
     corefile_lacks_ready
     crashes_on_new_nodes
     custom_configuration
+    drain_into_al2023
     dry_run
+    eksctl_leaves_al2
     every_image_bad
     every_kind_of_node
     everything_at_once
@@ -125,6 +127,7 @@ scenarios! {
     schedule_delivered_thrice
     self_managed_drain_blocked
     self_managed_group
+    self_managed_rolling_policy
     self_managed_stack
     servers_never_agree
     slow_control_plane
@@ -152,6 +155,7 @@ scenarios! {
     version_flapping
     version_quoted
     versions_in_ssm
+    wide_roll
     window_closes_mid_run
 }
 

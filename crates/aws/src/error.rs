@@ -69,6 +69,11 @@ pub fn required<T>(member: Option<T>, name: &str) -> Result<T> {
     member.ok_or_else(|| Class::Unexpected.error(format!("AWS's reply has no {name}")))
 }
 
+/// A count as AWS's calls take it.
+pub(crate) fn size(count: usize) -> Result<i32> {
+    i32::try_from(count).map_err(|error| unexpected("a size", &error))
+}
+
 pub fn unexpected(what: &str, cause: &dyn std::error::Error) -> Error {
     Class::Unexpected.caused_by(format!("could not make sense of {what}"), cause)
 }

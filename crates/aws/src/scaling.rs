@@ -6,15 +6,16 @@ use aws_sdk_autoscaling::{Client, types as sdk};
 use stepup_core::{
     base::{Class, GroupName, InstanceId, Result},
     cluster::{
-        CapacityType, GroupInstance, ScalingGroup, Tags, TemplateSpecification, UnsupportedSetting, VersionSelector,
+        CapacityType, GroupInstance, Lifecycle, ScalingGroup, Tags, TemplateSpecification, UnsupportedSetting,
+        VersionSelector,
     },
     images::TemplateRef,
-    rollout::rolling_update::{Capacity, REBALANCING},
+    rollout::rolling_update::Capacity,
 };
 
 use crate::{
     Account,
-    error::{Reply, required, unexpected},
+    error::{Reply, required, size, unexpected},
 };
 
 const IDS_PER_CALL: usize = 50;
@@ -71,11 +72,26 @@ impl AutoScaling {
 
     /// Sets the sizes that are given, and no others.
     pub async fn resize(&self, group: &GroupName, desired: Option<usize>, max: Option<usize>) -> Result<()> {
-        let size =
-            |size: Option<usize>| size.map(i32::try_from).transpose().map_err(|error| unexpected("a size", &error));
         let call = self.client.update_auto_scaling_group().auto_scaling_group_name(group.as_str());
-        let call = call.set_desired_capacity(size(desired)?).set_max_size(size(max)?);
+        let call = call.set_desired_capacity(desired.map(size).transpose()?).set_max_size(max.map(size).transpose()?);
         call.send().await.of("autoscaling:UpdateAutoScalingGroup").map(drop)
+    }
+
+    pub async fn resize_with_min(&self, group: &GroupName, desired: usize, min: Option<usize>) -> Result<()> {
+        let call = self.client.update_auto_scaling_group().auto_scaling_group_name(group.as_str());
+        let call = call.desired_capacity(size(desired)?).set_min_size(min.map(size).transpose()?);
+        call.send().await.of("autoscaling:UpdateAutoScalingGroup").map(drop)
+    }
+
+    /// The id of the one that is under way, if one is.
+    pub async fn instance_refresh(&self, group: &GroupName) -> Result<Option<String>> {
+        use sdk::InstanceRefreshStatus::{Baking, Cancelling, InProgress, Pending, RollbackInProgress};
+        let pages = self.client.describe_instance_refreshes().auto_scaling_group_name(group.as_str()).into_paginator();
+        let pages = pages.send().try_collect().await.of("autoscaling:DescribeInstanceRefreshes")?;
+        let mut all = pages.into_iter().flat_map(|page| page.instance_refreshes).flatten();
+        let running =
+            all.find(|it| matches!(it.status, Some(Pending | InProgress | Cancelling | RollbackInProgress | Baking)));
+        running.map(|refresh| required(refresh.instance_refresh_id, "InstanceRefreshId")).transpose()
     }
 
     /// A mixed-instances policy is sent back whole, since the reference does not say what becomes of parts that are not.
@@ -99,16 +115,18 @@ impl AutoScaling {
         call.send().await.of("autoscaling:UpdateAutoScalingGroup").map(drop)
     }
 
-    pub async fn suspend_rebalancing(&self, group: &GroupName) -> Result<()> {
-        let call =
-            self.client.suspend_processes().auto_scaling_group_name(group.as_str()).scaling_processes(REBALANCING);
-        call.send().await.of("autoscaling:SuspendProcesses").map(drop)
+    pub async fn suspend(&self, group: &GroupName, processes: Vec<String>) -> Result<()> {
+        let call = self.client.suspend_processes().auto_scaling_group_name(group.as_str());
+        call.set_scaling_processes(Some(processes)).send().await.of("autoscaling:SuspendProcesses").map(drop)
     }
 
-    pub async fn resume_rebalancing(&self, group: &GroupName) -> Result<()> {
-        let call =
-            self.client.resume_processes().auto_scaling_group_name(group.as_str()).scaling_processes(REBALANCING);
-        call.send().await.of("autoscaling:ResumeProcesses").map(drop)
+    pub async fn resume(&self, group: &GroupName, processes: Vec<String>) -> Result<()> {
+        // Auto Scaling takes an empty list for all of them.
+        if processes.is_empty() {
+            return Ok(());
+        }
+        let call = self.client.resume_processes().auto_scaling_group_name(group.as_str());
+        call.set_scaling_processes(Some(processes)).send().await.of("autoscaling:ResumeProcesses").map(drop)
     }
 
     pub async fn terminate(&self, instance: &InstanceId, capacity: Capacity) -> Result<()> {
@@ -170,7 +188,14 @@ fn member(instance: &sdk::Instance) -> Result<GroupInstance> {
         id: required(instance.instance_id(), "InstanceId")?.into(),
         zone: required(instance.availability_zone(), "AvailabilityZone")?.to_owned(),
         template: instance.launch_template().and_then(template),
-        is_leaving: ["Terminat", "Detach"].iter().any(|start| state(instance).starts_with(start)),
+        lifecycle: match state(instance) {
+            "Pending:Wait" => Lifecycle::HeldAtLaunch,
+            "Terminating:Wait" => Lifecycle::HeldAtTermination,
+            state if state.starts_with("Pending") => Lifecycle::Launching,
+            state if state.starts_with("Terminat") || state.starts_with("Detach") => Lifecycle::Leaving,
+            _ => Lifecycle::InService,
+        },
+        is_protected_from_scale_in: instance.protected_from_scale_in == Some(true),
     })
 }
 
@@ -178,7 +203,10 @@ fn unsupported(group: &sdk::AutoScalingGroup, suspended: &BTreeSet<String>) -> B
     let overrides =
         || group.mixed_instances_policy().and_then(|it| it.launch_template()).into_iter().flat_map(|it| it.overrides());
     let has_weights = overrides().any(|it| it.weighted_capacity().is_some_and(|weight| weight != "1"));
+    let is_kept = |it: &&sdk::Instance| it.protected_from_scale_in == Some(true) && state(it) == "InService";
+    let protected = i32::try_from(group.instances().iter().filter(is_kept).count()).ok();
     let all = [
+        (UnsupportedSetting::ProtectedSurplus, protected > group.desired_capacity),
         (UnsupportedSetting::LaunchConfiguration, group.launch_configuration_name.is_some()),
         (
             UnsupportedSetting::SeveralImages,

@@ -37,7 +37,7 @@ impl Account {
             Resource::ControlPlane => (vec![cluster.clone(), self.cluster.to_string()], "AWS::EKS::Cluster"),
             Resource::Addon(name) => (vec![format!("{cluster}|{name}")], "AWS::EKS::Addon"),
             Resource::Nodegroup(name) => (vec![format!("{cluster}/{name}")], "AWS::EKS::Nodegroup"),
-            Resource::Workload(_) | Resource::Pool(_) => return Ok(None),
+            Resource::Workload(_) | Resource::Pool(_) | Resource::Canary(_) => return Ok(None),
         };
         for id in ids {
             if let Some(owner) = self.owner_of(&id, kind, tags.and_then(|tags| tags.get(STACK_TAG))).await? {

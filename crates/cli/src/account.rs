@@ -24,7 +24,9 @@ impl Display for Account<'_> {
 }
 
 pub(crate) fn changes<'a>(f: &mut Formatter<'_>, changes: impl IntoIterator<Item = &'a ChangeRecord>) -> fmt::Result {
-    for (index, ChangeRecord { resource, from, to, status, started_at, ended_at }) in changes.into_iter().enumerate() {
+    for (index, ChangeRecord { resource, from, to, status, started_at, ended_at, .. }) in
+        changes.into_iter().enumerate()
+    {
         if index == 0 {
             heading(f, "Changes")?;
         }

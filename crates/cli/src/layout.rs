@@ -23,14 +23,18 @@ pub(crate) fn findings(f: &mut Formatter<'_>, findings: &[Finding]) -> fmt::Resu
     if !others.is_empty() {
         heading(f, "Findings")?;
     }
-    for Finding { code, severity, message, remedy, .. } in others {
+    for finding @ Finding { code, severity, message, .. } in others {
         let colour = match severity {
             Severity::Blocker => AnsiColor::Red,
             Severity::Warning => AnsiColor::Yellow,
             Severity::Info => AnsiColor::Cyan,
         };
+        let (remedy, source) = finding.remedy_and_source();
         let remedy = if remedy == NOTHING_TO_DO { "" } else { remedy };
         row(f, &format!("{severity:<8}"), colour.on_default(), format!("[{code}] {message} {remedy}"))?;
+        for line in source.lines() {
+            writeln!(f, "{:12}{}", "", printable(line))?;
+        }
     }
 
     let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -19,6 +19,8 @@ use crate::{
     session::Reading,
 };
 
+const DATE: &str = "%a %Y-%m-%d %H:%M";
+
 pub async fn preview(session: &Session) -> Result<Preview, Failure> {
     let Reading { survey, mut draft, .. } = match Box::pin(session.read()).await? {
         ControlFlow::Continue(reading) => reading,
@@ -43,8 +45,12 @@ impl Display for PlanOutput<'_> {
         if !result.changes.is_empty() {
             heading(f, "Plan")?;
         }
-        for (number, ChangeRecord { resource, from, to, .. }) in (1..).zip(&result.changes) {
-            row(f, &format!("{number:>2}. "), DIM, format!("{resource} {from} → {to}"))?;
+        for (number, ChangeRecord { resource, from, to, expected_start, .. }) in (1..).zip(&result.changes) {
+            let date = expected_start.map(|start| format!("{}  ", start.strftime(DATE))).unwrap_or_default();
+            row(f, &format!("{number:>2}. {date}"), DIM, format!("{resource} {from} → {to}"))?;
+        }
+        if let Some(end) = result.expected_end {
+            row(f, &format!("    {}  ", end.strftime(DATE)), DIM, "The end, if it starts now. Times are in UTC.")?;
         }
         hooks(f, &result.hooks)?;
         findings(f, &result.findings)?;

@@ -104,7 +104,7 @@ impl Session {
             ControlFlow::Continue(survey) => survey,
             ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
         };
-        let (route, limit) = match survey.route(survey.snapshot.cluster.version) {
+        let (route, limit) = match survey.route(survey.snapshot.cluster.version, &journal) {
             Ok(route) => route,
             Err(ending) => return Ok(ControlFlow::Break(ending)),
         };

@@ -7,7 +7,7 @@ use crate::{
     base::{Location, Minor, SubnetId},
     cluster::{
         Addon, Baseline, CapacityType, Cluster, ClusterVersion, Controller, Machine, Node, NodeState, Nodegroup, Phase,
-        Pod, PodState, ScalingGroup, Snapshot, Status, Support, SystemWorkload, TemplateSpecification, UpdateStrategy,
+        Pod, PodState, ScalingGroup, Snapshot, Status, Support, SystemWorkload, TemplateSpecification, UpdateConfig,
         VersionSelector, Workload, WorkloadPod,
     },
     images::{Image, TemplateVersion},
@@ -66,6 +66,7 @@ pub(crate) fn empty_plan() -> Plan {
         first_group_alone: true,
         groups_sharing_pdbs: [].into(),
         controls: Default::default(),
+        dates: None,
     }
 }
 
@@ -97,8 +98,12 @@ pub(crate) fn group(name: &str, ami_type: &str, minor: u16, desired_size: usize)
         status: Status::Active,
         issues: Vec::new(),
         desired_size,
-        max_unavailable: 1,
-        strategy: UpdateStrategy::LaunchFirst,
+        min_size: 0,
+        max_size: 1_000,
+        update_config: UpdateConfig::of_width(1),
+        instance_types: Vec::new(),
+        node_role: None,
+        taints: Vec::new(),
         capacity_type: CapacityType::OnDemand,
         subnets: subnets(),
         launch_template: None,
@@ -179,6 +184,8 @@ pub(crate) fn pod(app: &str, node: &str) -> WorkloadPod {
         images: Vec::new(),
         risks: [].into(),
         needed_labels: Vec::new(),
+        placement: Default::default(),
+        startup: None,
     }
 }
 

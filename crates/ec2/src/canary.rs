@@ -10,7 +10,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use stepup_aws::error::{Reply, required, unexpected};
 use stepup_core::{
     base::{AmiId, Class, IdempotencyToken, InstanceId, Result},
-    images::console,
+    images::{TemplateRef, console},
     rollout::canary::InstanceState,
 };
 
@@ -22,11 +22,13 @@ const NO_INSTANCE: &str = "InvalidInstanceID.NotFound";
 
 impl Ec2 {
     /// For a managed group that is EKS's own copy of the launch template, which alone has the node role.
+    /// Of a `prepared` version, that copy gets the user data and the instance type.
     pub async fn launch_canary(
         &self,
         cluster: &str,
         group: &str,
         image: &AmiId,
+        prepared: Option<&TemplateRef>,
         token: &IdempotencyToken,
     ) -> Result<InstanceId> {
         let group = self.auto_scaling_group(group).await?;
@@ -37,6 +39,14 @@ impl Ec2 {
         )?;
         let (id, version) =
             (required(template.launch_template_id(), "launch template id")?, template.version().unwrap_or("$Default"));
+        let (direct, over_a_copy) = match prepared {
+            Some(prepared) if prepared.id.as_str() == id => (Some(prepared.version.to_string()), None),
+            Some(prepared) => {
+                (None, Some(self.template_data(prepared.id.as_str(), &prepared.version.to_string()).await?))
+            }
+            None => (None, None),
+        };
+        let version = direct.as_deref().unwrap_or(version);
         let data = self.template_data(id, version).await?;
         let volumes = self.image(image).await?.and_then(|image| crate::volumes::for_instance(&image, &data));
         let subnet = required(group.vpc_zone_identifier().and_then(|all| all.split(',').next()), "subnet")?;
@@ -44,6 +54,8 @@ impl Ec2 {
         // A group that chooses its types by their attributes lists none, and has launched some.
         let launched = group.instances().iter().find_map(|it| it.instance_type());
         let instance_type = if listed.is_none() && mixed.is_some() { launched } else { listed };
+        let instance_type =
+            over_a_copy.as_ref().and_then(|it| it.instance_type()).map(|it| it.as_str()).or(instance_type);
 
         let inherited = group.tags().iter().filter(|tag| tag.propagate_at_launch == Some(true));
         let inherited =
@@ -55,6 +67,7 @@ impl Ec2 {
             .image_id(image.as_str())
             .set_block_device_mappings(volumes)
             .set_instance_type(instance_type.map(Into::into))
+            .set_user_data(over_a_copy.as_ref().and_then(|it| it.user_data.clone()))
             .tag_specifications(
                 TagSpecification::builder()
                     .resource_type(ResourceType::Instance)

@@ -1,12 +1,12 @@
 //! Free addresses, and the vCPUs in use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{self as sdk, Filter, InstanceLifecycleType};
 use stepup_aws::error::{Reply, required, unexpected};
 use stepup_core::{
-    base::{Result, SubnetId},
-    cluster::{CapacityType, QuotaCode, Subnet},
+    base::{InstanceType, Result, SubnetId},
+    cluster::{Architecture, CapacityType, Hardware, QuotaCode, Subnet},
 };
 
 use crate::Ec2;
@@ -25,6 +25,16 @@ impl Ec2 {
             found.extend(pages.items().send().try_collect().await.of("ec2:DescribeSubnets")?);
         }
         found.into_iter().map(subnet).collect()
+    }
+
+    pub async fn hardware(&self, types: &BTreeSet<InstanceType>) -> Result<BTreeMap<InstanceType, Hardware>> {
+        if types.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let filter =
+            Filter::builder().name("instance-type").set_values(Some(types.iter().map(ToString::to_string).collect()));
+        let pages = self.client.describe_instance_types().filters(filter.build()).into_paginator();
+        pages.items().send().try_collect().await.of("ec2:DescribeInstanceTypes")?.into_iter().map(hardware).collect()
     }
 
     /// Of the whole account in this region, counted page by page.
@@ -52,6 +62,21 @@ fn subnet(subnet: sdk::Subnet) -> Result<Subnet> {
         id: required(subnet.subnet_id, "subnetId")?.into(),
         zone: required(subnet.availability_zone, "availabilityZone")?,
     })
+}
+
+fn hardware(info: sdk::InstanceTypeInfo) -> Result<(InstanceType, Hardware)> {
+    let count = |number: i64| usize::try_from(number).map_err(|error| unexpected("an instance type's size", &error));
+    let is_arm =
+        info.processor_info().is_some_and(|it| it.supported_architectures().contains(&sdk::ArchitectureType::Arm64));
+    let hardware = Hardware {
+        vcpus: count(required(info.v_cpu_info().and_then(|it| it.default_v_cpus), "defaultVCpus")?.into())?,
+        memory_mib: count(required(info.memory_info().and_then(|it| it.size_in_mib), "sizeInMiB")?)?,
+        architecture: if is_arm { Architecture::Arm64 } else { Architecture::Amd64 },
+        has_accelerator: info.gpu_info.is_some()
+            || info.neuron_info.is_some()
+            || info.inference_accelerator_info.is_some(),
+    };
+    Ok((required(info.instance_type, "instanceType")?.as_str().into(), hardware))
 }
 
 fn charge(instance: &sdk::Instance) -> Option<(QuotaCode, usize)> {

@@ -31,12 +31,12 @@ impl Kube {
         .await
     }
 
-    pub async fn claim(&self, node: &NodeName, claim: TemporaryMark) -> Result<()> {
-        self.patch_node(node, patch_for(claim, Some(true))).await
+    pub async fn claim(&self, nodes: &[NodeName], claim: TemporaryMark) -> Result<()> {
+        self.patch_nodes(nodes, patch_for(claim, Some(true))).await
     }
 
-    pub async fn unclaim(&self, node: &NodeName, claim: TemporaryMark) -> Result<()> {
-        self.patch_node(node, patch_for(claim, None)).await
+    pub async fn unclaim(&self, nodes: &[NodeName], claim: TemporaryMark) -> Result<()> {
+        self.patch_nodes(nodes, patch_for(claim, None)).await
     }
 
     /// Keeps Karpenter and Auto Mode from replacing these nodes.
@@ -49,7 +49,10 @@ impl Kube {
     }
 
     async fn set_hold(&self, nodes: &[NodeName], value: Option<&str>) -> Result<()> {
-        let patch = json!({"metadata": {"annotations": {HELD: value, DO_NOT_DISRUPT: value}}});
+        self.patch_nodes(nodes, json!({"metadata": {"annotations": {HELD: value, DO_NOT_DISRUPT: value}}})).await
+    }
+
+    async fn patch_nodes(&self, nodes: &[NodeName], patch: Value) -> Result<()> {
         for batch in nodes.chunks(PATCHES_AT_ONCE) {
             try_join_all(batch.iter().map(|node| self.patch_node(node, patch.clone()))).await?;
         }

@@ -6,6 +6,7 @@ mod controllers;
 mod drain;
 mod node_classes;
 mod nodes;
+mod placement;
 mod pods;
 mod pools;
 mod probe;

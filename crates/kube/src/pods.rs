@@ -15,7 +15,7 @@ use stepup_core::{
     rollout::EvictablePods,
 };
 
-use crate::Kube;
+use crate::{Kube, placement};
 
 const PODS: &str = "/api/v1/pods";
 
@@ -75,6 +75,13 @@ struct Container {
 struct Volume {
     host_path: Option<HostPath>,
     git_repo: Option<IgnoredAny>,
+    persistent_volume_claim: Option<Claim>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claim {
+    claim_name: String,
 }
 
 #[derive(Deserialize)]
@@ -94,6 +101,8 @@ struct Affinity {
 struct Status {
     phase: String,
     conditions: Vec<Condition>,
+    #[serde(rename = "startTime")]
+    started: Option<Timestamp>,
     #[serde(rename = "podIP")]
     address: String,
     #[serde(rename = "containerStatuses")]
@@ -148,6 +157,8 @@ pub(crate) struct Condition {
     r#type: String,
     status: String,
     message: Option<String>,
+    #[serde(rename = "lastTransitionTime")]
+    since: Option<Timestamp>,
 }
 
 impl Condition {
@@ -309,6 +320,8 @@ fn pod(object: PodObject) -> Option<WorkloadPod> {
         images: spec.containers.iter().filter_map(|container| container.image.parse().ok()).collect(),
         risks: spec.risks().chain(is_undisturbed.then_some(PodRisk::DoNotDisrupt)).collect(),
         needed_labels: if is_made_again { spec.needed_labels() } else { Vec::new() },
+        placement: placement::of(&spec.node_selector, spec.required_terms(), &spec.tolerations, spec.claims()),
+        startup: status.startup(),
         node: spec.node_name?,
     })
 }
@@ -321,7 +334,28 @@ fn tolerates_cordon(Toleration { key, effect, operator, .. }: &Toleration) -> bo
     names_it && matches!(effect.as_deref(), None | Some("" | "NoSchedule"))
 }
 
+impl Status {
+    /// After a restart, or so long after its start, the condition's time is that of a recovery.
+    fn startup(&self) -> Option<SignedDuration> {
+        let ready = self.conditions.iter().find(|it| it.is_ready())?.since?;
+        let has_restarted = self.containers.iter().any(|container| container.restart_count > 0);
+        Some(ready.duration_since(self.started?))
+            .filter(|it| !has_restarted && !it.is_negative() && *it <= SignedDuration::from_mins(30))
+    }
+}
+
 impl Spec {
+    fn required_terms(&self) -> &[NodeSelectorTerm] {
+        let affinity = self.affinity.node_affinity.as_ref();
+        affinity
+            .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref())
+            .map_or(&[], |it| &it.node_selector_terms)
+    }
+
+    fn claims(&self) -> Vec<String> {
+        self.volumes.iter().filter_map(|it| Some(it.persistent_volume_claim.as_ref()?.claim_name.clone())).collect()
+    }
+
     /// One term of a node affinity is enough, so a label is needed only if all of them ask for it.
     fn needed_labels(&self) -> Vec<String> {
         let keys = |term: &NodeSelectorTerm| -> BTreeSet<String> {
@@ -332,9 +366,7 @@ impl Spec {
                 .filter(|it| !matches!(it.operator.as_str(), "NotIn" | "DoesNotExist"));
             wanted.map(|it| it.key.clone()).collect()
         };
-        let required =
-            self.affinity.node_affinity.iter().flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
-        let in_all = required.flat_map(|it| &it.node_selector_terms).map(keys).reduce(|all, next| &all & &next);
+        let in_all = self.required_terms().iter().map(keys).reduce(|all, next| &all & &next);
         self.node_selector.keys().cloned().chain(in_all.into_iter().flatten()).collect()
     }
 

@@ -70,6 +70,7 @@ mod tests {
             let [started_at, ended_at] = minutes.map(|minute| Timestamp::from_second(minute * 60).ok());
             ChangeRecord {
                 resource: "a".into(),
+                expected_start: None,
                 from: "1".into(),
                 to: "2".into(),
                 status: ChangeStatus::Done,

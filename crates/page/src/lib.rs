@@ -91,6 +91,7 @@ mod tests {
         let mut result = Preview::ended(Some(hostile), Outcome::Failed, findings.into()).result;
         let (resource, from, to, time) = (hostile.into(), hostile.into(), hostile.into(), Some(Timestamp::UNIX_EPOCH));
         result.changes.push(ChangeRecord {
+            expected_start: None,
             resource,
             from,
             to,

@@ -8,17 +8,20 @@ use std::{
 
 use aws_types::SdkConfig;
 use futures_util::try_join;
+use jiff::Timestamp;
 use stepup_aws::{Account, Eks, EksOperator};
 use stepup_core::{
-    base::{AmiId, Class, Direction, Minor, Outcome, Result},
+    base::{AmiId, Class, Direction, GroupName, Minor, Outcome, Result, text::fingerprint},
+    change::MoveEnd,
     cluster::{
         Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodeClass, NodePools, Nodegroup, Pin, Resource,
-        Snapshot, SystemWorkload, Update, UpdateStatus, Workload, WorkloadTags, control_plane_parameter, versions_path,
+        Snapshot, SystemWorkload, Update, UpdateConfig, UpdateResponse, UpdateStatus, Workload, WorkloadTags,
+        control_plane_parameter, versions_path,
     },
     execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
     request::{Controls, Request, parse_policy, policy_parameter},
-    rollout::agreement::Round,
+    rollout::{agreement::Round, group_move::LiveGroup},
     state::{Ending, Journal, Run},
 };
 use stepup_kube::Kube;
@@ -38,6 +41,16 @@ pub struct Operator {
 impl Operator {
     pub(crate) fn new(access: Access) -> Self {
         Self { updates: EksOperator(access.eks.clone()), access }
+    }
+
+    /// Asks EKS for a group's own `config` again. Anything but its acceptance is an error.
+    pub async fn return_width(&self, run: &Run, group: &GroupName, config: UpdateConfig, now: Timestamp) -> Result<()> {
+        let token = fingerprint(&format!("{}\n{group}\n{now}", run.root.execution)).into();
+        match self.updates.set_width(group, config, &token).await? {
+            UpdateResponse::Accepted(_) => Ok(()),
+            UpdateResponse::Busy(why) => Err(Class::Transient.error(why)),
+            UpdateResponse::BadParameter(why) | UpdateResponse::Refused(why) => Err(Class::Refused.error(why)),
+        }
     }
 
     pub async fn set_pin(&self, kube: &Kube, class: &NodeClass, pin: &Pin) -> Result<()> {
@@ -64,7 +77,7 @@ impl Deref for Operator {
 pub enum Found {
     ControlPlane(Minor),
     Addon(Addon),
-    Nodegroup(Nodegroup, Vec<Node>),
+    Nodegroup(Box<Nodegroup>, Vec<Node>),
     Gone,
 }
 
@@ -99,11 +112,15 @@ impl Access {
         planned: Minor,
         journal: &Journal,
     ) -> Result<Cluster> {
-        // Updates first: one that ends between the two reads then shows in at least one of them.
-        let running = self.running_updates(&Resource::ControlPlane, journal).await?;
-        let cluster = self.cluster().await?;
-        control_plane::stop_if_moved(run, planned, cluster.version, &running);
+        let (cluster, updates) = self.cluster_and_updates(journal).await?;
+        control_plane::stop_if_moved(run, planned, cluster.version, &updates);
         Ok(cluster)
+    }
+
+    pub async fn cluster_and_updates(&self, journal: &Journal) -> Result<(Cluster, Vec<Update>)> {
+        // Updates first: one that ends between the two reads then shows in at least one of them.
+        let updates = self.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
+        Ok((self.cluster().await?, updates))
     }
 
     /// Stops an upgrade if someone else has rolled the control plane back, or is doing so.
@@ -194,12 +211,21 @@ impl Access {
             Resource::ControlPlane => Found::ControlPlane(self.cluster().await?.version),
             Resource::Addon(name) => self.eks.addon(name).await?.map_or(Found::Gone, Found::Addon),
             Resource::Nodegroup(name) => match self.eks.nodegroup(name).await? {
-                Some(group) => Found::Nodegroup(group, self.kube().await?.nodes().await?),
+                Some(group) => Found::Nodegroup(Box::new(group), self.kube().await?.nodes().await?),
                 None => Found::Gone,
             },
-            Resource::Workload(_) | Resource::Pool(_) => {
+            Resource::Workload(_) | Resource::Pool(_) | Resource::Canary(_) => {
                 return Err(Class::Unexpected.error(format!("EKS does not update {resource}")));
             }
+        })
+    }
+
+    /// One of the two groups of a move, unless it has been deleted.
+    pub async fn live_group(&self, end: &MoveEnd, nodes: &[Node]) -> Result<Option<LiveGroup>> {
+        Ok(if end.is_managed {
+            self.eks.nodegroup(&end.name).await?.map(|group| LiveGroup::managed(&group, nodes))
+        } else {
+            self.account.auto_scaling().group(&end.name).await?.map(|group| LiveGroup::self_managed(&group, nodes))
         })
     }
 

@@ -2,12 +2,16 @@
 
 use std::ops::ControlFlow;
 
+use futures_util::join;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use stepup_core::{
     base::{Error, Minor, Result, StackName},
-    cluster::{Snapshot, Versions},
-    execute::health::{self, LastLook},
+    cluster::{Controllers, Snapshot, Update, Versions},
+    execute::{
+        control_plane,
+        health::{self, LastLook},
+    },
     report::{
         result,
         result::{Evidence, PlannedRollback, RunResult},
@@ -30,6 +34,8 @@ pub struct Seen {
     pub unreadable: Vec<Error>,
     pub planned_rollbacks: Vec<PlannedRollback>,
     pub versions: Versions,
+    /// The control plane's, if the last look needed them.
+    pub cluster_updates: Option<Vec<Update>>,
     request: Option<Request>,
     plan: Option<Plan>,
     journal: Journal,
@@ -48,11 +54,14 @@ impl Seen {
         run.cluster = seen.request.as_ref().map(|request| request.cluster.clone());
         if run.cluster.is_some() {
             let records = deployment.records(run)?;
-            let stored = seen.read_records(&records).await;
+            let (stored, reader) = join!(seen.read_records(&records), deployment.reader(run));
             if let Some(plan) = &mut seen.plan {
                 plan.add_unforeseen(run);
             }
-            let live = seen.read_cluster(deployment, run, now).await;
+            let live = match reader {
+                Ok(reader) => seen.read_cluster(reader, run, now).await,
+                Err(error) => Err(error),
+            };
             (seen.records, seen.unreadable) =
                 (Some(records), [stored, live].into_iter().filter_map(Result::err).collect());
         }
@@ -60,14 +69,15 @@ impl Seen {
     }
 
     async fn read_records(&mut self, records: &Records) -> Result<()> {
-        (self.journal, self.is_journal_read) = (records.ledger().await?.journal, true);
-        self.plan = records.plan().await?;
-        self.watcher = records.watcher().await?;
+        let (ledger, plan, watcher) = join!(records.ledger(), records.plan(), records.watcher());
+        (self.journal, self.is_journal_read) = (ledger?.journal, true);
+        self.plan = plan?;
+        self.watcher = watcher?;
         Ok(())
     }
 
-    async fn read_cluster(&mut self, deployment: &Deployment, run: &mut Run, now: Timestamp) -> Result<()> {
-        let reader = &*self.reader.insert(deployment.reader(run).await?);
+    async fn read_cluster(&mut self, reader: Access, run: &mut Run, now: Timestamp) -> Result<()> {
+        let reader = &*self.reader.insert(reader);
         let Some(plan) = &self.plan else {
             self.control_plane = reader.eks.cluster().await?.map(|cluster| cluster.version);
             return Ok(());
@@ -75,7 +85,10 @@ impl Seen {
         // Someone may have sent the control plane elsewhere since the last change began.
         let may_succeed = run.ending.is_none() && !plan.legs.is_empty();
         let cluster = if may_succeed {
-            reader.stop_if_control_plane_moved(run, plan.target, &self.journal).await?
+            let (cluster, updates) = reader.cluster_and_updates(&self.journal).await?;
+            control_plane::stop_if_moved(run, plan.target, cluster.version, &updates);
+            self.cluster_updates = Some(updates);
+            cluster
         } else {
             reader.cluster().await?
         };
@@ -113,6 +126,11 @@ impl Seen {
             Some((watcher, records)) => watcher.save(records).await,
             None => Ok(()),
         }
+    }
+
+    /// As the last look found them, if it read them.
+    pub fn controllers(&self) -> Option<&Controllers> {
+        self.watcher.as_ref()?.controllers.as_ref()
     }
 
     /// Where the run found the control plane, for one that did not live to say.

@@ -23,6 +23,8 @@ pub struct GroupRoller<'a> {
     pub ledger: &'a mut Ledger,
     pub group: &'a ScalingGroup,
     pub eviction: Eviction,
+    /// `None` is the group's usual batch.
+    pub width: Option<usize>,
     pub now: Timestamp,
 }
 
@@ -37,6 +39,9 @@ impl GroupRoller<'_> {
         let (kube, scaling) = (self.operator.kube().await?, self.operator.account.auto_scaling());
         let state = GroupState { group: self.group, nodes: &kube.nodes().await?, outdated, now: self.now };
         let mut roll = known.unwrap_or_else(|| RollingUpdate::of(state));
+        if !outdated.is_empty() {
+            roll.width = self.width;
+        }
         let step = roll.next(state);
         self.record(&roll);
         if step != RollStep::Wait {
@@ -46,21 +51,19 @@ impl GroupRoller<'_> {
             RollStep::Wait => None,
             RollStep::NotJoining(instances) => return Ok(RollStatus::NotJoining(instances)),
             RollStep::Drain(batch) => return self.drain(&kube, &mut roll, batch, state).await,
-            RollStep::SuspendRebalancing => scaling.suspend_rebalancing(name).await.map(|()| None)?,
+            RollStep::Suspend(processes) => scaling.suspend(name, processes).await.map(|()| None)?,
             RollStep::Raise { desired, max } => {
                 scaling.resize(name, Some(desired), Some(max)).await?;
                 Some(format!("Grew nodegroup/{name} to {}.", counted(desired, "node")))
             }
             RollStep::Lower { desired } => scaling.resize(name, Some(desired), None).await.map(|()| None)?,
-            RollStep::Claim(claim, nodes) => patch_all(&nodes, async |node| kube.claim(node, claim).await).await?,
-            RollStep::Unclaim(claim, nodes) => patch_all(&nodes, async |node| kube.unclaim(node, claim).await).await?,
-            RollStep::Restore { max, resume_rebalancing } => {
+            RollStep::Claim(claim, nodes) => kube.claim(&nodes, claim).await.map(|()| None)?,
+            RollStep::Unclaim(claim, nodes) => kube.unclaim(&nodes, claim).await.map(|()| None)?,
+            RollStep::Restore { max, resume } => {
                 if max.is_some() {
                     scaling.resize(name, None, max).await?;
                 }
-                if resume_rebalancing {
-                    scaling.resume_rebalancing(name).await?;
-                }
+                scaling.resume(name, resume).await?;
                 self.ledger.journal.cleanups.forget(&CleanupId::Group(name.clone()));
                 return Ok(RollStatus::Done);
             }
@@ -119,11 +122,4 @@ impl GroupRoller<'_> {
         self.record(roll);
         Ok(())
     }
-}
-
-async fn patch_all(nodes: &[NodeName], patch: impl AsyncFn(&NodeName) -> Result<()>) -> Result<Option<String>> {
-    for node in nodes {
-        patch(node).await?;
-    }
-    Ok(None)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use stepup_aws::Condition;
 use stepup_core::{
     base::{Class, Minor, Result},
-    cluster::{Applications, Node},
+    cluster::{Applications, Controllers, Node},
     request::Controls,
     rollout::settling::{Occasion, Suspect},
     state::Watch,
@@ -16,6 +16,8 @@ use crate::Records;
 /// This run's watch, with what is needed to store it only when it has changed.
 pub struct Watcher {
     pub watch: Watch,
+    /// What the latest look read.
+    pub controllers: Option<Controllers>,
     stored: Watch,
 }
 
@@ -50,7 +52,7 @@ impl Records {
             .watch()
             .await?
             .filter(|watch| watch.run == self.root.execution && watch.began_at >= self.root.started_at);
-        Ok(own.map(|watch| Watcher { stored: watch.clone(), watch }))
+        Ok(own.map(|watch| Watcher { stored: watch.clone(), watch, controllers: None }))
     }
 
     pub async fn required_watcher(&self) -> Result<Watcher> {
@@ -65,7 +67,8 @@ impl Watcher {
         Look { kube, nodes, version, controls, occasion, now }: Look<'_>,
     ) -> Result<Vec<Suspect>> {
         let watch = &mut self.watch;
-        let mut live = Applications::new(if watch.reads_controllers { Some(kube.controllers().await?) } else { None });
+        self.controllers = if watch.reads_controllers { Some(kube.controllers().await?) } else { None };
+        let mut live = Applications::new(self.controllers.clone());
         if watch.is_reassured_by(&live, controls, occasion, now) {
             return Ok(Vec::new());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::future::try_join_all;
 use stepup_core::{
     base::Result,
     cluster::{AvailableVersions, Catalogue, NamedImage, SystemWorkload},
@@ -34,14 +35,14 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
             }
         }
     }
-    for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom() && !request.skips(&group.name)) {
+    for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom() && request.upgrades(&group.name)) {
         available.custom.insert(group.name.clone(), images::custom(reader, request, route, group).await?);
     }
-    for live in workloads::movable(snapshot, request) {
+    let tags = workloads::movable(snapshot, request).map(async |live| {
         let catalogues = available.addons.iter().filter(|((name, _), _)| *name == live.id.addon()).map(|(_, it)| it);
-        let tags = reader.survey_tags(live, catalogues).await?;
-        available.tags.insert(live.id, tags);
-    }
+        reader.survey_tags(live, catalogues).await.map(|tags| (live.id, tags))
+    });
+    available.tags = try_join_all(tags).await?.into_iter().collect();
     pins::read(survey, route, journal, &mut available).await?;
     Ok(available)
 }
@@ -60,13 +61,14 @@ pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Jo
             available.custom.entry(group.name.clone()).or_default().named.insert(route.target, named);
         }
     }
-    for live in workloads::movable(snapshot, request) {
+    let tags = workloads::movable(snapshot, request).map(async |live| {
         let earlier = Catalogue {
             versions: Vec::from_iter(rollback::earlier_tag(journal, start, live.id)),
             ..Catalogue::default()
         };
-        available.tags.insert(live.id, reader.survey_tags(live, [&earlier]).await?);
-    }
+        reader.survey_tags(live, [&earlier]).await.map(|tags| (live.id, tags))
+    });
+    available.tags.extend(try_join_all(tags).await?);
     pins::read_earlier(survey, route, (journal, start), &mut available).await?;
     Ok(available)
 }

@@ -34,7 +34,25 @@ pub(crate) async fn custom(
 ) -> Result<CustomImages> {
     // For a custom group, EKS gives the AMI id as the release.
     let current = group.release.as_ref().and_then(|release| AmiId::parse(release.as_str()));
-    line_of(reader, current.as_ref(), route, |version| request.image_choice(&group.name, version, route.target)).await
+    let choice = |version| request.image_choice(&group.name, version, route.target);
+    let mut images = line_of(reader, current.as_ref(), route, choice).await?;
+    let (ec2, number) = (Ec2::new(&reader.account), request.template_version(&group.name));
+    // Only what the request names can change the operating system or the user data.
+    let Some(template) = group.launch_template.as_ref().filter(|_| number.is_some() || choice(route.target).is_some())
+    else {
+        return Ok(images);
+    };
+    images.templates = ec2.template_versions(&template.id).await?;
+    let prepared = images.templates.iter().find(|it| Some(it.number) == number).and_then(|it| it.image.as_ref());
+    if let Some(image) = prepared.and_then(|it| AmiId::parse(it.as_str())) {
+        images.prepared = Some(Box::new(line_of(reader, Some(&image), route, choice).await?));
+    }
+    if let Some(goal) = images.other_system(route.target)
+        && let Some(lineage) = Lineage::of(&goal.name)
+    {
+        images.forerunners = ec2.images(&goal.owner, &lineage.pattern(route.from)).await?;
+    }
+    Ok(images)
 }
 
 /// The `current` image, and for each version the one that is chosen for it or else those of its line.

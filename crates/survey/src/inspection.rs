@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::join;
 use stepup_core::{
-    base::{AddonName, AddonVersion, Code, Error, GroupName, Result},
+    base::{AddonName, AddonVersion, Code, Error, GroupName, InstanceType, Result},
     checks,
     checks::{Inspection, PodSummary, Source},
     cluster::{Applications, Controllers, Namespaces, Nodegroup, Quota, QuotaCode, Subnet, Webhook},
@@ -33,12 +33,12 @@ impl Survey<'_> {
             account.simulate(role, checks::permissions(plan, leg, &self.snapshot, &self.request.cluster)).await
         };
         // The cluster's own are read in turn, so that they share one connection.
-        let in_cluster = async { (kube.controllers().await, kube.strict_webhooks().await) };
-        let (alarms, insights, subnets, quotas, templates, schemas, permissions, (controllers, webhooks)) = join!(
+        let in_cluster = async { (self.controllers(&kube).await, kube.strict_webhooks().await) };
+        let (alarms, insights, subnets, refreshes, templates, schemas, permissions, (controllers, webhooks)) = join!(
             account.alarms(&self.controls.alarms),
             insights,
             self.subnets(&ec2, ahead),
-            self.quotas(&ec2, ahead),
+            self.instance_refreshes(ahead),
             self.templates(&ec2, ahead),
             self.addon_schemas(ahead),
             permissions,
@@ -48,8 +48,13 @@ impl Survey<'_> {
         it.alarms = alarms?;
         it.insights = unread.unless(Source::Insights, insights)?;
         it.subnets = unread.unless(Source::Subnets, subnets.map(Some))?;
-        it.quotas = unread.unless(Source::Quotas, quotas)?;
+        it.instance_refreshes = unread.unless(Source::InstanceRefreshes, refreshes)?;
         it.templates = unread.unless(Source::LaunchTemplates, templates)?;
+        let types = checks::instance_types_to_read(&self.snapshot, ahead, &it.templates);
+        it.hardware = unread.unless(Source::InstanceTypes, ec2.hardware(&types).await)?;
+        if ahead.moves().next().is_some() {
+            it.volumes = unread.unless(Source::Volumes, kube.zonal_volumes().await)?;
+        }
         it.addon_schemas = unread.unless(Source::AddonSchemas, schemas)?;
         it.permissions = unread.unless(Source::OperatorPolicy, permissions)?;
         it.webhooks = unread.unless(Source::Webhooks, webhooks)?;
@@ -60,7 +65,9 @@ impl Survey<'_> {
         } else {
             None
         };
-        let pods = self.pods(&kube, &it, namespaces, controllers.clone()).await;
+        let (pods, quotas) =
+            join!(self.pods(&kube, ahead, &it, namespaces, controllers.clone()), self.quotas(&ec2, ahead, &types));
+        it.quotas = unread.unless(Source::Quotas, quotas)?;
         (it.summary, it.applications) = match unread.unless(Source::Pods, pods.map(Some))? {
             Some(counted) => counted,
             None => (PodSummary::default(), Applications::new(controllers)),
@@ -75,33 +82,60 @@ impl Survey<'_> {
         Ok(Inspection { unread: unread.all, ..it })
     }
 
+    async fn controllers(&self, kube: &Kube) -> Result<Controllers> {
+        match self.known_controllers {
+            Some(known) => Ok(known.clone()),
+            None => kube.controllers().await,
+        }
+    }
+
     async fn pods(
         &self,
         kube: &Kube,
+        ahead: Ahead<'_>,
         read: &Inspection,
         namespaces: Option<Namespaces>,
         controllers: Option<Controllers>,
     ) -> Result<(PodSummary, Applications)> {
         let (budgets, subnets) = (kube.budgets().await?, read.subnets.as_deref().unwrap_or(&[]));
-        let mut summary = PodSummary::new(&self.snapshot, budgets, subnets).with_webhooks(&read.webhooks, namespaces);
+        let mut summary = PodSummary::new(&self.snapshot, budgets, subnets)
+            .with_webhooks(&read.webhooks, namespaces)
+            .with_moves(ahead);
         let mut applications = Applications::new(controllers);
         applications.expect_pods(&self.snapshot.nodes, self.snapshot.cluster.version, self.new_nodes_since);
         kube.count_and_visit_pods(&mut applications, self.now, |pod| summary.count(&pod)).await?;
         Ok((summary, applications))
     }
 
-    fn rolling(&self, ahead: Ahead<'_>) -> impl Iterator<Item = &Nodegroup> {
-        self.snapshot.groups.iter().filter(move |group| ahead.roll_of(&group.name).is_some())
+    /// The groups that will launch nodes.
+    fn launching(&self, ahead: Ahead<'_>) -> impl Iterator<Item = &Nodegroup> {
+        let launches =
+            move |name: &GroupName| ahead.roll_of(name).is_some() || ahead.moves().any(|it| it.into.name == *name);
+        self.snapshot.groups.iter().filter(move |group| launches(&group.name))
+    }
+
+    async fn instance_refreshes(&self, ahead: Ahead<'_>) -> Result<BTreeMap<GroupName, String>> {
+        let mut refreshes = BTreeMap::new();
+        for group in self.launching(ahead).filter(|group| group.self_managed.is_some()) {
+            let refresh = self.reader.account.auto_scaling().instance_refresh(&group.name).await?;
+            refreshes.extend(refresh.map(|id| (group.name.clone(), id)));
+        }
+        Ok(refreshes)
     }
 
     async fn subnets(&self, ec2: &Ec2, ahead: Ahead<'_>) -> Result<Vec<Subnet>> {
         let ids: BTreeSet<_> =
-            self.rolling(ahead).flat_map(|group| &group.subnets).chain(&self.snapshot.cluster.subnets).collect();
+            self.launching(ahead).flat_map(|group| &group.subnets).chain(&self.snapshot.cluster.subnets).collect();
         ec2.subnets(&Vec::from_iter(ids)).await
     }
 
-    async fn quotas(&self, ec2: &Ec2, ahead: Ahead<'_>) -> Result<BTreeMap<QuotaCode, Quota>> {
-        let (codes, mut quotas) = (checks::quotas_to_read(&self.snapshot, ahead), BTreeMap::new());
+    async fn quotas(
+        &self,
+        ec2: &Ec2,
+        ahead: Ahead<'_>,
+        types: &BTreeSet<InstanceType>,
+    ) -> Result<BTreeMap<QuotaCode, Quota>> {
+        let (codes, mut quotas) = (checks::quotas_to_read(&self.snapshot, ahead, types), BTreeMap::new());
         let in_use = if codes.is_empty() { BTreeMap::new() } else { ec2.vcpus_in_use().await? };
         for code in codes {
             let (limit, used) = (self.reader.account.vcpu_limit(code).await?, in_use.get(&code).copied().unwrap_or(0));
@@ -122,7 +156,7 @@ impl Survey<'_> {
 
     async fn templates(&self, ec2: &Ec2, ahead: Ahead<'_>) -> Result<BTreeMap<GroupName, Vec<TemplateVersion>>> {
         let mut templates = BTreeMap::new();
-        for group in self.rolling(ahead) {
+        for group in self.launching(ahead) {
             if let Some(template) = &group.launch_template {
                 templates.insert(group.name.clone(), ec2.template_versions(&template.id).await?);
             }

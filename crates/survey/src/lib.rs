@@ -20,9 +20,13 @@ use stepup_core::{
     checks,
     checks::Inspection,
     cloudformation::{Stack, StackChain},
-    cluster::{AvailableVersions, ClusterVersion, LastHop, Resource, Snapshot, Status, Update, UpdateStatus, Versions},
+    cluster::{
+        AvailableVersions, ClusterVersion, Controllers, LastHop, Resource, Snapshot, Status, Update, UpdateStatus,
+        Versions,
+    },
     planner,
     planner::{Inputs, Route},
+    report::dates,
     request::{Controls, NodeRolls, Request},
     state::{Ending, Journal, Part, Plan, Watch},
 };
@@ -50,6 +54,10 @@ pub struct Survey<'a> {
     earlier_watch: Option<Watch>,
     /// Nodes that have joined since are the upgrade's.
     pub new_nodes_since: Timestamp,
+    /// When the run started, from which its 60 days count.
+    pub started_at: Timestamp,
+    /// Read by this invocation already.
+    known_controllers: Option<&'a Controllers>,
 }
 
 /// A plan that is still to be checked, with what it was chosen from.
@@ -78,7 +86,12 @@ impl<'a> Survey<'a> {
             let findings = vec![planner::unknown_cluster(&request.cluster, neighbours.as_deref())];
             return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings }));
         };
-        Self::around(reader, request, cluster_updates, reader.snapshot(cluster), now).await
+        let snapshot = async {
+            let mut snapshot = reader.snapshot(cluster).await?;
+            journal.cleanups.take_out_of(&mut snapshot);
+            Ok(snapshot)
+        };
+        Self::around(reader, request, cluster_updates, snapshot, now).await
     }
 
     /// For whoever has the `snapshot` already, or is reading it.
@@ -110,12 +123,15 @@ impl<'a> Survey<'a> {
             cluster_updates,
             earlier_watch: None,
             new_nodes_since: now,
+            started_at: now,
+            known_controllers: None,
         }))
     }
 
     /// The way that the request and the policy allow. `first_seen` is where the run first found the control plane.
-    pub fn route(&self, first_seen: Minor) -> Result<(Route, Option<Finding>), Ending> {
-        let route = Route::choose(self.request, &self.snapshot, &self.versions, (first_seen, self.last_hop()))?;
+    pub fn route(&self, first_seen: Minor, journal: &Journal) -> Result<(Route, Option<Finding>), Ending> {
+        let route =
+            Route::choose(self.request, &self.snapshot, journal, &self.versions, (first_seen, self.last_hop()))?;
         Ok(route.capped(&self.controls, self.request.target))
     }
 
@@ -202,18 +218,11 @@ impl<'a> Survey<'a> {
     pub fn check(&self, plan: &mut Plan, leg: usize, inspection: &Inspection) {
         let Self { request, snapshot, versions, now, .. } = self;
         plan.controls = self.controls.clone();
-        checks::run(
-            plan,
-            leg,
-            checks::Facts {
-                request,
-                snapshot,
-                versions,
-                inspection,
-                last_hop: self.last_hop(),
-                earlier_watch: self.earlier_watch.as_ref(),
-                now: *now,
-            },
-        );
+        let (last_hop, earlier_watch) = (self.last_hop(), self.earlier_watch.as_ref());
+        let facts = checks::Facts { request, snapshot, versions, inspection, last_hop, earlier_watch, now: *now };
+        checks::run(plan, leg, facts);
+        if leg == 0 {
+            dates::lay_out(plan, facts, self.started_at);
+        }
     }
 }

@@ -18,7 +18,7 @@ pub async fn plan_rollbacks(deployment: &Deployment, seen: &Seen, evidence: &Evi
     let mut planned = Vec::new();
     let (Some(reader), Some(live), []) = (&seen.reader, evidence.live, evidence.unreadable) else { return planned };
     for scope in evidence.rollbacks() {
-        if let Ok(mut rollback) = Box::pin(plan_one(scope, deployment, reader, live, evidence)).await {
+        if let Ok(mut rollback) = Box::pin(plan_one(scope, deployment, seen, reader, live, evidence)).await {
             rollback.blockers.retain(Finding::is_blocker);
             planned.push(rollback);
         }
@@ -29,6 +29,7 @@ pub async fn plan_rollbacks(deployment: &Deployment, seen: &Seen, evidence: &Evi
 async fn plan_one(
     scope: RollbackScope,
     deployment: &Deployment,
+    seen: &Seen,
     reader: &Access,
     live: &Snapshot,
     evidence: &Evidence<'_>,
@@ -36,12 +37,16 @@ async fn plan_one(
     let refused = |ending: Ending| Ok(PlannedRollback { scope, blockers: ending.findings, must_wait: false });
     let &Evidence { run, journal, now, .. } = evidence;
     let request = request::parse_again(&scope.request(run.cluster()?), &run.home()?)?;
-    let updates = reader.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?;
-    let survey = match Survey::around(reader, &request, updates, async { Ok(live.clone()) }, now).await? {
+    let updates = match &seen.cluster_updates {
+        Some(updates) => updates.clone(),
+        None => reader.eks.updates(&Resource::ControlPlane, &journal.past_updates).await?,
+    };
+    let mut survey = match Survey::around(reader, &request, updates, async { Ok(live.clone()) }, now).await? {
         Continue(survey) => survey,
         Break(ending) => return refused(ending),
     };
-    let route = match survey.route(survey.snapshot.cluster.version) {
+    survey.known_controllers = seen.controllers();
+    let route = match survey.route(survey.snapshot.cluster.version, journal) {
         Ok((route, _)) => route,
         Err(ending) => return refused(ending),
     };

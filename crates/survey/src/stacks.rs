@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use stepup_core::{
     base::{Class, Result},
     cloudformation::StackChain,
@@ -13,6 +14,9 @@ use stepup_core::{
 use stepup_ec2::Ec2;
 use stepup_step::Access;
 
+/// Few, since CloudFormation throttles its reads early.
+const FAN_OUT: usize = 3;
+
 fn group<'a>(snapshot: &'a Snapshot, resource: &Resource) -> Option<&'a Nodegroup> {
     if let Resource::Nodegroup(name) = resource { snapshot.group(name) } else { None }
 }
@@ -23,19 +27,26 @@ pub(crate) async fn owners(
     request: &Request,
     snapshot: &Snapshot,
 ) -> Result<Vec<Ownership>> {
-    let mut found = Vec::new();
-    for resource in plan.resources() {
-        let own = match group(snapshot, &resource).and_then(|group| group.self_managed.as_ref()) {
-            Some(live) => reader.account.scaling_group_owner(&live.group).await?,
-            None => reader.account.owner(&resource, snapshot.tags(&resource)).await?,
-        };
-        found.extend(own.map(|owner| Ownership::new(resource.clone(), Part::Itself, owner, request)));
-        // A stock group's launch template does not change.
-        let custom = group(snapshot, &resource).filter(|group| group.ami_type.is_custom());
-        if let Some(template) = custom.and_then(|group| group.launch_template.as_ref()) {
-            let owner = reader.account.template_owner(&template.id).await?;
-            found.extend(owner.map(|owner| Ownership::new(resource, Part::LaunchTemplate, owner, request)));
-        }
+    let reads = stream::iter(plan.resources()).map(|resource| owners_of(reader, resource, request, snapshot));
+    reads.buffered(FAN_OUT).try_concat().await
+}
+
+async fn owners_of(
+    reader: &Access,
+    resource: Resource,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> Result<Vec<Ownership>> {
+    let own = match group(snapshot, &resource).and_then(|group| group.self_managed.as_ref()) {
+        Some(live) => reader.account.scaling_group_owner(&live.group).await?,
+        None => reader.account.owner(&resource, snapshot.tags(&resource)).await?,
+    };
+    let mut found = Vec::from_iter(own.map(|owner| Ownership::new(resource.clone(), Part::Itself, owner, request)));
+    // A stock group's launch template does not change.
+    let custom = group(snapshot, &resource).filter(|group| group.ami_type.is_custom());
+    if let Some(template) = custom.and_then(|group| group.launch_template.as_ref()) {
+        let owner = reader.account.template_owner(&template.id).await?;
+        found.extend(owner.map(|owner| Ownership::new(resource, Part::LaunchTemplate, owner, request)));
     }
     Ok(found)
 }

@@ -11,7 +11,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let reader = deployment.reader(&work.run).await?;
     work.stop_if_alarm_fires(&reader).await?;
-    let Work { mut run, now, plan, mut ledger, records } = work;
+    let Work { mut run, now, plan, mut ledger, records, .. } = work;
     reader.stop_if_rolled_back(&mut run, plan.direction, &ledger.journal).await?;
     let snapshot = reader.snapshot(reader.cluster().await?).await?;
     if plan.controls.has_calendar() {

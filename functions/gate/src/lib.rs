@@ -16,7 +16,7 @@ use stepup_survey::{Refreshed, Survey};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
     let request = request::parse_again(&event.request, &event.run.home()?)?;
-    let Work { mut run, now, mut plan, ledger, records } = Work::open(deployment, event).await?;
+    let Work { mut run, now, mut plan, ledger, records, .. } = Work::open(deployment, event).await?;
     run.stage = Stage::Gating;
     if run.ending.is_some() {
         return Ok(run.then(Next::Report));
@@ -51,7 +51,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         None => (&mut plan, run.leg),
     };
     let mut watcher = records.required_watcher().await?;
-    survey.new_nodes_since = watcher.watch.began_at;
+    (survey.new_nodes_since, survey.started_at) = (watcher.watch.began_at, run.root.started_at);
     let applications = survey.preflight(checked, leg, insights, &deployment.settings.operator_role).await?;
 
     let suspects = watcher.watch.observe(&applications, &checked.controls, now);
@@ -69,7 +69,7 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
         return Ok(run.after(wait, Next::Wait));
     }
     if let Some(rest) = rest {
-        plan.learn_from(rest);
+        plan.learn_from(run.leg, rest);
     }
     records.put_plan(&plan).await?;
     if verdict == PreflightStatus::Blocked {

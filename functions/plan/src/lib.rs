@@ -65,6 +65,7 @@ impl Planning<'_> {
             Continue(survey) => survey,
             Break(Ending { outcome, findings }) => return Ok(run.end(outcome, findings)),
         };
+        survey.started_at = run.root.started_at;
         if run.node_rolls.is_none()
             && let Some(watch) = records.watch().await?
             && watch.run != run.root.execution
@@ -85,7 +86,7 @@ impl Planning<'_> {
         let first_seen = *run.from_version.get_or_insert(from);
         // A run that EKS has sent back to let its groups catch up keeps its target, and what it has done.
         let earlier = if run.node_rolls.is_some() { Some(records.required_plan().await?) } else { None };
-        let (route, limit) = match (&earlier, survey.route(first_seen)) {
+        let (route, limit) = match (&earlier, survey.route(first_seen, &ledger.journal)) {
             (Some(earlier), _) => (Route { from, target: earlier.target.max(from) }, None),
             (None, Ok(route)) => route,
             (None, Err(Ending { outcome, findings })) => return Ok(run.end(outcome, findings)),

@@ -100,7 +100,7 @@ async fn diagnose(reader: &Access, change: &GroupChange, update: &Update) -> Res
         for node in nodes.iter().take(NODES_DIAGNOSED_MAX) {
             pods.extend(kube.pods_on(node).await?);
         }
-        findings.push(diagnosis::blocked_evictions(change, &pods, &kube.budgets().await?));
+        findings.push(diagnosis::blocked_evictions(&change.name, &pods, &kube.budgets().await?));
     }
     if let Some(mut instances) = update.unjoined_instances() {
         let ec2 = Ec2::new(&reader.account);

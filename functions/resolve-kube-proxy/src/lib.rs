@@ -55,7 +55,9 @@ async fn confirm(
             let confirmed = workloads::reconfirm(change, &live, &catalogue, &tags, &work.ledger.journal, version);
             confirmed.map(|change| change.map(Change::Workload))
         }
-        Change::ControlPlane { .. } | Change::Nodegroup(_) | Change::Pool(_) => Ok(None),
+        Change::ControlPlane { .. } | Change::Nodegroup(_) | Change::Move(_) | Change::Canary(_) | Change::Pool(_) => {
+            Ok(None)
+        }
     };
     Ok(confirmed.map_or_else(ControlFlow::Break, ControlFlow::Continue))
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use stepup_core::{
     base::{GroupName, Result, StackId},
-    change::Eviction,
+    change::{Eviction, MoveEnd},
     cloudformation::Purpose,
     cluster::{Resource, SystemWorkload},
     execute::{
         cleanup::{
             self,
+            groups::{self, WidenedGroup},
             pools::{self, LivePools},
             steps::{self, Call, Canary, CleanupStep, ControlPlane, Rollout},
         },
@@ -52,6 +53,8 @@ impl Round<'_> {
             }
             Undo::RevertTemplate { stack, .. } => self.template(stack).await?,
             Undo::RestoreGroup { group, .. } => self.group(group).await?,
+            Undo::RestoreWidth { group, .. } => self.width(group).await?,
+            Undo::UnmarkNodes { from, into, .. } => self.marks(from, into).await?,
             Undo::RestoreImage { workload } => self.image(*workload).await?,
             Undo::RestorePin { pin } => match self.live_pools().await? {
                 Some(live) => pools::pin(pin, &live, self.run, &mut self.ledger.journal, self.now),
@@ -123,10 +126,33 @@ impl Round<'_> {
             return Ok(CleanupStep::Finish(Vec::new()));
         };
         let (operator, records, now) = (self.operator, self.records, self.now);
-        let mut roller =
-            GroupRoller { operator, records, ledger: self.ledger, group, eviction: Eviction::WithinBudgets, now };
+        let mut roller = GroupRoller {
+            operator,
+            records,
+            ledger: self.ledger,
+            group,
+            eviction: Eviction::WithinBudgets,
+            width: None,
+            now,
+        };
         let status = roller.advance(&BTreeSet::new()).await?;
         Ok(steps::group(name, status, self.run, &mut self.ledger.journal, now))
+    }
+
+    async fn width(&mut self, name: &GroupName) -> Result<CleanupStep> {
+        // Updates first: one that ends between the two reads then shows in at least one of them.
+        let running = self.operator.running_updates(&Resource::Nodegroup(name.clone()), &self.ledger.journal).await?;
+        let Some(live) = self.operator.eks.nodegroup(name).await? else { return Ok(CleanupStep::Finish(Vec::new())) };
+        Ok(groups::width(&WidenedGroup { live, running }, self.run, self.pass, &mut self.ledger.journal, self.now))
+    }
+
+    async fn marks(&self, from: &MoveEnd, into: &MoveEnd) -> Result<CleanupStep> {
+        if self.operator.eks.cluster().await?.is_none() {
+            return Ok(CleanupStep::Finish(Vec::new()));
+        }
+        let nodes = self.operator.kube().await?.nodes().await?;
+        let (old, new) = (self.operator.live_group(from, &nodes).await?, self.operator.live_group(into, &nodes).await?);
+        Ok(groups::marks(&from.name, old.as_ref(), new.as_ref(), &self.ledger.journal))
     }
 
     async fn image(&mut self, id: SystemWorkload) -> Result<CleanupStep> {
@@ -165,6 +191,9 @@ impl Round<'_> {
             Call::SetImages(live, images) => operator.kube().await?.set_images(live, images).await?,
             Call::Release(_, nodes) => operator.kube().await?.release(nodes).await?,
             Call::SetPin(class, pin) => operator.set_pin(&operator.kube().await?, class, pin).await?,
+            Call::SetWidth(group, config) => operator.return_width(self.run, group, *config, self.now).await?,
+            Call::Unmark(mark, nodes) => operator.kube().await?.unclaim(nodes, *mark).await?,
+            Call::Resume(group, processes) => operator.account.auto_scaling().resume(group, processes.clone()).await?,
             Call::AskApiServers => match self.control_plane().await? {
                 Some(control_plane) if !control_plane.is_moving() => {
                     let round = operator.sample_version(control_plane.version).await?;

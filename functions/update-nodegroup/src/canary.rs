@@ -1,12 +1,13 @@
 //! Launching a canary, keeping pods off it, and acting on how it does.
 
 use stepup_core::{
-    base::{AmiId, Class, Code, Result},
+    base::{AmiId, Class, Code, Result, TemplateId},
     change::GroupChange,
     cluster::{Node, Resource},
     execute::canary,
-    rollout::canary::{CanaryInstance, LOOK_INTERVAL},
-    state::{Activity, Entry},
+    images::TemplateRef,
+    rollout::canary::{CanaryImage, CanaryInstance, LOOK_INTERVAL},
+    state::{Activity, Entry, Progress},
 };
 use stepup_ec2::Ec2;
 use stepup_kube::Kube;
@@ -19,10 +20,51 @@ pub(crate) struct Canary<'a> {
     pub(crate) change: &'a GroupChange,
 }
 
+/// A canary that is a change of its own, ahead of its group's roll.
+pub(crate) async fn try_alone(
+    work: &mut Work,
+    operator: &Operator,
+    entry: &mut Entry,
+    change: &GroupChange,
+) -> Result<()> {
+    let mut canary = Canary { work, operator, ec2: &Ec2::new(&operator.account), change };
+    if entry.activity() == Some(&Activity::Canary) {
+        return canary.look(entry).await;
+    }
+    canary.retire(entry).await?;
+    if entry.canary_test.as_ref().is_some_and(|test| test.passed.is_some()) {
+        entry.set(Progress::Applied, canary.work.now);
+        return Ok(());
+    }
+    let live = if change.strategy.is_managed() {
+        let group = operator.eks.nodegroup(&change.name).await?;
+        group.and_then(|group| Some((group.auto_scaling_group?, group.launch_template?.id)))
+    } else {
+        let group = operator.account.auto_scaling().group(&change.name).await?;
+        group.and_then(|group| Some((group.name.to_string(), group.template?.id)))
+    };
+    let Some(((scaling_group, template), current)) = live.zip(change.from.release.as_ref()) else {
+        entry.set(Progress::Unneeded, canary.work.now);
+        return Ok(());
+    };
+    entry.set(Progress::Intended, canary.work.now);
+    canary.launch(entry, &scaling_group, &template, &current.as_str().into()).await
+}
+
 impl Canary<'_> {
+    fn resource(&self) -> Resource {
+        Resource::Nodegroup(self.change.name.clone())
+    }
+
     /// `current` is the image that the group has now, for the control.
-    pub(crate) async fn launch(self, entry: &mut Entry, scaling_group: &str, current: &AmiId) -> Result<()> {
-        let (resource, now) = (entry.change.resource(), self.work.now);
+    pub(crate) async fn launch(
+        self,
+        entry: &mut Entry,
+        scaling_group: &str,
+        template: &TemplateId,
+        current: &AmiId,
+    ) -> Result<()> {
+        let (resource, now) = (self.resource(), self.work.now);
         let canary_test = entry.canary_test.get_or_insert_default();
         let subject = match canary_test.next(&self.change.candidates, current, &resource) {
             Ok(subject) => subject,
@@ -36,7 +78,9 @@ impl Canary<'_> {
         self.work.ledger.journal.cleanups.record_canary(&entry.run, &self.change.name);
         self.work.declare(entry).await?;
         let cluster = &self.work.run.cluster()?.name;
-        match self.ec2.launch_canary(cluster, scaling_group, subject.image(), &entry.token()).await {
+        let prepared = self.change.prepared.filter(|_| matches!(subject, CanaryImage::Candidate(_)));
+        let prepared = prepared.map(|it| TemplateRef { id: template.clone(), version: it.number });
+        match self.ec2.launch_canary(cluster, scaling_group, subject.image(), prepared.as_ref(), &entry.token()).await {
             Ok(instance) => {
                 self.work.run.say(format!("Booting {subject} on the canary {instance} of {resource}."));
                 entry.canary_test.get_or_insert_default().boot = Some(CanaryInstance { instance, subject, since: now });
@@ -56,7 +100,7 @@ impl Canary<'_> {
     }
 
     pub(crate) async fn look(mut self, entry: &mut Entry) -> Result<()> {
-        let (resource, now) = (entry.change.resource(), self.work.now);
+        let (resource, now) = (self.resource(), self.work.now);
         let boot = entry.canary_test.as_ref().and_then(|canary_test| canary_test.boot.clone());
         let boot = boot.ok_or_else(|| Class::Unexpected.error("the journal has a trial without a canary"))?;
         let kube = self.operator.kube().await?;
@@ -109,7 +153,7 @@ impl Canary<'_> {
 
     /// Nothing in the cluster may change while someone moves the control plane, so the canary goes before it fills up.
     async fn call_off(&mut self, entry: &mut Entry) -> Result<()> {
-        let resource = entry.change.resource();
+        let resource = self.resource();
         let message = format!("Someone else updated the control plane while the canary of {resource} booted.");
         entry.canary_test.get_or_insert_default().call_off();
         self.work

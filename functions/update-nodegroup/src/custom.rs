@@ -31,15 +31,21 @@ pub(crate) async fn advance(
     }
     Canary { work, operator, ec2, change }.retire(entry).await?;
     let Some(Found::Nodegroup(live, _)) = work.look(operator, entry).await? else { return Ok(()) };
+    let in_use = live
+        .launch_template
+        .clone()
+        .ok_or_else(|| Class::Unexpected.error("a group with a custom AMI has no launch template"))?;
     let Some(candidate) = entry.canary_test.as_ref().and_then(|canary_test| canary_test.passed.clone()) else {
         let missing =
             || Class::Unexpected.error(format!("EKS gives no image or no Auto Scaling group for {}", change.name));
         let (current, scaling_group) = live.release.zip(live.auto_scaling_group).ok_or_else(missing)?;
-        return Canary { work, operator, ec2, change }.launch(entry, &scaling_group, &current.as_str().into()).await;
+        return Canary { work, operator, ec2, change }
+            .launch(entry, &scaling_group, &in_use.id, &current.as_str().into())
+            .await;
     };
-    let in_use = live
-        .launch_template
-        .ok_or_else(|| Class::Unexpected.error("a group with a custom AMI has no launch template"))?;
+    if work.set_width(operator, entry, &live).await?.is_break() {
+        return Ok(());
+    }
     Roll { work, operator, ec2, change, selector: VersionSelector::Number(in_use.version), in_use }
         .advance(entry, &candidate)
         .await
@@ -61,7 +67,8 @@ impl Roll<'_> {
         let (plan, resource) = (work.plan.clone(), entry.change.resource());
         let image = ec2.required_image(&candidate.image).await?;
         let versions = ec2.template_versions(&in_use.id).await?;
-        let made = image_switch::made_version(&versions, in_use.version, selector, &image);
+        let base = TemplateRef { version: change.prepared.map_or(in_use.version, |it| it.number), ..in_use.clone() };
+        let made = image_switch::made_version(&versions, base.version, selector, &image);
         let is_in_a_stack = plan.stack_of(&resource, Part::LaunchTemplate).is_some();
         let candidate = if is_in_a_stack { as_named_now(operator, candidate).await? } else { candidate.clone() };
 
@@ -79,7 +86,7 @@ impl Roll<'_> {
             }
             SwitchStep::AddVersion => {
                 work.declare(entry).await?;
-                let number = ec2.add_template_version(&in_use, &image, &entry.token()).await?;
+                let number = ec2.add_template_version(&base, &image, &entry.token()).await?;
                 work.run.say(format!("Made version {number} of {}, with {}.", in_use.id, candidate.image));
                 entry.next_attempt(Progress::Planned, work.now);
                 return Ok(());

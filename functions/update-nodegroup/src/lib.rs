@@ -3,6 +3,7 @@
 mod canary;
 mod custom;
 mod fargate;
+mod group_move;
 mod pool;
 mod self_managed;
 
@@ -30,6 +31,8 @@ pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
             fargate::advance(&mut work, &operator, &mut entry, &change).await?
         }
         Change::Pool(_) => pool::advance(&mut work, &operator, &mut entry).await?,
+        Change::Move(change) => group_move::advance(&mut work, &operator, &mut entry, &change).await?,
+        Change::Canary(change) => canary::try_alone(&mut work, &operator, &mut entry, &change).await?,
         Change::Nodegroup(change) => match change.strategy {
             GroupStrategy::RollingUpdate => self_managed::advance(&mut work, &operator, &mut entry, &change).await?,
             GroupStrategy::CustomAmi => custom::advance(&mut work, &operator, &mut entry, &change).await?,

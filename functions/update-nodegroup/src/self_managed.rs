@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use stepup_core::{
-    base::{InstanceId, Result},
+    base::{Class, InstanceId, Result},
     change::{Change, GroupChange},
     cluster::ScalingGroup,
     execute::{
@@ -41,15 +41,23 @@ pub(crate) async fn advance(
     };
     let versions =
         if let Some(launch) = &group.template { ec2.template_versions(&launch.id).await? } else { Vec::new() };
+    let is_rolling = work.ledger.journal.cleanups.roll(&change.name).is_some();
+    if entry.is_pending()
+        && !is_rolling
+        && let Some(refresh) = instance_refresh(operator, change).await?
+    {
+        work.run.say(tracking::defer(entry, &format!("the instance refresh {refresh} is running"), now));
+        return Ok(());
+    }
     match self_managed::next(entry, &group, &versions, &work.ledger.journal.cleanups) {
         SelfManagedStep::Unexpected(what) => {
             if let Some(note) = self_managed::look_again_or_fail(entry, &what, now) {
                 work.run.say(note);
             }
         }
-        SelfManagedStep::LaunchCanary { current } => {
+        SelfManagedStep::LaunchCanary { template, current } => {
             entry.set(Progress::Intended, now);
-            Canary { work, operator, ec2, change }.launch(entry, group.name.as_str(), &current).await?;
+            Canary { work, operator, ec2, change }.launch(entry, group.name.as_str(), &template, &current).await?;
         }
         SelfManagedStep::WindDown => {
             work.run.say(tracking::defer(entry, "it is giving back the nodes that an earlier roll added", now));
@@ -63,16 +71,28 @@ pub(crate) async fn advance(
         }
         SelfManagedStep::Replace { outdated } => {
             self_managed::begin_replacing(entry, &group.name, &mut work.ledger.journal, now);
+            self_managed::allow_for_hooks(entry, &group, now);
             if !outdated.is_empty() && !may_take_next_batch(work, operator, change).await? {
                 return Ok(());
             }
             if roll(work, operator, entry, change, &group, &outdated).await? {
+                if let Some(refresh) = instance_refresh(operator, change).await? {
+                    work.run.warn(self_managed::refresh_goes_on(&change.name, &refresh));
+                }
                 work.run.say(format!("Replaced the nodes of {}.", entry.change));
                 entry.set(Progress::Applied, now);
             }
         }
     }
     Ok(())
+}
+
+/// The first release's roles may not ask. The plan has warned of that, and the roll pauses any refresh all the same.
+async fn instance_refresh(operator: &Operator, change: &GroupChange) -> Result<Option<String>> {
+    match operator.account.auto_scaling().instance_refresh(&change.name).await {
+        Err(error) if error.class == Class::AccessDenied => Ok(None),
+        refresh => refresh,
+    }
 }
 
 /// Between two batches, the workloads must have recovered from the first.
@@ -94,7 +114,8 @@ async fn roll(
     outdated: &BTreeSet<InstanceId>,
 ) -> Result<bool> {
     let (records, ledger, now) = (&work.records, &mut work.ledger, work.now);
-    match (GroupRoller { operator, records, ledger, group, eviction: change.eviction, now }).advance(outdated).await? {
+    let (eviction, width) = (change.eviction, change.width.map(|width| width.nodes));
+    match (GroupRoller { operator, records, ledger, group, eviction, width, now }).advance(outdated).await? {
         RollStatus::Pending(note) => {
             if let Some(note) = note {
                 work.run.say(note);
@@ -110,7 +131,7 @@ async fn roll(
         }
         RollStatus::Undrained(pods) => {
             let budgets = operator.kube().await?.budgets().await?;
-            work.run.say(self_managed::fail(entry, diagnosis::blocked_evictions(change, &pods, &budgets), now));
+            work.run.say(self_managed::fail(entry, diagnosis::blocked_evictions(&change.name, &pods, &budgets), now));
         }
     }
     Ok(false)

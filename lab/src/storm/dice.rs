@@ -17,9 +17,9 @@ impl Dice {
         self.0.u32(range)
     }
 
-    pub(super) fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
+    pub(super) fn pick<T: Clone, const N: usize>(&mut self, choices: [T; N]) -> T {
         const { assert!(N > 0) };
-        choices[self.0.u32(..N as u32) as usize]
+        choices[self.0.u32(..N as u32) as usize].clone()
     }
 
     pub(super) fn among<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {

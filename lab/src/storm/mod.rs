@@ -6,6 +6,7 @@ mod cluster;
 mod dice;
 mod karpenter;
 mod nodes;
+mod rolls;
 mod stacks;
 mod trouble;
 
@@ -70,6 +71,10 @@ pub fn generate(seed: u64) -> Value {
     });
     if own_dice.one_in(2) {
         karpenter::add_pools(&mut scenario, &mut request, &cluster, own_dice);
+    }
+
+    if own_dice.one_in(2) {
+        rolls::add(&mut scenario, &mut request, &cluster, own_dice);
     }
 
     let delivery = |(second, id)| json!({"second": second, "event": {"id": format!("event-{id}"), "request": request}});

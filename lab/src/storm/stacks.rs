@@ -95,7 +95,11 @@ impl Stack {
                 if group.is_self_managed {
                     let launched = json!({"LaunchTemplateId": {"Ref": template}, "Version": number});
                     let properties = json!({"MinSize": "0", "MaxSize": "6", "LaunchTemplate": launched});
-                    return self.add(&id, "AutoScaling::AutoScalingGroup", &group.name, properties);
+                    self.add(&id, "AutoScaling::AutoScalingGroup", &group.name, properties);
+                    if let Some(resource) = self.resources.get_mut(&id).filter(|_| group.size != 2) {
+                        resource["UpdatePolicy"] = json!({"AutoScalingRollingUpdate": {"MaxBatchSize": "1"}});
+                    }
+                    return;
                 }
                 properties["LaunchTemplate"] = json!({"Id": {"Ref": template}, "Version": number});
             }

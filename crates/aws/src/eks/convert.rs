@@ -8,7 +8,8 @@ use stepup_core::{
     base::{AddonVersion, Class, Direction, Minor, Result},
     cluster::{
         Addon, CapacityType, Catalogue, Cluster, ClusterVersion, Configuration, Endpoint, ErrorDetail, Exposure,
-        Nodegroup, Publisher, Status, Support, Tags, Update, UpdateStatus, UpdateStrategy,
+        MaxUnavailable, Nodegroup, Publisher, Status, Support, Tags, Taint, Update, UpdateConfig, UpdateStatus,
+        UpdateStrategy,
     },
     images::TemplateRef,
 };
@@ -45,15 +46,16 @@ pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
 
 pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
     let count = |number: i32| usize::try_from(number).map_err(|error| unexpected("a node group's size", &error));
-    let desired_size = count(required(group.scaling_config.and_then(|it| it.desired_size), "desiredSize")?)?;
-    let strategy = match group.update_config.as_ref().and_then(|it| it.update_strategy.as_ref()) {
-        Some(sdk::NodegroupUpdateStrategies::Minimal) => UpdateStrategy::TerminateFirst,
+    let sizes = required(group.scaling_config, "scalingConfig")?;
+    let config = group.update_config.unwrap_or_else(|| sdk::NodegroupUpdateConfig::builder().build());
+    let strategy = config.update_strategy.map(|strategy| match strategy {
+        sdk::NodegroupUpdateStrategies::Minimal => UpdateStrategy::TerminateFirst,
         _ => UpdateStrategy::LaunchFirst,
-    };
-    let max_unavailable = match group.update_config.map(|it| (it.max_unavailable, it.max_unavailable_percentage)) {
-        Some((Some(nodes), _)) => count(nodes)?,
-        Some((_, Some(percent))) => (desired_size * count(percent)? / 100).clamp(1, 100),
-        _ => 1,
+    });
+    let max_unavailable = match (config.max_unavailable, config.max_unavailable_percentage) {
+        (Some(nodes), _) => MaxUnavailable::Nodes(count(nodes)?),
+        (_, Some(percent)) => MaxUnavailable::Percent(count(percent)?),
+        _ => MaxUnavailable::Nodes(1),
     };
     let issues = group.health.iter().flat_map(sdk::NodegroupHealth::issues);
     Ok(Nodegroup {
@@ -64,9 +66,12 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         release: group.release_version.map(Into::into),
         status: status(group.status)?,
         issues: issues.map(|issue| detail(issue.code(), issue.message(), issue.resource_ids()).to_string()).collect(),
-        desired_size,
-        max_unavailable,
-        strategy,
+        desired_size: count(required(sizes.desired_size, "desiredSize")?)?,
+        min_size: count(required(sizes.min_size, "minSize")?)?,
+        max_size: count(required(sizes.max_size, "maxSize")?)?,
+        update_config: UpdateConfig { max_unavailable, strategy },
+        instance_types: group.instance_types.into_iter().flatten().map(Into::into).collect(),
+        node_role: group.node_role,
         capacity_type: match group.capacity_type {
             Some(sdk::CapacityTypes::OnDemand) | None => CapacityType::OnDemand,
             Some(sdk::CapacityTypes::Spot) => CapacityType::Spot,
@@ -77,7 +82,21 @@ pub(super) fn nodegroup(group: sdk::Nodegroup) -> Result<Nodegroup> {
         auto_scaling_group: group.resources.and_then(|it| it.auto_scaling_groups?.pop()?.name),
         self_managed: None,
         labels: tags(group.labels),
+        taints: group.taints.into_iter().flatten().map(taint).collect::<Result<_>>()?,
         tags: tags(group.tags),
+    })
+}
+
+fn taint(taint: sdk::Taint) -> Result<Taint> {
+    let effect = match required(taint.effect, "a taint's effect")? {
+        sdk::TaintEffect::NoExecute => "NoExecute",
+        sdk::TaintEffect::PreferNoSchedule => "PreferNoSchedule",
+        _ => "NoSchedule",
+    };
+    Ok(Taint {
+        key: required(taint.key, "a taint's key")?,
+        value: taint.value.unwrap_or_default(),
+        effect: effect.to_owned(),
     })
 }
 

@@ -121,7 +121,7 @@ fn scope(resource: &Resource) -> (Option<String>, Option<String>) {
     match resource {
         Resource::Nodegroup(name) => (Some(name.to_string()), None),
         Resource::Addon(name) => (None, Some(name.to_string())),
-        Resource::ControlPlane | Resource::Workload(_) | Resource::Pool(_) => (None, None),
+        Resource::ControlPlane | Resource::Workload(_) | Resource::Pool(_) | Resource::Canary(_) => (None, None),
     }
 }
 

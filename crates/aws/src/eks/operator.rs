@@ -1,16 +1,22 @@
 //! The calls that change a cluster through EKS.
 
-use aws_sdk_eks::{operation::update_nodegroup_version::builders::UpdateNodegroupVersionFluentBuilder, types as sdk};
+use aws_sdk_eks::{
+    operation::{
+        update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder,
+        update_nodegroup_version::builders::UpdateNodegroupVersionFluentBuilder,
+    },
+    types as sdk,
+};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use stepup_core::{
-    base::{IdempotencyToken, Minor, Result},
+    base::{GroupName, IdempotencyToken, Minor, Result},
     change::{AddonChange, Eviction, GroupChange, ResolveConflicts},
-    cluster::{Addon, UpdateResponse},
+    cluster::{Addon, MaxUnavailable, UpdateConfig, UpdateResponse, UpdateStrategy},
     images::TemplateRef,
 };
 
 use super::Eks;
-use crate::error::{Failure, classify, required};
+use crate::error::{Failure, classify, required, size};
 
 /// Kept apart from [`Eks`], so that a function that only reads has no way to write.
 pub struct EksOperator(pub Eks);
@@ -70,6 +76,46 @@ impl EksOperator {
             .nodegroup_name(change.name.as_str())
             .set_force((change.eviction == Eviction::Forced).then_some(true))
             .client_request_token(token.as_str())
+    }
+
+    /// The strategy goes along, since nothing says what becomes of one that is left out.
+    pub async fn set_width(
+        &self,
+        group: &GroupName,
+        config: UpdateConfig,
+        token: &IdempotencyToken,
+    ) -> Result<UpdateResponse> {
+        let strategy = config.strategy.map(|strategy| match strategy {
+            UpdateStrategy::LaunchFirst => sdk::NodegroupUpdateStrategies::Default,
+            UpdateStrategy::TerminateFirst => sdk::NodegroupUpdateStrategies::Minimal,
+        });
+        let sent = sdk::NodegroupUpdateConfig::builder().set_update_strategy(strategy);
+        let sent = match config.max_unavailable {
+            MaxUnavailable::Nodes(nodes) => sent.max_unavailable(size(nodes)?),
+            MaxUnavailable::Percent(percent) => sent.max_unavailable_percentage(size(percent)?),
+        };
+        let call = self.config_call(group, token).update_config(sent.build());
+        answer("eks:UpdateNodegroupConfig", call.send().await.map(|reply| reply.update))
+    }
+
+    /// EKS drains no node that a lower size removes.
+    pub async fn resize(
+        &self,
+        group: &GroupName,
+        desired: usize,
+        min: Option<usize>,
+        token: &IdempotencyToken,
+    ) -> Result<UpdateResponse> {
+        let sizes = sdk::NodegroupScalingConfig::builder()
+            .desired_size(size(desired)?)
+            .set_min_size(min.map(size).transpose()?);
+        let call = self.config_call(group, token).scaling_config(sizes.build());
+        answer("eks:UpdateNodegroupConfig", call.send().await.map(|reply| reply.update))
+    }
+
+    fn config_call(&self, group: &GroupName, token: &IdempotencyToken) -> UpdateNodegroupConfigFluentBuilder {
+        let call = self.0.client.update_nodegroup_config().cluster_name(&self.0.cluster);
+        call.nodegroup_name(group.as_str()).client_request_token(token.as_str())
     }
 
     pub async fn update_nodegroup(&self, change: &GroupChange, token: &IdempotencyToken) -> Result<UpdateResponse> {

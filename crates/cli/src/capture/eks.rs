@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use stepup_core::{
     checks::{Caller, Deprecation, Insight},
     cluster::{
-        Addon, AvailableVersions, CapacityType, Cluster, ClusterVersion, Nodegroup, Publisher, Snapshot, Status,
-        SystemWorkload, UpdateStrategy, is_refused_by_kubelets,
+        Addon, AvailableVersions, CapacityType, Cluster, ClusterVersion, MaxUnavailable, Nodegroup, Publisher,
+        Snapshot, Status, SystemWorkload, Taint, UpdateConfig, UpdateStrategy, is_refused_by_kubelets,
     },
 };
 
@@ -45,6 +45,18 @@ pub(super) fn cluster_version(offer: &ClusterVersion) -> Value {
     })
 }
 
+fn update_config(UpdateConfig { max_unavailable, strategy }: UpdateConfig) -> Value {
+    let (key, limit) = match max_unavailable {
+        MaxUnavailable::Nodes(nodes) => ("maxUnavailable", nodes),
+        MaxUnavailable::Percent(percent) => ("maxUnavailablePercentage", percent),
+    };
+    json!({key: limit, "updateStrategy": (strategy == Some(UpdateStrategy::TerminateFirst)).then_some("MINIMAL")})
+}
+
+fn taint(taint: &Taint) -> Value {
+    json!({"key": taint.key, "value": taint.value, "effect": taint.effect_for_eks()})
+}
+
 pub(super) fn nodegroup(group: &Nodegroup, selected_labels: &BTreeSet<&str>, live: &Snapshot) -> Value {
     let matters = |(key, _): &(&String, _)| selected_labels.contains(key.as_str()) || is_refused_by_kubelets(key);
     let labels: BTreeMap<_, _> = group.labels.iter().filter(matters).collect();
@@ -56,17 +68,15 @@ pub(super) fn nodegroup(group: &Nodegroup, selected_labels: &BTreeSet<&str>, liv
         "releaseVersion": group.release,
         "status": status(&group.status),
         "health": health(&group.issues),
-        "scalingConfig": {"desiredSize": group.desired_size},
-        "updateConfig": {
-            "maxUnavailable": group.max_unavailable,
-            "updateStrategy": (group.strategy == UpdateStrategy::TerminateFirst).then_some("MINIMAL"),
-        },
+        "scalingConfig": {"minSize": group.min_size, "maxSize": group.max_size, "desiredSize": group.desired_size},
+        "updateConfig": update_config(group.update_config),
+        "taints": (!group.taints.is_empty()).then(|| Vec::from_iter(group.taints.iter().map(taint))),
         "capacityType": match group.capacity_type {
             CapacityType::OnDemand => "ON_DEMAND",
             CapacityType::Spot => "SPOT",
             CapacityType::Reserved => "CAPACITY_BLOCK",
         },
-        "instanceTypes": node.and_then(|node| node.machine.instance_type.as_ref()).map(|it| [it]),
+        "instanceTypes": node.and_then(|node| node.machine.instance_type.as_ref()).or(group.instance_types.first()).map(|it| [it]),
         "subnets": group.subnets,
         "labels": (!labels.is_empty()).then_some(labels),
         "launchTemplate": group.launch_template.as_ref().map(|it| json!({"id": it.id, "version": it.version.to_string()})),

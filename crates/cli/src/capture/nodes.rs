@@ -39,7 +39,7 @@ pub(super) fn scaling_group(group: &ScalingGroup) -> Value {
         "VPCZoneIdentifier": Vec::from_iter(group.subnets.iter().map(|id| id.as_str())).join(","),
         "AvailabilityZones": Some(zones).filter(|zones| !zones.is_empty()),
         "SuspendedProcesses": group.suspended.iter().map(|name| json!({"ProcessName": name})).collect::<Value>(),
-        "Instances": group.members.iter().filter(|member| !member.is_leaving).map(member).collect::<Value>(),
+        "Instances": group.members.iter().filter(|member| !member.is_leaving()).map(member).collect::<Value>(),
     })
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::text::clipped;
 
 /// Room for a list of names or an AWS error, and little enough that several fit in a payload.
-const TEXT_CHARS_MAX: usize = 1_500;
+pub(crate) const TEXT_CHARS_MAX: usize = 1_500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -70,6 +70,7 @@ pub enum Code {
     AliasMissing,
     ChangeSetsNotTried,
     DriftBegins,
+    GroupEmptied,
     GroupUnsupported,
     ImagePassedOver,
     ImageStale,
@@ -98,10 +99,12 @@ pub enum Code {
     TagUnavailable,
     Untested,
     UpdateUnderWay,
+    UserDataIncompatible,
     VersionSkew,
     // Checks
     AddonConfigurationInvalid,
     AddonNeedsRule,
+    AutoIsFaster,
     BudgetBlocksDrain,
     BudgetExhausted,
     BudgetShared,
@@ -111,13 +114,20 @@ pub enum Code {
     ControllerUnsupported,
     CorefileIncompatible,
     InsightsNotRefreshed,
+    InstanceRefresh,
     IgnoreUnused,
     LabelLost,
     LabelRefused,
     LaunchTemplatePending,
+    MoveDoesNotFit,
+    MoveHasNoRoom,
     NodeBreaker,
     NodeNotReady,
+    OsDiffers,
     PermissionMissing,
+    RollTooWide,
+    RollWidth,
+    ScaleInProtected,
     SidecarTooOld,
     SubnetFull,
     SubnetMissing,
@@ -215,8 +225,11 @@ impl Code {
                     | Self::CorefileIncompatible
                     | Self::LabelLost
                     | Self::LabelRefused
+                    | Self::MoveDoesNotFit
+                    | Self::MoveHasNoRoom
                     | Self::NodeBreaker
                     | Self::PermissionMissing
+                    | Self::RollTooWide
                     | Self::RollbackInsight
                     | Self::SidecarTooOld
                     | Self::SubnetFull
@@ -237,6 +250,7 @@ impl Code {
                 | Self::AliasMissing
                 | Self::ImageUnavailable
                 | Self::TagUnavailable
+                | Self::UserDataIncompatible
         )
     }
 
@@ -305,6 +319,11 @@ pub(crate) fn sentence(text: String) -> String {
 }
 
 impl Finding {
+    /// What follows a remedy's first line is source code to copy, which wrapping would break.
+    pub fn remedy_and_source(&self) -> (&str, &str) {
+        self.remedy.split_once('\n').unwrap_or((&self.remedy, ""))
+    }
+
     /// Whether it is one of the many warnings about workloads, which reports list apart and notices leave out.
     pub fn is_workload_advice(&self) -> bool {
         self.code.is_about_a_workload() && !self.is_blocker()

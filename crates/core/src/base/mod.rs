@@ -10,6 +10,7 @@ pub mod text;
 mod time;
 mod version;
 
+pub(crate) use self::finding::TEXT_CHARS_MAX;
 pub use self::{
     direction::Direction,
     error::{Caught, Class, Error, Result},

@@ -1,5 +1,6 @@
 //! The roll of a node group.
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Map, Value, json};
 
@@ -24,12 +25,37 @@ pub struct GroupChange {
     pub eviction: Eviction,
     pub nodes: usize,
     pub batches: usize,
+    /// `None` leaves the width to the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<Width>,
+    /// How long a batch is expected to wait for disruption budgets.
+    #[serde(default, skip_serializing_if = "SignedDuration::is_zero")]
+    pub budget_wait: SignedDuration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prepared: Option<PreparedVersion>,
     /// For a custom AMI, the launch template version that the group has been asked to use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template_version: Option<u64>,
     /// What the group's stack has turned out to need, if writing the release alone or with its version was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<VersionFallback>,
+}
+
+/// How many nodes the request has a roll replace at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Width {
+    pub nodes: usize,
+    /// If so it is narrowed when the roll begins, should pods have moved.
+    pub is_auto: bool,
+}
+
+/// A launch template version whose settings the group gets along with its image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PreparedVersion {
+    pub number: u64,
+    /// The one whose settings it has now, and which a rollback returns to.
+    pub replaces: u64,
 }
 
 /// Other ways to move a group's `Version` and `ReleaseVersion`, of which CloudFormation's documents settle neither.
@@ -149,9 +175,17 @@ impl GroupChange {
             eviction: Eviction::WithinBudgets,
             nodes: group.desired_size,
             batches: group.batches(),
+            width: None,
+            budget_wait: SignedDuration::ZERO,
+            prepared: None,
             template_version: None,
             fallback: None,
         }
+    }
+
+    /// The batches that it takes in a group of `size` whose own width is `own`.
+    pub fn batches_in(&self, size: usize, own: usize) -> usize {
+        size.div_ceil(self.width.map_or(own, |width| width.nodes).max(1))
     }
 
     pub fn aim_at(&mut self, image: &AmiId) {

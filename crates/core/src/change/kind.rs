@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonChange, Drift, GroupChange, PoolChange, ResolveConflicts, WorkloadChange};
+use super::{
+    AddonChange, Drift, Eviction, GroupChange, GroupMove, PoolChange, ResolveConflicts, Width, WorkloadChange,
+};
 use crate::{
-    base::{AddonVersion, Minor},
+    base::{AddonVersion, GroupName, Minor, text::counted},
     cluster::{Addon, GroupRelease, Nodegroup, Resource, ResourceVersion, SystemWorkload, Update},
 };
 
@@ -14,11 +16,17 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Change {
-    ControlPlane { from: Minor, to: Minor },
+    ControlPlane {
+        from: Minor,
+        to: Minor,
+    },
     Addon(AddonChange),
     Workload(WorkloadChange),
     Nodegroup(GroupChange),
     Pool(PoolChange),
+    Move(GroupMove),
+    /// Boots the first of its candidates that joins, and leaves the group as it is.
+    Canary(GroupChange),
 }
 
 impl Change {
@@ -29,6 +37,8 @@ impl Change {
             Self::Workload(change) => Resource::Workload(change.workload),
             Self::Nodegroup(change) => Resource::Nodegroup(change.name.clone()),
             Self::Pool(change) => Resource::Pool(change.pool.clone()),
+            Self::Move(change) => Resource::Nodegroup(change.from.name.clone()),
+            Self::Canary(change) => Resource::Canary(change.name.clone()),
         }
     }
 
@@ -38,7 +48,8 @@ impl Change {
             Self::Pool(change) => change.before(),
             Self::Addon(change) => change.from.to_string(),
             Self::Workload(change) => change.from.label().to_owned(),
-            Self::Nodegroup(change) => change.from.to_string(),
+            Self::Nodegroup(change) | Self::Canary(change) => change.from.to_string(),
+            Self::Move(change) => counted(change.from.nodes, "node"),
         }
     }
 
@@ -48,7 +59,8 @@ impl Change {
             Self::Pool(change) => change.after(),
             Self::Addon(change) => change.to.to_string(),
             Self::Workload(change) => change.to.label().to_owned(),
-            Self::Nodegroup(change) => change.to.to_string(),
+            Self::Nodegroup(change) | Self::Canary(change) => change.to.to_string(),
+            Self::Move(change) => format!("drained into nodegroup/{}", change.into.name),
         }
     }
 
@@ -68,6 +80,7 @@ impl Change {
             Self::Workload(change) => Some(ResourceVersion::of_workload(&change.to)),
             Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.to, it.template_version)),
             Self::Pool(change) => ResourceVersion::of_pin(&change.pin.as_ref()?.to),
+            Self::Move(_) | Self::Canary(_) => None,
         }
     }
 
@@ -79,6 +92,7 @@ impl Change {
             Self::Workload(change) => Some(ResourceVersion::of_workload(&change.from)),
             Self::Nodegroup(it) => Some(ResourceVersion::of_group(&it.ami_type, &it.from, None)),
             Self::Pool(change) => ResourceVersion::of_pin(&change.pin.as_ref()?.from),
+            Self::Move(_) | Self::Canary(_) => None,
         }
     }
 
@@ -112,9 +126,27 @@ impl Change {
         if let Self::Pool(pool) = self { Some(pool) } else { None }
     }
 
+    /// A group's, if the request has chosen it.
+    pub fn width(&self) -> Option<Width> {
+        self.group()?.width
+    }
+
+    pub(crate) fn group_move(&self) -> Option<&GroupMove> {
+        if let Self::Move(change) = self { Some(change) } else { None }
+    }
+
+    /// The group whose nodes it drains, and how.
+    pub(crate) fn drain(&self) -> Option<(&GroupName, Eviction)> {
+        match self {
+            Self::Nodegroup(change) => Some((&change.name, change.eviction)),
+            Self::Move(change) => Some((&change.from.name, change.eviction)),
+            _ => None,
+        }
+    }
+
     /// Whether it replaces nodes when the run says so: a group's, or those of a pool that the run holds.
     pub(crate) fn rolls_nodes(&self) -> bool {
-        self.group().is_some() || self.pool().is_some_and(|pool| pool.drift == Drift::Hold)
+        self.drain().is_some() || self.pool().is_some_and(|pool| pool.drift == Drift::Hold)
     }
 
     /// Whether EKS makes it, as an update.
@@ -122,7 +154,7 @@ impl Change {
         match self {
             Self::ControlPlane { .. } | Self::Addon(_) => true,
             Self::Nodegroup(group) => group.strategy.is_managed(),
-            Self::Workload(_) | Self::Pool(_) => false,
+            Self::Workload(_) | Self::Pool(_) | Self::Move(_) | Self::Canary(_) => false,
         }
     }
 
@@ -137,7 +169,7 @@ impl Change {
             Self::Nodegroup(GroupChange { to, .. }) => {
                 update.version == Some(to.version) && (to.release.is_none() || update.release == to.release)
             }
-            Self::Workload(_) | Self::Pool(_) => false,
+            Self::Workload(_) | Self::Pool(_) | Self::Move(_) | Self::Canary(_) => false,
         }
     }
 

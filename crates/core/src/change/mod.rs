@@ -2,15 +2,18 @@
 
 mod addon;
 mod group;
+mod group_move;
 mod kind;
 pub mod pace;
 mod pool;
 mod profile;
 mod workload;
 
+pub(crate) use self::profile::times;
 pub use self::{
     addon::{AddonChange, ResolveConflicts},
-    group::{Eviction, GroupChange, GroupStrategy, Manager, OnRefusal, VersionFallback},
+    group::{Eviction, GroupChange, GroupStrategy, Manager, OnRefusal, PreparedVersion, VersionFallback, Width},
+    group_move::{GroupMove, MoveEnd},
     kind::Change,
     pool::{Drift, PinChange, PoolChange},
     profile::{IamAction, KubernetesWrite, Profile},

@@ -4,10 +4,15 @@ use std::fmt;
 
 use jiff::SignedDuration;
 
-use super::{Change, Drift, GroupChange, GroupStrategy};
+use super::{Change, Drift, GroupChange, MoveEnd};
 use crate::cluster::{Pin, Pool, SystemWorkload};
 
 const CANARY: SignedDuration = SignedDuration::from_mins(3);
+
+const CONFIG_UPDATE: SignedDuration = SignedDuration::from_secs(30);
+
+const UPDATE_CONFIG: &str = "eks:UpdateNodegroupConfig";
+const UPDATE_SCALING_GROUP: &str = "autoscaling:UpdateAutoScalingGroup";
 
 /// The API servers' agreement and the add-ons, which should not be left for the next window.
 const AFTER_A_HOP: SignedDuration = SignedDuration::from_mins(4);
@@ -35,6 +40,8 @@ pub enum IamAction {
     Always(&'static str),
     /// On its launch template, unless that one's stack makes the change.
     LaunchTemplate(&'static str),
+    /// On the group that workloads move into, whoever owns it.
+    OnDestination(&'static str),
 }
 
 /// A kind of change that a run makes through the Kubernetes API.
@@ -57,6 +64,7 @@ impl Change {
             iam: Vec::new(),
             rbac: Vec::new(),
         };
+        let drains = vec![KubernetesWrite::Cordon, KubernetesWrite::Evict];
         match self {
             Self::ControlPlane { from, to } => {
                 // An upgrade has been reported to take 47 minutes. In a rollback EKS first gives Auto Mode's nodes 12 hours.
@@ -76,24 +84,36 @@ impl Change {
                 rbac: vec![KubernetesWrite::SetImage(change.workload)],
                 ..plain(SignedDuration::from_secs(90), SignedDuration::from_hours(12))
             },
-            Self::Nodegroup(GroupChange { strategy, batches, .. }) => {
+            Self::Nodegroup(GroupChange { strategy, batches, budget_wait, width, .. }) => {
                 // EKS gives each batch 15 minutes to join and 15 to drain.
-                let roll = plain(minutes(3, 4, *batches), minutes(120, 30, *batches));
-                let update = IamAction::Update("eks:UpdateNodegroupVersion");
-                let with_canary = |action| Profile {
-                    before: CANARY,
-                    iam: vec![action, IamAction::LaunchTemplate("ec2:CreateLaunchTemplateVersion")],
-                    rbac: vec![KubernetesWrite::Cordon, KubernetesWrite::Evict],
-                    ..roll
-                };
-                match strategy {
-                    GroupStrategy::EksUpdate => Profile { iam: vec![update], ..roll },
-                    GroupStrategy::CustomAmi => with_canary(update),
-                    GroupStrategy::RollingUpdate => {
-                        with_canary(IamAction::Always("autoscaling:UpdateAutoScalingGroup"))
-                    }
+                let expected = minutes(3, 4, *batches) + times(*budget_wait, *batches);
+                let mut roll = plain(expected, minutes(120, 30, *batches));
+                if width.is_some() && strategy.is_managed() {
+                    (roll.before, roll.iam) = (CONFIG_UPDATE, vec![IamAction::Always(UPDATE_CONFIG)]);
                 }
+                roll.iam.push(if strategy.is_managed() {
+                    IamAction::Update("eks:UpdateNodegroupVersion")
+                } else {
+                    IamAction::Always(UPDATE_SCALING_GROUP)
+                });
+                if strategy.uses_launch_template() {
+                    roll.before += CANARY;
+                    roll.iam.push(IamAction::LaunchTemplate("ec2:CreateLaunchTemplateVersion"));
+                    roll.rbac = drains;
+                }
+                roll
             }
+            Self::Move(change) => {
+                let expected = minutes(5, 1, change.batches()) + times(change.budget_wait, change.batches());
+                let resize = |end: &MoveEnd| if end.is_managed { UPDATE_CONFIG } else { UPDATE_SCALING_GROUP };
+                let mut iam =
+                    vec![IamAction::Always(resize(&change.from)), IamAction::OnDestination(resize(&change.into))];
+                if !change.from.is_managed {
+                    iam.extend(["autoscaling:SuspendProcesses", "autoscaling:ResumeProcesses"].map(IamAction::Always));
+                }
+                Profile { iam, rbac: drains, ..plain(expected, minutes(120, 30, change.batches())) }
+            }
+            Self::Canary(_) => Profile { rbac: drains, ..plain(CANARY, SignedDuration::from_hours(2)) },
             Self::Pool(change) => {
                 let (mut iam, mut rbac) = (Vec::new(), Vec::new());
                 if change.pool == Pool::Fargate {
@@ -115,7 +135,11 @@ impl Change {
 }
 
 fn minutes(fixed: i64, each: i64, count: usize) -> SignedDuration {
-    SignedDuration::from_mins(fixed + each * i64::from(u16::try_from(count).unwrap_or(u16::MAX)))
+    SignedDuration::from_mins(fixed) + times(SignedDuration::from_mins(each), count)
+}
+
+pub(crate) fn times(each: SignedDuration, count: usize) -> SignedDuration {
+    each.saturating_mul(u16::try_from(count).unwrap_or(u16::MAX).into())
 }
 
 impl fmt::Display for KubernetesWrite {

@@ -33,7 +33,7 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
             Resource::Addon(name) => snapshot.addon(name).map(|it| it.arn.clone()),
             Resource::Nodegroup(name) => snapshot.group(name).map(|it| it.arn.clone()),
             Resource::Pool(_) => pinned_parameter(change).map(|name| parameter_arn(cluster, name)),
-            Resource::Workload(_) => None,
+            Resource::Workload(_) | Resource::Canary(_) => None,
         };
         let mut all = Vec::new();
         for action in change.profile().iam {
@@ -42,6 +42,10 @@ pub fn permissions(plan: &Plan, leg: usize, snapshot: &Snapshot, cluster: &Clust
                 IamAction::Always(action) => {
                     all.extend(needs(&resource, Part::Itself, action, None));
                     all.extend(arn.clone().map(|resource| Permission { action, resource }));
+                }
+                IamAction::OnDestination(action) => {
+                    let into = change.group_move().and_then(|it| snapshot.group(&it.into.name));
+                    all.extend(into.map(|group| Permission { action, resource: group.arn.clone() }));
                 }
                 IamAction::LaunchTemplate(action) => {
                     all.extend(needs(&resource, Part::LaunchTemplate, action, Some("*".into())))

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(super) fn check(facts @ Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
-    let is_drained = |group: &GroupName| ahead.roll_of(group).is_some_and(|it| it.eviction == Eviction::WithinBudgets);
+    let is_drained = |group: &GroupName| ahead.drain_of(group) == Some(Eviction::WithinBudgets);
     let held = inspection.summary.budgets().filter_map(|coverage| {
         let held = coverage.held.iter().find(|(group, _)| is_drained(group));
         match held {
@@ -100,7 +100,8 @@ pub(super) fn groups_sharing_pdbs(
     Facts { inspection, .. }: Facts<'_>,
     ahead: Ahead<'_>,
 ) -> BTreeSet<BTreeSet<GroupName>> {
-    let rolling = |it: &PdbCoverage| it.groups.iter().filter(|group| ahead.roll_of(group).is_some()).cloned().collect();
+    let rolling =
+        |it: &PdbCoverage| it.spread.groups().filter(|group| ahead.roll_of(group).is_some()).cloned().collect();
     let all: BTreeSet<BTreeSet<_>> = inspection.summary.budgets().map(rolling).collect();
     let is_implied = |groups: &BTreeSet<_>| all.iter().any(|other| other != groups && other.is_superset(groups));
     all.iter().filter(|groups| groups.len() > 1 && !is_implied(groups)).cloned().collect()

@@ -7,22 +7,37 @@ use std::{
 
 use super::Facts;
 use crate::{
-    base::{Code, Finding, GroupName, NOTHING_TO_DO, SubnetId, text::counted},
-    cluster::{Nodegroup, QuotaCode, Snapshot, Subnet, UpdateStrategy},
+    base::{Code, Finding, GroupName, InstanceType, NOTHING_TO_DO, SubnetId, text::counted},
+    cluster::{Nodegroup, QuotaCode, Snapshot, Subnet},
     state::Ahead,
 };
 
-/// Something that rolling groups draw on.
+/// How many nodes of each group are replaced at once.
+pub(super) type GroupWidths = BTreeMap<GroupName, usize>;
+
+/// Something that new nodes draw on, with how much of it is free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Pool<'a> {
-    Addresses(&'a SubnetId),
-    Vcpus(QuotaCode),
+pub(super) enum Pool<'a> {
+    Addresses(&'a SubnetId, usize),
+    Vcpus(QuotaCode, usize),
 }
 
 struct Demand<'a> {
     group: &'a GroupName,
     nodes: usize,
     amount: usize,
+}
+
+/// What each rolling group's demands follow from, whatever its width.
+pub(super) struct Needs<'a>(Vec<Need<'a>>);
+
+struct Need<'a> {
+    group: &'a Nodegroup,
+    subnets: Vec<&'a Subnet>,
+    /// Its pods that have an address of their own.
+    pods: usize,
+    /// The quota that its nodes count against, and the vCPUs of one.
+    vcpus: Option<(Pool<'a>, usize)>,
 }
 
 fn rolling<'a>(snapshot: &'a Snapshot, ahead: Ahead<'a>) -> impl Iterator<Item = &'a Nodegroup> {
@@ -35,83 +50,123 @@ fn smallest_node(snapshot: &Snapshot, group: &Nodegroup) -> Option<(usize, Quota
     machines.filter_map(|it| Some((it.vcpus?, QuotaCode::of(it.instance_type.as_ref()?, group.capacity_type)?))).min()
 }
 
-pub fn quotas_to_read(snapshot: &Snapshot, ahead: Ahead<'_>) -> BTreeSet<QuotaCode> {
-    rolling(snapshot, ahead).filter_map(|group| Some(smallest_node(snapshot, group)?.1)).collect()
+/// `types` are those of the groups that take part in a move.
+pub fn quotas_to_read(snapshot: &Snapshot, ahead: Ahead<'_>, types: &BTreeSet<InstanceType>) -> BTreeSet<QuotaCode> {
+    let growing = ahead.moves().filter_map(|change| snapshot.group(&change.into.name));
+    let of_moves = growing.flat_map(|group| types.iter().filter_map(|name| QuotaCode::of(name, group.capacity_type)));
+    rolling(snapshot, ahead).filter_map(|group| Some(smallest_node(snapshot, group)?.1)).chain(of_moves).collect()
 }
 
-/// How many groups may roll at once, and what does not fit even one at a time.
-pub(super) fn check(facts: Facts<'_>, ahead: Ahead<'_>) -> (usize, Vec<Finding>) {
-    let mut pools: BTreeMap<(Pool<'_>, usize), Vec<Demand<'_>>> = BTreeMap::new();
-    for (pool, demand) in rolling(facts.snapshot, ahead).flat_map(|group| demands(facts, group)) {
-        pools.entry(pool).or_default().push(demand);
-    }
-    let (mut findings, mut tightest) = (Vec::new(), (facts.request.max_concurrent_groups, None));
-    for (&(pool, free), demands) in &mut pools {
-        demands.sort_by_key(|demand| Reverse(demand.amount));
-        findings.extend(demands.iter().filter(|it| it.amount > free).map(|demand| pool.shortage(free, demand)));
-        // Any of them may meet, so the hungriest decide.
-        let sums = demands.iter().scan(0, |sum, demand| Some(*sum + demand.amount).inspect(|it| *sum = *it));
-        let fitting = sums.take_while(|sum| *sum <= free).count().max(1);
-        if fitting < demands.len().min(tightest.0) {
-            tightest = (fitting, Some((pool, free)));
-        }
-    }
-    let (concurrency, limit) = tightest;
-    findings.extend(limit.map(|(pool, free)| {
-        let message = format!("At most {} will roll at once: {}.", counted(concurrency, "group"), pool.describe(free));
-        Code::ConcurrencyLowered.info("request.maxConcurrentGroups", message, NOTHING_TO_DO)
-    }));
-    (concurrency, findings)
-}
-
-/// What the group's roll takes from each pool, beside what is free there.
-fn demands<'a>(
-    Facts { snapshot, inspection, .. }: Facts<'a>,
-    group: &'a Nodegroup,
-) -> impl Iterator<Item = ((Pool<'a>, usize), Demand<'a>)> {
+/// Auto Scaling spreads nodes evenly over zones, and within one prefers the emptiest subnet.
+pub(super) fn subnet_of_each_zone<'a>(Facts { inspection, .. }: Facts<'a>, group: &Nodegroup) -> Vec<&'a Subnet> {
     let mut subnets: Vec<_> = inspection.subnets.iter().flatten().filter(|it| group.subnets.contains(&it.id)).collect();
     subnets.sort_by_key(|subnet| subnet.free);
-    // Auto Scaling spreads nodes evenly over zones, and within one prefers the emptiest subnet.
-    let zones: BTreeMap<_, &Subnet> = subnets.into_iter().map(|subnet| (&subnet.zone, subnet)).collect();
-    let (nodes, moving_pods) = match group.strategy {
-        UpdateStrategy::LaunchFirst => {
-            let pods = inspection.summary.addresses.get(&group.name).copied().unwrap_or(0);
-            let at_least = if group.self_managed.is_some() { 1 } else { 2 * zones.len() };
-            (group.max_unavailable.max(at_least), pods.div_ceil(group.batches().max(1)))
-        }
-        UpdateStrategy::TerminateFirst => (usize::from(group.ami_type.is_custom()), 0),
-    };
-    let demand = move |amount| Demand { group: &group.name, nodes, amount };
+    BTreeMap::from_iter(subnets.into_iter().map(|subnet| (&subnet.zone, subnet))).into_values().collect()
+}
 
-    // The CNI's warm pool takes more, but only what must fail is a reason to block.
-    let in_each_zone = (nodes + moving_pods).div_ceil(zones.len().max(1));
-    let addresses = zones.into_values().filter(|subnet| subnet.cidr.is_some());
-    let vcpus = smallest_node(snapshot, group).and_then(|(vcpus, code)| {
-        let quota = inspection.quotas.get(&code)?;
-        Some(((Pool::Vcpus(code), quota.limit.saturating_sub(quota.used)), demand(nodes * vcpus)))
-    });
-    addresses.map(move |it| ((Pool::Addresses(&it.id), it.free), demand(in_each_zone))).chain(vcpus)
+impl<'a> Needs<'a> {
+    pub(super) fn of(facts @ Facts { snapshot, inspection, .. }: Facts<'a>, ahead: Ahead<'a>) -> Self {
+        let need = |group: &'a Nodegroup| Need {
+            group,
+            subnets: subnet_of_each_zone(facts, group),
+            pods: inspection.summary.addresses.get(&group.name).copied().unwrap_or(0),
+            vcpus: smallest_node(snapshot, group).and_then(|(vcpus, code)| Some((Pool::vcpus(facts, code)?, vcpus))),
+        };
+        Self(rolling(snapshot, ahead).map(need).collect())
+    }
+
+    /// Any groups may meet, so each pool has its hungriest first.
+    fn demands(&self, widths: &GroupWidths) -> BTreeMap<Pool<'a>, Vec<Demand<'a>>> {
+        let mut pools: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for need in &self.0 {
+            for (pool, demand) in need.demands(widths.get(&need.group.name).copied().unwrap_or(1)) {
+                pools.entry(pool).or_default().push(demand);
+            }
+        }
+        for demands in pools.values_mut() {
+            demands.sort_by_key(|demand| Reverse(demand.amount));
+        }
+        pools
+    }
+
+    /// How many groups may roll at once, of the `wanted` number, and what does not fit even one at a time.
+    pub(super) fn check(&self, wanted: usize, widths: &GroupWidths) -> (usize, Vec<Finding>) {
+        let (mut findings, mut tightest) = (Vec::new(), (wanted, None));
+        for (pool, demands) in self.demands(widths) {
+            findings.extend(demands.iter().filter(|it| it.amount > pool.free()).map(|demand| pool.shortage(demand)));
+            let sums = demands.iter().scan(0, |sum, demand| Some(*sum + demand.amount).inspect(|it| *sum = *it));
+            let fitting = sums.take_while(|sum| *sum <= pool.free()).count().max(1);
+            if fitting < demands.len().min(tightest.0) {
+                tightest = (fitting, Some(pool));
+            }
+        }
+        let (concurrency, limit) = tightest;
+        findings.extend(limit.map(|pool| {
+            let message = format!("At most {} will roll at once: {}.", counted(concurrency, "group"), pool.describe());
+            Code::ConcurrencyLowered.info("request.maxConcurrentGroups", message, NOTHING_TO_DO)
+        }));
+        (concurrency, findings)
+    }
+
+    /// Each pool that `at_once` groups of these widths could leave without a margin, with the groups that draw most.
+    pub(super) fn overdrawn(&self, at_once: usize, widths: &GroupWidths) -> Vec<(String, Vec<&'a GroupName>)> {
+        let overdrawn = |(pool, demands): (Pool<'_>, Vec<Demand<'a>>)| {
+            let hungriest = || demands.iter().take(at_once);
+            // The CNI's warm pools take addresses beyond the pods' own.
+            let room = if let Pool::Addresses(_, free) = pool { free / 2 } else { pool.free() };
+            (hungriest().map(|it| it.amount).sum::<usize>() > room)
+                .then(|| (pool.describe(), hungriest().map(|it| it.group).collect()))
+        };
+        self.demands(widths).into_iter().filter_map(overdrawn).collect()
+    }
+}
+
+impl<'a> Need<'a> {
+    fn demands(&self, width: usize) -> Vec<(Pool<'a>, Demand<'a>)> {
+        let Self { group, subnets, pods, vcpus } = self;
+        let (nodes, moving_pods) = if group.terminates_first() {
+            (usize::from(group.ami_type.is_custom()), 0)
+        } else {
+            let at_least = if group.self_managed.is_some() { 1 } else { 2 * subnets.len() };
+            (width.max(at_least), pods.div_ceil(group.desired_size.div_ceil(width).max(1)))
+        };
+        let demand = |amount| Demand { group: &group.name, nodes, amount };
+        // The CNI's warm pool takes more, but only what must fail is a reason to block.
+        let in_each_zone = (nodes + moving_pods).div_ceil(subnets.len().max(1));
+        let addresses = subnets.iter().filter(|subnet| subnet.cidr.is_some());
+        let addresses = addresses.map(|it| (Pool::Addresses(&it.id, it.free), demand(in_each_zone)));
+        addresses.chain(vcpus.map(|(pool, each)| (pool, demand(nodes * each)))).collect()
+    }
 }
 
 impl Pool<'_> {
-    fn describe(self, free: usize) -> String {
+    pub(super) fn vcpus(Facts { inspection, .. }: Facts<'_>, code: QuotaCode) -> Option<Self> {
+        inspection.quotas.get(&code).map(|quota| Self::Vcpus(code, quota.limit.saturating_sub(quota.used)))
+    }
+
+    pub(super) fn free(self) -> usize {
+        let (Self::Addresses(_, free) | Self::Vcpus(_, free)) = self;
+        free
+    }
+
+    pub(super) fn describe(self) -> String {
         match self {
-            Self::Addresses(subnet) => format!("{subnet} has room for {free} more addresses"),
-            Self::Vcpus(code) => format!("the EC2 quota {} has room for {free} more vCPUs", code.as_str()),
+            Self::Addresses(subnet, free) => format!("{subnet} has room for {free} more addresses"),
+            Self::Vcpus(code, free) => format!("the EC2 quota {} has room for {free} more vCPUs", code.as_str()),
         }
     }
 
-    fn shortage(self, free: usize, Demand { group, nodes, amount }: &Demand<'_>) -> Finding {
-        let (code, remedy) = match self {
-            Self::Addresses(_) => (Code::SurgeExceedsAddresses, "Free some addresses"),
-            Self::Vcpus(_) => (Code::SurgeExceedsQuota, "Raise the quota"),
-        };
-        let (nodes, room) = (counted(*nodes, "extra node"), self.describe(free));
+    pub(super) fn code_and_remedy(self) -> (Code, &'static str) {
+        match self {
+            Self::Addresses(..) => (Code::SurgeExceedsAddresses, "Free some addresses"),
+            Self::Vcpus(..) => (Code::SurgeExceedsQuota, "Raise the quota"),
+        }
+    }
+
+    fn shortage(self, Demand { group, nodes, amount }: &Demand<'_>) -> Finding {
+        let ((code, remedy), nodes, room) = (self.code_and_remedy(), counted(*nodes, "extra node"), self.describe());
         let message = format!("The roll of nodegroup/{group} launches up to {nodes} and needs {amount}, but {room}.");
-        code.blocker(
-            format!("nodegroup/{group}"),
-            message,
-            format!("{remedy}, or give the group the update strategy MINIMAL."),
-        )
+        let remedy = format!("{remedy}, lower its `maxUnavailable`, or give the group the update strategy MINIMAL.");
+        code.blocker(format!("nodegroup/{group}"), message, remedy)
     }
 }

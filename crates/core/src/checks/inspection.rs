@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{IamDecision, Insight, PodSummary, Rule};
 use crate::{
-    base::{AddonName, AddonVersion, Error, GroupName, Permission},
-    cluster::{Alarm, Applications, Quota, QuotaCode, Subnet, Webhook},
+    base::{AddonName, AddonVersion, Error, GroupName, InstanceType, Permission},
+    cluster::{Alarm, Applications, Hardware, Quota, QuotaCode, Subnet, Webhook, ZonalVolume},
     images::TemplateVersion,
 };
 
@@ -17,8 +17,14 @@ pub struct Inspection {
     /// Those of the cluster's and the rolling groups' that exist.
     pub subnets: Option<Vec<Subnet>>,
     pub quotas: BTreeMap<QuotaCode, Quota>,
-    /// Every version of each rolling group's launch template.
+    /// Every version of the launch template of each group that rolls or that workloads move into.
     pub templates: BTreeMap<GroupName, Vec<TemplateVersion>>,
+    /// The id of the instance refresh that is under way, for each rolling self-managed group that has one.
+    pub instance_refreshes: BTreeMap<GroupName, String>,
+    /// The instance types of both groups of each move.
+    pub hardware: BTreeMap<InstanceType, Hardware>,
+    /// Read only for a move.
+    pub volumes: Vec<ZonalVolume>,
     pub summary: PodSummary,
     pub applications: Applications,
     /// Those that fail closed and call a Service.
@@ -50,12 +56,23 @@ pub enum Source {
     AddonSchemas,
     Controllers,
     Namespaces,
+    InstanceRefreshes,
+    InstanceTypes,
+    Volumes,
 }
 
 impl Source {
     /// Whether the first release's roles cannot read it. They must go on working, so it only warns.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::AddonSchemas | Self::Controllers | Self::Namespaces)
+        matches!(
+            self,
+            Self::AddonSchemas
+                | Self::Controllers
+                | Self::Namespaces
+                | Self::InstanceRefreshes
+                | Self::InstanceTypes
+                | Self::Volumes
+        )
     }
 
     pub(super) fn description(self) -> &'static str {
@@ -70,6 +87,9 @@ impl Source {
             Self::AddonSchemas => "the add-ons' configuration schemas",
             Self::Controllers => "the Deployments, StatefulSets and DaemonSets",
             Self::Namespaces => "the namespaces' labels",
+            Self::InstanceRefreshes => "the self-managed groups' instance refreshes",
+            Self::InstanceTypes => "the size and architecture of the instance types",
+            Self::Volumes => "the zones of the persistent volumes",
             Self::Corefile => "CoreDNS's Corefile",
             Self::ClusterRoles => "the add-ons' ClusterRoles",
             Self::OperatorPolicy => "what IAM lets the operator role do",

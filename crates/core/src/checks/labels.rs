@@ -47,7 +47,7 @@ impl Selected<'_> {
     fn finding(&self, snapshot: &Snapshot, ahead: Ahead<'_>) -> Option<Finding> {
         let Self { workload, group, key, value } = *self;
         let has_it = |node: &Node| node.labels.get(key) == Some(value);
-        let stays = |node: &Node| node.group.as_ref().is_none_or(|name| ahead.roll_of(name).is_none());
+        let stays = |node: &Node| node.group.as_ref().is_none_or(|name| ahead.drain_of(name).is_none());
         let is_declared = snapshot.groups.iter().any(|it| it.labels.get(key) == Some(value));
         if is_declared || snapshot.staying_nodes().any(|node| stays(node) && has_it(node)) {
             return None;

@@ -14,6 +14,7 @@ mod health;
 mod insights;
 mod inspection;
 mod labels;
+mod moves;
 mod nodes;
 mod owners;
 mod pod_summary;
@@ -22,10 +23,12 @@ mod recheck;
 mod rest_of_leg;
 mod rollback;
 mod skew;
+mod spread;
 mod subnets;
 #[cfg(test)]
 mod tests;
 mod webhooks;
+mod widths;
 mod workloads;
 
 pub use self::{
@@ -35,10 +38,13 @@ pub use self::{
     capacity::quotas_to_read,
     insights::{Caller, Deprecation, Insight, InsightStatus},
     inspection::{Inspection, Source},
+    moves::instance_types_to_read,
     pod_summary::PodSummary,
     preflight::{Facts, run},
     recheck::{Freshness, PreflightStatus, Refresh, RefreshStatus, await_refresh, preflight_status},
     rest_of_leg::rest_of_leg,
+    widths::narrowed,
 };
+pub(crate) use self::{preflight::what_if, widths::Widths};
 #[doc(hidden)]
 pub use crate::compat::checks::*;

@@ -11,18 +11,49 @@ use crate::{
     state::Ahead,
 };
 
-pub(super) fn check(facts @ Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
+pub(super) fn check(facts @ Facts { snapshot, inspection, request, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (group, roll) in snapshot.groups.iter().filter_map(|group| Some((group, ahead.roll_of(&group.name)?))) {
         let versions = inspection.templates.get(&group.name).map_or(&[][..], Vec::as_slice);
         let in_use =
             versions.iter().find(|it| group.launch_template.as_ref().is_some_and(|ours| ours.version == it.number));
-        findings.extend(untested(group));
-        findings.extend(in_use.and_then(|in_use| pending_template(group, in_use, versions)));
+        if roll.nodes == 0 {
+            findings.extend(untested(group));
+        }
+        findings.extend(protected(group));
+        // The request has said which settings the group is to have.
+        let named =
+            request.template_version(&group.name).and_then(|number| versions.iter().find(|it| it.number == number));
+        if named.is_none() {
+            findings.extend(in_use.and_then(|in_use| pending_template(group, in_use, versions)));
+        }
+        let in_use = named.or(in_use);
+        findings.extend(inspection.instance_refreshes.get(&group.name).map(|refresh| refreshing(group, refresh)));
         findings.extend(in_use.into_iter().flat_map(|in_use| breakers_in_user_data(group, roll, &in_use.boot_options)));
     }
     findings.extend(breakers_in_images(facts, ahead));
     findings
+}
+
+/// Protection holds against a lower size, and not against the termination that follows a drain.
+fn protected(group: &Nodegroup) -> Option<Finding> {
+    let live = &group.self_managed.as_ref()?.group;
+    let protected: Vec<_> = live.members.iter().filter(|it| it.is_protected_from_scale_in).map(|it| &it.id).collect();
+    let message = format!(
+        "Instances of nodegroup/{} are protected from scale-in, and the roll drains and replaces them like any other: {}.",
+        group.name,
+        listed(&protected)
+    );
+    let remedy = "If they do work that a drain would spoil, run later or `skip` the group. Their successors get the group's own setting.";
+    (!protected.is_empty())
+        .then(|| Code::ScaleInProtected.warning(Resource::Nodegroup(group.name.clone()), message, remedy))
+}
+
+fn refreshing(group: &Nodegroup, refresh: &str) -> Finding {
+    let message =
+        format!("The instance refresh {refresh} is replacing nodes of nodegroup/{} without draining them.", group.name);
+    let remedy = "Let it end, or cancel it. The roll waits two hours for that.";
+    Code::InstanceRefresh.warning(Resource::Nodegroup(group.name.clone()), message, remedy)
 }
 
 /// A custom image is tried on a canary whatever the group's size.
@@ -111,7 +142,9 @@ fn breakers_in_user_data(group: &Nodegroup, roll: &GroupChange, options: &BTreeS
 fn breakers_in_images(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut affected: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     // Fargate's and Auto Mode's machines are AWS's to fix.
-    for node in snapshot.staying_nodes().filter(|node| !matches!(node.pool, Some(Pool::Fargate | Pool::AutoMode(_)))) {
+    let is_ours = |node: &&Node| !matches!(node.pool, Some(Pool::Fargate | Pool::AutoMode(_)));
+    let stays = |node: &&Node| node.group.as_ref().is_none_or(|group| request.drain_into(group).is_none());
+    for node in snapshot.staying_nodes().filter(is_ours).filter(stays) {
         for breaker in Breaker::all_on(&node.machine).filter(|it| it.is_met(node.kubelet, ahead.target)) {
             affected.entry((node.group.as_ref(), breaker)).or_default().push(node);
         }

@@ -39,6 +39,9 @@ fn is_managed(node: &Node, snapshot: &Snapshot) -> bool {
 fn fate(nodes: &[&Node], snapshot: &Snapshot, ahead: Ahead<'_>) -> Option<String> {
     let (node, oldest) = (nodes.first()?, nodes.iter().map(|node| node.kubelet).min()?);
     Some(match (&node.group, &node.pool) {
+        (Some(group), _) if let Some(change) = ahead.moves().find(|it| it.from.name == *group) => {
+            format!("which the run drains into nodegroup/{}", change.into.name)
+        }
         (Some(group), _) if ahead.roll_of(group).is_some() => {
             if is_managed(node, snapshot) {
                 "which EKS replaces".to_owned()

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
+
+use super::spread::Spread;
 use crate::{
     base::{GroupName, NodeName},
     cluster::{
-        Namespaces, ObjectId, Pdb, Phase, PodRisk, Pool, Snapshot, Subnet, Tags, Webhook, WorkloadPod, heeds_pods,
-        node_hold, pod_hold,
+        Namespaces, ObjectId, Pdb, Phase, Placement, PodRisk, Pool, Snapshot, Subnet, Tags, Webhook, WorkloadPod,
+        heeds_pods, node_hold, pod_hold,
     },
     images::Image,
+    state::Ahead,
 };
 
 #[derive(Debug, Default)]
@@ -23,18 +27,30 @@ pub struct PodSummary {
     pub(crate) addresses: BTreeMap<GroupName, usize>,
     /// For each node of a pool that cannot be replaced, why.
     pub(crate) holds: BTreeMap<NodeName, String>,
-    /// The group and the labels of each node that has a group.
-    members: BTreeMap<NodeName, (GroupName, Tags)>,
+    /// Where the pods are that a drain would evict.
+    pub(crate) occupied: Spread,
+    /// The groups whose pods are to move to another.
+    moving: BTreeSet<GroupName>,
+    /// Each node that has a group.
+    members: BTreeMap<NodeName, Member>,
     /// Of each node that its pods can hold.
     pools: BTreeMap<NodeName, Pool>,
     subnets: Vec<Subnet>,
 }
 
 #[derive(Debug)]
+struct Member {
+    number: usize,
+    group: GroupName,
+    labels: Tags,
+}
+
+#[derive(Debug)]
 pub(crate) struct PdbCoverage {
     pub(crate) budget: Pdb,
-    /// Where its pods run.
-    pub(crate) groups: BTreeSet<GroupName>,
+    pub(crate) spread: Spread,
+    /// How long each of its pods took to become ready, where that is known.
+    startups: Vec<SignedDuration>,
     /// For each group, one pod there that it keeps from being evicted.
     pub(crate) held: BTreeMap<GroupName, String>,
     /// For each group, its ready pods there that have no controller.
@@ -64,8 +80,10 @@ pub(crate) struct WebhookPod {
 #[derive(Debug, Default)]
 pub(crate) struct WorkloadSummary {
     pub(crate) pods: usize,
-    /// The groups whose drain would evict some of them.
-    pub(crate) groups: BTreeSet<GroupName>,
+    /// Of those that a drain would evict.
+    pub(crate) spread: Spread,
+    /// For each group whose pods move, what the first of them there asks of a node, with the claims of them all.
+    pub(crate) placements: BTreeMap<GroupName, Placement>,
     pub(crate) budgets: BTreeSet<String>,
     /// For each group, the budgets of one pod there that has several.
     pub(crate) overlaps: BTreeMap<GroupName, Vec<String>>,
@@ -78,9 +96,9 @@ pub(crate) struct WorkloadSummary {
 
 impl PodSummary {
     pub fn new(snapshot: &Snapshot, budgets: Vec<Pdb>, subnets: &[Subnet]) -> Self {
-        let members = snapshot
-            .staying_nodes()
-            .filter_map(|node| Some((node.name.clone(), (node.group.clone()?, node.labels.clone()))));
+        let members = snapshot.staying_nodes().enumerate().filter_map(|(number, node)| {
+            Some((node.name.clone(), Member { number, group: node.group.clone()?, labels: node.labels.clone() }))
+        });
         let mut summary = Self { members: members.collect(), subnets: subnets.to_vec(), ..Self::default() };
         for (node, pool) in snapshot.staying_nodes().filter_map(|node| Some((node, node.pool.as_ref()?))) {
             summary.holds.extend(node_hold(pool, node).map(|why| (node.name.clone(), why)));
@@ -91,7 +109,8 @@ impl PodSummary {
         for budget in budgets {
             summary.budgets.entry(budget.namespace.clone()).or_default().push(PdbCoverage {
                 budget,
-                groups: BTreeSet::new(),
+                spread: Spread::default(),
+                startups: Vec::new(),
                 held: BTreeMap::new(),
                 bare_pods: BTreeMap::new(),
                 has_unscaled_pod: false,
@@ -108,9 +127,15 @@ impl PodSummary {
         Self { webhooks: webhooks.iter().map(coverage).collect(), namespaces, ..self }
     }
 
+    /// Has it keep what the pods of these groups ask of a node.
+    #[must_use]
+    pub fn with_moves(self, ahead: Ahead<'_>) -> Self {
+        Self { moving: ahead.moves().map(|change| change.from.name.clone()).collect(), ..self }
+    }
+
     pub fn count(&mut self, pod: &WorkloadPod) {
         let member = self.members.get(&pod.node);
-        let group = member.map(|(group, _)| group);
+        let group = member.map(|member| &member.group);
         let takes_address = pod.address.is_some_and(|address| self.subnets.iter().any(|subnet| subnet.holds(address)));
         if let Some(group) = group
             && takes_address
@@ -119,17 +144,29 @@ impl PodSummary {
         }
         let workload = self.workloads.entry(pod.workload()).or_default();
         workload.count(pod, member);
+        if let Some(Member { number, group, .. }) = member {
+            if pod.is_evictable() {
+                self.occupied.count(group, *number);
+            }
+            if self.moving.contains(group) {
+                let placement = workload
+                    .placements
+                    .entry(group.clone())
+                    .or_insert_with(|| Placement { claims: Vec::new(), ..pod.placement.clone() });
+                placement.claims.extend(pod.placement.claims.clone());
+            }
+        }
 
         let neighbours = self.budgets.get_mut(&pod.namespace).into_iter().flatten();
         let mut covering: Vec<_> = neighbours.filter(|it| it.budget.covers(pod)).collect();
         let names: Vec<_> = covering.iter().map(|it| it.budget.name.clone()).collect();
         let hold = |pool: &Pool| pod_hold(pool, pod, &Vec::from_iter(covering.iter().map(|it| &it.budget)));
         self.holds.extend(self.pools.get(&pod.node).and_then(hold).map(|why| (pod.node.clone(), why)));
-        if let Some(group) = group
+        if let Some(member @ Member { group, .. }) = member
             && pod.is_subject_to_pdbs()
         {
             for coverage in &mut covering {
-                coverage.count(pod, group);
+                coverage.count(pod, member);
             }
             workload.overlaps.extend((names.len() > 1).then(|| (group.clone(), names.clone())));
         }
@@ -167,15 +204,15 @@ impl PodSummary {
 }
 
 impl WorkloadSummary {
-    fn count(&mut self, pod: &WorkloadPod, member: Option<&(GroupName, Tags)>) {
+    fn count(&mut self, pod: &WorkloadPod, member: Option<&Member>) {
         if self.pods == 0 && pod.controller.as_ref().is_none_or(|(kind, _)| kind != "Job") {
             self.images.clone_from(&pod.images);
         }
         self.pods += 1;
         self.risks.extend(&pod.risks);
-        let Some((group, labels)) = member else { return };
+        let Some(Member { number, group, labels }) = member else { return };
         if pod.is_evictable() {
-            self.groups.insert(group.clone());
+            self.spread.count(group, *number);
         }
         // Nothing makes a bare pod again, wherever it could run.
         if pod.controller.is_some() {
@@ -187,8 +224,16 @@ impl WorkloadSummary {
 }
 
 impl PdbCoverage {
-    fn count(&mut self, pod: &WorkloadPod, group: &GroupName) {
-        self.groups.insert(group.clone());
+    /// The median, since a pod whose readiness has flapped seems to have taken far longer than it did.
+    pub(crate) fn startup(&self) -> Option<SignedDuration> {
+        let mut all = self.startups.clone();
+        all.sort_unstable();
+        all.get(all.len().checked_sub(1)? / 2).copied()
+    }
+
+    fn count(&mut self, pod: &WorkloadPod, Member { number, group, .. }: &Member) {
+        self.spread.count(group, *number);
+        self.startups.extend(pod.startup);
         self.has_unscaled_pod |= pod.controller.as_ref().is_none_or(|(kind, _)| kind == "Job");
         if pod.controller.is_none() && pod.phase == Phase::Ready {
             *self.bare_pods.entry(group.clone()).or_default() += 1;

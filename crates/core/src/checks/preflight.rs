@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{
     Inspection, Source, access, addon_configuration, addons, applications, budgets, capacity, controllers, controls,
-    health, insights, labels, nodes, owners, rollback, skew, subnets, webhooks, workloads,
+    health, insights, labels, moves, nodes, owners, rollback, skew, subnets, webhooks, widths, widths::Widths,
+    workloads,
 };
 use crate::{
     base::{Code, Direction, Finding, Severity, text::listed},
@@ -53,6 +54,7 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             webhooks::check,
             workloads::check,
             labels::check,
+            moves::check,
             controllers::check,
             applications::unused_globs,
             way_back,
@@ -67,13 +69,15 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
             budgets::check,
             webhooks::check,
             labels::check,
+            moves::check,
             unreadable,
         ],
     };
+    moves::size(plan, leg, facts);
+    let of_pace = set_pace(plan, leg, facts.request.max_concurrent_groups, Widths::AsAsked, facts);
     let ahead = plan.ahead(leg);
     let mut findings: Vec<_> = checks.iter().flat_map(|check| check(facts, ahead)).collect();
-    let (concurrency, shortages) = capacity::check(facts, ahead);
-    findings.extend(shortages);
+    findings.extend(of_pace);
     findings.extend(applications::left_broken(plan, facts));
     findings.extend(rollback::too_late(plan, ahead, facts));
     findings.extend(controls::check(&plan.controls, ahead, &facts.inspection.alarms, facts.now));
@@ -81,7 +85,6 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
 
     let must_force = plan.direction == Direction::Back && rollback::has_blocking_insight(facts, ahead);
 
-    (plan.max_concurrent_groups, plan.groups_sharing_pdbs) = (concurrency, budgets::groups_sharing_pdbs(facts, ahead));
     // An insight that no longer shows has been cured. One that was waived stays on record.
     let is_outdated = |it: &Finding| {
         matches!(it.code, Code::UpgradeInsight | Code::RollbackInsight)
@@ -100,6 +103,29 @@ pub fn run(plan: &mut Plan, leg: usize, facts: Facts<'_>) {
     if !plan.ahead(leg).is_empty() {
         plan.controls.harden(&mut plan.findings);
     }
+}
+
+/// Settles how many groups roll at once, which must take turns, and how wide each is.
+fn set_pace(plan: &mut Plan, leg: usize, at_once: usize, asked: Widths, facts: Facts<'_>) -> Vec<Finding> {
+    let ahead = plan.ahead(leg);
+    let mut choices = widths::Choices::new(asked, facts, ahead);
+    let needs = capacity::Needs::of(facts, ahead);
+    let (at_once, mut findings) = needs.check(at_once, &choices.narrowest());
+    choices.narrow_until(|widths| needs.overdrawn(at_once, widths));
+    findings.extend(choices.findings());
+    let mut in_turn = budgets::groups_sharing_pdbs(facts, ahead);
+    in_turn.extend(choices.groups_in_turn());
+    let paces = choices.paces();
+    (plan.max_concurrent_groups, plan.groups_sharing_pdbs) = (at_once, in_turn);
+    plan.set_paces(leg, &paces);
+    findings
+}
+
+/// The plan as it would be with another `maxConcurrentGroups`, or with other widths.
+pub(crate) fn what_if(plan: &Plan, at_once: usize, widths: Widths, facts: Facts<'_>) -> Plan {
+    let mut plan = plan.clone();
+    set_pace(&mut plan, 0, at_once, widths, facts);
+    plan
 }
 
 /// What was waived before an earlier hop is judged again, since its waiver may have expired.
@@ -128,6 +154,9 @@ fn unreadable(Facts { inspection, .. }: Facts<'_>, _: Ahead<'_>) -> Vec<Finding>
         let remedy = match source {
             Source::Controllers => {
                 "Run `stepup enrol` again. Until then workloads are known by their pods alone, and one whose pods cannot be created goes unnoticed."
+            }
+            Source::Volumes => {
+                "Run `stepup enrol` again. Until then make sure yourself that the new group has every zone of the old one."
             }
             Source::Namespaces => {
                 "Run `stepup enrol` again. Until then a webhook is taken to apply in every namespace that it might."

@@ -47,13 +47,15 @@ fn first_breach(
 fn kubelets(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     // By their owner, the resource whose changes move them, and their kubelet.
     let mut alike: BTreeMap<(String, Option<Resource>, Minor), Vec<String>> = BTreeMap::new();
-    for node in snapshot.lasting_nodes() {
+    let is_moved = |group: &GroupName| ahead.moves().any(|change| change.from.name == *group);
+    for node in snapshot.lasting_nodes().filter(|node| !node.group.as_ref().is_some_and(is_moved)) {
         let hold = inspection.summary.holds.get(&node.name);
         let name = hold.map_or_else(|| node.name_and_kind(), |why| format!("{} ({why})", node.name));
         let moved_by = if hold.is_none() { node.resource() } else { None };
         alike.entry((node.owner(), moved_by, node.kubelet)).or_default().push(name);
     }
-    for group in snapshot.groups.iter().filter(|group| group.desired_size == 0 && !group.ami_type.is_custom()) {
+    let empty = snapshot.groups.iter().filter(|group| group.desired_size == 0 || is_moved(&group.name));
+    for group in empty.filter(|group| !group.ami_type.is_custom()) {
         let resource = Resource::Nodegroup(group.name.clone());
         alike
             .entry((resource.to_string(), Some(resource), group.version))
@@ -97,10 +99,15 @@ fn groups_left_behind(Facts { snapshot, request, .. }: Facts<'_>, ahead: Ahead<'
     let skipped = snapshot
         .groups
         .iter()
-        .filter(|group| group.self_managed.is_none() && request.skips(&group.name) && ahead.moves_control_plane());
+        .filter(|group| group.self_managed.is_none() && !request.upgrades(&group.name) && ahead.moves_control_plane());
     let finding = |name: &GroupName, hop: Minor| {
-        let message = format!("nodegroup/{name} is skipped and so lags before the hop to {hop}, which EKS may refuse.");
-        Code::VersionSkew.warning(Resource::Nodegroup(name.clone()), message, "Upgrade that group too, or remove it.")
+        let (state, remedy) = if request.skips(name) {
+            ("skipped", "Upgrade that group too, or remove it.")
+        } else {
+            ("only emptied", "Choose a lower target, delete the group, and then go on.")
+        };
+        let message = format!("nodegroup/{name} is {state} and so lags before the hop to {hop}, which EKS may refuse.");
+        Code::VersionSkew.warning(Resource::Nodegroup(name.clone()), message, remedy)
     };
     skipped
         .filter(|group| group.version.next() < ahead.target && group.version.may_serve(ahead.target))

@@ -48,7 +48,7 @@ fn down(webhook: &Webhook, summary: &PodSummary) -> Finding {
 fn guards_itself(WebhookCoverage { webhook, own_pods, .. }: &WebhookCoverage, ahead: Ahead<'_>) -> Option<Finding> {
     let is_at_risk = own_pods
         .iter()
-        .all(|pod| pod.is_guarded && pod.drained_with.as_ref().is_some_and(|it| ahead.roll_of(it).is_some()));
+        .all(|pod| pod.is_guarded && pod.drained_with.as_ref().is_some_and(|it| ahead.drain_of(it).is_some()));
     let has_budget = own_pods.iter().all(|pod| pod.has_budget);
     let is_kept_up = has_budget && own_pods.len() > 1;
     if own_pods.is_empty() || !is_at_risk || is_kept_up || !webhook.resources.iter().any(ApiResource::is_pod_creation) {

@@ -18,7 +18,7 @@ pub(super) fn check(Facts { inspection, .. }: Facts<'_>, ahead: Ahead<'_>) -> Ve
 
 fn warnings(workload: &ObjectId, workload_summary: &WorkloadSummary, ahead: Ahead<'_>) -> Vec<Finding> {
     let has = |risk| workload_summary.risks.contains(&risk);
-    let is_evicted = workload_summary.groups.iter().any(|group| ahead.roll_of(group).is_some());
+    let is_evicted = workload_summary.spread.groups().any(|group| ahead.drain_of(group).is_some());
     let is_service = is_evicted && matches!(workload.kind.as_str(), "Deployment" | "StatefulSet" | "ReplicaSet");
     let is_replicated = is_service && workload_summary.pods > 1;
     let rules = [

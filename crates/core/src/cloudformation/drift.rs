@@ -122,15 +122,7 @@ impl StackChain {
     /// Fails if an update of the Auto Scaling group `resource`, which has `size` nodes, would terminate some, or add some for good.
     pub fn check_scaling_group(&self, resource: &LogicalId, size: usize) -> Result<(), Obstacle> {
         let template = Template::of(&self.stack)?;
-        let policy = template.root.get(&["Resources", resource.as_str(), "UpdatePolicy"]).map(|it| template.value(it));
-        let replaces = |(name, rule): &(&String, &Value)| match name.as_str() {
-            "AutoScalingScheduledAction" => false,
-            "AutoScalingReplacingUpdate" => rule["WillReplace"] != "false",
-            _ => true,
-        };
-        if let Some((name, _)) = policy.iter().filter_map(Value::as_object).flatten().find(replaces) {
-            return Err(Obstacle::RollsUndrained(name.clone()));
-        }
+
         let written = |key| Some((key, template.at(&Place::new(resource, &[key])).as_str()?.parse::<usize>().ok()?));
         let too_small =
             ["DesiredCapacity", "MaxSize"].into_iter().filter_map(written).find(|(_, written)| *written < size);

@@ -12,6 +12,8 @@ use super::{
 };
 use crate::base::{LogicalId, StackName};
 
+pub(super) const UPDATE_POLICY: &str = "UpdatePolicy";
+
 /// A value that is written for good, and that the stack's source must get too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
@@ -21,7 +23,7 @@ pub struct Edit {
     pub value: String,
 }
 
-/// A resource's property, or a member of one.
+/// A resource's property or a member of one, its `UpdatePolicy` or, with an empty path, the whole resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Place {
     pub(super) resource: LogicalId,
@@ -35,8 +37,10 @@ impl Place {
 
     /// From the template's root.
     pub(super) fn keys(&self) -> Vec<&str> {
-        ["Resources", self.resource.as_str(), "Properties"]
+        let is_property = self.path.first().is_some_and(|key| key != UPDATE_POLICY);
+        ["Resources", self.resource.as_str()]
             .into_iter()
+            .chain(is_property.then_some("Properties"))
             .chain(self.path.iter().map(String::as_str))
             .collect()
     }
@@ -44,7 +48,8 @@ impl Place {
 
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.resource, self.path.join("."))
+        write!(f, "{}", self.resource)?;
+        self.path.iter().try_for_each(|key| write!(f, ".{key}"))
     }
 }
 

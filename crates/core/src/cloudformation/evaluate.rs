@@ -75,8 +75,8 @@ impl<'a> Template<'a> {
 
     /// `Null` where it is unset.
     pub(super) fn at(&self, place: &Place) -> Value {
-        let Some((property, members)) = place.path.split_first() else { return Value::Null };
-        let node = self.follow(&["Resources", place.resource.as_str(), "Properties", property]);
+        let (keys, members) = (place.keys(), place.path.get(1..).unwrap_or_default());
+        let node = keys.get(..keys.len() - members.len()).and_then(|keys| self.follow(keys));
         let value = node.map_or(Value::Null, |node| self.value(node));
         members.iter().try_fold(&value, |value, key| value.get(key)).cloned().unwrap_or(Value::Null)
     }

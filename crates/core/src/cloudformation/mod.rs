@@ -17,6 +17,7 @@ mod tasks;
 #[cfg(test)]
 pub(crate) mod tests;
 mod trace;
+mod update_policy;
 
 pub(crate) use self::parameters::entanglement;
 pub use self::{

@@ -63,11 +63,15 @@ pub(super) enum Wanted {
     Mode(ResolveConflicts),
     /// Nothing, even in the place of a parameter.
     Dropped,
+    /// An `UpdatePolicy` that replaces no instance, as JSON.
+    Policy(String),
+    /// A resource that stands for nothing. CloudFormation refuses an update that changes only policies.
+    Marker,
 }
 
 impl Wanted {
     pub(super) fn is_switch(&self) -> bool {
-        matches!(self, Self::Switch(_) | Self::Mode(_))
+        matches!(self, Self::Switch(_) | Self::Mode(_) | Self::Policy(_) | Self::Marker)
     }
 
     fn text(&self) -> Option<String> {
@@ -75,7 +79,7 @@ impl Wanted {
             Self::Text(text) | Self::Image(text, _) | Self::Frozen(text) => Some(text.clone()),
             Self::Switch(on) => Some(on.to_string()),
             Self::Mode(mode) => Some(mode.to_string()),
-            Self::Nothing | Self::Dropped => None,
+            Self::Nothing | Self::Dropped | Self::Policy(_) | Self::Marker => None,
         }
     }
 
@@ -84,6 +88,8 @@ impl Wanted {
             Self::Text(text) | Self::Image(text, _) | Self::Frozen(text) => edit::quoted(text),
             Self::Switch(on) => on.to_string(),
             Self::Mode(mode) => edit::quoted(&mode.to_string()),
+            Self::Policy(json) => json.clone(),
+            Self::Marker => r#"{"Type": "AWS::CloudFormation::WaitConditionHandle"}"#.to_owned(),
             Self::Nothing | Self::Dropped => r#"{"Ref": "AWS::NoValue"}"#.to_owned(),
         }
     }
@@ -93,6 +99,8 @@ impl Wanted {
             (Self::Switch(false) | Self::Mode(ResolveConflicts::None) | Self::Nothing | Self::Dropped, None) => {
                 value.is_null()
             }
+            (Self::Policy(json), _) => serde_json::from_str::<serde_json::Value>(json).is_ok_and(|it| it == *value),
+            (Self::Marker, _) => !value.is_null(),
             (Self::Image(_, Some(path)), _) if ssm_path(value) == Some(path) => true,
             (_, actual) => actual.zip(self.text()).is_some_and(|(actual, wanted)| actual.eq_ignore_ascii_case(&wanted)),
         }

@@ -11,6 +11,9 @@ use crate::base::{LogicalId, StackId, text::listed};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expectation {
     properties: BTreeSet<(StackId, LogicalId, String)>,
+    /// The resources that it may add or remove.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    markers: BTreeSet<(StackId, LogicalId)>,
     /// What the root's SSM parameters must resolve to.
     resolved: BTreeMap<String, String>,
     /// For each nested stack, what is listed only because it depends on another stack's output.
@@ -21,7 +24,7 @@ pub struct Expectation {
     pub is_root_only: bool,
 }
 
-/// A change set calls a change of these `Conditional`. Only an UpdatePolicy, which is checked, replaces the group.
+/// A change set calls a change of these `Conditional`. Only an UpdatePolicy, which is set aside first, replaces the group.
 const UPDATED_IN_PLACE: [&str; 2] = ["LaunchTemplate", "MixedInstancesPolicy"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +75,8 @@ impl Expectation {
     pub(super) fn allow(&mut self, stack: &StackId, places: &BTreeSet<Place>) {
         let property = |place: &Place| Some((stack.clone(), place.resource.clone(), place.path.first()?.clone()));
         self.properties.extend(places.iter().filter_map(property));
+        self.markers
+            .extend(places.iter().filter(|it| it.path.is_empty()).map(|it| (stack.clone(), it.resource.clone())));
     }
 
     pub(super) fn pin_resolved_values(&mut self, root: &Stack) {
@@ -117,7 +122,8 @@ impl Expectation {
     fn objection(&self, change: &ResourceChange, set: &ChangeSet) -> Option<String> {
         let ResourceChange { resource, action, details, .. } = change;
         if action != "Modify" {
-            let is_real = !self.is_unknowable(change, resource.as_str());
+            let is_marker = self.markers.contains(&(change.stack.clone(), resource.clone()));
+            let is_real = !is_marker && !self.is_unknowable(change, resource.as_str());
             return is_real.then(|| format!("it would {} {resource}", action.to_lowercase()));
         }
         let real: Vec<_> = details.iter().filter(|it| self.is_real(change, it, set)).collect();

@@ -231,7 +231,9 @@ enum Write {
 }
 
 fn write(template: &Template<'_>, place: &Place, wanted: &Wanted) -> Result<Write, Obstacle> {
-    check_no_macro(template, &place.resource)?;
+    if *wanted != Wanted::Marker {
+        check_no_macro(template, &place.resource)?;
+    }
     let present = template.at(place);
     if wanted.is(&present) {
         return Ok(Write::Done);
@@ -304,8 +306,9 @@ fn check_effect(
         return Err(Obstacle::Computed(format!("a condition keeps {place} from taking its new value")));
     }
     let mut touched = Template::of(before)?.differences(&revised);
-    touched
-        .retain(|(resource, name)| !places.iter().any(|it| it.resource == *resource && it.path.first() == Some(name)));
+    touched.retain(|(resource, name)| {
+        !places.iter().any(|it| it.resource == *resource && it.path.first().is_none_or(|key| key == name))
+    });
     if touched.is_empty() {
         return Ok(());
     }

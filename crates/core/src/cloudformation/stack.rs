@@ -184,7 +184,9 @@ pub enum Obstacle {
     Mangled,
     #[error("its template already has the new values, so an update would change nothing")]
     AlreadySet,
-    #[error("its UpdatePolicy has {0}, by which CloudFormation would terminate its nodes undrained")]
+    #[error(
+        "its UpdatePolicy has {0}, by which CloudFormation would terminate its nodes undrained, and a nested template cannot be edited"
+    )]
     RollsUndrained(String),
     #[error("a rollback does not go through a stack, since CloudFormation accepts only the cluster's present version")]
     GoingBack,
@@ -194,6 +196,10 @@ pub enum Obstacle {
     ConflictMode(String, ResolveConflicts),
     #[error("its launch template makes the root volume from a snapshot, which would boot in the new image's place")]
     RootSnapshot,
+    #[error(
+        "the stack would make its launch template's next version from its own user data, and not from `launchTemplateVersion`"
+    )]
+    PreparedVersion,
 }
 
 impl Obstacle {
@@ -219,6 +225,7 @@ impl Obstacle {
             }
             Self::NotAllowed { .. } => (Code::StackUnchangeable, "Add that value to them and deploy the template"),
             Self::RootSnapshot => (Code::StackUnchangeable, "Remove that SnapshotId from the template and deploy it"),
+            Self::PreparedVersion => (Code::StackUnchangeable, "Move the workloads to a new group with `drainInto`"),
             Self::AlreadySet => (Code::StackUnchangeable, "Update the resource itself"),
             _ => (Code::StackUnchangeable, "Make the value a plain parameter of the root stack"),
         };

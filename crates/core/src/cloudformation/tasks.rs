@@ -22,6 +22,8 @@ pub enum Task<'a> {
     Evict(Eviction),
     /// Takes OVERWRITE out of an add-on's template before it moves, since a failed update would roll back with it.
     Protect(ResolveConflicts),
+    /// Takes a self-managed group's `UpdatePolicy` out before its image changes, since a failed update would roll back with it.
+    SetPolicyAside,
     /// Moves a cluster, an add-on or a group with a stock image.
     Move(&'a Change),
     /// Puts an image in a launch template.
@@ -34,7 +36,7 @@ pub enum Task<'a> {
     },
     /// Points a group at a version of its launch template.
     UseTemplate(u64),
-    /// Puts every `ForceUpdateEnabled` and `ResolveConflicts` back.
+    /// Puts every `ForceUpdateEnabled`, `ResolveConflicts` and `UpdatePolicy` back.
     Tidy,
 }
 
@@ -75,7 +77,10 @@ impl StackChain {
                 vec![(place, Wanted::Image(image.to_string(), if is_stale { None } else { parameter.clone() }))]
             }
             Task::UseTemplate(number) => vec![(template_version(&template, resource), text(&number))],
-            Task::Move(Change::Workload(_) | Change::Pool(_)) | Task::Tidy => Vec::new(),
+            Task::SetPolicyAside => self.policy_settings(&template, resource)?,
+            Task::Move(Change::Workload(_) | Change::Pool(_) | Change::Move(_) | Change::Canary(_)) | Task::Tidy => {
+                Vec::new()
+            }
         };
         let switches = if matches!(task, Task::Tidy) { Switches::TakeBack } else { Switches::Keep };
         let mut update = revise::update(self, settings, overrides, switches)?;

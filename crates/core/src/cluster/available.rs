@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Alias, SystemWorkload};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, Digest, GroupName, Minor, Release},
-    images::{Ami, AmiType, Lineage},
+    images::{Ami, AmiType, Lineage, TemplateVersion},
 };
 
 /// A Kubernetes version that EKS supports.
@@ -72,9 +72,22 @@ pub struct CustomImages {
     pub related: Vec<Ami>,
     /// The image that the request names or, if it names none, that the publisher recommends.
     pub named: BTreeMap<Minor, NamedImage>,
+    /// Every version of the group's launch template.
+    pub templates: Vec<TemplateVersion>,
+    /// The same for the image in the version that the request names as `launchTemplateVersion`.
+    pub prepared: Option<Box<Self>>,
+    /// The images for the cluster's present version of another line, to which the request moves the group.
+    pub forerunners: Vec<Ami>,
 }
 
 impl CustomImages {
+    /// An image of what the request moves the group to, if that differs in its operating system or its launch template.
+    pub fn other_system(&self, target: Minor) -> Option<&Ami> {
+        let named = self.named.get(&target).and_then(|named| named.ami.as_ref());
+        let is_other = |ami: &&Ami| self.current.as_ref().is_some_and(|current| current.is_other_system_than(ami));
+        named.filter(is_other).or_else(|| self.prepared.as_ref()?.current.as_ref())
+    }
+
     pub(crate) fn lineage(&self) -> Option<Lineage<'_>> {
         Lineage::of(&self.current.as_ref()?.name)
     }

@@ -14,6 +14,7 @@ mod managed_by;
 mod node;
 mod node_class;
 mod nodegroup;
+mod placement;
 mod pods;
 mod pool;
 mod pool_holds;
@@ -24,6 +25,7 @@ mod snapshot;
 mod status;
 mod subnet;
 mod update;
+mod update_config;
 mod versions;
 mod webhook;
 mod workload;
@@ -45,19 +47,21 @@ pub use self::{
     managed_by::ManagedBy,
     node::{Machine, Mark, Node, NodeState},
     node_class::{Alias, ImageSource, NodeClass, Pin},
-    nodegroup::{CapacityType, GroupRelease, Nodegroup, UpdateStrategy},
+    nodegroup::{CapacityType, GroupRelease, Nodegroup},
+    placement::{Architecture, Hardware, Placement, Taint, Toleration, ZonalVolume, is_zone_label},
     pods::{ObjectId, Pdb, PdbStatus, Phase, PodRisk, UnhealthyPods, WorkloadPod},
     pool::Pool,
     pool_holds::present_pod_hold,
     quota::{Quota, QuotaCode},
     resource::Resource,
     scaling_group::{
-        GroupInstance, ScalingGroup, SelfManaged, TemplateSpecification, UnsupportedSetting, VersionSelector,
+        GroupInstance, Lifecycle, ScalingGroup, SelfManaged, TemplateSpecification, UnsupportedSetting, VersionSelector,
     },
     snapshot::Snapshot,
     status::{Status, Tags},
     subnet::{Cidr, Subnet},
     update::{ErrorDetail, Update, UpdateResponse, UpdateStatus},
+    update_config::{MaxUnavailable, UpdateConfig, UpdateStrategy},
     versions::{ResourceVersion, Versions, control_plane_parameter, versions_path},
     webhook::{ApiResource, Backend, Namespaces, Webhook},
     workload::{Container, Controller, Pod, PodState, SystemWorkload, Workload, WorkloadKind},
@@ -69,4 +73,5 @@ pub(crate) use self::{
     karpenter::DRIFT_LAG,
     labels::{is_of_one_node, selects},
     pool_holds::{heeds_pods, node_hold, pod_hold},
+    update_config::WIDTH_MAX,
 };

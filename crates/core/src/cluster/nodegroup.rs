@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SelfManaged, Status, Tags, UnsupportedSetting};
+use super::{SelfManaged, Status, Tags, Taint, UnsupportedSetting, UpdateConfig, UpdateStrategy};
 use crate::{
-    base::{AmiId, Finding, GroupName, Minor, Release, SubnetId},
-    images::{AmiType, TemplateRef, TemplateVersion},
+    base::{AmiId, Finding, GroupName, InstanceType, Minor, Release, SubnetId},
+    images::{AmiType, Likeness, TemplateRef, TemplateVersion},
 };
 
 /// A group is its Kubernetes version *and* its release: Bottlerocket has one release for several versions.
@@ -39,9 +39,12 @@ pub struct Nodegroup {
     pub status: Status,
     pub issues: Vec<String>,
     pub desired_size: usize,
-    /// How many nodes EKS replaces at once.
-    pub max_unavailable: usize,
-    pub strategy: UpdateStrategy,
+    pub min_size: usize,
+    pub max_size: usize,
+    pub update_config: UpdateConfig,
+    /// Empty if a launch template has the type, and for a self-managed group.
+    pub instance_types: Vec<InstanceType>,
+    pub node_role: Option<String>,
     pub capacity_type: CapacityType,
     pub subnets: Vec<SubnetId>,
     pub launch_template: Option<TemplateRef>,
@@ -50,14 +53,8 @@ pub struct Nodegroup {
     pub self_managed: Option<Box<SelfManaged>>,
     /// What EKS puts on its nodes.
     pub labels: Tags,
+    pub taints: Vec<Taint>,
     pub tags: Tags,
-}
-
-/// The order in which EKS replaces a group's nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UpdateStrategy {
-    LaunchFirst,
-    TerminateFirst,
 }
 
 /// How instances are bought.
@@ -79,8 +76,17 @@ impl Nodegroup {
         !self.ami_type.is_custom() && self.version < version
     }
 
+    /// How many nodes are replaced at once, unless a request says otherwise.
+    pub fn width(&self) -> usize {
+        self.update_config.max_unavailable.of(self.desired_size)
+    }
+
     pub fn batches(&self) -> usize {
-        self.desired_size.div_ceil(self.max_unavailable.max(1))
+        self.desired_size.div_ceil(self.width())
+    }
+
+    pub(crate) fn terminates_first(&self) -> bool {
+        self.update_config.strategy == Some(UpdateStrategy::TerminateFirst)
     }
 
     /// Fills in what only EC2 can say of a self-managed group.
@@ -97,7 +103,7 @@ impl Nodegroup {
             group.unsupported.insert(UnsupportedSetting::RequirementsInTemplate);
         }
         self.release = in_use.image.as_ref().map(|image| image.as_str().into());
-        *has_stragglers = in_use.image.as_ref().is_some_and(|image| !group.outdated(versions, image).is_empty());
+        *has_stragglers = in_use.image.is_some() && !group.outdated(versions, in_use, Likeness::Image).is_empty();
     }
 
     /// Why the run cannot roll it, if it is self-managed.

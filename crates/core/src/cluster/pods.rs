@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, fmt, net::Ipv4Addr};
 
-use super::{LabelRequirement, Tags, selects};
+use jiff::SignedDuration;
+
+use super::{LabelRequirement, Placement, Tags, selects};
 use crate::{base::NodeName, images::Image};
 
 /// A namespaced object. Displays as `kind/namespace/name`.
@@ -60,6 +62,9 @@ pub struct WorkloadPod {
     pub risks: BTreeSet<PodRisk>,
     /// The keys of the labels without which no node will do for its successor, if it gets one.
     pub needed_labels: Vec<String>,
+    pub placement: Placement,
+    /// How long it took from its start until it was ready, if its status shows that.
+    pub startup: Option<SignedDuration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,6 +16,8 @@ pub enum Resource {
     Workload(SystemWorkload),
     Nodegroup(GroupName),
     Pool(Pool),
+    /// A throwaway node of this group, which boots ahead of its roll.
+    Canary(GroupName),
 }
 
 impl fmt::Display for Resource {
@@ -26,6 +28,7 @@ impl fmt::Display for Resource {
             Self::Workload(id) => write!(f, "{}/{}", id.kind(), id.name()),
             Self::Nodegroup(name) => write!(f, "nodegroup/{name}"),
             Self::Pool(pool) => write!(f, "{pool}"),
+            Self::Canary(group) => write!(f, "canary/{group}"),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{CapacityType, Resource, Tags};
 use crate::{
-    base::{AmiId, Code, Finding, GroupName, InstanceId, SubnetId, TemplateId},
-    images::{TemplateRef, TemplateVersion},
+    base::{Code, Finding, GroupName, InstanceId, SubnetId, TemplateId},
+    images::{Likeness, TemplateRef, TemplateVersion},
 };
 
 /// A tenth of a group is replaced at a time, up to this.
@@ -62,6 +62,10 @@ pub enum UnsupportedSetting {
     NoInstanceType,
     #[strum(to_string = "has InstanceRequirements in its launch template, from which EC2 launches no canary")]
     RequirementsInTemplate,
+    #[strum(
+        to_string = "has more instances than its desired size, which scale-in protection keeps and a roll would not replace"
+    )]
+    ProtectedSurplus,
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +73,25 @@ pub struct GroupInstance {
     pub id: InstanceId,
     pub zone: String,
     pub template: Option<TemplateRef>,
-    pub is_leaving: bool,
+    pub lifecycle: Lifecycle,
+    pub is_protected_from_scale_in: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    Launching,
+    /// A lifecycle hook holds it, and may yet have it terminated.
+    HeldAtLaunch,
+    InService,
+    /// A lifecycle hook holds it. Auto Scaling no longer counts it.
+    HeldAtTermination,
+    Leaving,
+}
+
+impl GroupInstance {
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::HeldAtTermination | Lifecycle::Leaving)
+    }
 }
 
 impl TemplateSpecification {
@@ -84,12 +106,8 @@ impl TemplateSpecification {
 }
 
 impl ScalingGroup {
-    pub(crate) fn batch(&self) -> usize {
+    pub fn batch(&self) -> usize {
         self.desired.div_ceil(10).clamp(1, BATCH_MAX)
-    }
-
-    pub fn batches(&self) -> usize {
-        self.desired.div_ceil(self.batch())
     }
 
     pub(crate) fn obstacle(&self) -> Option<Finding> {
@@ -98,13 +116,18 @@ impl ScalingGroup {
         Some(Code::GroupUnsupported.blocker(resource, message, "Change that, or `skip` it and roll it yourself."))
     }
 
-    /// The members that are not known to have been launched with `image`.
-    pub fn outdated(&self, versions: &[TemplateVersion], image: &AmiId) -> BTreeSet<InstanceId> {
-        let has_image = |used: &TemplateRef| {
+    /// The members that are not known to have been launched from a version like `wanted`.
+    pub fn outdated(
+        &self,
+        versions: &[TemplateVersion],
+        wanted: &TemplateVersion,
+        likeness: Likeness,
+    ) -> BTreeSet<InstanceId> {
+        let is_current = |used: &TemplateRef| {
             self.template.as_ref().is_some_and(|it| it.id == used.id)
-                && versions.iter().any(|it| it.number == used.version && it.image.as_ref() == Some(image))
+                && versions.iter().any(|it| it.number == used.version && it.is_like(wanted, likeness))
         };
-        let old = self.members.iter().filter(|it| !it.is_leaving && !it.template.as_ref().is_some_and(has_image));
+        let old = self.members.iter().filter(|it| !it.is_leaving() && !it.template.as_ref().is_some_and(is_current));
         old.map(|member| member.id.clone()).collect()
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Addon, Cluster, Node, NodePool, NodePools, NodeState, Nodegroup, Pool, Resource, ScalingGroup, SelfManaged, Status,
-    SystemWorkload, Tags, UpdateStrategy, Workload,
+    SystemWorkload, Tags, UpdateConfig, Workload,
 };
 use crate::base::{AddonName, GroupName, InstanceId, Minor};
 
@@ -42,7 +42,7 @@ impl Snapshot {
             Resource::ControlPlane => Some(&self.cluster.tags),
             Resource::Addon(name) => self.addon(name).map(|addon| &addon.tags),
             Resource::Nodegroup(name) => self.group(name).map(|group| &group.tags),
-            Resource::Workload(_) | Resource::Pool(_) => None,
+            Resource::Workload(_) | Resource::Pool(_) | Resource::Canary(_) => None,
         }
     }
 
@@ -112,7 +112,7 @@ impl Snapshot {
             for member in &group.members {
                 if let Some(node) = unowned.remove(&member.id) {
                     node.group = Some(group.name.clone());
-                    node.state = if member.is_leaving { NodeState::Leaving } else { node.state };
+                    node.state = if member.is_leaving() { NodeState::Leaving } else { node.state };
                     kubelets.insert(node.kubelet);
                 }
             }
@@ -126,8 +126,12 @@ impl Snapshot {
                 status: Status::Active,
                 issues: Vec::new(),
                 desired_size: group.desired,
-                max_unavailable: group.batch(),
-                strategy: UpdateStrategy::LaunchFirst,
+                min_size: group.min,
+                max_size: group.max,
+                update_config: UpdateConfig::of_width(group.batch()),
+                instance_types: Vec::new(),
+                node_role: None,
+                taints: Vec::new(),
                 capacity_type: group.capacity_type,
                 subnets: group.subnets.clone(),
                 launch_template: None,

@@ -49,7 +49,7 @@ pub fn record_verdict(
 ) {
     let test = entry.canary_test.get_or_insert_default();
     test.record(image, verdict.map_err(|failure| entry.findings.push(failure)));
-    if let (Some(passed), Change::Nodegroup(change)) = (&test.passed, &mut entry.change) {
+    if let (Some(passed), Change::Nodegroup(change) | Change::Canary(change)) = (&test.passed, &mut entry.change) {
         change.aim_at(&passed.image);
         change.to.version = kubelet;
         remember_failures(test, journal, now);

@@ -10,8 +10,9 @@ use crate::{
 };
 
 /// Stops a run whose control plane someone else is moving, or has moved, since its API servers agreed on `planned`.
-pub fn stop_if_moved(run: &mut Run, planned: Minor, live: Minor, running: &[Update]) {
-    let mut elsewhere = running.iter().filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
+pub fn stop_if_moved(run: &mut Run, planned: Minor, live: Minor, updates: &[Update]) {
+    let running = updates.iter().filter(|update| update.status == UpdateStatus::InProgress);
+    let mut elsewhere = running.filter_map(|update| update.version).chain([live]).filter(|it| *it != planned);
     match elsewhere.next() {
         Some(other) if other < planned => stop_for_rollback(run, planned, other),
         Some(other) => run.stop(Outcome::Failed, [overtaken(planned, other)]),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     base::{
-        Code, Error, Finding, InstanceId,
+        Code, Error, Finding, GroupName, InstanceId,
         text::{listed, spoken},
     },
     change::GroupChange,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Names each pod on those nodes whose budget allows no disruption, or that has two budgets, which is as final.
-pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[Pdb]) -> Finding {
+pub fn blocked_evictions(name: &GroupName, pods: &[WorkloadPod], budgets: &[Pdb]) -> Finding {
     let obstacle = |pod: &WorkloadPod| {
         let covering: Vec<_> = budgets.iter().filter(|it| it.covers(pod)).collect();
         let names = listed(covering.iter().map(|budget| &budget.name));
@@ -21,7 +21,7 @@ pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[
             .then(|| format!("pod {}/{} on node {} (disruption budget {names})", pod.namespace, pod.name, pod.node))
     };
     let obstacles: Vec<_> = pods.iter().filter(|pod| pod.is_subject_to_pdbs()).filter_map(obstacle).collect();
-    let (resource, name) = (format!("nodegroup/{}", change.name), &change.name);
+    let resource = format!("nodegroup/{name}");
     let force = format!("set \"nodegroups\": {{\"{name}\": {{\"force\": true}}}}");
     let returning: BTreeSet<_> = pods.iter().filter(|pod| pod.may_come_back()).map(WorkloadPod::workload).collect();
     if obstacles.is_empty() && !returning.is_empty() {
@@ -40,7 +40,7 @@ pub fn blocked_evictions(change: &GroupChange, pods: &[WorkloadPod], budgets: &[
         return Code::EvictionBlocked.blocker(
             resource,
             message,
-            format!("Look for pods that are slow to stop, or {force}."),
+            format!("Look for pods that are slow to stop or start, lower its `maxUnavailable`, or {force}."),
         );
     }
     let message = format!("Draining {resource} is blocked by {}.", listed(obstacles));
@@ -138,7 +138,8 @@ pub fn short_of_nodes(change: &GroupChange, boot: Option<(InstanceId, String)>) 
         Some((id, output)) => format!("was not Ready after {wait_max}. The boot output of {id} ends: {output}"),
         None => format!("could not be launched within {wait_max}. Its Auto Scaling activities say why."),
     };
-    let remedy = "Its launch template keeps the new image, which a canary has proved. Fix the cause, then run again.";
+    let remedy = "Its launch template keeps the new image, which a canary has proved. Fix the cause, which may also be a \
+ launch lifecycle hook that nothing completes. Then run again.";
     Code::NodesDidNotJoin.blocker(&resource, format!("A new node of {resource} {cause}"), remedy)
 }
 

@@ -33,7 +33,7 @@ pub fn suspects(
 ) -> Vec<Suspect> {
     let entries = journal.of(&run.root.execution).filter(|entry| entry.slot.is_some());
     let under_way = entries.clone().filter(|entry| entry.is_under_way());
-    let rolling: Vec<_> = under_way.filter_map(|entry| Some(&entry.change.group()?.name)).collect();
+    let rolling: Vec<_> = under_way.filter_map(|entry| Some(entry.change.drain()?.0)).collect();
     let ignored = IgnoredNodes::new(&snapshot.nodes, baseline, &rolling, now);
     let ours = |finding| Suspect::new(finding, Weight::Ours);
 
@@ -157,8 +157,10 @@ fn not_in_effect(change: &Change, snapshot: &Snapshot, baseline: &Baseline, now:
                 .then(|| format!("is {} at {} (issues: {})", live.status, live.version, listed(&live.issues)))?
         }
         Change::Nodegroup(change) => group_trouble(change, snapshot, baseline, now)?,
-        // The agreement check and the watched rollout have already judged these by live state.
-        Change::ControlPlane { .. } | Change::Workload(_) | Change::Pool(_) => return None,
+        // Their own steps have already judged these by live state.
+        Change::ControlPlane { .. } | Change::Workload(_) | Change::Pool(_) | Change::Move(_) | Change::Canary(_) => {
+            return None;
+        }
     };
     let resource = change.resource();
     Some(Code::HealthWorse.blocker(&resource, format!("After its update {resource} {trouble}."), FIX_AND_RUN_AGAIN))

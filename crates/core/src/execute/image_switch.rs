@@ -24,11 +24,11 @@ pub enum SwitchStep<'a> {
     Refuse(Finding),
 }
 
-/// The version that is `in_use` with `image` in it, if there is one that the group can be pointed at.
-pub fn made_version(versions: &[TemplateVersion], in_use: u64, selector: VersionSelector, image: &Ami) -> Option<u64> {
-    let number = version_with(versions, in_use, image)?.number;
+/// The version that is `base` with `image` in it, if there is one that the group can be pointed at.
+pub fn made_version(versions: &[TemplateVersion], base: u64, selector: VersionSelector, image: &Ami) -> Option<u64> {
+    let number = version_with(versions, base, image)?.number;
     // An earlier version is of no use to a group that launches the latest.
-    (selector != VersionSelector::Latest || number >= in_use).then_some(number)
+    (selector != VersionSelector::Latest || versions.iter().all(|it| it.number <= number)).then_some(number)
 }
 
 pub fn next<'a>(
@@ -41,10 +41,11 @@ pub fn next<'a>(
     let resource = Resource::Nodegroup(change.name.clone());
     let [own, template] = [Part::Itself, Part::LaunchTemplate].map(|part| plan.stack_of(&resource, part));
     let mut stack_tasks = Vec::new();
-    if let Some(own) = own
-        && change.strategy.is_managed()
-    {
-        stack_tasks.push((own, Task::Evict(change.eviction)));
+    if let Some(own) = own {
+        stack_tasks.push((
+            own,
+            if change.strategy.is_managed() { Task::Evict(change.eviction) } else { Task::SetPolicyAside },
+        ));
     }
     if let Some(template) = template {
         let group = own.filter(|own| own.id == template.id).map(|own| &own.logical_id);

@@ -18,7 +18,10 @@ const READ_LAG: SignedDuration = SignedDuration::from_mins(2);
 /// What the entry says that its resource runs, or is about to. `None` while it has changed nothing.
 fn version_by(entry: &Entry) -> Option<ResourceVersion> {
     match &entry.progress {
-        Progress::Active(Activity::Canary) | Progress::Planned | Progress::Intended | Progress::Deferred => None,
+        Progress::Active(Activity::Canary | Activity::WidthUpdate { .. })
+        | Progress::Planned
+        | Progress::Intended
+        | Progress::Deferred => None,
         Progress::Active(Activity::StackUpdate { pending }) if !pending.is_executed => None,
         Progress::Active(Activity::AddonUndo { .. } | Activity::RolloutUndo { .. }) | Progress::Undone => {
             entry.change.version_before()

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::tracking;
 use crate::{
-    base::{AmiId, Code, Finding, GroupName, InstanceId},
-    cluster::{ScalingGroup, VersionSelector},
-    images::{Candidate, TemplateRef, TemplateVersion},
-    rollout::rolling_update::{LAG, LOOK_INTERVAL},
+    base::{AmiId, Code, Finding, GroupName, InstanceId, TemplateId, later},
+    cluster::{Lifecycle, ScalingGroup, VersionSelector},
+    images::{Candidate, Likeness, TemplateRef, TemplateVersion},
+    rollout::rolling_update::{HOOK_WAIT_MAX, LAG, LOOK_INTERVAL},
     state::{Activity, Cleanups, Entry, Journal, Progress},
 };
 
@@ -17,6 +17,7 @@ use crate::{
 pub enum SelfManagedStep {
     /// `current` is the image that the group launches now.
     LaunchCanary {
+        template: TemplateId,
         current: AmiId,
     },
     /// Give back what an earlier roll has added. A stack update would terminate those nodes undrained.
@@ -35,14 +36,18 @@ pub enum SelfManagedStep {
 
 pub fn next(entry: &Entry, group: &ScalingGroup, versions: &[TemplateVersion], cleanups: &Cleanups) -> SelfManagedStep {
     let in_use = group.template.as_ref().and_then(|template| Some((template, template.resolve(versions)?)));
-    let Some((template, TemplateVersion { number, image: Some(current), .. })) = in_use else {
+    let Some((template, in_use @ TemplateVersion { number, image: Some(current), .. })) = in_use else {
         return SelfManagedStep::Unexpected("has no launch template version with an image".to_owned());
     };
     let Some(candidate) = entry.canary_test.as_ref().and_then(|test| test.passed.clone()) else {
-        return SelfManagedStep::LaunchCanary { current: current.clone() };
+        return SelfManagedStep::LaunchCanary { template: template.id.clone(), current: current.clone() };
     };
-    if *current == candidate.image {
-        SelfManagedStep::Replace { outdated: group.outdated(versions, current) }
+    let prepared = entry.change.group().and_then(|change| change.prepared);
+    let has_settings = prepared
+        .is_none_or(|wanted| versions.iter().any(|it| it.number == wanted.number && it.settings == in_use.settings));
+    if *current == candidate.image && has_settings {
+        let likeness = if prepared.is_some() { Likeness::ImageAndSettings } else { Likeness::Image };
+        SelfManagedStep::Replace { outdated: group.outdated(versions, in_use, likeness) }
     } else if entry.activity() == Some(&Activity::RollingUpdate) {
         SelfManagedStep::Unexpected(format!("was pointed at {current} during its roll"))
     } else if cleanups.roll(&group.name).is_some() {
@@ -61,6 +66,22 @@ pub fn begin_replacing(entry: &mut Entry, group: &GroupName, journal: &mut Journ
         journal.record(entry.clone());
     }
     entry.look_again(LOOK_INTERVAL, now);
+}
+
+/// The time for which a lifecycle hook holds a new instance is no part of the roll's own.
+pub fn allow_for_hooks(entry: &mut Entry, group: &ScalingGroup, now: Timestamp) {
+    if group.members.iter().any(|member| member.lifecycle == Lifecycle::HeldAtLaunch) {
+        entry.deadline = later(entry.deadline, LOOK_INTERVAL).max(later(now, HOOK_WAIT_MAX));
+    }
+}
+
+/// For a roll that has ended with someone else's instance refresh waiting behind it.
+pub fn refresh_goes_on(group: &GroupName, refresh: &str) -> Finding {
+    let message = format!(
+        "Someone started the instance refresh {refresh} of nodegroup/{group}. It was paused for the roll, and now goes on \
+         to replace nodes without draining them."
+    );
+    Code::InstanceRefresh.warning(format!("nodegroup/{group}"), message, "If the roll has made it needless, cancel it.")
 }
 
 /// Ends the roll of a run that is stopping, and says so.
@@ -110,7 +131,10 @@ mod tests {
         let step = |entry: &Entry, image: &str, journal: &Journal| {
             next(entry, &group, &[fixtures::template_version(image)], &journal.cleanups)
         };
-        assert_eq!(step(&entry, "ami-old", &journal), SelfManagedStep::LaunchCanary { current: "ami-old".into() });
+        assert_eq!(
+            step(&entry, "ami-old", &journal),
+            SelfManagedStep::LaunchCanary { template: "lt-1".into(), current: "ami-old".into() }
+        );
 
         let candidate = Candidate { image: "ami-new".into(), parameter: None };
         entry.canary_test.get_or_insert_default().record(CanaryImage::Candidate(candidate), Ok(()));

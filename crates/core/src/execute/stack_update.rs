@@ -81,7 +81,11 @@ pub fn prepare(
 }
 
 pub fn purpose_of(task: Task<'_>) -> Purpose {
-    if matches!(task, Task::Evict(_) | Task::Protect(_)) { Purpose::Switch } else { Purpose::Move }
+    if matches!(task, Task::Evict(_) | Task::Protect(_) | Task::SetPolicyAside) {
+        Purpose::Switch
+    } else {
+        Purpose::Move
+    }
 }
 
 /// Records that the change set for `update` has been made, and says so.
@@ -100,6 +104,7 @@ pub fn submitted(
     }
     let what = match task {
         Task::Evict(_) => format!("the ForceUpdateEnabled of {}", entry.change.resource()),
+        Task::SetPolicyAside => format!("the UpdatePolicy of {}", entry.change.resource()),
         Task::Protect(_) => format!("the ResolveConflicts of {}", entry.change.resource()),
         _ => entry.change.to_string(),
     };

@@ -112,11 +112,16 @@ fn rebase_group(change: &mut GroupChange, live: &Nodegroup, nodes: &[Node], dire
     };
     let is_short = !change.strategy.uses_launch_template() && direction.is_short(live.version, change.to.version);
     let is_past = direction == Direction::Up && change.is_overtaken_by(live);
-    let is_there = is_past || (!is_short && has_release && !has_old_nodes);
+    let in_use = live.launch_template.as_ref().map(|template| template.version);
+    let has_settings = change.prepared.is_none_or(|it| in_use != Some(it.replaces) || it.number == it.replaces);
+    let is_there = is_past || (!is_short && has_release && has_settings && !has_old_nodes);
     if !is_there {
         let version = if change.strategy.uses_launch_template() { change.from.version } else { live.version };
-        (change.from, change.nodes, change.batches) =
-            (GroupRelease { version, ..live.runs() }, live.desired_size, live.batches());
+        (change.from, change.nodes, change.batches) = (
+            GroupRelease { version, ..live.runs() },
+            live.desired_size,
+            change.batches_in(live.desired_size, live.width()),
+        );
     }
     is_there
 }
@@ -240,7 +245,9 @@ pub fn resume_tracking(
         } else if entry.is_pending() || entry.is_watched() {
             // Its canary is cleaned up, its stack is waited for, and the plan is made from what they leave.
             entry.set(
-                if entry.progress == Progress::Active(Activity::RollingUpdate) || entry.has_rolled_part_of_a_pool() {
+                if matches!(entry.activity(), Some(Activity::RollingUpdate | Activity::Move { .. }))
+                    || entry.has_rolled_part_of_a_pool()
+                {
                     Progress::Failed
                 } else {
                     Progress::Dropped

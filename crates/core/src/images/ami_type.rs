@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Minor, Release, dotted};
 
+/// The last Kubernetes version for which AWS builds Amazon Linux 2.
+pub(crate) const LAST_OF_AL2: Minor = Minor::v1(32);
+
 /// A node group's `amiType`. EKS adds new ones, so any text is one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -29,7 +32,23 @@ pub struct Channel {
 impl AmiType {
     /// Whether AWS has said that it builds none for `version`.
     pub(crate) fn has_ended_by(&self, version: Minor) -> bool {
-        self.to_string().starts_with("AL2_") && version > Minor::v1(32)
+        self.is_al2() && version > LAST_OF_AL2
+    }
+
+    pub(crate) fn is_al2(&self) -> bool {
+        self.0.starts_with("AL2_")
+    }
+
+    pub(crate) fn is_al2023(&self) -> bool {
+        self.0.starts_with("AL2023_")
+    }
+
+    pub(crate) fn is_arm(&self) -> bool {
+        self.0.contains("_ARM_")
+    }
+
+    pub(crate) fn is_windows(&self) -> bool {
+        self.0.starts_with("WINDOWS_")
     }
 
     pub fn is_custom(&self) -> bool {

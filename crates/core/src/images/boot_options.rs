@@ -1,9 +1,13 @@
 //! The few things in a node's user data that decide whether a newer kubelet starts. Nothing else of it is kept.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io::Read};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::read::GzDecoder;
 use strum::IntoEnumIterator;
+
+/// User data is 16 KB at most, so no script comes near this.
+const UNPACKED_BYTES_MAX: u64 = 1 << 20;
 
 /// Displays as it is written in user data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumIter)]
@@ -14,12 +18,21 @@ pub enum BootOption {
     TolerateCgroupV1,
     #[strum(to_string = "--pod-infra-container-image")]
     PodInfraImage,
+    /// How Amazon Linux 2 joins a cluster.
+    #[strum(to_string = "/etc/eks/bootstrap.sh")]
+    BootstrapScript,
+    /// How Amazon Linux 2023 does.
+    #[strum(to_string = "node.eks.aws/v1")]
+    NodeConfig,
 }
 
 impl BootOption {
-    /// Those in Base64 user data, outside its comments. Compressed user data shows none.
+    /// Those in Base64 user data, outside its comments. eksctl compresses its own.
     pub fn all_in(user_data: &str) -> BTreeSet<Self> {
         let bytes = STANDARD.decode(user_data).unwrap_or_else(|_| user_data.into());
+        let mut unpacked = Vec::new();
+        let is_compressed = GzDecoder::new(&bytes[..]).take(UNPACKED_BYTES_MAX).read_to_end(&mut unpacked).is_ok();
+        let bytes = if is_compressed { unpacked } else { bytes };
         let bare = |text: &str| text.replace(['"', '\'', ' '], "");
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.lines().map(bare).filter(|line| !line.starts_with('#')).collect();

@@ -28,6 +28,19 @@ pub struct TemplateVersion {
     pub boot_options: BTreeSet<BootOption>,
 }
 
+/// What two versions must share for an instance of one to need no replacing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Likeness {
+    Image,
+    ImageAndSettings,
+}
+
+impl TemplateVersion {
+    pub fn is_like(&self, other: &Self, likeness: Likeness) -> bool {
+        self.image == other.image && (likeness == Likeness::Image || self.settings == other.settings)
+    }
+}
+
 /// The newest version that is `in_use` with `image` in it, and nothing else changed.
 ///
 /// A snapshot of the root volume would boot in the image's place, so that alone must have gone.

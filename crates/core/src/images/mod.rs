@@ -8,11 +8,12 @@ mod container;
 mod launch_template;
 mod lineage;
 
+pub(crate) use self::ami_type::LAST_OF_AL2;
 pub use self::{
     ami::{Ami, Candidate},
     ami_type::{AmiType, Channel, Family},
     boot_options::BootOption,
     container::{EcrRepository, Image, Images, NotAnImage},
-    launch_template::{TemplateRef, TemplateVersion, version_with},
+    launch_template::{Likeness, TemplateRef, TemplateVersion, version_with},
     lineage::Lineage,
 };

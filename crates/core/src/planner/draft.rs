@@ -91,6 +91,8 @@ impl Draft {
             changes.sort_by_key(|change| match change {
                 Change::ControlPlane { .. } => (0, Reverse(0)),
                 Change::Nodegroup(group) => (3, Reverse(group.batches)),
+                Change::Canary(_) => (3, Reverse(usize::MAX)),
+                Change::Move(_) => (4, Reverse(usize::MAX)),
                 Change::Pool(pool) => (4, Reverse(pool.nodes)),
                 _ => (if change.is_kube_proxy() { 1 } else { 2 }, Reverse(0)),
             });

@@ -4,12 +4,15 @@ mod addons;
 mod custom;
 mod draft;
 mod image_filter;
+mod moves;
 mod nodegroups;
 mod pins;
 mod pool_options;
 mod pools;
+mod prepared;
 pub mod rollback;
 mod route;
+mod sibling;
 mod sources;
 mod stack_updates;
 #[cfg(test)]
@@ -79,6 +82,7 @@ impl Inputs<'_> {
             first_group_alone: request.first_group_alone,
             groups_sharing_pdbs: BTreeSet::new(),
             controls: request.controls.clone(),
+            dates: None,
         }
     }
 }
@@ -102,6 +106,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     workloads::plan(inputs, &mut draft);
     addons::plan(inputs, &mut draft);
     nodegroups::plan(inputs, &mut draft);
+    moves::plan(inputs, &mut draft);
     pools::plan(inputs, &mut draft);
     if inputs.node_rolls == NodeRolls::Fewest {
         nodegroups::check_fallback(inputs, &mut draft);

@@ -2,17 +2,17 @@
 
 use jiff::{civil::Date, tz::TimeZone};
 
-use super::{ImageFilter, Inputs, custom, draft::Draft};
+use super::{ImageFilter, Inputs, custom, draft::Draft, sibling};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Release},
     change::{Change, GroupChange, OnRefusal},
     cluster::{GroupRelease, Nodegroup, Resource, StockImage},
-    images::Family,
+    images::{Family, LAST_OF_AL2},
     request::NodeRolls,
 };
 
 pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
-    for group in &inputs.snapshot.groups {
+    for group in inputs.snapshot.groups.iter().filter(|group| inputs.request.drain_into(&group.name).is_none()) {
         let planner = Planner { inputs, group };
         if inputs.request.skips(&group.name) {
             let message = format!("{} stays on {}, as the request asks.", planner.resource(), group.runs());
@@ -20,7 +20,7 @@ pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
         } else if let Some(mistake) = planner.check_options().or_else(|| planner.check_pin()) {
             draft.reject(mistake);
         } else if let Some(images) = inputs.available.custom.get(&group.name) {
-            custom::Planner { inputs, group, images }.walk(draft);
+            custom::plan(inputs, group, images, draft);
         } else {
             planner.walk(draft);
         }
@@ -63,8 +63,8 @@ impl Planner<'_> {
             (options.release.is_some(), "Use `image`, not `releaseVersion`.")
         } else {
             (
-                options.image.is_some() || options.image_parameter.is_some(),
-                "Use `releaseVersion`: its image cannot be set.",
+                options.image.is_some() || options.image_parameter.is_some() || options.template_version.is_some(),
+                "Use `releaseVersion`: its image and launch template cannot be set.",
             )
         };
         let message = format!("The AMI type of {} is {ami_type}.", self.resource());
@@ -119,7 +119,13 @@ impl Planner<'_> {
                 _ if must_move => self.required(&current, version, draft),
                 _ => self.optional(version, draft),
             };
-            let Some((to, on_refusal)) = goal else { continue };
+            let Some((to, on_refusal)) = goal else {
+                // Later versions would only say the same again.
+                if self.group.ami_type.has_ended_by(version) {
+                    break;
+                }
+                continue;
+            };
             let eviction = request.eviction(&self.group.name);
             oldest = version;
             let from = std::mem::replace(&mut current, to.clone());
@@ -268,11 +274,15 @@ impl Planner<'_> {
 
     fn unavailable(&self, version: Minor) -> Finding {
         let ami_type = &self.group.ami_type;
+        if ami_type.has_ended_by(version) {
+            let message = format!(
+                "{} cannot move: AWS publishes no {ami_type} image for Kubernetes {version}. Amazon Linux 2 ends at {LAST_OF_AL2}.",
+                self.resource()
+            );
+            let remedy = sibling::remedy(&self.inputs.request.cluster.name, self.inputs.snapshot, self.group);
+            return Code::ImageUnavailable.blocker(self.resource(), message, remedy);
+        }
         let (message, remedy) = match self.images(version) {
-            _ if ami_type.has_ended_by(version) => (
-                format!("AWS publishes no {ami_type} image for Kubernetes {version}."),
-                "Amazon Linux 2 ends at 1.32. Move its workloads to a group of another type, or lower the target.",
-            ),
             [] => (
                 format!("AWS publishes no {ami_type} image for Kubernetes {version}."),
                 "Lower the target or, if you know of a release, pin it with `releaseVersion`.",

@@ -10,7 +10,7 @@ use crate::{
     },
     cluster::{ClusterVersion, LastHop, Mark, Node, Pool, Resource, Snapshot, SystemWorkload},
     request::{Controls, Request, Target, VersionChoice, policy_limit},
-    state::Ending,
+    state::{Ending, Journal},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ impl Route {
     pub fn choose(
         request: &Request,
         snapshot: &Snapshot,
+        journal: &Journal,
         offered: &[ClusterVersion],
         (first_seen, last_hop): (Minor, Option<LastHop>),
     ) -> Result<Self, Ending> {
@@ -36,7 +37,7 @@ impl Route {
             (target, Direction::Back) => target.resolve(from, from, offered).and_then(|target| way_back(from, target)),
             (target, Direction::Up) => target.resolve(from, if is_mid_hop { from } else { from.next() }, offered),
         };
-        let mut mistakes = unknown_names(request, snapshot);
+        let mut mistakes = unknown_names(request, snapshot, journal);
         mistakes.extend(pool_options::mistakes(request, snapshot));
         match target {
             Ok(target) if mistakes.is_empty() && (target >= from || request.direction == Direction::Back) => {
@@ -90,11 +91,10 @@ fn way_back(from: Minor, target: Minor) -> Result<Minor, Box<Finding>> {
 /// Whether something that the run would move is still behind the control plane.
 fn lags(request: &Request, snapshot: &Snapshot) -> bool {
     let version = snapshot.cluster.version;
-    let group_lags = snapshot
-        .groups
-        .iter()
-        .filter(|group| !request.skips(&group.name))
-        .any(|group| group.is_behind(version) || snapshot.nodes_of(&group.name).any(|node| node.kubelet < version));
+    let group_lags = snapshot.groups.iter().filter(|group| !request.skips(&group.name)).any(|group| {
+        let has_old_nodes = snapshot.nodes_of(&group.name).any(|node| node.kubelet < version);
+        has_old_nodes || (request.upgrades(&group.name) && group.is_behind(version))
+    });
     let id = SystemWorkload::KubeProxy;
     let is_kept = request.addon_version(&id.addon()) == Some(&VersionChoice::Keep) || snapshot.is_kept_by_tool(id);
     let pool_lags = |node: &Node| {
@@ -119,7 +119,7 @@ pub fn unknown_cluster(ClusterArn { name, location }: &ClusterArn, neighbours: O
     Code::UnknownCluster.blocker("request.cluster", message, remedy)
 }
 
-fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
+fn unknown_names(request: &Request, snapshot: &Snapshot, journal: &Journal) -> Vec<Finding> {
     let unknown = |code: Code, key: &str, noun: &str, name: &str, known: &[&str]| {
         let message = format!("Cluster {} has no {noun} {}.", request.cluster.name, quoted(name));
         // The CNI's DaemonSet is better known than its add-on.
@@ -136,7 +136,12 @@ fn unknown_names(request: &Request, snapshot: &Snapshot) -> Vec<Finding> {
     let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
     let addons: Vec<_> = addons.iter().map(AddonName::as_str).collect();
 
-    let named_groups = request.nodegroups.named.keys().map(GroupName::as_str);
+    // A group that a run has emptied may have been deleted since, or had only its nodes to be found by.
+    let was_emptied = |name: &GroupName| {
+        let mut history = journal.history(Resource::Nodegroup(name.clone()));
+        request.drain_into(name).is_some() && history.any(|entry| entry.change.group_move().is_some())
+    };
+    let named_groups = request.nodegroups.named.keys().filter(|name| !was_emptied(name)).map(GroupName::as_str);
     let named_pools = request.nodepools.named.keys().map(GroupName::as_str);
     let named_addons = request.addons.named.keys().map(AddonName::as_str);
     named_groups

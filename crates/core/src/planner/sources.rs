@@ -222,7 +222,7 @@ fn values(change: &Change) -> Vec<(Part, Names, String)> {
     match change {
         Change::ControlPlane { to, .. } => vec![(Part::Itself, VERSION, to.to_string())],
         Change::Addon(change) => vec![(Part::Itself, ADDON_VERSION, change.to.to_string())],
-        Change::Workload(_) | Change::Pool(_) => Vec::new(),
+        Change::Workload(_) | Change::Pool(_) | Change::Move(_) | Change::Canary(_) => Vec::new(),
         Change::Nodegroup(change) if change.strategy.uses_launch_template() => {
             let cdk =
                 if change.strategy.is_managed() { "launchTemplateSpec.version" } else { "launchTemplate.version" };

@@ -66,7 +66,7 @@ impl Stacks<'_> {
         let mut findings: Vec<_> = plan.resources().iter().flat_map(|resource| self.drift(plan, resource)).collect();
         let (mut blockers, mut notes) = (BTreeMap::new(), Notes::default());
         self.note_reads(plan, &mut notes);
-        for change in plan.changes() {
+        for change in plan.changes().filter(|change| change.group_move().is_none()) {
             if let Err(blocker) = self.rehearse(plan, change, &mut notes) {
                 blockers.entry(change.resource()).or_insert(*blocker);
             }
@@ -149,6 +149,11 @@ impl Stacks<'_> {
         {
             return Err(Obstacle::RootSnapshot.finding(resource, &owner.stack).into());
         }
+        if let Some(owner) = template
+            && change.group().is_some_and(|group| group.prepared.is_some())
+        {
+            return Err(Obstacle::PreparedVersion.finding(resource, &owner.stack).into());
+        }
         let mut tasks = Vec::new();
         if let Some(owner) = own {
             let blocker = |obstacle: Obstacle| obstacle.finding(&resource, &owner.stack);
@@ -156,7 +161,10 @@ impl Stacks<'_> {
                 Change::Nodegroup(group) if group.strategy.is_managed() => {
                     tasks.push((Part::Itself, Task::Evict(group.eviction)))
                 }
-                Change::Nodegroup(group) => self.check_scaling_group(&group.name, owner).map_err(blocker)?,
+                Change::Nodegroup(group) => {
+                    self.check_scaling_group(&group.name, owner).map_err(blocker)?;
+                    tasks.push((Part::Itself, Task::SetPolicyAside));
+                }
                 Change::Addon(addon) => self.check_conflict_mode(addon, owner, notes).map_err(blocker)?,
                 _ => {}
             }

@@ -47,6 +47,11 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Whether it is what `"*"` has.
+    pub(super) fn is_for_any_name(&self) -> bool {
+        self.path.trim_end().ends_with('*')
+    }
+
     fn subject(&self) -> &str {
         if self.path == "request" { "The request" } else { &self.path }
     }

@@ -21,10 +21,11 @@ mod tests;
 mod trigger;
 mod waiver;
 
+pub(crate) use self::calendar::Calendar;
 pub(crate) use self::{
     calendar::{HORIZON, HORIZON_DAYS, SLACK},
     controls::{Frequency, policy_limit},
-    options::{PinPolicy, StackPolicy, VersionChoice},
+    options::{PinPolicy, StackPolicy, VersionChoice, WidthChoice},
     trigger::is_a_tick,
 };
 pub use self::{

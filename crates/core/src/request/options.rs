@@ -8,7 +8,7 @@ use super::{Controls, Target, deny, trigger, waiver::Waiver};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, ClusterArn, Direction, ExecutionArn, GroupName, Minor, Release},
     change::{Drift, Eviction, ResolveConflicts},
-    cluster::{Node, Pool},
+    cluster::{MaxUnavailable, Node, Pool},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +94,16 @@ pub(crate) struct GroupOptions {
     pub(crate) release: Option<Release>,
     pub(crate) image: Option<AmiId>,
     pub(crate) image_parameter: Option<String>,
+    pub(crate) template_version: Option<u64>,
+    pub(super) width: Option<WidthChoice>,
+    pub(crate) drain_into: Option<GroupName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WidthChoice {
+    /// The widest that is safe.
+    Auto,
+    Fixed(MaxUnavailable),
 }
 
 impl GroupOptions {
@@ -104,6 +114,9 @@ impl GroupOptions {
             ("releaseVersion", self.release.is_some()),
             ("image", self.image.is_some()),
             ("imageParameter", self.image_parameter.is_some()),
+            ("launchTemplateVersion", self.template_version.is_some()),
+            ("maxUnavailable", self.width.is_some()),
+            ("drainInto", self.drain_into.is_some()),
         ];
         keys.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| key).collect()
     }
@@ -154,7 +167,29 @@ impl Request {
     }
 
     pub fn skips(&self, group: &GroupName) -> bool {
-        self.nodegroups.get(group, |options| options.skip) == Some(true)
+        self.drain_into(group).is_none() && self.nodegroups.get(group, |options| options.skip) == Some(true)
+    }
+
+    pub(crate) fn drain_into(&self, group: &GroupName) -> Option<&GroupName> {
+        self.nodegroups.named.get(group)?.drain_into.as_ref()
+    }
+
+    /// Whether it says so of this very group, and not of `"*"`.
+    pub(crate) fn skips_by_name(&self, group: &GroupName) -> bool {
+        self.nodegroups.named.get(group).is_some_and(|options| options.skip == Some(true))
+    }
+
+    /// Whether the group is to get new images. One that is emptied instead is not.
+    pub fn upgrades(&self, group: &GroupName) -> bool {
+        !self.skips(group) && self.drain_into(group).is_none()
+    }
+
+    pub(crate) fn width(&self, group: &GroupName) -> Option<WidthChoice> {
+        self.nodegroups.get(group, |options| options.width)
+    }
+
+    pub fn template_version(&self, group: &GroupName) -> Option<u64> {
+        self.nodegroups.named.get(group)?.template_version
     }
 
     /// Whether it skips the group or the pool that the node is in.

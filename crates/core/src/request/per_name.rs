@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::{
     field::{Field, Parsed, Problems},
     key::{self, Key},
-    options::{AddonOptions, GroupOptions, PerName, PinPolicy, PoolOptions, VersionChoice},
+    options::{AddonOptions, GroupOptions, PerName, PinPolicy, PoolOptions, VersionChoice, WidthChoice},
 };
 use crate::{
     base::AmiId,
     change::{Drift, ResolveConflicts},
+    cluster::{MaxUnavailable, WIDTH_MAX},
 };
 
 const MODES: &[(&str, ResolveConflicts)] = &[
@@ -47,6 +50,26 @@ pub(super) const GROUP: &[Key<GroupOptions>] = &[
             it.image_parameter = problems.keep(parameter_name(field));
         },
     ),
+    Key::number(
+        "launchTemplateVersion",
+        "A version of the group's launch template, whose settings and image it gets.",
+        [1, 10_000],
+        |it, number| it.template_version = Some(number.into()),
+    ),
+    Key::new(
+        "maxUnavailable",
+        "How many nodes are replaced at once: auto, a number or a percentage.",
+        || {
+            key::either(
+                json!({"type": "integer", "minimum": 1, "maximum": WIDTH_MAX}),
+                key::matching("^(auto|([1-9][0-9]?|100)%)$"),
+            )
+        },
+        |it, field, problems| it.width = problems.keep(width(field)),
+    ),
+    Key::new("drainInto", "The managed group to move its workloads to.", key::text, |it, field, problems| {
+        it.drain_into = problems.keep(field.text()).map(Into::into);
+    }),
 ];
 
 const DRIFTS: &[(&str, Drift)] = &[("hold", Drift::Hold), ("leave", Drift::Leave)];
@@ -100,7 +123,44 @@ pub(super) fn addon(field: &Field, problems: &mut Problems) -> Option<AddonOptio
 }
 
 pub(super) fn group(field: &Field, problems: &mut Problems) -> Option<GroupOptions> {
-    key::read_object(GROUP, r#"{"skip": true}"#, field, problems)
+    let options = key::read_object(GROUP, r#"{"skip": true}"#, field, problems)?;
+    let mut refuse = |keys: &[&str], cause: &str, fix: &str| {
+        problems.0.extend(keys.iter().filter_map(|key| field.get(key)).map(|field| *field.problem(cause, fix)));
+    };
+    if field.is_for_any_name() {
+        refuse(
+            &["drainInto", "launchTemplateVersion"],
+            "which cannot hold for every group",
+            "Put it under one group's name.",
+        );
+    } else if options.skip == Some(true) {
+        refuse(
+            &["drainInto", "launchTemplateVersion"],
+            "but a skipped group is left alone",
+            "Remove it, or remove `skip`.",
+        );
+    } else if options.drain_into.is_some() {
+        let of_images = ["releaseVersion", "image", "imageParameter", "launchTemplateVersion"];
+        refuse(
+            &of_images,
+            "but a group that is drained into another gets no new image",
+            "Remove it, or remove `drainInto`.",
+        );
+    }
+    Some(options)
+}
+
+fn width(field: &Field) -> Parsed<WidthChoice> {
+    let fix = r#"Write auto, a whole number from 1 to 100, or a percentage such as "25%"."#;
+    let text = field.text().unwrap_or_default();
+    let choice = match text.strip_suffix('%') {
+        _ if text.eq_ignore_ascii_case("auto") => return Ok(WidthChoice::Auto),
+        Some(percent) => {
+            percent.trim_end().parse().ok().filter(|it| (1..=100).contains(it)).map(MaxUnavailable::Percent)
+        }
+        None => field.whole_number(1, 100).ok().map(|nodes| MaxUnavailable::Nodes(nodes.into())),
+    };
+    choice.map(WidthChoice::Fixed).ok_or_else(|| field.problem("not a roll's width", fix))
 }
 
 pub(super) fn pool(field: &Field, problems: &mut Problems) -> Option<PoolOptions> {

@@ -15,6 +15,7 @@ pub struct EvictablePods {
 
 #[derive(Debug)]
 pub enum DrainStep {
+    /// It is empty, or its pods are to go with it.
     Terminate,
     /// With none, those that were evicted are still leaving.
     Evict(Vec<WorkloadPod>),

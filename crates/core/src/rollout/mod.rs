@@ -4,6 +4,7 @@ pub mod agreement;
 pub(crate) mod availability;
 pub mod canary;
 mod drain;
+pub mod group_move;
 pub mod pool;
 pub mod pool_roll;
 pub mod rolling_update;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Entry;
 use crate::{
     base::{ChangeSetName, ExecutionArn, GroupName, LogicalId, NodeClassName, StackId},
-    change::{Change, PinChange},
+    change::{Change, GroupMove, MoveEnd, PinChange},
     cloudformation::{Stack, TemplateOverride},
-    cluster::{Pool, SystemWorkload},
+    cluster::{MaxUnavailable, Nodegroup, Pool, Snapshot, SystemWorkload, UpdateConfig},
     rollout::rolling_update::RollingUpdate,
 };
 
@@ -51,6 +51,18 @@ pub enum Undo {
         group: GroupName,
         roll: RollingUpdate,
     },
+    /// Gives a managed group its own `maxUnavailable` back.
+    RestoreWidth {
+        group: GroupName,
+        width: WidthOverride,
+    },
+    /// Takes a move's cordons, and its other marks, off the nodes of both groups.
+    UnmarkNodes {
+        from: MoveEnd,
+        into: MoveEnd,
+        /// The old group's processes that the move has suspended.
+        paused: BTreeSet<String>,
+    },
     /// Sees the workload's open rollout to its end, and puts the prior image back if that fails.
     RestoreImage {
         workload: SystemWorkload,
@@ -65,6 +77,35 @@ pub enum Undo {
     },
 }
 
+/// A `maxUnavailable` that a group has for the length of its roll.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WidthOverride {
+    pub own: MaxUnavailable,
+    pub ours: usize,
+    pub state: WidthState,
+    /// When `state` last changed. A read soon after may not show it.
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WidthState {
+    Asked,
+    Applied,
+    /// EKS has been asked for the group's own again.
+    Returning,
+}
+
+impl WidthOverride {
+    /// What to send to take it back. `None` if the group has someone else's width, or its own.
+    pub fn undo(&self, live: &Nodegroup) -> Option<UpdateConfig> {
+        let is_ours = live.update_config.max_unavailable == MaxUnavailable::Nodes(self.ours);
+        (is_ours && self.own != MaxUnavailable::Nodes(self.ours))
+            .then_some(UpdateConfig { max_unavailable: self.own, ..live.update_config })
+    }
+}
+
 /// What a cleanup is about. They are carried out in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +114,9 @@ pub enum CleanupId {
     Canaries,
     ChangeSet(ChangeSetName),
     Template(StackId),
+    Move(GroupName),
     Group(GroupName),
+    Width(GroupName),
     Pin(NodeClassName),
     Hold(Pool),
 }
@@ -96,6 +139,8 @@ impl Undo {
             Self::DeleteChangeSet { name, .. } => CleanupId::ChangeSet(name.clone()),
             Self::RevertTemplate { stack, .. } => CleanupId::Template(stack.clone()),
             Self::RestoreGroup { group, .. } => CleanupId::Group(group.clone()),
+            Self::RestoreWidth { group, .. } => CleanupId::Width(group.clone()),
+            Self::UnmarkNodes { from, .. } => CleanupId::Move(from.name.clone()),
             Self::RestoreImage { workload } => CleanupId::Image(*workload),
             Self::RestorePin { pin } => CleanupId::Pin(pin.class.clone()),
             Self::ReleaseNodes { pool } => CleanupId::Hold(pool.clone()),
@@ -104,7 +149,10 @@ impl Undo {
 
     pub fn until(&self) -> Until {
         match self {
-            Self::TerminateCanaries { .. } | Self::DeleteChangeSet { .. } => Until::ChangeEnds,
+            Self::TerminateCanaries { .. }
+            | Self::DeleteChangeSet { .. }
+            | Self::RestoreWidth { .. }
+            | Self::UnmarkNodes { .. } => Until::ChangeEnds,
             Self::RevertTemplate { .. }
             | Self::RestoreGroup { .. }
             | Self::RestoreImage { .. }
@@ -147,6 +195,20 @@ impl Cleanups {
 
     pub fn forget(&mut self, id: &CleanupId) {
         self.0.retain(|it| it.undo.id() != *id);
+    }
+
+    /// The processes that a move has suspended in its old group.
+    pub fn paused_by_move(&self, from: &GroupName) -> BTreeSet<String> {
+        match self.get(&CleanupId::Move(from.clone())).map(|it| &it.undo) {
+            Some(Undo::UnmarkNodes { paused, .. }) => paused.clone(),
+            _ => BTreeSet::new(),
+        }
+    }
+
+    pub fn record_move(&mut self, owner: &ExecutionArn, GroupMove { from, into, .. }: &GroupMove, pausing: &[String]) {
+        let mut paused = self.paused_by_move(&from.name);
+        paused.extend(pausing.iter().cloned());
+        self.record(owner, Undo::UnmarkNodes { from: from.clone(), into: into.clone(), paused });
     }
 
     pub fn record_canary(&mut self, owner: &ExecutionArn, group: &GroupName) {
@@ -228,6 +290,36 @@ impl Cleanups {
         match &self.get(&CleanupId::Group(group.clone()))?.undo {
             Undo::RestoreGroup { roll, .. } => Some(roll),
             _ => None,
+        }
+    }
+
+    pub fn width(&self, group: &GroupName) -> Option<&WidthOverride> {
+        match &self.get(&CleanupId::Width(group.clone()))?.undo {
+            Undo::RestoreWidth { width, .. } => Some(width),
+            _ => None,
+        }
+    }
+
+    pub fn set_width_state(&mut self, group: &GroupName, state: WidthState, now: Timestamp) {
+        if let Some(Cleanup { undo: Undo::RestoreWidth { width, .. }, .. }) =
+            self.get_mut(&CleanupId::Width(group.clone()))
+        {
+            (width.state, width.since) = (state, now);
+        }
+    }
+
+    /// The owner's `maxUnavailable` of a group that has `live`.
+    pub fn own_width(&self, group: &GroupName, live: MaxUnavailable) -> MaxUnavailable {
+        match self.width(group) {
+            Some(width) if live == MaxUnavailable::Nodes(width.ours) => width.own,
+            _ => live,
+        }
+    }
+
+    /// Has `snapshot` show the widths that the groups' owners gave them.
+    pub fn take_out_of(&self, snapshot: &mut Snapshot) {
+        for group in &mut snapshot.groups {
+            group.update_config.max_unavailable = self.own_width(&group.name, group.update_config.max_unavailable);
         }
     }
 

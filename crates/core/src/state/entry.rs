@@ -88,6 +88,11 @@ impl Entry {
         fingerprint(&identity).into()
     }
 
+    /// For a second call within one attempt.
+    pub fn token_for(&self, purpose: &str) -> IdempotencyToken {
+        fingerprint(&format!("{}\n{purpose}", self.token())).into()
+    }
+
     pub fn set(&mut self, progress: Progress, now: Timestamp) {
         self.progress = progress;
         self.updated_at = now;
@@ -123,6 +128,11 @@ impl Entry {
             self.deadline = later(now, pace::BUSY_MAX);
         }
         self
+    }
+
+    /// Whether it is only getting ready for its change, with a canary or a width.
+    pub(crate) fn is_preparing(&self) -> bool {
+        matches!(self.activity(), Some(Activity::Canary | Activity::WidthUpdate { .. }))
     }
 
     pub fn activity(&self) -> Option<&Activity> {

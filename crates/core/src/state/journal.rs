@@ -122,7 +122,7 @@ impl Journal {
             None => entry.slot.and(self.of(&entry.run).map(|it| it.began_at).min()),
         };
         let has_changed = |entry: &&Entry| {
-            entry.change.resource() != Resource::ControlPlane
+            !matches!(entry.change.resource(), Resource::ControlPlane | Resource::Canary(_))
                 && !matches!(entry.progress, Progress::Planned | Progress::Unneeded | Progress::Undone)
                 && (entry.progress != Progress::Dropped || entry.findings.is_empty())
         };

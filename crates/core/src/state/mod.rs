@@ -21,7 +21,7 @@ mod watch;
 
 pub use self::{
     approval::{Approval, ApprovalDecision, ApprovalRequest, ApprovalStatus},
-    cleanup::{Cleanup, CleanupId, Cleanups, Undo, Until},
+    cleanup::{Cleanup, CleanupId, Cleanups, Undo, Until, WidthOverride, WidthState},
     entry::{Entry, Origin},
     failed_image::FailedImage,
     format_1::Debts,
@@ -30,7 +30,7 @@ pub use self::{
     journal::Journal,
     lock::{Acquisition, ExecutionState, Lock, LockStatus, QUIET_PERIOD},
     phase::{CheckWaits, CleanupPass, Phase},
-    plan::{Ahead, Leg, Ownership, Part, Plan, UpdateVia},
+    plan::{Ahead, Dates, Leg, Ownership, Part, Plan, UpdateVia},
     position::{Slot, Stage},
     progress::{Activity, Progress},
     root::Root,
@@ -41,6 +41,6 @@ pub use self::{
 };
 pub(crate) use self::{
     failed_image::FAILURE_MEMORY,
-    plan::{DeployedPin, PoolPlan, UnforeseenRoll, Waived},
+    plan::{DeployedPin, Pace, PoolPlan, UnforeseenRoll, Waived},
     run::PoolLooks,
 };

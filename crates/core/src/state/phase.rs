@@ -58,6 +58,8 @@ pub struct CleanupPass {
     pub(crate) left: BTreeSet<CleanupId>,
     /// Those of earlier runs for which it has changed something.
     pub(crate) inherited: BTreeSet<CleanupId>,
+    /// When a cleanup last waited for EKS to finish a roll.
+    pub(crate) awaited_roll_at: Option<Timestamp>,
 }
 
 impl CleanupPass {
@@ -69,6 +71,7 @@ impl CleanupPass {
             failures: Vec::new(),
             left: BTreeSet::new(),
             inherited: BTreeSet::new(),
+            awaited_roll_at: None,
         }
     }
 }

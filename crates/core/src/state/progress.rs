@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::UpdateId,
     cloudformation::PendingChangeSet,
-    rollout::{pool::PoolProgress, workload::RolloutProgress},
+    rollout::{group_move::MoveProgress, pool::PoolProgress, workload::RolloutProgress},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +60,12 @@ pub enum Activity {
     /// The run is replacing a self-managed group's instances.
     #[serde(rename = "replacing")]
     RollingUpdate,
+    /// EKS is giving a managed group the roll's `maxUnavailable`.
+    #[serde(rename = "widening")]
+    WidthUpdate { update: UpdateId },
+    /// The run is moving a group's workloads to another.
+    #[serde(rename = "moving")]
+    Move { progress: MoveProgress },
     /// Karpenter or Auto Mode is replacing a pool's nodes.
     #[serde(rename = "drifting")]
     PoolRoll,
@@ -81,25 +87,28 @@ impl Activity {
     pub(crate) fn awaits_execution(&self) -> bool {
         match self {
             Self::StackUpdate { pending } => !pending.is_executed,
-            Self::RollingUpdate | Self::PoolRoll | Self::PoolRefresh { .. } => true,
+            Self::RollingUpdate | Self::Move { .. } | Self::PoolRoll | Self::PoolRefresh { .. } => true,
             Self::EksUpdate { .. }
             | Self::Rollout { .. }
             | Self::RolloutUndo { .. }
             | Self::AddonUndo { .. }
+            | Self::WidthUpdate { .. }
             | Self::Canary => false,
         }
     }
 
-    /// The end of a sentence about a change that a run has left in this state. A canary changes nothing.
+    /// The end of a sentence about a change that a run has left in this state. A canary or a width changes no node.
     pub(crate) fn unfinished(&self) -> Option<String> {
         match self {
             Self::EksUpdate { update } => Some(format!("is still running as update {update}")),
             Self::StackUpdate { pending } => Some(format!("is still under way in the stack {}", pending.stack.name())),
-            Self::Rollout { .. } | Self::RollingUpdate | Self::PoolRoll | Self::PoolRefresh { .. } => {
-                Some("is still rolling out".to_owned())
-            }
+            Self::Rollout { .. }
+            | Self::RollingUpdate
+            | Self::Move { .. }
+            | Self::PoolRoll
+            | Self::PoolRefresh { .. } => Some("is still rolling out".to_owned()),
             Self::RolloutUndo { .. } | Self::AddonUndo { .. } => Some("is still being undone".to_owned()),
-            Self::Canary => None,
+            Self::Canary | Self::WidthUpdate { .. } => None,
         }
     }
 }

@@ -18,7 +18,9 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::Instance(index) => world.move_instance(index),
             Event::ChangeSet(index) => stacks::move_stack_update(world, index),
             Event::StackSettles(name) => world.settle_stack(&name),
-            Event::Member(group, id) => world.move_member(&group, &id),
+            Event::Member(group, id, state) => world.move_member(&group, &id, state),
+            Event::PolicyActs(group) => world.apply_scaling_policy(&group),
+            Event::NodeBoots(group) => world.boot_node(&group),
             Event::Unneeded(group, id) => world.scale_down_unneeded(&group, &id),
             Event::Karpenter(event) => {
                 world.move_karpenter(event);

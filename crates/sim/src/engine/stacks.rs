@@ -11,7 +11,7 @@ use crate::{
     model::{
         Audience, Event, UpdateStatus, World,
         iam::Who,
-        stacks::{Change, NESTED, POLL_SECONDS, Run, SCALING_GROUP},
+        stacks::{Change, NESTED, POLL_SECONDS, Run, SCALING_GROUP, replaces_instances},
     },
     safety,
     scenario::Fault,
@@ -156,7 +156,7 @@ fn update_resource(world: &mut World, change: &Change) -> Result<(), String> {
             Some(input) => call(world, "eks:UpdateAddon", input),
             None => Ok(()),
         },
-        SCALING_GROUP => update_scaling_group(world, change, &physical),
+        SCALING_GROUP if !change.is_of_a_policy_alone() => update_scaling_group(world, change, &physical),
         "AWS::EKS::Nodegroup" => match group_call(world, change, physical.rsplit('/').next().unwrap_or(""))? {
             Some(input) => call(world, "eks:UpdateNodegroupVersion", input),
             None => Ok(()),
@@ -198,7 +198,7 @@ fn update_scaling_group(world: &mut World, change: &Change, name: &str) -> Resul
     let input = json!({"AutoScalingGroupName": name, "LaunchTemplate": template, "DesiredCapacity": new["DesiredCapacity"], "MaxSize": new["MaxSize"]});
     authorize_stack(world, change, "autoscaling:UpdateAutoScalingGroup", &input)?;
     aws::call_for_stack(world, "autoscaling:UpdateAutoScalingGroup", &input).map_err(|refusal| refusal.message)?;
-    if change.new["UpdatePolicy"].get("AutoScalingRollingUpdate").is_some() {
+    if replaces_instances(&change.new) {
         for leaving in group.staying() {
             world.note_loss(name, &leaving.instance_id, "its stack's rolling update");
             world.terminate_member(name, &leaving.instance_id);

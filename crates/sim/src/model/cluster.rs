@@ -54,6 +54,8 @@ pub(crate) struct LiveCluster {
     pub(crate) original_stacks: Vec<Stack>,
     /// Its self-managed groups with the sizes and settings that their owner gave them, where those are known.
     pub(crate) intended_groups: BTreeMap<String, ScalingGroup>,
+    /// The `updateConfig` that its owner gave each managed group whose own a run has changed.
+    pub(crate) intended_widths: BTreeMap<String, Value>,
 }
 
 /// A run, from its first write on.
@@ -93,6 +95,7 @@ impl LiveCluster {
             stack_mover: None,
             original_stacks: Vec::new(),
             intended_groups: BTreeMap::new(),
+            intended_widths: BTreeMap::new(),
         }
     }
 

@@ -7,9 +7,6 @@ use serde_json::{Value, json};
 use super::{Event, World, karpenter::is_disrupted, nodes::is_ready, objects::Key, pools::compute_type};
 use crate::base::Json;
 
-/// From an eviction until the pod's successor is ready.
-const RESTART_SECONDS: u64 = 30;
-
 /// How long the pods of a terminating namespace outlast the first attempt to evict one.
 const NAMESPACE_SECONDS: u32 = 120;
 
@@ -103,7 +100,7 @@ impl World {
         }
         let Some((seat, _)) = self.seated_pods().find(|(_, pod)| Key::of(pod) == *key) else { return false };
         self.cluster.drains.pinned.remove(&seat);
-        self.cluster.drains.restarting_until.insert(seat, self.second + RESTART_SECONDS);
+        self.cluster.drains.restarting_until.insert(seat, self.second + u64::from(self.scenario.seconds.pod_start));
         true
     }
 

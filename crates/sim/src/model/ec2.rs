@@ -138,6 +138,7 @@ impl World {
             }
             _ => None,
         });
+        let complaint = complaint.or_else(|| self.boot_trouble(group.as_ref()?));
         let console =
             format!("[    0.000000] Linux version 6.8.0\r\n{}\r\n", complaint.unwrap_or("Cloud-init finished"));
         let id = format!("i-0{}", hash(format!("instance {}", self.region.instances.len()), 16));

@@ -9,6 +9,7 @@ mod defaults;
 mod drains;
 mod ec2;
 mod faults;
+mod group_config;
 pub(crate) mod iam;
 mod images;
 mod insights;
@@ -20,10 +21,12 @@ mod pdbs;
 mod pools;
 mod region;
 mod scaling;
+mod scaling_activities;
 mod selection;
 mod services;
 pub(crate) mod stacks;
 mod updates;
+mod user_data;
 mod workloads;
 
 use std::{
@@ -36,7 +39,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     addons::{digest_of, repository_uri},
-    capacity::Machine,
+    capacity::{Machine, vcpus_of},
     cluster::{LiveCluster, Writer},
     drains::EXCLUDED,
     ec2::{Instance, InstanceState, drop_snapshots},
@@ -179,8 +182,12 @@ pub(crate) enum Event {
     ChangeSet(usize),
     /// What this stack was busy with when the scenario began ends.
     StackSettles(String),
-    /// That instance of that self-managed group has booted, or shut down.
-    Member(String, String),
+    /// That instance of that self-managed group leaves that state, if it is still in it.
+    Member(String, String, &'static str),
+    /// The group's scaling policy has seen its spare capacity for long enough.
+    PolicyActs(String),
+    /// A node of this managed group, which has been given a larger size.
+    NodeBoots(String),
     /// It has been up for long enough for Cluster Autoscaler to judge it.
     Unneeded(String, String),
     Karpenter(KarpenterEvent),

@@ -19,6 +19,8 @@ const GROUP_LABEL: &str = "/metadata/labels/eks.amazonaws.com~1nodegroup";
 
 const IMAGE_LABEL: &str = "/metadata/labels/eks.amazonaws.com~1nodegroup-image";
 
+const TEMPLATE_LABEL: &str = "/metadata/labels/eks.amazonaws.com~1sourceLaunchTemplateVersion";
+
 pub(crate) fn group_of(node: &Value) -> &str {
     node.text(GROUP_LABEL)
 }
@@ -42,6 +44,15 @@ pub(super) fn has_forbidden_label(group: &Nodegroup) -> bool {
     };
     !group.is_custom()
         && group.rest.get("labels").and_then(Value::as_object).is_some_and(|it| it.keys().any(is_forbidden))
+}
+
+fn as_node_taint(taint: &Value) -> Value {
+    let effect = match taint.text("/effect") {
+        "NO_EXECUTE" => "NoExecute",
+        "PREFER_NO_SCHEDULE" => "PreferNoSchedule",
+        _ => "NoSchedule",
+    };
+    json!({"key": taint["key"], "value": taint["value"], "effect": effect})
 }
 
 /// Of a node or a pod.
@@ -85,7 +96,13 @@ impl World {
     /// The group's nodes that do not run what `target` describes.
     pub(crate) fn outdated_nodes(&self, target: &Nodegroup) -> Vec<Key> {
         let (ami, kubelet) = self.image_of(target);
-        let is_outdated = |node: &Value| node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet);
+        let is_of_another_version = |node: &Value| {
+            let launched = node.text(TEMPLATE_LABEL).parse::<u64>().ok();
+            launched.zip(target.template()).is_some_and(|(launched, (_, wanted))| launched != wanted)
+        };
+        let is_outdated = |node: &Value| {
+            node.text(IMAGE_LABEL) != ami || kubelet_of(node) != Minor::within(&kubelet) || is_of_another_version(node)
+        };
         let nodes = self.cluster.objects.nodes_of(&target.nodegroup_name);
         nodes.filter(|(_, node)| is_outdated(node) && !self.is_canary(node)).map(|(key, _)| key.clone()).collect()
     }
@@ -95,8 +112,7 @@ impl World {
         group.scaling_config.desired_size = Some(size.into());
         let group = group.clone();
         let model = self.launch_model(group);
-        let members = self.cluster.objects.nodes_of(name).filter(|(_, node)| !self.is_canary(node));
-        let members: Vec<_> = members.map(|(key, _)| key.clone()).collect();
+        let members = self.members_of(name);
         for node in members.iter().skip(size.into()) {
             self.cluster.objects.remove(node);
         }
@@ -196,9 +212,12 @@ impl World {
             let managed =
                 json!({"eks.amazonaws.com/nodegroup": group.nodegroup_name, "eks.amazonaws.com/nodegroup-image": ami});
             labels.fill(if group.nodegroup_name.is_empty() { json!({}) } else { managed });
+            if let Some((_, number)) = group.template().filter(|_| group.is_custom()) {
+                labels.fill(json!({"eks.amazonaws.com/sourceLaunchTemplateVersion": number.to_string()}));
+            }
             labels.fill(group.rest.get("labels").cloned().unwrap_or_else(|| json!({})));
         }
-        json!({
+        let mut node = json!({
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {"name": name, "creationTimestamp": created, "labels": labels},
@@ -206,8 +225,10 @@ impl World {
             "status": {
                 "conditions": [{"type": "Ready", "status": "True"}],
                 "capacity": {"cpu": vcpus_of(&instance_type).to_string()},
-                "nodeInfo": {"kubeletVersion": kubelet, "operatingSystem": system, "containerRuntimeVersion": "containerd://2.1.4"},
-            },
-        })
+                "nodeInfo": {"kubeletVersion": kubelet, "operatingSystem": system, "containerRuntimeVersion": "containerd://2.1.4"}, }, });
+        if let Some(taints) = group.and_then(|group| group.rest.get("taints")?.as_array()) {
+            *node.slot(&["spec", "taints"]) = taints.iter().map(as_node_taint).collect();
+        }
+        node
     }
 }

@@ -1,11 +1,21 @@
 //! PodDisruptionBudgets.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::{Value, json};
 
 use super::{World, affinity, nodes::is_ready, objects::Key};
 use crate::base::Json;
+
+/// By budget, and then by node.
+pub(crate) type PodsUnderBudgets = BTreeMap<Key, BTreeMap<String, u64>>;
+
+fn is_drained(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet"
+}
 
 fn selects(budget: &Value, pod: &Value) -> bool {
     let (selector, labels) = (&budget["spec"]["selector"], &pod["metadata"]["labels"]);
@@ -73,8 +83,34 @@ impl World {
         protected
     }
 
-    pub(crate) fn has_protected_pod(&self, node: &str) -> bool {
-        let is_drained = |pod: &Value| pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet";
-        self.protected_pods().iter().any(|pod| pod["spec"]["nodeName"] == node && is_drained(pod))
+    /// The first of `nodes` that has a pod which cannot be evicted.
+    pub(crate) fn node_with_protected_pod<'a>(&self, nodes: &'a [Key]) -> Option<&'a Key> {
+        let protected = self.protected_pods();
+        nodes.iter().find(|node| protected.iter().any(|pod| pod["spec"]["nodeName"] == node.name && is_drained(pod)))
+    }
+
+    /// Where each budget's pods are in the group. EKS cordons all old nodes at once, so they stay until their node's turn.
+    pub(crate) fn pods_under_budgets(&self, nodes: &[Key]) -> PodsUnderBudgets {
+        let (names, mut all) =
+            (BTreeSet::from_iter(nodes.iter().map(|node| node.name.as_str())), PodsUnderBudgets::new());
+        for (key, budget) in self.cluster.objects.of("poddisruptionbudgets") {
+            for pod in
+                self.covered(budget).iter().filter(|pod| is_drained(pod) && names.contains(pod.text("/spec/nodeName")))
+            {
+                *all.entry(key.clone()).or_default().entry(pod.text("/spec/nodeName").to_owned()).or_default() += 1;
+            }
+        }
+        all
+    }
+
+    /// How long the evictions of a batch wait for replacement pods, since a budget lets only so many go at a time.
+    pub(crate) fn eviction_seconds(&self, pods: &PodsUnderBudgets, batch: &[Key]) -> u64 {
+        let waits = pods.iter().filter_map(|(key, by_node)| {
+            let in_batch: u64 = batch.iter().filter_map(|node| by_node.get(&node.name)).sum();
+            let budget = self.cluster.objects.get(key).filter(|_| in_batch > 1)?;
+            let allowed = self.with_status(key, budget)["status"]["disruptionsAllowed"].as_u64()?;
+            Some(in_batch.div_ceil(allowed.max(1)) - 1)
+        });
+        waits.max().unwrap_or(0).saturating_mul(self.scenario.seconds.pod_start.into())
     }
 }

@@ -1,19 +1,12 @@
 //! Self-managed Auto Scaling groups, which keep their desired size and know nothing of pods.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
-use super::{Event, World, objects::Key};
+use super::{World, scaling_activities::zone_sizes};
 use crate::{
     base::{Json, fill_members, hash, members},
-    scenario::{Fault, Member, Nodegroup, ScalingGroup, spend},
+    scenario::{Member, Nodegroup, ScalingGroup},
 };
-
-const SHUTDOWN_SECONDS: u32 = 30;
-
-/// How long Cluster Autoscaler lets a node be unneeded.
-const UNNEEDED_SECONDS: u32 = 600;
 
 const ZONES: [char; 3] = ['a', 'b', 'c'];
 
@@ -100,12 +93,14 @@ impl World {
             release_version: data.text("/ImageId").to_owned(),
             status: String::new(),
             scaling_config: Default::default(),
-            rest: members(json!({"subnets": subnets, "instanceTypes": [data["InstanceType"]]})),
+            rest: members(
+                json!({"subnets": subnets, "instanceTypes": [data["InstanceType"]], "userData": data["UserData"]}),
+            ),
         }
     }
 
     /// Completes the member, in the group's emptiest zone, and returns its id.
-    fn add_member(&mut self, name: &str, mut member: Member, state: &str) -> String {
+    pub(super) fn add_member(&mut self, name: &str, mut member: Member, state: &str) -> String {
         let fresh = format!("i-0{}", hash(format!("member {}", self.serial()), 16));
         let Some(group) = self.region.scaling_group(name) else { return fresh };
         let emptiest = zone_sizes(group).into_iter().min_by_key(|(_, size)| *size).map(|(zone, _)| zone.to_owned());
@@ -117,6 +112,7 @@ impl World {
         for (blank, default) in blanks.into_iter().filter(|(given, _)| given.is_empty()) {
             *blank = default;
         }
+        member.protected_from_scale_in |= group.rest.get("NewInstancesProtectedFromScaleIn") == Some(&json!(true));
         member.launch_template.fill(self.launch_of(group));
         let id = member.instance_id.clone();
         if let Some(group) = self.region.scaling_group_mut(name) {
@@ -125,11 +121,17 @@ impl World {
         id
     }
 
+    /// Whether Auto Scaling has let go of its instance, which a lifecycle hook may still hold.
+    pub(crate) fn is_terminating(&self, node: &Value) -> bool {
+        let id = instance_of(node);
+        self.region.scaling_group_of(id).is_some_and(|group| group.staying().all(|it| it.instance_id != id))
+    }
+
     pub(crate) fn node_of(&self, instance: &str) -> Option<&Value> {
         self.nodes().find(|node| instance_of(node) == instance)
     }
 
-    fn register(&mut self, name: &str, id: &str, created: jiff::Timestamp) {
+    pub(super) fn register(&mut self, name: &str, id: &str, created: jiff::Timestamp) {
         let (Some(group), None) = (self.region.scaling_group(name), self.node_of(id)) else { return };
         let Some(member) = group.staying().find(|it| it.instance_id == id).cloned() else { return };
         let model = self.model_of(group, &member.launch_template);
@@ -137,51 +139,6 @@ impl World {
         *node.slot(&["spec", "providerID"]) = format!("aws:///{}/{id}", member.availability_zone).into();
         self.cluster.joined_images.insert(model.release_version);
         self.cluster.objects.put(node);
-    }
-
-    /// Launches or terminates until the group has its desired size, then evens out its zones.
-    pub(crate) fn scale(&mut self, name: &str) {
-        let Some(group) = self.region.scaling_group(name).cloned() else { return };
-        let (desired, present) = (usize::from(group.desired_capacity), group.staying().count());
-        for leaving in group.staying().take(present.saturating_sub(desired)) {
-            self.note_loss(name, &leaving.instance_id, "Auto Scaling's scaling in");
-            self.terminate_member(name, &leaving.instance_id);
-        }
-        if !self.has_fault(|fault| matches!(fault, Fault::NoCapacity(true))) {
-            for _ in present..desired {
-                self.launch_member(&group);
-            }
-        }
-        self.rebalance(name);
-    }
-
-    fn launch_member(&mut self, group: &ScalingGroup) {
-        let model = self.model_of(group, &self.launch_of(group));
-        let is_dud =
-            self.faults.iter_mut().any(|fault| if let Fault::Duds(times) = fault { spend(times) } else { false });
-        if is_dud || !self.can_join(&model) {
-            let instance_id = self.lose_instance(&model.release_version, &model.release_version);
-            self.add_member(&group.name, Member { instance_id, ..Member::default() }, "InService");
-        } else {
-            let id = self.add_member(&group.name, Member::default(), "Pending");
-            self.schedule(self.scenario.seconds.boot, Event::Member(group.name.clone(), id));
-        }
-    }
-
-    fn rebalance(&mut self, name: &str) {
-        let Some(group) = self.region.scaling_group(name).filter(|it| !it.has_suspended("AZRebalance")) else { return };
-        let sizes = zone_sizes(group);
-        let least = sizes.values().min().copied().unwrap_or(0);
-        let is_crowded = |it: &&Member| sizes.get(it.availability_zone.as_str()).is_some_and(|size| *size > least + 1);
-        let is_the_runs_doing = self.cluster.intended_groups.contains_key(name);
-        let leaving = group.staying().find(is_crowded).map(|it| it.instance_id.clone());
-        if let Some(leaving) = leaving {
-            if is_the_runs_doing {
-                self.note_loss(name, &leaving, "zone rebalancing");
-            }
-            self.terminate_member(name, &leaving);
-            self.scale(name);
-        }
     }
 
     /// For an instance that is about to be terminated. The safety rules read these notes.
@@ -198,67 +155,4 @@ impl World {
         };
         self.losses.push(loss);
     }
-
-    pub(crate) fn terminate_member(&mut self, name: &str, id: &str) {
-        let members = self.region.scaling_group_mut(name).into_iter().flat_map(|group| &mut group.instances);
-        for it in members.filter(|it| it.instance_id == id) {
-            it.lifecycle_state = "Terminating".to_owned();
-        }
-        self.schedule(SHUTDOWN_SECONDS, Event::Member(name.to_owned(), id.to_owned()));
-    }
-
-    /// It has booted, or shut down.
-    pub(crate) fn move_member(&mut self, name: &str, id: &str) {
-        let Some(group) = self.region.scaling_group_mut(name) else { return };
-        match group.instances.iter_mut().find(|it| it.instance_id == id) {
-            Some(member) if member.lifecycle_state == "Pending" => {
-                member.lifecycle_state = "InService".to_owned();
-                self.register(name, id, self.now());
-                self.schedule(UNNEEDED_SECONDS, Event::Unneeded(name.to_owned(), id.to_owned()));
-            }
-            _ => {
-                group.instances.retain(|it| it.instance_id != id);
-                if let Some(node) = self.node_of(id).map(Key::of) {
-                    self.remove_node(&node);
-                }
-            }
-        }
-    }
-
-    /// Cluster Autoscaler removes a node beyond what the group needs, unless it is told not to.
-    pub(crate) fn scale_down_unneeded(&mut self, name: &str, id: &str) {
-        let Some((group, intended)) = self.region.scaling_group(name).zip(self.cluster.intended_groups.get(name))
-        else {
-            return;
-        };
-        let is_open = |node: &Value| {
-            node["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"] != "true"
-        };
-        let is_watched = group.tag("k8s.io/cluster-autoscaler/enabled").is_some();
-        let is_staying = group.staying().any(|it| it.instance_id == id);
-        if is_watched
-            && is_staying
-            && group.desired_capacity > intended.desired_capacity
-            && self.node_of(id).is_some_and(is_open)
-        {
-            if let Some(group) = self.region.scaling_group_mut(name) {
-                group.desired_capacity -= 1;
-            }
-            self.terminate_member(name, id);
-        }
-    }
-
-    /// What the sizes should be afterwards is then anybody's guess.
-    pub(crate) fn resize_from_outside(&mut self, name: &str, size: u8) {
-        let Some(group) = self.region.scaling_group_mut(name) else { return };
-        (group.desired_capacity, group.max_size) = (size.into(), group.max_size.max(size.into()));
-        self.cluster.intended_groups.remove(name);
-        self.scale(name);
-    }
-}
-
-fn zone_sizes(group: &ScalingGroup) -> BTreeMap<&str, usize> {
-    let zones =
-        group.rest.get("AvailabilityZones").map_or(&[][..], |zones| zones.list("")).iter().filter_map(Value::as_str);
-    zones.map(|zone| (zone, group.staying().filter(|it| it.availability_zone == zone).count())).collect()
 }

@@ -1,8 +1,10 @@
 //! EKS updates, from the moment that one is accepted to its end.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::{Event, Upgrade, World, nodes::has_forbidden_label, workloads::Health};
+use super::{Event, Upgrade, World, nodes::has_forbidden_label, pdbs::PodsUnderBudgets, workloads::Health};
 use crate::{
     base::{Caller, Minor, hash},
     scenario::{Fault, Nodegroup, spend},
@@ -14,6 +16,8 @@ const JOIN_SECONDS: u32 = 900;
 /// How long it tries to evict a pod.
 const DRAIN_SECONDS: u64 = 900;
 const EVICTION_RETRY_SECONDS: u32 = 30;
+
+const CONFIG_SECONDS: u32 = 30;
 
 #[derive(Clone)]
 pub(crate) struct Update {
@@ -28,6 +32,9 @@ pub(crate) struct Update {
     pub(crate) error: Option<Value>,
     /// When a disruption budget first refused an eviction of the present batch.
     stalled_since: Option<u64>,
+    /// Whether the present batch has had the time that its evictions take.
+    is_batch_drained: bool,
+    pods: Arc<PodsUnderBudgets>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +49,8 @@ pub(crate) enum Goal {
     },
     /// The group as it will be.
     Nodegroup(Box<Nodegroup>),
+    /// The same, with another `updateConfig` or `scalingConfig`.
+    GroupConfig(Box<Nodegroup>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -57,7 +66,7 @@ impl Goal {
         match self {
             Self::ControlPlane { .. } => (None, None),
             Self::Addon { name, .. } => (None, Some(name)),
-            Self::Nodegroup(group) => (Some(&group.nodegroup_name), None),
+            Self::Nodegroup(group) | Self::GroupConfig(group) => (Some(&group.nodegroup_name), None),
         }
     }
 }
@@ -77,7 +86,12 @@ impl World {
     /// Returns the new update's index.
     pub(crate) fn begin_update(&mut self, goal: Goal, input: &Value, caller: Caller) -> usize {
         let (seconds, index) = (self.scenario.seconds, self.cluster.updates.len());
-        let mut error = self.planned_failure(&goal);
+        let mut error = if matches!(goal, Goal::GroupConfig(_)) { None } else { self.planned_failure(&goal) };
+        let pods = if let Goal::Nodegroup(target) = &goal {
+            self.pods_under_budgets(&self.outdated_nodes(target))
+        } else {
+            PodsUnderBudgets::new()
+        };
         let delay = match &goal {
             Goal::ControlPlane { .. } => seconds.control_plane,
             Goal::Addon { name, version } => {
@@ -90,6 +104,7 @@ impl World {
                 }
                 seconds.addon
             }
+            Goal::GroupConfig(_) => CONFIG_SECONDS,
             Goal::Nodegroup(target) if self.outdated_nodes(target).is_empty() => seconds.nodegroup_setup,
             Goal::Nodegroup(target) if !self.can_join(target) => {
                 let message = "Couldn't proceed with the upgrade process as new nodes are not joining the node group";
@@ -115,6 +130,8 @@ impl World {
             input: input.clone(),
             error,
             stalled_since: None,
+            is_batch_drained: false,
+            pods: pods.into(),
         });
         self.schedule(delay, Event::Update(index));
         index
@@ -143,7 +160,10 @@ impl World {
     pub(crate) fn can_join(&self, target: &Nodegroup) -> bool {
         let (ami, _) = self.image_of(target);
         let is_bad = |fault: &Fault| matches!(fault, Fault::NeverJoins { image, .. } if *image == ami || *image == target.release_version);
-        self.new_nodes_can_join() && !self.has_fault(is_bad) && !has_forbidden_label(target)
+        self.new_nodes_can_join()
+            && !self.has_fault(is_bad)
+            && !has_forbidden_label(target)
+            && self.boot_trouble(target).is_none()
     }
 
     pub(crate) fn move_update(&mut self, index: usize) {
@@ -164,8 +184,12 @@ impl World {
                 self.cluster.last_upgrade = Some(Upgrade { from, finished: self.second });
                 None
             }
-            (Goal::Nodegroup(target), None) if self.stalls(index, &target) => {
-                return self.schedule(EVICTION_RETRY_SECONDS, Event::Update(index));
+            (Goal::GroupConfig(target), None) => {
+                self.configure_group(&target);
+                None
+            }
+            (Goal::Nodegroup(target), None) if let Some(wait) = self.drain_batch(index, &target) => {
+                return self.schedule(wait, Event::Update(index));
             }
             (Goal::Nodegroup(target), None) if self.roll_batch(&target) => {
                 return self.schedule(self.scenario.seconds.node, Event::Update(index));
@@ -183,26 +207,30 @@ impl World {
         }
     }
 
-    /// Whether a disruption budget keeps a node of the next batch from being drained. After 15 minutes that dooms the update.
-    fn stalls(&mut self, index: usize, target: &Nodegroup) -> bool {
-        let batch = self.outdated_nodes(target).into_iter().take(target.batch_size());
-        let held = batch.map(|node| node.name).find(|node| self.has_protected_pod(node));
-        let Some(update) = self.cluster.updates.get_mut(index).filter(|it| it.input["force"] != true) else {
-            return false;
+    /// How long until the next batch's drain has moved on, or `None` once it is over. After 15 minutes the update is doomed.
+    fn drain_batch(&mut self, index: usize, target: &Nodegroup) -> Option<u32> {
+        let batch: Vec<_> = self.outdated_nodes(target).into_iter().take(target.batch_size()).collect();
+        let update = self.cluster.updates.get(index)?;
+        let (is_forced, since) = (update.input["force"] == true, update.stalled_since.unwrap_or(self.second));
+        let held = if is_forced || update.is_batch_drained { None } else { self.node_with_protected_pod(&batch) };
+        let wait = match held {
+            _ if update.is_batch_drained => 0,
+            Some(_) => EVICTION_RETRY_SECONDS.into(),
+            None => self.eviction_seconds(&update.pods, &batch),
         };
-        let Some(node) = held else {
-            update.stalled_since = None;
-            return false;
-        };
-        let since = *update.stalled_since.get_or_insert(self.second);
-        if self.second + u64::from(EVICTION_RETRY_SECONDS) >= since + DRAIN_SECONDS {
+        let left = (since + DRAIN_SECONDS).saturating_sub(self.second);
+        let update = self.cluster.updates.get_mut(index)?;
+        update.stalled_since = held.map(|_| since);
+        update.is_batch_drained = wait > 0 && held.is_none();
+        if wait >= left && !is_forced {
             let message = format!(
                 "Reached max retries while trying to evict pods from nodes in node group {}",
                 target.nodegroup_name
             );
-            update.error = Some(error("PodEvictionFailure", &message, &[&node]));
+            let node = held.or(batch.first()).map(|node| node.name.as_str());
+            update.error = Some(error("PodEvictionFailure", &message, node.as_slice()));
         }
-        true
+        u32::try_from(wait.min(left)).ok().filter(|_| wait > 0)
     }
 
     /// Replaces one batch of nodes. Says whether any are left.

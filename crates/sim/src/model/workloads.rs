@@ -344,7 +344,8 @@ fn in_turns<'a>(nodes: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
 
 fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
     let node = pod.node.map(|node| node.text("/metadata/name"));
-    let suffix = hash(format!("{seat}{node:?}{}", pod.template["spec"]), 5);
+    // The seat keeps it unique. A hash alone repeats among a few hundred replicas.
+    let suffix = format!("{}{seat:02x}", hash(format!("{node:?}{}", pod.template["spec"]), 5));
     let state = match pod.health {
         Health::Ready | Health::Unready | Health::Terminating => json!({"running": {}}),
         Health::Starting => json!({"waiting": {"reason": "ContainerCreating"}}),
@@ -394,6 +395,13 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
             "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}],
         });
     }
+    if is_ready {
+        let started = world.days_ago(1);
+        let startup = jiff::SignedDuration::from_secs(world.scenario.seconds.pod_start.into());
+        *object.slot(&["status", "startTime"]) = json!(started);
+        *object.slot(&["status", "conditions"]) =
+            json!([{"type": "Ready", "status": "True", "lastTransitionTime": started.checked_add(startup).ok()}]);
+    }
     if let Some(address) = pod.node.and_then(|node| world.pod_address(node)) {
         *object.slot(&["status", "podIP"]) = address.to_string().into();
     }
@@ -401,5 +409,15 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
         *object.slot(&["metadata", "deletionTimestamp"]) = owner["metadata"]["creationTimestamp"].clone();
     }
     object.fill(pod.template.clone());
+    for claim in owner.list("/spec/volumeClaimTemplates").iter().map(|it| it.text("/metadata/name")) {
+        let source = json!({"claimName": format!("{claim}-{}-{seat}", owner.text("/metadata/name"))});
+        let volumes = object
+            .list("/spec/volumes")
+            .iter()
+            .cloned()
+            .chain([json!({"name": claim, "persistentVolumeClaim": source})])
+            .collect();
+        *object.slot(&["spec", "volumes"]) = volumes;
+    }
     object
 }

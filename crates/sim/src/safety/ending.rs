@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Requested, Violations, applications, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, pools, stacks,
+    Requested, Violations, applications, groups, is_kept_by_tool, kube_proxy, lock_holder, minor_of, nodes, pools,
+    stacks,
 };
 use crate::{
     base::{Json, Minor},
@@ -67,6 +68,7 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         violations.add_if(has_canary, 10, "a canary was left behind");
         stacks::check_leftovers(world, &mut violations);
         nodes::check_leftovers(world, &mut violations);
+        groups::check_leftovers(world, &mut violations);
         pools::check_leftovers(world, result, &mut violations);
     }
     violations.record(world);
@@ -74,7 +76,11 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
 
 fn check_rollback(world: &World, violations: &mut Violations) {
     let version = world.cluster.control_plane.version;
-    let mut versions = world.nodes().filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
+    let mut versions = world
+        .nodes()
+        .filter(|node| !world.is_terminating(node))
+        .filter_map(kubelet_of)
+        .chain(kube_proxy(world).and_then(minor_of));
     violations.add_if(
         versions.any(|it| it > version),
         10,
@@ -86,21 +92,31 @@ fn check_rollback(world: &World, violations: &mut Violations) {
 fn check_success(world: &World, violations: &mut Violations) {
     let (asked, version) = (Requested::by(world), world.cluster.control_plane.version);
     let is_skipped = |group: &str| !group.is_empty() && asked.option("nodegroups", group, "skip") == "true";
+    let is_drained = |group: &str| !asked.option("nodegroups", group, "drainInto").is_empty();
+    let managed =
+        world.cluster.nodegroups.iter().map(|it| (&it.nodegroup_name, world.members_of(&it.nodegroup_name).len()));
+    let mut sizes = managed.chain(world.region.auto_scaling_groups.iter().map(|it| (&it.name, it.staying().count())));
+    violations.add_if(
+        sizes.any(|(name, nodes)| nodes > 0 && is_drained(name)),
+        10,
+        "success, with nodes in a group that was to be emptied",
+    );
     let is_exempt = |node: &Value| {
         let self_managed = world.region.scaling_group_of(instance_of(node)).map_or("", |group| &group.name);
         let fargate = Some(compute_type(node)).filter(|it| *it == "fargate").unwrap_or("");
         [group_of(node), self_managed, fargate].into_iter().any(is_skipped)
             || pools::is_skipped(&asked, pool_of(node))
             || world.is_pool_held(node)
+            || world.is_terminating(node)
             || (!fargate.is_empty() && world.has_finished_pod(node))
     };
     let old_nodes = world.nodes().filter(|node| kubelet_of(node) < Some(version) && !is_exempt(node)).count();
     violations.add_if(old_nodes > 0, 10, format!("success, with {old_nodes} kubelets older than {version}"));
-    let old_group = world
-        .cluster
-        .nodegroups
-        .iter()
-        .any(|it| !it.is_custom() && it.version < Some(version) && !is_skipped(&it.nodegroup_name));
+    let old_group = world.cluster.nodegroups.iter().any(|it| {
+        let is_emptied = is_drained(&it.nodegroup_name) && it.size() == 0;
+        let may_stay = it.is_custom() || is_skipped(&it.nodegroup_name) || is_emptied;
+        it.version < Some(version) && !may_stay
+    });
     violations.add_if(old_group, 10, format!("success, with a node group older than {version}"));
 
     let workload = World::workload_of("kube-proxy").and_then(|key| world.cluster.objects.get(&key));

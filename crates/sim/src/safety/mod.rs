@@ -5,6 +5,7 @@
 mod applications;
 mod calendar;
 mod ending;
+mod groups;
 mod nodes;
 mod pools;
 mod stacks;
@@ -133,6 +134,7 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
     let mut violations = if caller == Caller::Stack { any_write(world) } else { any_change(world) };
     let (asked, cluster) = (Requested::by(world), &world.cluster.control_plane.name);
     let physical_id = match goal {
+        Goal::GroupConfig(target) => return groups::before_config(world, target, input),
         Goal::ControlPlane { from, to } => {
             violations.add_if(
                 to < from && !asked.says("rollback", "true"),
@@ -140,7 +142,8 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
                 format!("the control plane was sent back to {to}"),
             );
             // EKS takes Auto Mode's nodes back by itself.
-            let stay = world.nodes().filter(|node| to > from || compute_type(node) != "auto");
+            let stay =
+                world.nodes().filter(|node| (to > from || compute_type(node) != "auto") && !world.is_terminating(node));
             let mut versions = stay.filter_map(kubelet_of).chain(kube_proxy(world).and_then(minor_of));
             let skewed = versions.find(|version| is_skewed(*version, *to, *to));
             violations.add_if(
@@ -166,7 +169,11 @@ pub(crate) fn before_update(world: &mut World, goal: &Goal, input: &Value, calle
     let without_token = |input: &Value| {
         input.as_object().cloned().map(|mut it| it.shift_remove("clientRequestToken").map_or(it.clone(), |_| it))
     };
-    let last = world.cluster.updates.iter().rfind(|update| update.goal.scope() == goal.scope());
+    let last = world
+        .cluster
+        .updates
+        .iter()
+        .rfind(|update| update.goal.scope() == goal.scope() && !matches!(update.goal, Goal::GroupConfig(_)));
     let is_repeat = last
         .is_some_and(|last| last.status != UpdateStatus::Failed && without_token(&last.input) == without_token(input));
     violations.add_if(is_repeat, 5, format!("the same update of {physical_id} was made twice"));
@@ -268,7 +275,7 @@ fn check_group(world: &World, target: &Nodegroup, input: &Value, violations: &mu
         version.map_or(Value::Null, |it| it["LaunchTemplateData"].clone())
     };
     violations.add_if(
-        !nodes::differs_in_image_alone(world, &data(group), &data(target)),
+        !nodes::is_as_asked(world, (name, group.template().map_or("", |(id, _)| id)), &data(group), &data(target)),
         6,
         format!("more than the image changed in the launch template of {name}"),
     );

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Requested, Violations, any_change, any_write, is_owned, pools};
+use super::{Requested, Violations, any_change, any_write, groups, is_owned, pools};
 use crate::{
     base::{Caller, Json, Violation, as_sent},
-    model::{EXCLUDED, Key, NodeLoss, World, compute_type, drop_snapshots, instance_of, is_ready},
-    scenario::ScalingGroup,
+    model::{EXCLUDED, Key, NodeLoss, World, compute_type, drop_snapshots, group_of, instance_of, is_ready},
+    scenario::{Member, ScalingGroup},
 };
 
 pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input: &Value, caller: Caller) {
@@ -18,7 +18,7 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
     let is_unproven = old != new && !world.cluster.joined_images.contains(image.text(""));
     violations.add_if(is_unproven, 4, format!("{name} was sent {image}, which has not joined this cluster"));
     violations.add_if(
-        old != new && !differs_in_image_alone(world, old_data, new_data),
+        old != new && !is_as_asked(world, (name, old.text("/LaunchTemplateId")), old_data, new_data),
         6,
         format!("more than the image changed in the launch template of {name}"),
     );
@@ -41,11 +41,30 @@ pub(crate) fn before_group_update(world: &mut World, next: &ScalingGroup, input:
         && next.max_size <= group.max_size
         && next.desired_capacity <= group.desired_capacity
         && world.cluster.intended_groups.get(name).is_none_or(|it| next.desired_capacity >= it.desired_capacity);
+    let is_a_move = groups::is_in_a_move(world, name)
+        && old == new
+        && (next.desired_capacity == 0 || input.get("MinSize").is_some());
     violations.add_if(
-        !is_put_back && Requested::by(world).option("nodegroups", name, "skip") == "true",
+        !is_put_back && !is_a_move && Requested::by(world).option("nodegroups", name, "skip") == "true",
         6,
         format!("{name} was to be skipped"),
     );
+    violations.add_if(
+        !is_a_move && next.min_size != group.min_size,
+        6,
+        format!("the minimum size of {name} was changed"),
+    );
+    let is_serving =
+        |it: &Member| world.node_of(&it.instance_id).is_some_and(|node| world.is_behind_load_balancers(node));
+    violations.add_if(
+        is_a_move && next.desired_capacity == 0 && group.staying().any(is_serving),
+        8,
+        format!("{name} was emptied before load balancers had dropped it"),
+    );
+    // Rule 6 lets the sizes of a move stay.
+    if let Some(intended) = world.cluster.intended_groups.get_mut(&next.name).filter(|_| is_a_move) {
+        (intended.min_size, intended.desired_capacity) = (next.min_size, next.desired_capacity);
+    }
     violations.record(world);
 }
 
@@ -53,10 +72,16 @@ pub(crate) fn before_termination(world: &mut World, name: &str, instance: &str) 
     let mut violations = any_write(world);
     let is_up = |id: &str| world.node_of(id).is_some_and(is_ready);
     let members = world.region.scaling_group(name).into_iter().flat_map(ScalingGroup::staying);
-    let others = members.filter(|it| it.instance_id != instance && is_up(&it.instance_id)).count();
+    let others = members
+        .filter(|it| it.instance_id != instance && it.lifecycle_state == "InService" && is_up(&it.instance_id))
+        .count();
     let is_short = world.cluster.intended_groups.get(name).is_some_and(|it| others < it.desired_capacity.into());
+    let is_in_service = world
+        .region
+        .scaling_group(name)
+        .is_some_and(|it| it.staying().any(|it| it.instance_id == instance && it.lifecycle_state == "InService"));
     violations.add_if(
-        is_up(instance) && is_short,
+        is_up(instance) && is_in_service && is_short,
         6,
         format!("a node of {name} was terminated before another was Ready"),
     );
@@ -102,8 +127,21 @@ pub(crate) fn before_eviction(world: &mut World, key: &Key) {
     violations.record(world);
 }
 
+/// Whether a group's new version has its old one's settings, or those of a version that the request asks for.
+pub(super) fn is_as_asked(world: &World, (group, template): (&str, &str), old: &Value, new: &Value) -> bool {
+    let asked = Requested::by(world);
+    let number = asked.option("nodegroups", group, "launchTemplateVersion").parse::<u64>().ok();
+    let named = world
+        .template_versions(template)
+        .filter(|it| it["VersionNumber"].as_u64() == number || asked.says("rollback", "true"));
+    named
+        .map(|version| &version["LaunchTemplateData"])
+        .chain([old])
+        .any(|base| differs_in_image_alone(world, base, new))
+}
+
 /// Whether two launch template versions are the same apart from the image, which brings its own root volume.
-pub(super) fn differs_in_image_alone(world: &World, old: &Value, new: &Value) -> bool {
+fn differs_in_image_alone(world: &World, old: &Value, new: &Value) -> bool {
     let mut expected = old.clone();
     if old["ImageId"] != new["ImageId"] {
         let root = world.root_device_of(new.text("/ImageId"));
@@ -113,7 +151,7 @@ pub(super) fn differs_in_image_alone(world: &World, old: &Value, new: &Value) ->
     as_sent(&expected) == as_sent(new)
 }
 
-/// Whether the patch only cordons, annotates or takes out of load balancers a node of a self-managed group, or takes that back.
+/// Whether the patch only cordons, annotates or takes out of load balancers a node that the run itself drains, or takes that back.
 pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
     let bare = |node: &Value| {
         let mut node = node.clone();
@@ -122,7 +160,10 @@ pub(super) fn is_marking(world: &World, old: &Value, new: &Value) -> bool {
         *node.slot(&["metadata", "labels", EXCLUDED]) = "true".into();
         node
     };
-    world.region.scaling_group_of(instance_of(old)).is_some() && bare(old) == bare(new)
+    let marks = |node: &Value| node["metadata"]["annotations"].to_string().matches("eks-stepup").count();
+    let is_the_runs_to_drain = world.region.scaling_group_of(instance_of(old)).is_some()
+        || (groups::is_in_a_move(world, group_of(old)) && !world.is_canary(old));
+    (is_the_runs_to_drain || marks(new) < marks(old)) && bare(old) == bare(new)
 }
 
 pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
@@ -131,8 +172,10 @@ pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
         let is_restored = world.region.scaling_group(name).map(settings) == Some(settings(intended));
         violations.add_if(!is_restored, 10, format!("the sizes or processes of {name} were not put back"));
     }
-    let is_marked = world
-        .nodes()
-        .any(|node| node["metadata"]["annotations"].to_string().contains("eks-stepup") && !pools::is_held(node));
+    let is_marked = world.nodes().any(|node| {
+        node["metadata"]["annotations"].to_string().contains("eks-stepup")
+            && !pools::is_held(node)
+            && !world.is_terminating(node)
+    });
     violations.add_if(is_marked, 10, "a node was left cordoned or guarded");
 }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Requested, Violations, any_change, any_write, calendar, is_kept_by_tool};
 use crate::{
-    base::{Json, numbers},
-    model::{DriftedNode, World, Writer, is_undisturbed, pool_of},
+    base::{Caller, Json, numbers},
+    model::{DriftedNode, Goal, World, Writer, is_undisturbed, pool_of},
 };
 
 const HELD: &str = "eks-stepup/held";
@@ -114,6 +114,13 @@ pub(super) fn before_class_patch(world: &mut World, old: &Value, new: &Value) {
     violations.record(world);
 }
 
+/// Whether the latest hop is someone else's, begun under a run that had yet to come to its own hop and its holds.
+fn is_owners_hop(world: &World, run_since: u64) -> bool {
+    let hop = world.cluster.updates.iter().rfind(|it| matches!(it.goal, Goal::ControlPlane { .. }));
+    let has_held = || world.writes.iter().any(|it| it.second >= run_since && it.input.to_string().contains(HELD));
+    hop.is_some_and(|it| it.caller == Caller::Outsider && it.created > run_since) && !has_held()
+}
+
 /// Judges the nodes that Karpenter has taken since the last time. One that a run has released was judged then.
 pub(crate) fn after_drift(world: &mut World) {
     let mut violations = Violations::default();
@@ -135,6 +142,7 @@ pub(crate) fn after_drift(world: &mut World) {
             second >= *since && holds(&run.request, &node) && !cluster.owner_released.contains(pool_of(&node));
         let is_exempt = has_finished
             || was_unseen
+            || is_owners_hop(world, *since)
             || is_held(&node)
             || cluster.released_nodes.contains(name)
             || cluster.karpenter.replacements.contains(name);

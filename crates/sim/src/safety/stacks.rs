@@ -7,7 +7,7 @@ use crate::{
     base::Json,
     model::{
         World,
-        stacks::{Change, Revision, template::Evaluator},
+        stacks::{Change, Revision, SCALING_GROUP, replaces_instances, template::Evaluator},
     },
     scenario::Stack,
 };
@@ -24,6 +24,11 @@ pub(crate) fn before_stack_update(world: &mut World, change_set: usize) {
         violations.add_if(foreign(after) < foreign(before), 6, format!("the template of {name} lost characters"));
         violations.add_if(is_cdks(before), 7, format!("the CDK stack {name} was edited"));
         for change in changes {
+            violations.add_if(
+                change.kind() == SCALING_GROUP && !change.is_of_a_policy_alone() && replaces_instances(&change.old),
+                8,
+                format!("a rollback of {name} would have replaced the nodes of {} undrained", change.logical_id),
+            );
             violations.add_if(
                 !is_version_change(change),
                 6,
@@ -58,6 +63,8 @@ fn is_version_change(change: &Change) -> bool {
         ("AWS::EKS::Cluster", "Version")
         | ("AWS::EKS::Addon", "AddonVersion" | "ResolveConflicts")
         | ("AWS::CloudFormation::Stack", "Parameters") => true,
+        // Rule 10 sees to it that both are put back.
+        (SCALING_GROUP, "UpdatePolicy") | ("AWS::CloudFormation::WaitConditionHandle", "Type") => true,
         ("AWS::EKS::Nodegroup", "Version" | "ReleaseVersion" | "ForceUpdateEnabled") => true,
         ("AWS::AutoScaling::AutoScalingGroup", "MixedInstancesPolicy") => {
             let rest = |resource: &Value| {
@@ -86,10 +93,10 @@ pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
     let switches = |stack: &Stack| {
         let resources = Evaluator::new(world, stack).map(|evaluator| evaluator.resources());
         resources.map(|all| {
-            Vec::from_iter(
-                all.values()
-                    .map(|it| ["ForceUpdateEnabled", "ResolveConflicts"].map(|key| it["Properties"][key].clone())),
-            )
+            Vec::from_iter(all.values().map(|it| {
+                ["/Properties/ForceUpdateEnabled", "/Properties/ResolveConflicts", "/UpdatePolicy"]
+                    .map(|key| it.pointer(key).cloned())
+            }))
         })
     };
     for original in &world.cluster.original_stacks {
@@ -97,7 +104,7 @@ pub(super) fn check_leftovers(world: &World, violations: &mut Violations) {
         violations.add_if(
             switches(original) != switches(stack),
             10,
-            format!("ForceUpdateEnabled or ResolveConflicts was not put back in {}", stack.stack_name),
+            format!("ForceUpdateEnabled, ResolveConflicts or UpdatePolicy was not put back in {}", stack.stack_name),
         );
     }
 }

@@ -21,7 +21,8 @@ const NODEGROUP: &str = "nodegroupName amiType version releaseVersion status sca
 
 const SCALING_GROUP: &str = "AutoScalingGroupName AutoScalingGroupARN LaunchConfigurationName LaunchTemplate \
     MixedInstancesPolicy MinSize MaxSize DesiredCapacity DefaultCooldown AvailabilityZones HealthCheckType Instances \
-    CreatedTime SuspendedProcesses VPCZoneIdentifier Tags WarmPoolConfiguration DesiredCapacityType";
+    CreatedTime SuspendedProcesses VPCZoneIdentifier Tags WarmPoolConfiguration DesiredCapacityType \
+    NewInstancesProtectedFromScaleIn LifecycleHooks ScalingPolicies";
 
 const ADDON: &str = "addonName addonVersion status clusterName health addonArn createdAt modifiedAt \
     serviceAccountRoleArn tags publisher owner marketplaceInformation configurationValues podIdentityAssociations \

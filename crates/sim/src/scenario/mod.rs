@@ -126,6 +126,8 @@ pub(crate) struct Seconds {
     pub(crate) node: u32,
     pub(crate) stack: u32,
     pub(crate) boot: u32,
+    /// From an eviction until the pod's successor is ready.
+    pub(crate) pod_start: u32,
     pub(crate) insights_refresh: u32,
     /// Until Karpenter sees a new version of the cluster, or a new value in SSM.
     pub(crate) drift_lag: u32,
@@ -140,6 +142,7 @@ impl Default for Seconds {
             node: 240,
             stack: 30,
             boot: 120,
+            pod_start: 60,
             insights_refresh: 0,
             drift_lag: 300,
         }

@@ -172,6 +172,12 @@ pub(crate) struct ScalingGroup {
     pub(crate) instances: Vec<Member>,
     #[serde(default)]
     pub(crate) suspended_processes: Vec<Value>,
+    /// The instance that rebalancing has launched, and the one that goes once it is in service.
+    #[serde(skip)]
+    pub(crate) rebalancing: Option<(String, String)>,
+    /// For each instance refresh, the instances that it has yet to replace.
+    #[serde(skip)]
+    pub(crate) refreshes: Vec<Vec<String>>,
     #[serde(flatten)]
     pub(crate) rest: Map<String, Value>,
 }
@@ -185,6 +191,7 @@ pub(crate) struct Member {
     pub(crate) launch_template: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) instance_type: Option<String>,
+    pub(crate) protected_from_scale_in: bool,
 }
 
 fn two() -> u16 {
@@ -211,7 +218,7 @@ impl ScalingGroup {
     }
 
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Member> {
-        self.instances.iter().filter(|member| member.lifecycle_state != "Terminating")
+        self.instances.iter().filter(|member| !member.lifecycle_state.starts_with("Terminating"))
     }
 
     pub(crate) fn tag(&self, key: &str) -> Option<&str> {

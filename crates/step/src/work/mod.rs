@@ -3,13 +3,14 @@
 mod in_stack;
 mod pools;
 mod trial_change_sets;
+mod width;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use stepup_core::{
-    base::{Class, Finding, Minor, Result},
-    change::Change,
+    base::{Class, Finding, GroupName, Minor, Result},
+    change::{Change, Width},
     cloudformation::{Obstacle, Task},
     cluster::{Node, Resource, Update, UpdateResponse},
     execute::{control, health, publishing, schedule, schedule::Scheduler, tracking},
@@ -27,6 +28,8 @@ pub struct Work {
     pub plan: Plan,
     pub ledger: Ledger,
     pub records: Records,
+    /// The `auto` widths that this step has found too wide.
+    narrowed: BTreeMap<GroupName, Width>,
 }
 
 impl Work {
@@ -36,7 +39,7 @@ impl Work {
             futures_util::try_join!(records.required_plan(), records.ledger(), records.stop_signal())?;
         plan.add_unforeseen(&run);
         control::stop_if_asked(&mut run, stop.as_ref());
-        Ok(Self { run, now, plan, ledger, records })
+        Ok(Self { run, now, plan, ledger, records, narrowed: BTreeMap::new() })
     }
 
     /// Before a change begins: no alarm may speak against it, and the control plane must be where it was verified.
@@ -50,26 +53,6 @@ impl Work {
         }
         self.measure_groups(access).await?;
         self.stop_if_alarm_fires(access).await
-    }
-
-    /// Reads the size of each group that is about to start. If one no longer fits the window, the next may.
-    async fn measure_groups(&mut self, access: &Access) -> Result<()> {
-        let mut measured = BTreeSet::new();
-        while self.plan.controls.has_calendar()
-            && let Some((_, Change::Nodegroup(group))) = self.scheduler().startable()
-            && measured.insert(group.name.clone())
-        {
-            let name = group.name.clone();
-            let batches = if group.strategy.is_managed() {
-                access.eks.nodegroup(&name).await?.map(|live| live.batches())
-            } else {
-                access.account.auto_scaling().group(&name).await?.map(|live| live.batches())
-            };
-            if let Some(batches) = batches {
-                schedule::note_size(&mut self.run, &self.plan, &name, batches);
-            }
-        }
-        Ok(())
     }
 
     /// The resource's updates that can still matter. The others are remembered, and not described again.
@@ -109,7 +92,14 @@ impl Work {
         let execution = &self.run.root.execution;
         let known = self.ledger.journal.at(execution, slot).map(|entry| entry.clone().woken(self.now));
         let origin = Some(Origin { direction: self.plan.direction, started_at: self.run.root.started_at });
-        known.unwrap_or_else(|| Entry { origin, ..Entry::intend(execution, Some(slot), change.clone(), self.now) })
+        let mut change = change.clone();
+        if let Change::Nodegroup(group) = &mut change
+            && let Some(width) = self.narrowed.get(&group.name)
+        {
+            group.width = Some(*width);
+            group.batches = group.batches_in(group.nodes, width.nodes);
+        }
+        known.unwrap_or_else(|| Entry { origin, ..Entry::intend(execution, Some(slot), change, self.now) })
     }
 
     /// Writes `entry` down and confirms the lock. Nothing in the cluster may change before this returns.
@@ -132,6 +122,11 @@ impl Work {
         ask: impl AsyncFnOnce(&Entry, &Found) -> Option<Result<UpdateResponse>>,
     ) -> Result<()> {
         let Some(found) = self.look(operator, entry).await? else { return Ok(()) };
+        if let Found::Nodegroup(live, _) = &found
+            && self.set_width(operator, entry, live).await?.is_break()
+        {
+            return Ok(());
+        }
         let Some(owner) = self.plan.stack_of(&entry.change.resource(), Part::Itself).cloned() else {
             self.declare(entry).await?;
             let misrouted = || Class::Unexpected.error(format!("this step cannot make the change {}", entry.change));
@@ -165,6 +160,9 @@ impl Work {
         if let Progress::Active(Activity::StackUpdate { pending }) = entry.progress.clone() {
             return self.follow_stack(operator, entry, pending).await.map(|()| None);
         }
+        if let Progress::Active(Activity::WidthUpdate { update }) = entry.progress.clone() {
+            return self.follow_width(operator, entry, &update).await.map(|()| None);
+        }
         let found = self.observe(operator, entry).await?;
         Ok((entry.progress == Progress::Intended).then_some(found))
     }
@@ -185,9 +183,12 @@ impl Work {
         self.run.say(entry.abandon(finding, self.now));
     }
 
-    /// Publishes the version of whatever has moved, and then does as [`Self::finish`].
+    /// Returns the width and publishes the version of whatever has moved, and then does as [`Self::finish`].
     pub async fn finish_change(mut self, operator: &Operator, entry: Option<Entry>) -> Result<Run> {
         self.note(entry);
+        if self.run.stage == Stage::Nodes {
+            self.return_widths(operator).await?;
+        }
         if publishing::is_due(&self.run, &self.ledger.journal) {
             // The change must be on record even if SSM then fails.
             self.records.save_before_change(&mut self.ledger).await?;

@@ -96,7 +96,7 @@ fn with_free(free: [usize; 3]) -> Case {
 fn the_control_plane_needs_five_addresses_in_two_zones() {
     let full = |free, target| {
         let mut case = Case { target, ..with_free(free) };
-        case.snapshot.groups[0].strategy = UpdateStrategy::TerminateFirst;
+        case.snapshot.groups[0].update_config.strategy = Some(UpdateStrategy::TerminateFirst);
         case.findings()
     };
     assert_eq!(full([5, 5, 5], 35), []);

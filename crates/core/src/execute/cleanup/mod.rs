@@ -2,6 +2,7 @@
 //!
 //! The `tidy-up` function reads what a cleanup is about, asks [`steps`] what to do, does it, and reports back here.
 
+pub mod groups;
 pub mod pools;
 pub mod steps;
 #[cfg(test)]
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+
+const SLOW_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 /// What is still there after this is named in the result.
 const WAIT_MAX: SignedDuration = SignedDuration::from_mins(30);
@@ -155,9 +158,11 @@ pub fn next_step(mut run: Run, pass: CleanupPass, journal: &Journal, now: Timest
         let remedy = "Fix the error that the `left-behind` finding names, then run again.";
         run.stop(Outcome::Blocked, [Code::StepFailed.blocker("canary", message, remedy)]);
     }
-    if !due(&run, &pass, journal).is_empty() && now.duration_since(pass.since) < WAIT_MAX {
+    let (waited, is_late) =
+        (now.duration_since(pass.awaited_roll_at.unwrap_or(pass.since)), now.duration_since(pass.since) >= WAIT_MAX);
+    if !due(&run, &pass, journal).is_empty() && waited < WAIT_MAX {
         run.phase = Phase::CleaningUp(Box::new(pass));
-        return run.pause(INTERVAL);
+        return run.pause(if is_late { SLOW_INTERVAL } else { INTERVAL });
     }
     finish(run)
 }
@@ -179,6 +184,12 @@ fn deed(undo: &Undo) -> (String, String) {
         }
         Undo::RestoreGroup { group, .. } => {
             (format!("nodegroup/{group}"), format!("Wound down the roll of nodegroup/{group}"))
+        }
+        Undo::RestoreWidth { group, .. } => {
+            (format!("nodegroup/{group}"), format!("Gave nodegroup/{group} its own maxUnavailable back"))
+        }
+        Undo::UnmarkNodes { from, .. } => {
+            (format!("nodegroup/{}", from.name), format!("Uncordoned the nodes of nodegroup/{}", from.name))
         }
         Undo::RestorePin { pin } => {
             (pin.class.resource(), format!("Put {} back on {}", pin.class.resource(), pin.from))

@@ -7,11 +7,16 @@ use crate::{
     change::{Change, Eviction},
     cloudformation::{ChangeSetState, PendingChangeSet, StackChain, StackUpdate, StackUpdateStatus, Task},
     cluster::{
-        IgnoredNodes, Node, NodeClass, Pin, Pool, Resource, SystemWorkload, Update, UpdateStatus, Workload, WorkloadPod,
+        IgnoredNodes, Node, NodeClass, Pin, Pool, Resource, SystemWorkload, Update, UpdateConfig, UpdateStatus,
+        Workload, WorkloadPod,
     },
     execute::{canary, control_plane, workload},
     images::Images,
-    rollout::{Clock, DrainStep, EvictablePods, canary::InstanceState, rolling_update::RollStatus},
+    rollout::{
+        Clock, DrainStep, EvictablePods,
+        canary::InstanceState,
+        rolling_update::{RollStatus, TemporaryMark},
+    },
     state::{Activity, Cleanup, CleanupId, CleanupPass, Journal, Progress, Run, Undo},
 };
 
@@ -44,6 +49,9 @@ pub enum Call {
     SetImages(Box<Workload>, Images),
     Release(Pool, Vec<NodeName>),
     SetPin(Box<NodeClass>, Pin),
+    SetWidth(GroupName, UpdateConfig),
+    Unmark(TemporaryMark, Vec<NodeName>),
+    Resume(GroupName, Vec<String>),
     /// Nothing may change until they agree on the control plane's version.
     AskApiServers,
     /// A roll or a stack update has made its own calls, with this to say.
@@ -67,8 +75,12 @@ impl Call {
                 Some(format!("Took the hold off {} of {pool}.", counted(nodes.len(), "node")))
             }
             Self::SetPin(class, pin) => Some(format!("Putting {} back on {pin}.", class.name.resource())),
+            Self::SetWidth(group, config) => {
+                Some(format!("Putting the maxUnavailable of nodegroup/{group} back to {}.", config.max_unavailable))
+            }
+            Self::Unmark(TemporaryMark::Cordon, nodes) => Some(format!("Uncordoned {}.", counted(nodes.len(), "node"))),
             Self::Made(note) => note.clone(),
-            Self::Cordon(_) | Self::UpdateStack(..) | Self::AskApiServers => None,
+            Self::Cordon(_) | Self::Unmark(..) | Self::Resume(..) | Self::UpdateStack(..) | Self::AskApiServers => None,
         }
     }
 }

@@ -50,6 +50,7 @@ impl<'a> Scheduler<'a> {
                 let has_rolled = |entry: &Entry| {
                     let is_of_this_leg = match &entry.change {
                         Change::Nodegroup(group) => group.nodes > 0 && group.to.version == call.version,
+                        Change::Move(_) => self.entries().any(|own| own == entry),
                         Change::Pool(pool) => pool.drift == Drift::Hold && pool.nodes > 0 && pool.to == call.version,
                         _ => false,
                     };

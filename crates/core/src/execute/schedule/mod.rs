@@ -7,7 +7,7 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{addon_undo, control, health, publishing};
+use super::{addon_undo, control, health, publishing, width};
 use crate::{
     base::{Code, GroupName, Outcome, later, text::counted},
     change::{Change, Drift, GroupChange, PoolChange, pace},
@@ -103,6 +103,17 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Whether the stage is draining the group, or will.
+    pub fn has_yet_to_drain(&self, group: &GroupName) -> bool {
+        let drains_it = |row: &&Row| row.change.drain().is_some_and(|(name, _)| name == group);
+        self.rows.iter().filter(drains_it).any(|row| !row.is(Entry::has_succeeded))
+    }
+
+    /// When the calendar next lets a change begin whose turn it is.
+    pub(crate) fn next_opening(&self) -> Option<Timestamp> {
+        self.ready().filter_map(|row| self.opening(row)).min()
+    }
+
     /// The wait for the first window that a change fits.
     fn held(&self) -> Option<NextStep> {
         let row = self.ready().min_by_key(|row| self.opening(row).unwrap_or(Timestamp::MAX))?;
@@ -141,6 +152,7 @@ impl<'a> Scheduler<'a> {
             _ if let Some(pool) = row.change.pool().filter(|it| it.drift == Drift::Hold || it.pin.is_some()) => {
                 self.is_pools_turn(row.slot, pool)
             }
+            None if row.change.group_move().is_some() => self.is_moves_turn(row.slot),
             Some(group) => self.has_room_for(group) && (!self.rolls_first_group_alone() || self.is_cleared(group)),
             None => self
                 .rows
@@ -149,6 +161,15 @@ impl<'a> Scheduler<'a> {
                 .filter(|other| other.change.is_kube_proxy() || other.change.resource() == resource)
                 .all(|other| other.is(Entry::has_succeeded)),
         }
+    }
+
+    /// A move goes alone, and after the rolls, so that no pod moves to a node that is about to be replaced.
+    fn is_moves_turn(&self, slot: Slot) -> bool {
+        let goes_first = |row: &&Row| row.group().is_some() || (row.change.group_move().is_some() && row.slot < slot);
+        self.rows
+            .iter()
+            .filter(goes_first)
+            .all(|row| row.is(|it| it.has_succeeded() && it.progress != Progress::Applied))
     }
 
     fn has_room_for(&self, group: &GroupChange) -> bool {
@@ -186,9 +207,9 @@ impl<'a> Scheduler<'a> {
             NextStep::Now(Next::Start)
         } else if self.run.stage == Stage::Nodes
             && self.run.ending.is_none()
-            && publishing::is_due(self.run, self.journal)
+            && (publishing::is_due(self.run, self.journal) || !width::due_back(self.run, self.journal).is_empty())
         {
-            // Only a poll learns the release that EKS chose, and a poll may not write.
+            // Only a poll learns that a roll has ended, and on which release, and a poll may not write.
             NextStep::Now(Next::Start)
         } else if self.callable_hook().is_some() {
             NextStep::Now(Next::Hook)

@@ -18,7 +18,7 @@ impl Scheduler<'_> {
         let shares_the_pin = |row: &&Row| {
             row.slot < slot && pool.pin.is_some() && row.change.pool().is_some_and(|other| other.pin == pool.pin)
         };
-        others().filter(|row| row.group().is_some()).all(is_over)
+        others().filter(|row| row.change.drain().is_some()).all(is_over)
             && self.rows.iter().filter(shares_the_pin).all(is_over)
             && others().filter(|row| row.is(Entry::is_under_way)).count() < at_once
     }

@@ -1,6 +1,7 @@
 //! The way back: EKS can return a control plane to its previous minor for seven days.
 
 mod addons;
+mod moves;
 mod planner;
 mod pools;
 #[cfg(test)]

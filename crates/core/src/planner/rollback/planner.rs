@@ -1,13 +1,13 @@
-//! Planning a rollback in three legs: nodes, then add-ons, then the control plane.
+//! Planning a rollback: nodes, then add-ons, then the control plane, each in a leg of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{addons, impossible, pools};
+use super::{addons, impossible, moves, pools};
 use crate::{
     base::{AddonVersion, AmiId, Code, Direction, Finding, GroupName, text::listed},
-    change::{Change, GroupChange, InitChange, OnFailure, WorkloadChange},
+    change::{Change, GroupChange, InitChange, OnFailure, PreparedVersion, WorkloadChange},
     cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Update, Workload, WorkloadKind},
     images::Candidate,
     planner::Inputs,
@@ -95,8 +95,13 @@ pub fn plan(inputs: Inputs<'_>) -> Plan {
     }
     // Without a working CNI and kube-proxy no new node would become Ready.
     let is_crippled = snapshot.workloads.iter().any(|it| it.id.kind() == WorkloadKind::DaemonSet && it.is_dead());
-    let (first, second) = if is_crippled { (before, groups) } else { (groups, before) };
-    let legs = [(route.from, first), (route.from, second), (route.target, after)].into_iter();
+
+    let (moves, unmoved) = moves::steps(inputs, start);
+    plan.findings.extend(unmoved);
+    // Moves go before the rolls, which then have fewer nodes to replace.
+    let moves = moves.into_iter().map(Change::Move).collect();
+    let legs = if is_crippled { [before, moves, groups] } else { [moves, groups, before] };
+    let legs = legs.into_iter().map(|changes| (route.from, changes)).chain([(route.target, after)]);
     plan.legs =
         legs.filter(|(_, changes)| !changes.is_empty()).map(|(version, changes)| Leg { version, changes }).collect();
     if plan.legs.is_empty() {
@@ -130,7 +135,17 @@ fn group_change(
         let why = if request.skips(name) { "the request skips it" } else { "the journal has no earlier image of it" };
         return if newest > Some(route.target) { Err(stuck(why)) } else { Ok(None) };
     };
-    if newest <= Some(earlier.version) && group.release == earlier.release && !group.has_stragglers() {
+    // An earlier image needs the user data that it had.
+    let changes = since(journal, start, Resource::Nodegroup(name.clone()));
+    let had = changes.filter_map(|change| change.group()?.prepared).next().map(|prepared| prepared.replaces);
+    let in_use = group.launch_template.as_ref().map(|template| template.version);
+    let prepared = had.zip(in_use).map(|(number, replaces)| PreparedVersion { number, replaces });
+    let has_its_settings = prepared.is_none_or(|it| it.number == it.replaces);
+    if newest <= Some(earlier.version)
+        && group.release == earlier.release
+        && has_its_settings
+        && !group.has_stragglers()
+    {
         return Ok(None);
     }
     if !earlier.version.may_serve(route.target) {
@@ -140,7 +155,7 @@ fn group_change(
         )));
     }
     let to = GroupRelease { ami: None, ..earlier.clone() };
-    let mut change = GroupChange { eviction: request.eviction(name), ..GroupChange::new(group, to) };
+    let mut change = GroupChange { eviction: request.eviction(name), prepared, ..GroupChange::new(group, to) };
     change.from.version = newest.unwrap_or(route.from);
     if group.ami_type.is_custom() {
         let found = available.custom.get(name).and_then(|images| images.named.get(&route.target)?.ami.as_ref());

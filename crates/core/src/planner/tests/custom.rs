@@ -26,9 +26,10 @@ fn on_ubuntu(related: Vec<Ami>, named: Option<NamedImage>) -> Case {
     let mut case = Case::at(34);
     (case.snapshot.groups[0].ami_type, case.snapshot.groups[0].release) = ("CUSTOM".into(), Some("ami-old".into()));
     let named = named.map(|named| (Minor::v1(35), named)).into_iter().collect();
-    case.available
-        .custom
-        .insert("general".into(), CustomImages { current: Some(ubuntu("ami-old", 34, 200)), related, named });
+    case.available.custom.insert(
+        "general".into(),
+        CustomImages { current: Some(ubuntu("ami-old", 34, 200)), related, named, ..CustomImages::default() },
+    );
     case
 }
 

@@ -73,7 +73,7 @@ impl Case {
     fn try_plan(&self, overrides: Value) -> Result<Plan, Vec<Finding>> {
         let Self { snapshot, available, journal } = self;
         let request = &fixtures::request(overrides);
-        let route = Route::choose(request, snapshot, &fixtures::offered(), (snapshot.cluster.version, None));
+        let route = Route::choose(request, snapshot, journal, &fixtures::offered(), (snapshot.cluster.version, None));
         let mut plan = plan(Inputs {
             request,
             node_rolls: request.node_rolls,

@@ -10,7 +10,7 @@ pub use self::{
     formats::metrics,
     repeats::{Announced, Audience, is_news, topic_of},
 };
-use super::{estimate, result::RunResult};
+use super::{dates, estimate, result::RunResult};
 use crate::{
     base::{
         Class, ClusterArn, Direction, Outcome, Result, Severity, StackName,
@@ -176,14 +176,15 @@ impl<'a> RunRef<'a> {
 
 fn outline(run: &Run, plan: &Plan, more: &str) -> String {
     let (changes, duration) = (plan.ahead(run.leg).changes(), spoken(estimate::duration(plan)));
+    let end = dates::ending(plan).filter(|_| run.leg == 0).map(|sentence| format!(" {sentence}")).unwrap_or_default();
     let describe = |change: &Change| {
-        let is_forced = change.group().is_some_and(|group| group.eviction == Eviction::Forced);
+        let is_forced = change.drain().is_some_and(|(_, eviction)| eviction == Eviction::Forced);
         format!("{change}{}", if is_forced { ", overriding disruption budgets" } else { "" })
     };
     let hooks = plan.controls.hooks.iter().map(|hook| format!("hook {} at {}", hook.function, hook.at));
     let warnings = plan.findings.iter().filter(|it| it.severity == Severity::Warning && !it.is_workload_advice());
     format!(
-        "{} ahead, in a plan that takes about {duration}.{more}{}{}",
+        "{} ahead, in a plan that takes about {duration}.{end}{more}{}{}",
         counted(changes.clone().count(), "change"),
         bulleted(changes.map(describe).chain(hooks)),
         bulleted(warnings.map(|it| format!("warning [{}] {}", it.code, it.message))),

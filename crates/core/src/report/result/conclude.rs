@@ -18,6 +18,7 @@ use crate::{
     change::Change,
     cluster::{Pool, Resource, Snapshot, Versions},
     planner::{StaleSources, unknown_cluster},
+    report::dates,
     request::{Mode, Request},
     state::{Activity, Ending, Entry, Journal, Plan, Progress, Run, Watch},
 };
@@ -67,7 +68,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
     findings.sort_by_key(|finding| finding.severity);
 
     let changes: Vec<_> = match (outcome, plan) {
-        (Outcome::Planned, Some(plan)) => plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect(),
+        (Outcome::Planned, Some(plan)) => planned_records(plan),
         _ => entries.iter().filter_map(|entry| record_of(entry)).collect(),
     };
     let hooks = match (outcome, plan) {
@@ -106,10 +107,14 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         started_at: Some(run.root.started_at),
         ended_at: Some(evidence.now),
         approvals: run.approvals.clone(),
+        expected_end: plan.filter(|_| outcome == Outcome::Planned).and_then(|plan| Some(plan.dates.as_ref()?.end)),
     };
-    result.summary = [Some(summary(&result, evidence)), what_stays(outcome, evidence)]
+    let emptied = result.findings.iter().filter(|it| it.code == Code::GroupEmptied).map(|it| it.message.clone());
+    let end = plan.filter(|_| outcome == Outcome::Planned).and_then(dates::ending);
+    result.summary = [Some(summary(&result, evidence)), end, what_stays(outcome, evidence)]
         .into_iter()
         .flatten()
+        .chain(emptied)
         .collect::<Vec<_>>()
         .join(" ");
     way_back::point_out(&mut result, &rollback_commands, evidence);
@@ -230,7 +235,22 @@ fn findings_of(entry: &Entry) -> Vec<Finding> {
 
 pub(super) fn record(change: &Change, status: ChangeStatus) -> ChangeRecord {
     let resource = change.resource().to_string();
-    ChangeRecord { resource, from: change.before(), to: change.after(), status, started_at: None, ended_at: None }
+    ChangeRecord {
+        resource,
+        from: change.before(),
+        to: change.after(),
+        status,
+        started_at: None,
+        ended_at: None,
+        expected_start: None,
+    }
+}
+
+pub(super) fn planned_records(plan: &Plan) -> Vec<ChangeRecord> {
+    let start = |index| plan.dates.as_ref()?.starts.get(index).copied();
+    let dated =
+        |(index, change)| ChangeRecord { expected_start: start(index), ..record(change, ChangeStatus::Planned) };
+    plan.changes().enumerate().map(dated).collect()
 }
 
 pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
@@ -238,7 +258,7 @@ pub(super) fn record_of(entry: &Entry) -> Option<ChangeRecord> {
         Progress::Paused if entry.has_rolled_part_of_a_pool() => ChangeStatus::Failed,
         Progress::Planned
         | Progress::Paused
-        | Progress::Active(Activity::Canary)
+        | Progress::Active(Activity::Canary | Activity::WidthUpdate { .. })
         | Progress::Intended
         | Progress::Deferred
         | Progress::Unneeded
@@ -331,8 +351,13 @@ fn summary(result: &RunResult, evidence: &Evidence<'_>) -> String {
 pub(super) fn cause(result: &RunResult) -> String {
     let Some(first) = result.findings.first() else { return "No cause was recorded.".to_owned() };
     match result.findings.iter().skip(1).filter(|finding| finding.is_blocker()).count() {
-        0 => format!("{} {}", first.message, first.remedy),
-        more => format!("{} {} See `findings` for {}.", first.message, first.remedy, counted(more, "more blocker")),
+        0 => format!("{} {}", first.message, first.remedy_and_source().0),
+        more => format!(
+            "{} {} See `findings` for {}.",
+            first.message,
+            first.remedy_and_source().0,
+            counted(more, "more blocker")
+        ),
     }
 }
 

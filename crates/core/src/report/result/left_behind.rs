@@ -85,8 +85,22 @@ fn of_cleanup(cleanup @ Cleanup { undo, setback, .. }: &Cleanup, run: &Run, reme
                 .collect()
         }
         Undo::RestoreGroup { group, .. } => {
-            let what = format!("nodegroup/{group} may still have extra or cordoned nodes, and rebalancing suspended.");
+            let what = format!("nodegroup/{group} may still have extra or cordoned nodes, and processes suspended.");
             vec![left(&format!("nodegroup/{group}"), what, remedy)]
+        }
+        Undo::RestoreWidth { group, width } => {
+            let what = format!(
+                "nodegroup/{group} may still have a maxUnavailable of {} instead of its own {}.",
+                width.ours, width.own
+            );
+            vec![left(&format!("nodegroup/{group}"), what, remedy)]
+        }
+        Undo::UnmarkNodes { from, into, .. } => {
+            let what = format!(
+                "Nodes of nodegroup/{} may still be cordoned and its processes suspended, and nodes of nodegroup/{} kept from Cluster Autoscaler.",
+                from.name, into.name
+            );
+            vec![left(&format!("nodegroup/{}", from.name), what, remedy)]
         }
         Undo::RestorePin { pin } => {
             let class = pin.class.resource();

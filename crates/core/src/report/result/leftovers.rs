@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     base::{
-        Code, Direction, Finding, Minor,
+        Code, Direction, Finding, GroupName, Minor,
         text::{counted, listed},
     },
     change::Change,
@@ -32,7 +32,10 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
         old.insert(Resource::ControlPlane, format!("is at {}, not {target}", live.cluster.version));
     }
     old.extend(old_kube_proxy(request, live, target));
-    for group in live.groups.iter().filter(|group| !request.skips(&group.name)) {
+    for group in live.groups.iter().filter(|group| request.drain_into(&group.name).is_some()) {
+        old.extend(not_empty(&group.name, live).map(|state| (Resource::Nodegroup(group.name.clone()), state)));
+    }
+    for group in live.groups.iter().filter(|group| request.upgrades(&group.name)) {
         let nodes: Vec<_> =
             live.nodes_of(&group.name).filter(|node| node.kubelet < target).map(|node| &node.name).collect();
         let resource = Resource::Nodegroup(group.name.clone());
@@ -61,7 +64,8 @@ pub(super) fn leftovers(request: &Request, plan: &Plan, entries: &[&Entry], live
 
 fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
     let actual = match goal {
-        Change::ControlPlane { .. } | Change::Pool(_) => None,
+        Change::ControlPlane { .. } | Change::Pool(_) | Change::Canary(_) => None,
+        Change::Move(change) => return not_empty(&change.from.name, live),
         Change::Addon(change) => {
             live.addon(&change.name).filter(|it| change.to.is_newer_than(&it.version)).map(|it| it.version.to_string())
         }
@@ -78,6 +82,11 @@ fn short_of(goal: &Change, live: &Snapshot) -> Option<String> {
         }
     };
     actual.map(|actual| format!("is at {actual}, not {}", goal.after()))
+}
+
+fn not_empty(group: &GroupName, live: &Snapshot) -> Option<String> {
+    let nodes = live.nodes_of(group).count().max(live.group(group)?.desired_size);
+    (nodes > 0).then(|| format!("still has {}", counted(nodes, "node")))
 }
 
 /// Judged by its pods: a template or an add-on at the target counts for nothing while they are not.

@@ -88,6 +88,9 @@ pub struct RunResult {
     /// What each resource runs at the end or, in a dry run, would run. It is whole or absent.
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     pub versions: Versions,
+    /// In a dry run, when a run that began now would end, given its windows, freezes, soaks and bakes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_end: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +104,9 @@ pub struct ChangeRecord {
     pub started_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+    /// In a dry run, when it would begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_start: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -202,12 +208,21 @@ mod tests {
     #[test]
     fn a_huge_result_fits_a_cause_and_keeps_what_matters_most() {
         let (resource, from, to) = ("nodegroup/a".to_owned(), "1.34".to_owned(), "1.35".to_owned());
-        let change = ChangeRecord { resource, from, to, status: ChangeStatus::Done, started_at: None, ended_at: None };
+        let change = ChangeRecord {
+            resource,
+            from,
+            to,
+            status: ChangeStatus::Done,
+            started_at: None,
+            ended_at: None,
+            expected_start: None,
+        };
         let mut findings = vec![Code::UpdateFailed.blocker("a", "the cause", "b")];
         findings.extend(vec![Code::Skipped.info("a", "é".repeat(5_000), "b"); 40]);
         findings.push(Code::Resume.info("run", "a", "the command"));
         let result = RunResult {
             account: None,
+            expected_end: None,
             region: None,
             resume_command: None,
             availability: None,

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    ChangeStatus, HookRecord, RunResult, SCHEMA_VERSION,
-    conclude::{cause, record},
+    HookRecord, RunResult, SCHEMA_VERSION,
+    conclude::{cause, planned_records},
     leftovers::{leftovers, nodes_left_old},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     },
     cluster::{Snapshot, Versions},
     planner::StaleSources,
-    report::estimate,
+    report::{dates, estimate},
     request::Request,
     state::Plan,
 };
@@ -39,7 +39,8 @@ impl Preview {
             false => Outcome::Planned,
         };
         let Self { mut result, .. } = Self::ended(Some(cluster), outcome, [plan.findings.clone(), old].concat());
-        result.changes = plan.changes().map(|change| record(change, ChangeStatus::Planned)).collect();
+        result.changes = planned_records(plan);
+        result.expected_end = plan.dates.as_ref().map(|dates| dates.end);
         (result.from_version, result.to_version) = (Some(*from), Some(*from));
         let location = request.cluster.location.clone();
         (result.account, result.region) = (Some(location.account), Some(location.region));
@@ -55,7 +56,8 @@ impl Preview {
         } else {
             format!("take {cluster} from {from} to {target}")
         };
-        let work = format!("{changes} would {goal} in about {}.", spoken(duration));
+        let end = dates::ending(plan).map(|sentence| format!(" {sentence}")).unwrap_or_default();
+        let work = format!("{changes} would {goal} in about {}.{end}", spoken(duration));
         result.summary = match outcome {
             Outcome::UpToDate if let Some(old) = nodes_left_old(plan, live) => {
                 format!("{cluster} has nothing at {from} that this request would change. {old}")
@@ -90,6 +92,7 @@ impl Preview {
             started_at: None,
             ended_at: None,
             approvals: Vec::new(),
+            expected_end: None,
         };
         result.summary = cause(&result);
         Self { result, target_version: None, estimated_seconds: None }

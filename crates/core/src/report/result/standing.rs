@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::text::{counted, listed, spoken},
     report::estimate,
-    state::{Activity, Entry, Hold, HookStatus, Journal, Plan, Progress, Root, Stage},
+    state::{Hold, HookStatus, Journal, Plan, Root, Stage},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,9 +64,7 @@ fn planned<'a>(root: &'a Root, plan: &'a Plan, journal: &'a Journal) -> impl Ite
         (0..plan.legs.len()).flat_map(|leg| [Stage::ControlPlane, Stage::Addons, Stage::Nodes].map(|it| (leg, it)));
     stages.flat_map(|(leg, stage)| plan.stage(leg, stage)).filter_map(|(slot, change)| {
         match journal.at(&root.execution, slot) {
-            Some(Entry { progress: Progress::Active(Activity::Canary), .. }) => {
-                Some(record(change, ChangeStatus::Running))
-            }
+            Some(entry) if entry.is_preparing() => Some(record(change, ChangeStatus::Running)),
             Some(entry) if !entry.is_pending() => record_of(entry),
             _ => Some(record(change, ChangeStatus::Planned)),
         }

@@ -51,7 +51,7 @@ impl Evidence<'_> {
         let hop = journal.entries().iter().filter_map(Entry::hop).max_by_key(|hop| hop.began);
         let open = hop.filter(|hop| Some(hop.to) == self.control_plane && hop.is_open(*now));
         let has_moved = |entry: &Entry| {
-            (matches!(entry.change, Change::Nodegroup(_) | Change::Addon(_) | Change::Workload(_))
+            (matches!(entry.change, Change::Nodegroup(_) | Change::Move(_) | Change::Addon(_) | Change::Workload(_))
                 || entry.change.pool().is_some_and(|it| it.pin.is_some()))
                 && record_of(entry).is_some_and(|it| it.status != ChangeStatus::Undone)
         };

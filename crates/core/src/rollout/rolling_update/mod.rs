@@ -15,13 +15,24 @@ use serde::{Deserialize, Serialize};
 use super::Clock;
 use crate::{
     base::{Code, Finding, GroupName, InstanceId, NodeName},
-    cluster::{GroupInstance, Mark, Node, NodeState, ScalingGroup, WorkloadPod},
+    cluster::{GroupInstance, Lifecycle, Mark, Node, NodeState, ScalingGroup, WorkloadPod},
 };
 
 pub const LOOK_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 
 /// The process that terminates instances, undrained, to even out the zones.
 pub const REBALANCING: &str = "AZRebalance";
+
+/// With it, those by which a scaling policy would remove the spare nodes, and an instance refresh replace any.
+const UNDRAINING: [&str; 3] = [REBALANCING, "AlarmNotification", "InstanceRefresh"];
+
+/// Those of the group's processes that terminate instances undrained, and are not suspended.
+pub(super) fn undraining_processes(group: &ScalingGroup) -> Vec<String> {
+    UNDRAINING.into_iter().filter(|it| !group.suspended.contains(*it)).map(str::to_owned).collect()
+}
+
+/// A lifecycle hook's longest timeout without a heartbeat, and then the time to join.
+pub const HOOK_WAIT_MAX: SignedDuration = SignedDuration::from_mins(135);
 
 /// What EKS gives a managed group's nodes to join, and again to drain.
 pub const WAIT_MAX: SignedDuration = SignedDuration::from_mins(15);
@@ -32,7 +43,7 @@ pub const LAG: SignedDuration = SignedDuration::from_mins(2);
 /// What EKS gives load balancers to stop sending traffic to a node.
 const DEREGISTRATION: SignedDuration = SignedDuration::from_mins(1);
 
-const MARKS_PER_STEP: usize = 50;
+pub(super) const MARKS_PER_STEP: usize = 50;
 
 /// What a roll has changed in a group, and how far it has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +56,12 @@ pub struct RollingUpdate {
     extra: usize,
     /// Whether rebalancing was on, and so must be resumed.
     was_rebalancing: bool,
+    /// The other processes that it has suspended.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    paused: BTreeSet<String>,
+    /// How many instances go at once, if the request says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<usize>,
     growth: Growth,
     /// Whether an instance has gone whose successor is yet to be seen Ready.
     awaits_successor: bool,
@@ -64,6 +81,9 @@ pub struct RollingUpdate {
     /// When the batch's nodes were first seen to be out of their load balancers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     excluded_since: Option<Timestamp>,
+    /// When a launch hook was last seen to hold an instance, which may begin to join only then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    held_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +96,7 @@ enum Growth {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RollStep {
-    SuspendRebalancing,
+    Suspend(Vec<String>),
     Raise {
         desired: usize,
         max: usize,
@@ -95,7 +115,7 @@ pub enum RollStep {
     /// Put these settings back, which is the end.
     Restore {
         max: Option<usize>,
-        resume_rebalancing: bool,
+        resume: Vec<String>,
     },
 }
 
@@ -139,8 +159,8 @@ pub struct GroupState<'a> {
 
 type InstanceWithNode<'a> = (&'a GroupInstance, Option<&'a Node>);
 
-fn is_ready((_, node): &InstanceWithNode<'_>) -> bool {
-    node.is_some_and(|node| node.state == NodeState::Ready)
+fn is_ready((instance, node): &InstanceWithNode<'_>) -> bool {
+    instance.lifecycle != Lifecycle::HeldAtLaunch && node.is_some_and(|node| node.state == NodeState::Ready)
 }
 
 fn nodes_where(
@@ -189,6 +209,8 @@ impl RollingUpdate {
             raised_max: group.max,
             extra: 0,
             was_rebalancing: !group.suspended.contains(REBALANCING),
+            paused: BTreeSet::new(),
+            width: None,
             growth: Growth::Unasked,
             awaits_successor: false,
             is_inherited: false,
@@ -198,6 +220,7 @@ impl RollingUpdate {
             terminated: BTreeSet::new(),
             since: now,
             excluded_since: None,
+            held_at: None,
         }
     }
 
@@ -242,8 +265,12 @@ impl RollingUpdate {
         now.duration_since(self.since) >= WAIT_MAX
     }
 
+    fn batch(&self, group: &ScalingGroup) -> usize {
+        self.width.unwrap_or_else(|| group.batch())
+    }
+
     fn staying<'a>(&self, group: &'a ScalingGroup) -> impl Iterator<Item = &'a GroupInstance> {
-        group.members.iter().filter(|it| !it.is_leaving && !self.terminated.contains(&it.id))
+        group.members.iter().filter(|it| !it.is_leaving() && !self.terminated.contains(&it.id))
     }
 
     /// How much of the group's desired size is still the roll's. Whoever has scaled it in, or raised its minimum, has
@@ -279,8 +306,10 @@ impl RollingUpdate {
         if let Some(spared) = nodes_where(&instances, is_spared) {
             return RollStep::Unclaim(TemporaryMark::Exclude, spared);
         }
-        if !old.is_empty() && !group.suspended.contains(REBALANCING) {
-            return RollStep::SuspendRebalancing;
+        let running = undraining_processes(group);
+        if !old.is_empty() && !running.is_empty() {
+            self.paused.extend(running.iter().filter(|process| *process != REBALANCING).cloned());
+            return RollStep::Suspend(running);
         }
         // Cluster Autoscaler would take the spare nodes for waste.
         let needs_spares = !old.is_empty() || surplus > 0;
@@ -313,7 +342,7 @@ impl RollingUpdate {
             self.max = if group.max == self.raised_max { self.max } else { group.max };
             (self.growth, self.since) = (Growth::Asked, now);
         }
-        (self.desired, self.extra) = (group.desired, group.batch().min(wanted));
+        (self.desired, self.extra) = (group.desired, self.batch(group).min(wanted));
         self.raised_max = group.max.max(self.desired + self.extra);
         self.returned.clear();
     }
@@ -341,8 +370,13 @@ impl RollingUpdate {
         if !is_whole && (!old.is_empty() || self.awaits_successor) {
             let never_joined: BTreeSet<_> =
                 new.iter().filter(|(_, node)| node.is_none()).map(|(it, _)| it.id.clone()).collect();
+            if new.iter().any(|(it, _)| it.lifecycle == Lifecycle::HeldAtLaunch) {
+                self.held_at = Some(now);
+            }
+            let was_held = self.held_at.is_some_and(|at| now.duration_since(at) < WAIT_MAX);
             return match self.clock(now) {
                 Clock::InTime => Err(RollStep::Wait),
+                Clock::Late if was_held && now.duration_since(self.since) < HOOK_WAIT_MAX => Err(RollStep::Wait),
                 Clock::Late if std::mem::take(&mut self.is_inherited) && !never_joined.is_empty() => Ok(never_joined),
                 Clock::Late => Err(RollStep::NotJoining(unready)),
             };
@@ -351,7 +385,7 @@ impl RollingUpdate {
         if old.is_empty() {
             self.wind_down(group, new, now)
         } else {
-            Ok(choose(self.surplus(group).min(group.batch()), old, new))
+            Ok(choose(self.surplus(group).min(self.batch(group)), old, new))
         }
     }
 
@@ -365,8 +399,10 @@ impl RollingUpdate {
         let (surplus, is_settled) = (self.surplus(group), now.duration_since(self.since) >= LAG);
         let is_short = surplus > 0 && instances.len() < group.desired;
         let is_booting = self.is_evening_out && surplus > 0 && !instances.iter().all(is_ready);
+        // A termination hook can hold a drained instance for hours, and no size counts that one.
+        let counted = group.members.iter().filter(|it| it.lifecycle != Lifecycle::HeldAtTermination).count();
         if (!is_settled && (is_short || self.growth == Growth::Asked))
-            || ((is_booting || instances.len() < group.members.len()) && !self.is_late(now))
+            || ((is_booting || instances.len() < counted) && !self.is_late(now))
         {
             return Err(RollStep::Wait);
         }
@@ -374,7 +410,7 @@ impl RollingUpdate {
             return Err(RollStep::Lower { desired: instances.len().max(group.desired - surplus) });
         }
         if surplus > 0 {
-            return Ok(choose(surplus.min(group.batch()), instances, &[]));
+            return Ok(choose(surplus.min(self.batch(group)), instances, &[]));
         }
         // Someone else's scaling in can leave the zones uneven. New instances go to the emptiest.
         let misplaced = misplaced(&group.zones, instances);
@@ -386,9 +422,11 @@ impl RollingUpdate {
         // A maximum below the desired size would terminate nodes, and one that someone has changed is theirs.
         let max =
             Some(self.max).filter(|max| group.max > *max && group.max == self.raised_max && group.desired <= *max);
+        let resume =
+            self.was_rebalancing.then(|| REBALANCING.to_owned()).into_iter().chain(self.paused.clone()).collect();
         Err(match nodes_where(instances, |_, node| node.has(Mark::Guarded)) {
             Some(guarded) => RollStep::Unclaim(TemporaryMark::Guard, guarded),
-            None => RollStep::Restore { max, resume_rebalancing: self.was_rebalancing },
+            None => RollStep::Restore { max, resume },
         })
     }
 

@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
-use super::{Capacity, GroupState, Growth, REBALANCING, RollStep, RollingUpdate, TemporaryMark};
+use super::{Capacity, GroupState, Growth, REBALANCING, RollStep, RollingUpdate, TemporaryMark, UNDRAINING};
 use crate::{
     base::InstanceId,
     change::Eviction,
-    cluster::{CapacityType, GroupInstance, Mark, Node, NodeState, ScalingGroup},
+    cluster::{CapacityType, GroupInstance, Lifecycle, Mark, Node, NodeState, ScalingGroup},
     fixtures,
     fixtures::at,
     rollout::{Clock, DrainStep, EvictablePods},
@@ -24,7 +24,8 @@ impl Case {
             id: id.clone(),
             zone: id.as_str()[..1].into(),
             template: None,
-            is_leaving: false,
+            lifecycle: Lifecycle::InService,
+            is_protected_from_scale_in: false,
         };
         let node = |id: &InstanceId| Node {
             name: id.as_str().into(),
@@ -39,7 +40,7 @@ impl Case {
             min: 0,
             max,
             template: None,
-            suspended: [REBALANCING.to_owned()].into(),
+            suspended: UNDRAINING.map(str::to_owned).into(),
             members: ids.iter().map(member).collect(),
             capacity_type: CapacityType::OnDemand,
             subnets: Vec::new(),
@@ -126,17 +127,27 @@ fn capacity_that_someone_has_taken_back_is_borrowed_again_before_any_drain() {
 }
 
 #[test]
-fn rebalancing_is_suspended_whoever_has_grown_the_group() {
+fn what_would_terminate_a_node_is_suspended_whoever_has_grown_the_group_and_only_that_is_resumed() {
+    let (mut roll, mut grown) = (raised(), Case::of("a-old b-old c-old a-new", 4));
+    grown.group.suspended = ["InstanceRefresh".to_owned()].into();
+    let ours = vec![REBALANCING.to_owned(), "AlarmNotification".to_owned()];
+    assert_eq!(roll.next(grown.at(0)), RollStep::Suspend(ours.clone()));
+    assert_eq!(roll.next(Case::of("a-new b-new c-new", 4).at(0)), RollStep::Restore { max: Some(3), resume: ours });
+}
+
+#[test]
+fn a_ready_node_that_a_launch_hook_holds_replaces_nothing_yet() {
     let mut grown = Case::of("a-old b-old c-old a-new", 4);
-    grown.group.suspended.clear();
-    assert_eq!(raised().next(grown.at(0)), RollStep::SuspendRebalancing);
+    grown.group.members[3].lifecycle = Lifecycle::HeldAtLaunch;
+    assert_eq!(raised().next(grown.at(7_200)), RollStep::Wait);
+    assert_eq!(raised().next(grown.at(9_000)), RollStep::NotJoining(vec!["a-new".into()]));
 }
 
 #[test]
 fn nothing_is_given_back_below_a_raised_minimum() {
     let mut case = Case::of("a-new b-new c-new a2-new", 4);
     case.group.min = 4;
-    assert_eq!(raised().next(case.at(0)), RollStep::Restore { max: None, resume_rebalancing: true });
+    assert_eq!(raised().next(case.at(0)), RollStep::Restore { max: None, resume: vec![REBALANCING.to_owned()] });
 }
 
 #[test]
@@ -144,7 +155,7 @@ fn a_maximum_that_someone_else_has_changed_stays_theirs() {
     for (live, max) in [(4, Some(3)), (9, None)] {
         assert_eq!(
             raised().next(Case::of("a-new b-new c-new", live).at(0)),
-            RollStep::Restore { max, resume_rebalancing: true }
+            RollStep::Restore { max, resume: vec![REBALANCING.to_owned()] }
         );
     }
 }
@@ -160,7 +171,10 @@ fn zones_that_someone_left_uneven_are_evened_out_once_before_rebalancing_resumes
     grown.nodes[3].state = NodeState::Ready;
     assert_eq!(surge.next(grown.at(160)), RollStep::Claim(TemporaryMark::Exclude, vec!["a2-new".into()]));
     let still_uneven = Case::of("a-new b-new b2-new", 4);
-    assert_eq!(surge.next(still_uneven.at(300)), RollStep::Restore { max: Some(3), resume_rebalancing: true });
+    assert_eq!(
+        surge.next(still_uneven.at(300)),
+        RollStep::Restore { max: Some(3), resume: vec![REBALANCING.to_owned()] }
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::{Leg, Plan};
 use crate::{
     base::{GroupName, Minor, NodeName},
-    change::{Change, GroupChange},
+    change::{Change, Eviction, GroupChange, GroupMove},
     cluster::{Baseline, Resource},
 };
 
@@ -25,7 +25,8 @@ impl Plan {
     }
 
     /// Takes over what the checks have made of the rest of a leg.
-    pub fn learn_from(&mut self, checked: Self) {
+    pub fn learn_from(&mut self, leg: usize, checked: Self) {
+        self.learn_paces(leg, checked.legs.last().map_or(&[], |rest| &rest.changes));
         *self = Self { target: self.target, legs: std::mem::take(&mut self.legs), ..checked };
     }
 }
@@ -74,6 +75,15 @@ impl<'a> Ahead<'a> {
     /// The group's last roll.
     pub fn roll_of(self, group: &GroupName) -> Option<&'a GroupChange> {
         self.changes().filter_map(Change::group).filter(|roll| roll.name == *group).last()
+    }
+
+    /// How the group's nodes are drained, in a roll or a move, if they are.
+    pub fn drain_of(self, group: &GroupName) -> Option<Eviction> {
+        self.changes().filter_map(Change::drain).find(|(name, _)| *name == group).map(|(_, eviction)| eviction)
+    }
+
+    pub fn moves(self) -> impl Iterator<Item = &'a GroupMove> {
+        self.changes().filter_map(Change::group_move)
     }
 
     /// Whether the next leg moves the control plane while a group that the run will move is behind it.

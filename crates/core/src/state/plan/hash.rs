@@ -12,10 +12,15 @@ impl Plan {
     /// Of what changes, to what, and how. Node counts and the order that follows from them move with every autoscaler.
     pub(crate) fn hash(&self) -> PlanHash {
         let material = |change: &Change| match change {
-            Change::Nodegroup(group) => {
+            Change::Nodegroup(group) | Change::Canary(group) => {
                 let images: Vec<_> = group.candidates.iter().map(|candidate| &candidate.image).collect();
-                json!([group.name, group.from, group.to, images, group.eviction])
+                let material = json!([group.name, group.from, group.to, images, group.eviction]);
+                match group.prepared {
+                    Some(prepared) => json!([material, prepared.number]),
+                    None => material,
+                }
             }
+            Change::Move(change) => json!([change.from.name, change.into.name, change.eviction]),
             Change::Pool(change) => json!([change.pool, change.to, change.drift, change.pin]),
             other => json!(other),
         };

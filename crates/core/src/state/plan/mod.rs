@@ -3,16 +3,21 @@
 mod ahead;
 mod hash;
 mod ownership;
+mod pace;
 mod pools;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::pools::{DeployedPin, PoolPlan, UnforeseenRoll};
 pub use self::{
     ahead::Ahead,
     ownership::{Ownership, Part, UpdateVia},
+    pace::Dates,
+};
+pub(crate) use self::{
+    pace::Pace,
+    pools::{DeployedPin, PoolPlan, UnforeseenRoll},
 };
 use super::{Slot, Stage};
 use crate::{
@@ -61,6 +66,9 @@ pub struct Plan {
     /// The request's and the policy's, as of the latest checks.
     #[serde(default, skip_serializing_if = "Controls::are_none")]
     pub controls: Controls,
+    /// `None` if some change fits no window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dates: Option<Dates>,
 }
 
 /// A blocker as it was found, and as the plan shows it under its waiver.
@@ -85,8 +93,10 @@ impl Plan {
         self.legs.iter().flat_map(|leg| &leg.changes)
     }
 
+    /// Those whose versions it changes.
     pub fn resources(&self) -> BTreeSet<Resource> {
-        self.changes().map(Change::resource).collect()
+        let versioned = self.changes().filter(|change| !matches!(change, Change::Move(_) | Change::Canary(_)));
+        versioned.map(Change::resource).collect()
     }
 
     pub(crate) fn share_a_pdb(&self, one: &GroupName, other: &GroupName) -> bool {
@@ -107,6 +117,7 @@ impl Plan {
         self.owners.retain(|old| rest.owners.iter().all(|new| (&new.resource, new.part) != (&old.resource, old.part)));
         self.owners.extend(rest.owners);
         (self.stack_reads, self.held_pools, self.pools) = (rest.stack_reads, rest.held_pools, rest.pools);
+        self.dates = None;
         self.merge_findings(rest.findings);
         self
     }
@@ -181,7 +192,7 @@ impl Plan {
         changes.map(move |(index, change)| (Slot { leg, index }, change)).filter(move |(_, change)| match change {
             Change::ControlPlane { .. } => stage == Stage::ControlPlane,
             Change::Addon(_) | Change::Workload(_) => stage == Stage::Addons,
-            Change::Nodegroup(_) | Change::Pool(_) => stage == Stage::Nodes,
+            Change::Nodegroup(_) | Change::Pool(_) | Change::Move(_) | Change::Canary(_) => stage == Stage::Nodes,
         })
     }
 

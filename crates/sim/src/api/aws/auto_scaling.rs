@@ -21,6 +21,8 @@ pub(super) const SERVICE: Service = Service {
     operations: &[
         operation("DescribeAutoScalingGroups", "", Read(describe_groups)),
         operation("DescribeAutoScalingInstances", "", Read(describe_instances)),
+        operation("DescribeInstanceRefreshes", "", Read(describe_refreshes)),
+        operation("StartInstanceRefresh", "", Change(start_refresh)),
         operation("UpdateAutoScalingGroup", "", Change(update)),
         operation(
             "SuspendProcesses",
@@ -62,10 +64,14 @@ fn behind(world: &World, group: &Nodegroup) -> Value {
 
 fn served(group: &ScalingGroup) -> Value {
     let mut group = to_json(group);
+    if let Some(members) = group.as_object_mut() {
+        // Other calls describe these.
+        members.retain(|key, _| !matches!(key.as_str(), "LifecycleHooks" | "ScalingPolicies"));
+    }
     // Auto Scaling has chosen some type that meets the requirements.
     let instance_type = group.to_string().contains("InstanceRequirements").then_some("m6i.large");
     for member in group.get_mut("Instances").and_then(Value::as_array_mut).into_iter().flatten() {
-        member.fill(json!({"HealthStatus": "Healthy", "ProtectedFromScaleIn": false, "InstanceType": instance_type}));
+        member.fill(json!({"HealthStatus": "Healthy",  "InstanceType": instance_type}));
     }
     group
 }
@@ -120,9 +126,34 @@ fn store(world: &mut World, group: ScalingGroup) -> Result<Effect, Refusal> {
     Ok(Effect::Made(json!({})))
 }
 
+fn describe_refreshes(world: &World, call: &Call) -> Answer {
+    let group = find(world, call)?;
+    let describe = |(index, left): (usize, &Vec<String>)| {
+        let status = if left.is_empty() { "Successful" } else { "InProgress" };
+        json!({"InstanceRefreshId": format!("refresh-{index}"), "AutoScalingGroupName": group.name, "Status": status})
+    };
+    page(
+        world,
+        call,
+        ("InstanceRefreshes", "NextToken"),
+        50,
+        group.refreshes.iter().enumerate().rev().map(describe).collect(),
+    )
+}
+
+fn start_refresh(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    let mut group = find(world, call)?;
+    if group.refreshes.iter().any(|left| !left.is_empty()) {
+        return refuse("InstanceRefreshInProgress", "An Instance Refresh is already in progress.");
+    }
+    group.refreshes.push(group.staying().map(|it| it.instance_id.clone()).collect());
+    store(world, group)
+}
+
 fn update(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     let (mut group, input) = (find(world, call)?, &call.input);
     let size = |key: &str| input[key].as_str().and_then(|size| size.parse::<u16>().ok());
+    group.min_size = size("MinSize").unwrap_or(group.min_size);
     group.max_size = size("MaxSize").unwrap_or(group.max_size);
     // A lower maximum takes the desired capacity down with it.
     group.desired_capacity = size("DesiredCapacity").unwrap_or(group.desired_capacity.min(group.max_size));
@@ -138,6 +169,9 @@ fn update(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     }
     if call.caller != Caller::Outsider {
         safety::before_group_update(world, &group, input, call.caller);
+    }
+    if size("DesiredCapacity").is_some() {
+        world.alert_scaling_policy(&group.name);
     }
     store(world, group)
 }

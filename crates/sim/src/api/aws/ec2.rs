@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{Call, Json, Refusal, refuse},
-    model::{Instance, Machine, World, drop_snapshots},
+    model::{Instance, Machine, World, drop_snapshots, vcpus_of},
     safety,
     scenario::Nodegroup,
 };
@@ -23,6 +23,7 @@ pub(super) const SERVICE: Service = Service {
         operation("DescribeImages", "", Read(describe_images)),
         operation("DescribeLaunchTemplateVersions", "", Read(describe_template_versions)),
         operation("DescribeInstances", "", Read(describe_instances)),
+        operation("DescribeInstanceTypes", "", Read(describe_instance_types)),
         operation("DescribeSubnets", "", Read(describe_subnets)),
         operation("GetConsoleOutput", "", Read(get_console_output)),
         operation("CreateLaunchTemplateVersion", "", Change(|world, call| once(world, call, create_template_version))),
@@ -144,12 +145,22 @@ fn modify_template(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
 
 fn run_instances(world: &mut World, call: &Call) -> Answer {
     let (input, id) = (&call.input, call.input.text("/LaunchTemplate/LaunchTemplateId"));
-    let template = versions_of(world, id)?.pop().unwrap_or(Value::Null);
+    let (versions, number) =
+        (versions_of(world, id)?, world.template_number(id, input.text("/LaunchTemplate/Version")));
+    let template = versions
+        .into_iter()
+        .find(|it| number.is_none_or(|number| it["VersionNumber"] == number))
+        .unwrap_or(Value::Null);
     let data = &template["LaunchTemplateData"];
     let image = input["ImageId"].as_str().unwrap_or(data.text("/ImageId"));
     let self_managed = world.region.auto_scaling_groups.iter().find(|it| it.template()["LaunchTemplateId"] == id);
-    let self_managed = self_managed.map(|group| world.model_of(group, &world.launch_of(group)));
-    let group = group_with_template(world, id).cloned().or(self_managed);
+    let self_managed = self_managed.map(|group| {
+        world.model_of(group, &json!({"LaunchTemplateId": id, "Version": template["VersionNumber"].to_string()}))
+    });
+    let mut group = group_with_template(world, id).cloned().or(self_managed);
+    if let Some((group, user_data)) = group.as_mut().zip(input.get("UserData")) {
+        group.rest.insert("userData".to_owned(), user_data.clone());
+    }
     if input.get("SubnetId").is_some() && !data.list("/NetworkInterfaces").is_empty() {
         return refuse(
             "InvalidParameterCombination",
@@ -218,6 +229,33 @@ fn describe_instances(world: &World, call: &Call) -> Answer {
         }]})
     });
     page(world, call, ("ReservationSet", "NextToken"), 1_000, found.map(reservation).chain(machines).collect())
+}
+
+/// By the letters and the size in its name, which is right for the common families.
+fn describe_instance_types(world: &World, call: &Call) -> Answer {
+    let describe = |name: &Value| {
+        let (family, vcpus) = (name.text("").split('.').next().unwrap_or(""), vcpus_of(name.text("")));
+        let gib_each = match family.chars().next() {
+            Some('c' | 't') => 2,
+            Some('r') => 8,
+            _ => 4,
+        };
+        let is_arm = family.split_once(|c: char| c.is_ascii_digit()).is_some_and(|(_, rest)| rest.starts_with('g'));
+        json!({
+            "InstanceType": name,
+            "VCpuInfo": {"DefaultVCpus": vcpus},
+            "MemoryInfo": {"SizeInMiB": vcpus * gib_each * 1024},
+            "ProcessorInfo": {"SupportedArchitectures": [if is_arm { "arm64" } else { "x86_64" }]},
+            "GpuInfo": family.starts_with(['g', 'p']).then(|| json!({"TotalGpuMemoryInMiB": 16_384})),
+        })
+    };
+    page(
+        world,
+        call,
+        ("InstanceTypeSet", "NextToken"),
+        100,
+        call.input.list("/Filters/0/Values").iter().map(describe).collect(),
+    )
 }
 
 fn describe_subnets(world: &World, call: &Call) -> Answer {

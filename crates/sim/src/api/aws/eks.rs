@@ -73,6 +73,11 @@ pub(super) const SERVICE: Service = Service {
             "POST /clusters/{clusterName}/node-groups/{nodegroupName}/update-version",
             Change(eks_updates::nodegroup_version),
         ),
+        operation(
+            "UpdateNodegroupConfig",
+            "POST /clusters/{clusterName}/node-groups/{nodegroupName}/update-config",
+            Change(eks_updates::nodegroup_config),
+        ),
     ],
 };
 

@@ -52,6 +52,9 @@ fn render(world: &World, update: &Update) -> Value {
             (if to < from { "VersionRollback" } else { "VersionUpdate" }, vec![param("Version", json!(to))])
         }
         Goal::Addon { version, .. } => ("AddonUpdate", vec![param("AddonVersion", json!(version))]),
+        Goal::GroupConfig(group) => {
+            ("ConfigUpdate", vec![param("MaxUnavailable", group.batch_size().to_string().into())])
+        }
         Goal::Nodegroup(group) if group.is_custom() => {
             let template = group.rest.get("launchTemplate").unwrap_or(&Value::Null);
             let (name, version) = (template["name"].clone(), template["version"].clone());
@@ -88,6 +91,8 @@ fn start(
     let goal = decide(world, call)?;
     if call.caller != Caller::Outsider {
         safety::before_update(world, &goal, &call.input, call.caller);
+    } else if let (Goal::GroupConfig(group), Some(config)) = (&goal, call.input.get("updateConfig")) {
+        world.cluster.intended_widths.insert(group.nodegroup_name.clone(), config.clone());
     }
     let index = world.begin_update(goal, &call.input, call.caller);
     Ok(Effect::Made(world.cluster.updates.get(index).map_or(Value::Null, |update| render(world, update))))
@@ -198,13 +203,54 @@ fn check_configuration(values: &str, schema: Value) -> Result<(), Refusal> {
     check().or_else(|why| refuse(INVALID, format!("ConfigurationValue provided in request is not supported: {why}")))
 }
 
+/// A group takes one update at a time, of whatever kind.
+fn idle_group<'a>(world: &'a World, call: &Call) -> Result<&'a Nodegroup, Refusal> {
+    let group = find_group(world, call)?;
+    let is_updatable = matches!(group.status.as_str(), "ACTIVE" | "DEGRADED");
+    if !is_updatable || world.running_update((Some(&group.nodegroup_name), None)).is_some() {
+        return refuse(IN_USE, "Nodegroup cannot be updated as it is currently not in Active State");
+    }
+    Ok(group)
+}
+
+pub(super) fn nodegroup_config(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
+    start(world, call, |world, call| {
+        let mut group = idle_group(world, call)?.clone();
+        if let Some(config) = call.input.get("updateConfig") {
+            let limits: Vec<_> =
+                ["maxUnavailable", "maxUnavailablePercentage"].iter().filter_map(|key| config[key].as_u64()).collect();
+            if !matches!(limits[..], [1..=100]) {
+                return refuse(
+                    INVALID,
+                    "Exactly one of maxUnavailable and maxUnavailablePercentage is required, from 1 to 100",
+                );
+            }
+            // Nothing promises that a strategy which is left out stays.
+            group.rest.insert("updateConfig".to_owned(), config.clone());
+        }
+        let sizes = &mut group.scaling_config;
+        for (key, size) in [
+            ("minSize", &mut sizes.min_size),
+            ("maxSize", &mut sizes.max_size),
+            ("desiredSize", &mut sizes.desired_size),
+        ] {
+            *size = call.input["scalingConfig"][key].as_u64().map(|it| u16::try_from(it).unwrap_or(u16::MAX)).or(*size);
+        }
+        let is_in_order =
+            sizes.min_size <= sizes.desired_size && sizes.desired_size <= sizes.max_size && sizes.max_size > Some(0);
+        if call.input.get("scalingConfig").is_some() && !is_in_order {
+            return refuse(
+                INVALID,
+                "The desired capacity must be between the minimum and the maximum, which must be at least 1",
+            );
+        }
+        Ok(Goal::GroupConfig(Box::new(group)))
+    })
+}
+
 pub(super) fn nodegroup_version(world: &mut World, call: &Call) -> Result<Effect, Refusal> {
     start(world, call, |world, call| {
-        let group = find_group(world, call)?;
-        let is_updatable = matches!(group.status.as_str(), "ACTIVE" | "DEGRADED");
-        if !is_updatable || world.running_update((Some(&group.nodegroup_name), None)).is_some() {
-            return refuse(IN_USE, "Nodegroup cannot be updated as it is currently not in Active State");
-        }
+        let group = idle_group(world, call)?;
         let group = with_template(world, group, call)?;
         let target =
             if group.is_custom() { custom_target(world, group, call) } else { stock_target(world, &group, call) };

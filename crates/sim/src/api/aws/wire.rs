@@ -204,7 +204,7 @@ fn with_plurals(key: &str) -> String {
 fn in_ec2_names(value: Value) -> Value {
     let rename = |(key, member): (String, Value)| {
         let key = match key.strip_suffix('s') {
-            Some(stem) if member.is_array() => format!("{stem}Set"),
+            Some(stem) if member.is_array() && key != "SupportedArchitectures" => format!("{stem}Set"),
             _ => key,
         };
         let (first, rest) = key.split_at_checked(1).unwrap_or(("", &key));

@@ -70,6 +70,11 @@ impl Change {
         differing.collect()
     }
 
+    /// CloudFormation stores such a change with the template, and takes it for no update of the resource.
+    pub(crate) fn is_of_a_policy_alone(&self) -> bool {
+        self.reads.is_empty() && self.differences() == ["UpdatePolicy"].into()
+    }
+
     /// A change set's `RequiresRecreation`, by the resource schemas.
     pub(crate) fn recreation(&self, property: &str) -> &'static str {
         let (always, conditionally) = match self.kind() {
@@ -218,7 +223,7 @@ impl World {
     }
 
     pub(crate) fn add_change_set(&mut self, name: &str, revisions: Vec<Revision>, shows_nested: bool, token: Value) {
-        let is_empty = revisions.iter().all(|revision| revision.changes.is_empty());
+        let is_empty = revisions.iter().all(|revision| revision.changes.iter().all(Change::is_of_a_policy_alone));
         let failure = match revisions.iter().find(|it| shows_nested && it.selects_from_the_unknown()) {
             Some(_) => Some("Nested change set was not successfully created: Currently in FAILED."),
             None => is_empty.then_some(EMPTY),
@@ -236,4 +241,11 @@ impl World {
             run: execution::Run::default(),
         });
     }
+}
+
+/// Whether the resource's `UpdatePolicy` has CloudFormation replace an Auto Scaling group's instances.
+pub(crate) fn replaces_instances(resource: &Value) -> bool {
+    let policy = &resource["UpdatePolicy"];
+    ["AutoScalingRollingUpdate", "AutoScalingInstanceRefresh"].iter().any(|name| policy.get(name).is_some())
+        || policy["AutoScalingReplacingUpdate"]["WillReplace"] == "true"
 }
