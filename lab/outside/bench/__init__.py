@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from outside.host import Json
 
+AUTO = {"*": {"maxUnavailable": "auto"}}
+
 
 def table(heading: list[str], rows: Iterable[list[object]]) -> Iterator[str]:
     yield f"| {' | '.join(heading)} |"

@@ -4,7 +4,13 @@ import argparse
 
 from outside.bench import functions, scale, upgrades
 
-MEASUREMENTS = {"upgrades": upgrades.measure, "functions": functions.measure, "plan": scale.plan, "fleet": scale.fleet}
+MEASUREMENTS = {
+    "upgrades": upgrades.measure,
+    "functions": functions.measure,
+    "plan": scale.plan,
+    "fleet": scale.fleet,
+    "wide": scale.wide,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("measurement", nargs="?", choices=MEASUREMENTS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from outside.bench import record_of, table
+from outside.bench import AUTO, record_of, table
 from outside.host import Json, hosting
 
 REPLICAS = 50
@@ -18,15 +18,15 @@ def cluster(groups: int, nodes_each: int, **request: Json) -> dict[str, Json]:
     }
 
 
-def application(index: int, group: str) -> list[Json]:
+def application(index: int, group: str, replicas: int = REPLICAS, unavailable: int | str = 1) -> list[Json]:
     """Its pods come to about 3 KB each."""
     metadata = {"name": f"app-{index}", "namespace": f"team-{index // 20}"}
     variables = [{"name": f"SETTING_{n}", "value": "x" * 40} for n in range(30)]
     container = {"name": "app", "image": "registry.example/app:1", "env": variables}
     pod = {"containers": [container], "nodeSelector": {"eks.amazonaws.com/nodegroup": group}}
-    budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": metadata["name"]}}}
+    budget = {"maxUnavailable": unavailable, "selector": {"matchLabels": {"app": metadata["name"]}}}
     return [
-        {"kind": "Deployment", "metadata": metadata, "spec": {"replicas": REPLICAS, "template": {"spec": pod}}},
+        {"kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas, "template": {"spec": pod}}},
         {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": budget},
     ]
 
@@ -50,17 +50,29 @@ def plan() -> Iterator[str]:
     return table(heading, [*crowded(500, 10_000), *crowded(5_000, 100_000)])
 
 
-def fleet() -> Iterator[str]:
-    with hosting(cluster(30, 450, targetVersion="1.36")) as host:
-        measured, usage = host.rehearse(), host.order("usage")
+def limits(measured: Json) -> Iterator[str]:
     record, events, payload = record_of(measured, "Upgraded"), measured["longestHistory"], measured["largestPayload"]
+    hours = record["seconds"] / 3_600
     whole: list[object] = [
-        f"{record['seconds'] / 86_400:.1f} days",
+        f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:.1f} days",
         f"{record['transitions']:,}",
         f"{events:,} events",
         f"{payload / 1024:.0f} KiB",
     ]
-    yield from table(["Simulated time", "Transitions", "Longest history", "Largest payload"], [whole])
+    return table(["Simulated time", "Transitions", "Longest history", "Largest payload"], [whole])
+
+
+def wide() -> Iterator[str]:
+    document = cluster(30, 450, targetVersion="1.36", nodegroups=AUTO)
+    document["kubernetes"] = [it for n in range(30) for it in application(n, f"group-{n}", 450, "10%")]
+    with hosting(document) as host:
+        return limits(host.rehearse())
+
+
+def fleet() -> Iterator[str]:
+    with hosting(cluster(30, 450, targetVersion="1.36")) as host:
+        measured, usage = host.rehearse(), host.order("usage")
+    yield from limits(measured)
     yield ""
     rows = ([f"`{name}`", f"{it['peakKib'] / 1024:.0f} MiB", f"{it['cpuSeconds']:.2f} s"] for name, it in usage.items())
     yield from table(["Function", "Memory", "Most CPU time in one invocation"], map(list, rows))

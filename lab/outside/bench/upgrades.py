@@ -4,7 +4,7 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-from outside.bench import record_of, table
+from outside.bench import AUTO, record_of, table
 from outside.host import Json, hosting, tool
 from outside.scenarios import scenario
 
@@ -26,6 +26,9 @@ def rows() -> Iterator[list[object]]:
     fewest, idle = ours(targetVersion="1.36", nodeRolls="fewest"), ours("UpToDate", "up-to-date")
     yield ["From 1.33 to 1.34 with the defaults", f"{plain['seconds']:,} s", peer("1.34")]
     yield ["From 1.33 to 1.34 with every group at once", f"{at_once['seconds']:,} s", peer("--parallel", "1.34")]
+    yield ["From 1.33 to 1.34 with `auto`", f"{ours(nodegroups=AUTO)['seconds']:,} s", ""]
+    wide_at_once = ours(nodegroups=AUTO, maxConcurrentGroups=30, firstGroupAlone=False)
+    yield ["From 1.33 to 1.34 with `auto` and every group at once", f"{wide_at_once['seconds']:,} s", ""]
     yield ["From 1.33 to 1.36 with `nodeRolls: fewest`", f"{fewest['seconds']:,} s", peer("1.34", "1.35", "1.36")]
     yield ["State transitions with the defaults", plain["transitions"], ""]
     yield ["State transitions with nothing to do", idle["transitions"], ""]

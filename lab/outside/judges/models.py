@@ -31,6 +31,7 @@ OTHER_CALLS: dict[str, Json] = {
     "eks:DeleteAccessEntry": ENTRY,
     "eks:DescribeAddonConfiguration": {"addonName": "coredns", "addonVersion": "v1.14.3-eksbuild.11"},
     "eks:ListClusters": {},
+    "autoscaling:StartInstanceRefresh": {"AutoScalingGroupName": "workers"},
     "iam:GetRole": {"RoleName": "stepup-reader"},
     "sts:GetCallerIdentity": {},
     "cloudformation:DescribeStacks": {"StackName": "eks-stepup"},
@@ -42,7 +43,7 @@ OTHER_CALLS: dict[str, Json] = {
 
 
 def other_exchanges() -> list[Json]:
-    with hosting(scenario("reference", {"noAccessEntry": "reader"})) as host:
+    with hosting(scenario("self-managed-group", {"noAccessEntry": "reader"})) as host:
         host.order("overhear")
         for action, parameters in OTHER_CALLS.items():
             service, operation = split(action)
