@@ -113,6 +113,7 @@ Resources:
               - cloudformation:GetTemplate
               - cloudformation:ListExports
               - cloudformation:ListStackResources
+              - cloudwatch:DescribeAlarmHistory
               - cloudwatch:DescribeAlarms
               - ec2:DescribeImages
               - ec2:DescribeInstanceTypes
@@ -121,6 +122,7 @@ Resources:
               - ec2:DescribeSubnets
               - ec2:GetConsoleOutput
               - ecr:DescribePullThroughCacheRules
+              - eks:DescribeAccessEntry
               - eks:DescribeAddon
               - eks:DescribeAddonConfiguration
               - eks:DescribeAddonVersions
@@ -141,6 +143,9 @@ Resources:
           - Effect: Allow
             Action: iam:SimulatePrincipalPolicy
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/${RolePrefix}-operator
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !Sub arn:${AWS::Partition}:lambda:*:*:function:${RolePrefix}-relay-*
           - Effect: Allow
             Action: ecr:BatchGetImage
             Resource:

@@ -115,6 +115,7 @@ Globals:
       Variables:
         STEPUP_STACK: !Ref AWS::StackName
         STEPUP_STATE_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-upgrade
+        STEPUP_FLEET_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-fleet
         STEPUP_TOPIC: !Ref Topic
         STEPUP_STACK_ROLES: !Ref StackRoles
         STEPUP_BUCKET: !Ref Bucket
@@ -198,6 +199,31 @@ Resources:
     Properties:
       StateMachineArn: !Ref LegStateMachine
       StateMachineRevisionId: !GetAtt LegStateMachine.StateMachineRevisionId
+
+  FleetStateMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-fleet
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      DefinitionUri: ../statemachine/fleet.asl.json
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        FleetFunction: !Ref FleetFunction.Version
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: !Sub ${FleetFunction.Arn}:*
+            # It does its waiting in child executions of itself.
+            - Effect: Allow
+              Action: states:StartExecution
+              Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-fleet
+            - Effect: Allow
+              Action: [states:DescribeExecution, states:StopExecution]
+              Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-fleet:*
+            - Effect: Allow
+              Action: [events:PutRule, events:PutTargets, events:DescribeRule]
+              Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/StepFunctionsGetEventsForStepFunctionsExecutionRule
 
   # Functions. SAM gives each a role of its own, whose path says which cluster role trusts it.
   # SAM publishes no version for a changed parameter, so VersionDescription holds those that a version depends on.
@@ -374,6 +400,29 @@ Resources:
                 stateMachineArn:
                   - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-upgrade
 
+  FleetFunction:
+    Type: AWS::Serverless::Function
+    UpdateReplacePolicy: Retain
+    Properties:
+      CodeUri: ../target/lambda/fleet/
+      MemorySize: 1024
+      Timeout: 300
+      AutoPublishAliasAllProperties: true
+      VersionDescription: !Join [" ", [!Ref RolePrefix, !Ref StackRoles, !Join ["", !Ref SubnetIds], !Join ["", !Ref SecurityGroupIds]]]
+      RolePath: !Sub /eks-stepup/${RolePrefix}/reads/
+      Policies: [!Ref ReadRecords, !Ref AssumeReader, !Ref DriveRollouts, !Ref SendNotices]
+      Events:
+        CutShort:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.states]
+              detail-type: [Step Functions Execution Status Change]
+              detail:
+                status: [ABORTED, TIMED_OUT, FAILED]
+                stateMachineArn:
+                  - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-fleet
+
   StartFunction:
     Type: AWS::Serverless::Function
     UpdateReplacePolicy: Retain
@@ -386,7 +435,7 @@ Resources:
         - Statement:
             - Effect: Allow
               Action: states:StartExecution
-              Resource: !Ref UpgradeStateMachine
+              Resource: [!Ref UpgradeStateMachine, !Ref FleetStateMachine]
       Events:
         CleanUp:
           Type: EventBridgeRule
@@ -520,6 +569,10 @@ Resources:
           - Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 90}
             ExpiredObjectDeleteMarker: true
+          # A rollout rewrites its state every few minutes.
+          - Status: Enabled
+            Prefix: fleets/
+            NoncurrentVersionExpiration: {NoncurrentDays: 7}
           # Templates can hold secrets, and CloudFormation reads each one once.
           - Status: Enabled
             Prefix: templates/
@@ -561,13 +614,15 @@ Resources:
         Statement:
           - Effect: Allow
             Action: s3:GetObject
-            Resource: !Sub ${Bucket.Arn}/clusters/*
+            Resource: [!Sub "${Bucket.Arn}/clusters/*", !Sub "${Bucket.Arn}/fleets/*"]
           - Effect: Allow
             Action: s3:ListBucket # Without it a missing object reads as a denial.
             Resource: !GetAtt Bucket.Arn
           - Effect: Allow
             Action: states:DescribeExecution
-            Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-upgrade:*
+            Resource:
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-upgrade:*
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-fleet:*
 
   WriteJournal:
     Type: AWS::IAM::ManagedPolicy
@@ -647,6 +702,26 @@ Resources:
             Resource: !Sub ${Bucket.Arn}/clusters/*/hold.json
           - Effect: Allow
             Action: states:SendTaskSuccess
+            Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-upgrade
+
+  DriveRollouts:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Keeps rollouts' records, starts their runs, and stops those that have not begun
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource:
+              - !Sub ${Bucket.Arn}/fleets/claims.json
+              - !Sub ${Bucket.Arn}/fleets/*/rollout.json
+              - !Sub ${Bucket.Arn}/fleets/*/versions-*.json
+              - !Sub ${Bucket.Arn}/fleets/*/report.*
+              - !Sub ${Bucket.Arn}/clusters/*/bake.json
+              - !Sub ${Bucket.Arn}/clusters/*/stop.json
+          - Effect: Allow
+            Action: [states:StartExecution, states:SendTaskSuccess]
             Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-upgrade
 
   SendNotices:
@@ -754,19 +829,21 @@ Resources:
             Resource: !Ref AWS::StackId
           - Effect: Allow
             Action: [states:StartExecution, states:SendTaskSuccess]
-            Resource: !Ref UpgradeStateMachine
+            Resource: [!Ref UpgradeStateMachine, !Ref FleetStateMachine]
           - Effect: Allow
             Action: states:DescribeExecution
-            Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-upgrade:*
+            Resource:
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-upgrade:*
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-fleet:*
           - Effect: Allow
             Action: s3:ListBucket
             Resource: !GetAtt Bucket.Arn
           - Effect: Allow
             Action: s3:GetObject
-            Resource: !Sub ${Bucket.Arn}/clusters/*
+            Resource: [!Sub "${Bucket.Arn}/clusters/*", !Sub "${Bucket.Arn}/fleets/*"]
           - Effect: Allow
             Action: s3:PutObject
-            Resource: !Sub ${Bucket.Arn}/clusters/*/stop.json
+            Resource: [!Sub "${Bucket.Arn}/clusters/*/stop.json", !Sub "${Bucket.Arn}/fleets/*/stop.json"]
 
   ApproveUpgrades:
     Type: AWS::IAM::ManagedPolicy
@@ -777,12 +854,18 @@ Resources:
         Statement:
           - Effect: Allow
             Action: s3:PutObject
-            Resource: [!Sub "${Bucket.Arn}/clusters/*/approval.json", !Sub "${Bucket.Arn}/clusters/*/override.json"]
+            Resource:
+              - !Sub ${Bucket.Arn}/clusters/*/approval.json
+              - !Sub ${Bucket.Arn}/clusters/*/override.json
+              - !Sub ${Bucket.Arn}/fleets/*/approval.json
 
 Outputs:
   StateMachineArn:
     Description: Start this with a request
     Value: !Ref UpgradeStateMachine
+  FleetStateMachineArn:
+    Description: Start this with a rollout's request
+    Value: !Ref FleetStateMachine
   BucketName:
     Value: !Ref Bucket
   ReaderRoleArn:

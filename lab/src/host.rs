@@ -40,7 +40,11 @@ enum Order {
     Advance {
         seconds: u64,
     },
-    /// Another engine has started this run.
+    /// Lets our runner work for that long.
+    RunFor {
+        seconds: u64,
+    },
+    /// Another engine has started this run or rollout.
     Admit {
         arn: String,
     },
@@ -77,7 +81,7 @@ pub async fn host() -> Result<(), AnyError> {
     };
     let lambda = Lambda::new(binaries, &simulator);
     let runner = stepup_cli::runner(&simulator, &lambda)?;
-    let mut host = Host { scenario: &scenario, simulator: &simulator, lambda: &lambda, runner };
+    let mut host = Host { scenario: &scenario, simulator: &simulator, lambda: &lambda, runner, guest: None };
     println!("{}", host.introduction());
     while let Some(line) = next_line().await? {
         println!("{}", host.obey(serde_json::from_str(&line)?).await?);
@@ -95,6 +99,8 @@ struct Host<'a> {
     simulator: &'a Simulator,
     lambda: &'a Lambda,
     runner: Runner<&'a Lambda>,
+    /// The execution that another engine runs.
+    guest: Option<ExecutionId>,
 }
 
 impl Host<'_> {
@@ -107,12 +113,12 @@ impl Host<'_> {
             "request": scenario.request,
             "authenticator": simulator.authenticator(),
             "actions": Vec::from_iter(Simulator::actions()),
-            "functions": stepup_cli::FUNCTIONS,
+            "functions": stepup_cli::FUNCTIONS, "fleetFunction": stepup_cli::FLEET_FUNCTION,
         })
     }
 
     fn last_run(&self) -> Result<ExecutionId, AnyError> {
-        Ok(self.runner.runs().pop().ok_or("no run has started")?)
+        Ok(self.guest.or(self.runner.rollouts().pop()).or(self.runner.runs().pop()).ok_or("no run has started")?)
     }
 
     async fn obey(&mut self, order: Order) -> Result<Value, AnyError> {
@@ -123,7 +129,14 @@ impl Host<'_> {
             Order::Ask { request } => drop(self.runner.start(stepup_cli::UPGRADE_MACHINE, request)?),
             Order::Step => return Ok(self.step().await),
             Order::Advance { seconds } => simulator.advance(seconds),
-            Order::Admit { arn } => drop(self.runner.admit(arn, scenario.request.clone()).ok_or("no such machine")?),
+            Order::RunFor { seconds } => {
+                let second = self.runner.second();
+                self.runner.run_until(second + seconds).await;
+            }
+            Order::Admit { arn } => {
+                let input = scenario.fleet.as_ref().unwrap_or(&scenario.request).clone();
+                self.guest = Some(self.runner.admit(arn, input).ok_or("no such machine")?);
+            }
             Order::Invoke { function, payload } => {
                 return Ok(json!(self.runner.invoke_for(self.last_run()?, &function, payload).await));
             }
@@ -153,7 +166,10 @@ impl Host<'_> {
     fn record(&self) -> Result<Value, AnyError> {
         let (record, (events, payload)) = (self.runner.record(self.last_run()?), self.runner.peaks());
         let record = stepup_sim::Record { world: Value::Null, ..record };
-        Ok(json!({"record": record, "longestHistory": events, "largestPayload": payload}))
+        let (invocations, calls) = (self.runner.steps().len(), self.simulator.calls());
+        Ok(
+            json!({"record": record, "longestHistory": events, "largestPayload": payload, "invocations": invocations, "calls": calls}),
+        )
     }
 
     async fn cold_start(&self, function: &str, command: Command) -> Result<Value, AnyError> {

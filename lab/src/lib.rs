@@ -7,7 +7,7 @@ mod storm;
 pub use self::{
     host::host,
     lambda::Lambda,
-    storm::{NewNodes, Verdict, generate, generate_busy, weather},
+    storm::{NewNodes, Verdict, generate, generate_busy, generate_fleet, weather},
 };
 
 pub type AnyError = Box<dyn std::error::Error + Send + Sync>;

@@ -12,7 +12,7 @@ use std::{
 
 use clap::{Parser, ValueEnum};
 use serde_json::Value;
-use stepup_lab::{AnyError, NewNodes, Verdict, generate, generate_busy, host, weather};
+use stepup_lab::{AnyError, NewNodes, Verdict, generate, generate_busy, generate_fleet, host, weather};
 use tokio::runtime::{Builder, Runtime};
 
 #[derive(Parser)]
@@ -44,12 +44,15 @@ enum Kind {
     Churn,
     /// The same, with one application that the new nodes break
     Breakage,
+    /// A rollout of several such clusters, through faults, stops and aborts
+    Fleet,
 }
 
 impl Kind {
     fn generate(self, seed: u64) -> Value {
         match self {
             Self::Faults => generate(seed),
+            Self::Fleet => generate_fleet(seed),
             Self::Churn => generate_busy(seed, NewNodes::Work),
             Self::Breakage => generate_busy(seed, NewNodes::BreakAnApplication),
         }

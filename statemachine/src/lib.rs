@@ -7,3 +7,6 @@ pub const UPGRADE: &str = include_str!("../upgrade.asl.json");
 
 /// The child that does the long work at one Kubernetes version.
 pub const LEG: &str = include_str!("../leg.asl.json");
+
+/// The machine that takes a fleet through its stages, by starting [`UPGRADE`] for each cluster.
+pub const FLEET: &str = include_str!("../fleet.asl.json");

@@ -16,11 +16,12 @@ const LAMBDA: &[&str] = &[
     "Sandbox.Timedout",
 ];
 
-/// A function in a VPC that has been idle takes minutes to get its network interface back.
+/// A function or a relay in a VPC that has been idle takes minutes to get its network interface back.
 const WAKING: &[&str] = &[
     "Lambda.ResourceNotReadyException",
     "Lambda.ResourceConflictException",
     "Lambda.CodeArtifactUserPendingException",
+    "Stepup.Waking",
 ];
 
 const STARTING_A_CHILD: &[&str] = &[
@@ -79,7 +80,7 @@ fn expand(line: &str) -> String {
 #[test]
 fn the_shipped_definitions_are_their_sources_with_the_retry_policies_written_out() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-    for name in ["upgrade", "leg"] {
+    for name in ["upgrade", "leg", "fleet"] {
         let source = fs::read_to_string(folder.join(format!("source/{name}.json"))).unwrap();
         let (path, expanded) =
             (folder.join(format!("{name}.asl.json")), source.lines().map(expand).collect::<String>());

@@ -22,6 +22,7 @@ async fn run(document: &Value) -> (Record, BTreeMap<String, String>) {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn the_binaries_upgrade_a_cluster_as_the_handlers_do() {
     let throttled = json!({"error": {"action": "eks:DescribeUpdate", "code": "ThrottlingException", "times": 4}});
     let mut document = with_fault(document("ubuntu-join"), throttled);
@@ -55,6 +56,7 @@ async fn the_binaries_upgrade_a_cluster_as_the_handlers_do() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_binarys_error_reaches_catch_under_its_own_name() {
     let denied = json!({"error": {"action": "eks:ListAddons", "code": "AccessDeniedException"}});
     let (record, _) = run(&with_fault(document("kube-proxy-tag"), denied)).await;

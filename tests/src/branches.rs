@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use stepup_cli::{InProcess, Rehearsal};
 use stepup_sim::{FunctionError, Functions, Simulator};
-use stepup_statemachine::{LEG, UPGRADE};
+use stepup_statemachine::{FLEET, LEG, UPGRADE};
 
 use crate::harness::{Inspect, asking, document, quick, rehearse, scenario, with_fault};
 
 /// Each Task state by name.
-fn tasks() -> impl Iterator<Item = (String, Value)> {
-    let states = |text| serde_json::from_str::<Value>(text).unwrap()["States"].as_object().unwrap().clone();
-    [UPGRADE, LEG].into_iter().flat_map(states).filter(|(_, state)| state["Type"] == "Task")
+fn tasks(definitions: &[&str]) -> Vec<(String, Value)> {
+    let states = |text: &&str| serde_json::from_str::<Value>(text).unwrap()["States"].as_object().unwrap().clone();
+    definitions.iter().flat_map(states).filter(|(_, state)| state["Type"] == "Task").collect()
 }
 
 fn failing(state: &str, error: &Value) -> Value {
@@ -46,7 +46,7 @@ struct Weary(InProcess);
 impl Functions for Weary {
     async fn invoke(&self, name: &str, mut payload: Value) -> Result<Value, FunctionError> {
         if let Some(steps) = payload.pointer_mut("/run/steps").filter(|steps| steps.as_u64() > Some(1)) {
-            *steps = 1_000.into();
+            *steps = 10_000.into();
         }
         self.0.invoke(name, payload).await
     }
@@ -64,7 +64,7 @@ impl Coverage {
         let simulator = Simulator::start(scenario(document)).await.unwrap();
         let mut runner = stepup_cli::runner(&simulator, wire(InProcess::new(&simulator).unwrap())).unwrap();
         let record = Rehearsal::on(&simulator, &mut runner, &scenario(document)).await.unwrap().record;
-        assert!(record.result["outcome"].is_string(), "{:?} in {document}", runner.outcome(runner.runs()[0]));
+        assert!(record.result["outcome"].is_string(), "{:?} in {document}", runner.steps().last());
         assert!(!record.result.to_string().contains("States.Runtime"), "{}", record.result);
         assert_eq!(record.violations, [], "{document}");
         runner.branches().into_iter().for_each(|(branch, is_taken)| *self.0.entry(branch).or_default() |= is_taken);
@@ -73,13 +73,13 @@ impl Coverage {
 
 #[tokio::test]
 #[ignore = "a sweep"]
-async fn every_branch_of_both_definitions_is_taken() {
+async fn every_branch_of_every_definition_is_taken() {
     let (mut coverage, fatal) = (Coverage::default(), json!("Runtime.OutOfMemory"));
     let last_resort = with_fault(tour(), failing("Report", &fatal));
     let mut retried = tour();
     // The update to adopt must outlast the retries of `plan`.
     retried["seconds"]["addon"] = 400.into();
-    for (name, task) in tasks() {
+    for (name, task) in tasks(&[UPGRADE, LEG]) {
         for retrier in task["Retry"].as_array().unwrap() {
             retried = with_fault(retried, failing(&name, &retrier["ErrorEquals"][0]));
         }
@@ -91,8 +91,24 @@ async fn every_branch_of_both_definitions_is_taken() {
     for document in choices().await {
         coverage.add(&document).await;
     }
+    add_rollouts(&mut coverage, &fatal).await;
     let missed: Vec<_> = coverage.0.iter().filter(|(_, is_taken)| !**is_taken).map(|(branch, _)| branch).collect();
     assert_eq!(missed, [""; 0], "of {}", coverage.0.len());
+}
+
+async fn add_rollouts(coverage: &mut Coverage, fatal: &Value) {
+    let mut tour = quick(json!({"request": null, "people": [{"does": "approve"}]}));
+    tour["fleet"] =
+        json!({"targetVersion": "1.35", "stages": [{"name": "only", "clusters": "shop", "approval": true}]});
+    let mut retried = tour.clone();
+    for (name, task) in tasks(&[FLEET]) {
+        for retrier in task["Retry"].as_array().unwrap() {
+            retried = with_fault(retried, failing(&name, &retrier["ErrorEquals"][0]));
+        }
+        coverage.add(&with_fault(tour.clone(), failing(&name, fatal))).await;
+    }
+    coverage.add(&retried).await;
+    coverage.add_with(&tour, Weary).await;
 }
 
 /// Someone deletes the control plane's change set between its making and its execution.

@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Served {
-    async fn expect(&self, line: &str, code: i32, says: &str) -> String {
+    pub(crate) async fn expect(&self, line: &str, code: i32, says: &str) -> String {
         let Answer { code: actual, output, errors } = self.stepup(line).await;
         let said = format!("{output}{errors}").split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(actual == code && said.contains(says), "stepup {line} exited with {actual}: {output}{errors}");

@@ -259,10 +259,13 @@ impl Inspect for Record {
 
 /// The path of one of the workspace's binaries. `cargo test` does not build other packages' binaries by itself.
 pub(crate) fn binary(name: &str) -> PathBuf {
-    static BUILT: OnceLock<Vec<PathBuf>> = OnceLock::new();
-    let built = BUILT.get_or_init(|| {
+    static STEPUP: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    static ALL: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    // Linking every function takes over a minute, and only the sweeps need them.
+    let (built, targets) = if name == "stepup" { (&STEPUP, "--bin=stepup") } else { (&ALL, "--bins") };
+    let built = built.get_or_init(|| {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--offline", "--bins", "--message-format=json"]).current_dir(project(""));
+        cargo.args(["build", "--offline", targets, "--message-format=json"]).current_dir(project(""));
         // Build scripts watch the variables that Cargo sets for a test, and would all run again.
         let is_set_by_cargo = |key: &str| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_");
         std::env::vars_os().filter(|(key, _)| key.to_str().is_some_and(is_set_by_cargo)).for_each(|(key, _)| {

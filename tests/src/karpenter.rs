@@ -147,6 +147,7 @@ async fn the_cleanup_after_an_abort_keeps_the_hold_and_says_so() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_run_resumes_after_an_abort_at_any_write() {
     let check = |record: &Record| assert_eq!((first_nodes(record).len(), marked(record, DO_NOT_DISRUPT)), (0, 0));
     let mut document = cluster();

@@ -11,6 +11,7 @@ use crate::harness::project;
 #[test]
 fn a_folder_of_core_imports_only_from_the_rows_below_it() {
     let rows: &[&[&str]] = &[
+        &["fleet"],
         &["report"],
         &["execute", "checks"],
         &["planner"],

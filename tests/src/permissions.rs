@@ -15,6 +15,7 @@ fn deployed_with(mut document: Value, parameters: Value) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn every_permission_is_used_or_explained() {
     let scenarios = "addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through \
         schedule-delivered-thrice stack-mangled-text stack-group-fails pinned-release-refused insight-stays-red everything-at-once \
@@ -35,6 +36,8 @@ async fn every_permission_is_used_or_explained() {
     documents.push(crate::published_templates::inquisitive());
     documents.extend([
         crate::hooks::at_every_point(),
+        crate::relays::relayed(),
+        crate::fleets::with_passing_alarm(crate::fleets::two_stages()),
         crate::way_back::in_a_freeze("startNow"),
         crate::applications::with_dead_injector(),
     ]);

@@ -51,7 +51,7 @@ impl Served {
         let variable = |name| banner.split(' ').find_map(|word| word.strip_prefix(name)).unwrap().to_owned();
         let (endpoint, region) = (variable("AWS_ENDPOINT_URL="), variable("AWS_REGION="));
         assert!(endpoint.starts_with("http://127.0.0.1:"));
-        Self { server, endpoint, region, request: document["request"].clone() }
+        Self { server, endpoint, region, request: document.get("fleet").unwrap_or(&document["request"]).clone() }
     }
 
     /// Runs `command` for the scenario's own request, with no credentials but those in `environment`.

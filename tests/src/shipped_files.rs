@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
-use stepup_cli::FUNCTIONS;
+use stepup_cli::{FLEET_FUNCTION, FUNCTIONS};
 use stepup_core::{
     base::{Class, Code, Outcome},
     checks::Source,
@@ -11,7 +11,7 @@ use stepup_core::{
     request,
     state::QUIET_PERIOD,
 };
-use stepup_statemachine::{LEG, UPGRADE};
+use stepup_statemachine::{FLEET, LEG, UPGRADE};
 use strum::IntoEnumIterator;
 
 use crate::harness::project;
@@ -33,12 +33,14 @@ fn states(definition: &str) -> Vec<Value> {
 }
 
 fn invocations() -> impl Iterator<Item = Value> {
-    [UPGRADE, LEG].into_iter().flat_map(states).filter(|state| state["Parameters"]["FunctionName"].is_string())
+    [UPGRADE, LEG, FLEET].into_iter().flat_map(states).filter(|state| state["Parameters"]["FunctionName"].is_string())
 }
 
 #[test]
 fn the_template_substitutes_exactly_what_each_definition_names() {
-    for (resource, definition) in [("UpgradeStateMachine", UPGRADE), ("LegStateMachine", LEG)] {
+    for (resource, definition) in
+        [("UpgradeStateMachine", UPGRADE), ("LegStateMachine", LEG), ("FleetStateMachine", FLEET)]
+    {
         let named: BTreeSet<_> = definition.split("${").skip(1).map(|rest| rest.split('}').next().unwrap()).collect();
         let properties = &template()["Resources"][resource]["Properties"];
         let given = properties["DefinitionSubstitutions"].as_object().unwrap();
@@ -53,11 +55,15 @@ fn the_template_substitutes_exactly_what_each_definition_names() {
 #[test]
 fn each_function_is_deployed_and_may_assume_the_one_role_that_it_uses() {
     let resources = &template()["Resources"];
-    assert_eq!(fs::read_dir(project("functions")).unwrap().count(), FUNCTIONS.len());
-    for (name, id) in FUNCTIONS {
+    let deployed = [&FUNCTIONS[..], &[FLEET_FUNCTION]].concat();
+    // The relay has a template of its own.
+    assert_eq!(fs::read_dir(project("functions")).unwrap().count(), deployed.len() + 1);
+    for (name, id) in deployed {
         let properties = &resources[id]["Properties"];
         assert_eq!(properties["CodeUri"], format!("../target/lambda/{name}/"));
-        let source = read(&format!("functions/{name}/src/lib.rs")).replace("Seen::read(", "deployment.reader(");
+        let files = fs::read_dir(project(&format!("functions/{name}/src"))).unwrap();
+        let source: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+        let source = source.replace("Seen::read(", "deployment.reader(").replace(".reader_in(", ".reader(");
         for (role, path, call) in
             [("Reader", "/reads/", "deployment.reader("), ("Operator", "/changes/", "deployment.operator(")]
         {
@@ -70,11 +76,12 @@ fn each_function_is_deployed_and_may_assume_the_one_role_that_it_uses() {
 
 #[test]
 fn no_partition_is_written_out() {
-    for file in ["infra/template.yaml", "infra/cluster-roles.yaml", "infra/examples/parent.asl.json"]
-        .map(read)
-        .iter()
-        .map(String::as_str)
-        .chain([UPGRADE, LEG])
+    for file in
+        ["infra/template.yaml", "infra/cluster-roles.yaml", "infra/relay.yaml", "infra/examples/parent.asl.json"]
+            .map(read)
+            .iter()
+            .map(String::as_str)
+            .chain([UPGRADE, LEG, FLEET])
     {
         assert!(!file.contains("arn:aws"));
     }
@@ -82,7 +89,9 @@ fn no_partition_is_written_out() {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for (name, schema) in [("request", request::schema()), ("result", result::schema())] {
+    for (name, schema) in
+        [("request", request::schema()), ("result", result::schema()), ("fleet", request::fleet::schema())]
+    {
         let published: Value = serde_json::from_str(&read(&format!("docs/{name}.schema.json"))).unwrap();
         assert_eq!(published, schema.to_value(), "run `stepup schema {name} > docs/{name}.schema.json`");
     }
@@ -108,7 +117,10 @@ fn every_invocation_retries_with_jitter_and_catches_the_rest() {
         let ours = names.map(|name| name.as_str().unwrap()).filter(|name| name.starts_with("Stepup."));
         let retried: Vec<Class> = ours.map(|name| name.parse().unwrap()).collect();
         let is_last_resort = task["Parameters"]["Payload"]["attempt"] == "last";
-        assert!(is_last_resort || retried == [Class::Transient, Class::Unreachable, Class::Unauthorized], "{task}");
+        assert!(
+            is_last_resort || retried == [Class::Transient, Class::Unreachable, Class::Unauthorized, Class::Waking],
+            "{task}"
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use stepup_cli::InProcess;
-use stepup_lab::{NewNodes, Verdict, generate, generate_busy, weather};
+use stepup_lab::{NewNodes, Verdict, generate, generate_busy, generate_fleet, weather};
 use stepup_sim::{FunctionError, Functions};
 
 async fn hold(seeds: Range<u64>) {
@@ -37,6 +37,26 @@ async fn churn_stops_no_run_and_a_broken_application_stops_each() {
         let stopped = Verdict::StoppedSafely { reading: "breaksOnNewNodes" };
         assert_eq!(verdict(NewNodes::BreakAnApplication).await, stopped, "seed {seed}");
     }
+}
+
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn the_first_fleets_hold() {
+    for seed in 0..4 {
+        assert_eq!(
+            weather(&generate_fleet(seed), |handlers| handlers).await.unwrap(),
+            Verdict::Finished,
+            "seed {seed}"
+        );
+    }
+}
+
+/// Someone updates an add-on as the run ends, and someone's instance refresh leaves a group without a node.
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn other_peoples_work_is_waited_for() {
+    hold(101_146..101_147).await;
+    hold(101_189..101_190).await;
 }
 
 /// Terminations are throttled for so long that Cluster Autoscaler wants the spare node.
@@ -90,6 +110,7 @@ async fn is_noticed(protection: Protection, sign: &str) -> bool {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_storm_notices_each_protection_that_is_switched_off() {
     for (protection, sign) in [
         (Protection::Agreement, "while an API server still ran"),

@@ -29,11 +29,15 @@ async fn vary(name: &str) {
 
     if record.result["outcome"] == "Upgraded" {
         let mut afterwards = record.world.clone();
-        afterwards["request"]["targetVersion"] = record.result["toVersion"].clone();
-        // The world has no bucket, and so no memory of the images that failed.
-        let faults = record.world["faults"].as_array().unwrap();
-        afterwards["request"]["denyImages"] =
-            faults.iter().filter_map(|fault| fault["neverJoins"]["image"].as_str()).collect();
+        if document.get("fleet").is_some() {
+            afterwards["fleet"]["targetVersion"] = record.result["targetVersion"].clone();
+        } else {
+            afterwards["request"]["targetVersion"] = record.result["toVersion"].clone();
+            // The world has no bucket, and so no memory of the images that failed.
+            let faults = record.world["faults"].as_array().unwrap();
+            afterwards["request"]["denyImages"] =
+                faults.iter().filter_map(|fault| fault["neverJoins"]["image"].as_str()).collect();
+        }
         let again = rehearse(&afterwards).await.record;
         again.assert_outcome("UpToDate");
         assert_eq!(again.writes, []);
@@ -93,7 +97,7 @@ scenarios! {
     every_kind_of_node
     everything_at_once
     fargate_lags
-    fewest_rolls_refused
+    fewest_rolls_refused fleet_in_two_stages
     four_bad_images
     gitops_owns_the_addons
     gpu_image_never_joins

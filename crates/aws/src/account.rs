@@ -11,7 +11,7 @@ use aws_sigv4::{
 use aws_types::{SdkConfig, region::Region};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use secrecy::SecretString;
-use stepup_core::base::{Class, ClusterArn, ExecutionArn, Result};
+use stepup_core::base::{Class, ClusterArn, ExecutionArn, Location, Result};
 
 use crate::error::{Reply, required};
 
@@ -21,11 +21,18 @@ pub struct Account {
     pub(crate) credentials: Credentials,
 }
 
-impl Account {
+/// The same credentials, before a cluster has been chosen.
+pub struct AccountRegion {
+    pub(crate) config: SdkConfig,
+    pub(crate) location: Location,
+    pub(crate) credentials: Credentials,
+}
+
+impl AccountRegion {
     /// Assumes the role for this invocation alone, so that nothing held across a long wait can expire.
-    pub async fn assume(own: &SdkConfig, cluster: &ClusterArn, role_name: &str, run: &ExecutionArn) -> Result<Self> {
-        let regional = own.to_builder().region(Region::new(cluster.location.region.clone())).build();
-        let role = cluster.location.role_arn(role_name);
+    pub async fn assume(own: &SdkConfig, location: &Location, role_name: &str, run: &ExecutionArn) -> Result<Self> {
+        let regional = own.to_builder().region(Region::new(location.region.clone())).build();
+        let role = location.role_arn(role_name);
         let call = aws_sdk_sts::Client::new(&regional).assume_role();
         let call = call.role_arn(&role).role_session_name(session_name(run)).duration_seconds(900);
         let issued = required(call.send().await.of(&format!("sts:AssumeRole on {role}"))?.credentials, "credentials")?;
@@ -39,7 +46,18 @@ impl Account {
 
         let provider = SharedCredentialsProvider::new(credentials.clone());
         let config = regional.into_builder().credentials_provider(provider).identity_cache(no_cache()).build();
-        Ok(Self { config, cluster: cluster.clone(), credentials })
+        Ok(Self { config, location: location.clone(), credentials })
+    }
+
+    pub fn cluster(&self, name: &str) -> Account {
+        let cluster = ClusterArn { location: self.location.clone(), name: name.to_owned() };
+        Account { config: self.config.clone(), cluster, credentials: self.credentials.clone() }
+    }
+}
+
+impl Account {
+    pub async fn assume(own: &SdkConfig, cluster: &ClusterArn, role_name: &str, run: &ExecutionArn) -> Result<Self> {
+        Ok(AccountRegion::assume(own, &cluster.location, role_name, run).await?.cluster(&cluster.name))
     }
 
     pub fn config(&self) -> &SdkConfig {

@@ -23,7 +23,8 @@ async fn publish(config: &SdkConfig, topic: &str, notice: &Notice) -> Result<()>
     call.message_structure("json").message(message.to_string()).send().await.of("sns:Publish").map(drop)
 }
 
-async fn put_event(config: &SdkConfig, notice: &Notice) -> Result<()> {
+/// For what programs may want to know, and people need not.
+pub async fn put_event(config: &SdkConfig, notice: &Notice) -> Result<()> {
     let entry = PutEventsRequestEntry::builder().source("eks-stepup").detail_type(notice.kind.to_string());
     let call =
         aws_sdk_eventbridge::Client::new(config).put_events().entries(entry.detail(notice.detail.to_string()).build());

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use stepup_core::base::{Class, ClusterArn, Location, Result};
 
 use crate::{
-    Account,
+    Account, AccountRegion,
     error::{Reply, required},
 };
 
@@ -57,8 +57,12 @@ impl Caller {
     }
 
     pub fn account(&self, cluster: &ClusterArn) -> Account {
-        let config = self.config.to_builder().region(Region::new(cluster.location.region.clone())).build();
-        Account { config, cluster: cluster.clone(), credentials: self.credentials.clone() }
+        self.in_location(cluster.location.clone()).cluster(&cluster.name)
+    }
+
+    pub fn in_location(&self, location: Location) -> AccountRegion {
+        let config = self.config.to_builder().region(Region::new(location.region.clone())).build();
+        AccountRegion { config, location, credentials: self.credentials.clone() }
     }
 }
 

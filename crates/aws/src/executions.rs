@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use stepup_core::{
     base::{ExecutionArn, Result, StateMachineArn},
+    fleet::RolloutResult,
     report::result::RunResult,
     state::{ExecutionState, Root, TaskToken},
 };
@@ -33,13 +34,16 @@ pub struct End {
     pub error: Option<String>,
     /// Its output or its cause, if the `report` function made that.
     pub result: Option<RunResult>,
+    /// The same for a rollout.
+    pub rollout_result: Option<RolloutResult>,
 }
 
 impl End {
     /// `last_words` are the execution's output or its cause.
     pub fn new(at: Timestamp, status: String, error: Option<String>, last_words: Option<&str>) -> Self {
         let result = last_words.and_then(|text| serde_json::from_str::<RunResult>(text).ok());
-        Self { at, status, error, result: result.filter(|result| result.ended_at.is_some()) }
+        let rollout_result = last_words.and_then(|text| serde_json::from_str(text).ok());
+        Self { at, status, error, rollout_result, result: result.filter(|result| result.ended_at.is_some()) }
     }
 }
 

@@ -14,18 +14,20 @@ mod parameters;
 mod permissions;
 mod quotas;
 mod registry;
+mod relay;
 mod scaling;
 mod stacks;
 mod store;
 
 pub use self::{
-    account::Account,
-    broadcast::broadcast,
+    account::{Account, AccountRegion},
+    broadcast::{broadcast, put_event},
     caller::Caller,
     change_sets::{ChangeSets, TemplateSource},
     eks::{AccessEntry, AccessMode, Eks, EksOperator},
     executions::{End, Execution, Executions},
     hooks::Hooks,
+    relay::RelayFunction,
     scaling::AutoScaling,
     stacks::{StackSettings, stack_outputs},
     store::{Condition, ETag, Store},

@@ -47,6 +47,14 @@ pub enum Failure {
     NotAsking(String),
     #[error("the run is asking about another plan, {0}: read it with `stepup status`")]
     OtherPlan(PlanHash),
+    #[error("the deployment {0} is of a release without fleets: deploy this one")]
+    NoFleetMachine(String),
+    #[error("there is no such rollout: start one with `stepup fleet start`")]
+    NoRollout,
+    #[error("several rollouts are under way: add --run with one of {0}")]
+    SeveralRollouts(String),
+    #[error("the rollout {0}")]
+    RolloutState(String),
     #[error("cannot enrol the cluster, which takes an administrator of it: {0}")]
     Enrolment(Error),
     #[error("cannot read the cluster: {0}{hint}", hint = hint(.0))]
@@ -65,7 +73,8 @@ fn hint(error: &Error) -> &'static str {
     match error.class {
         Class::Unauthorized => ". Your identity needs an access entry in the cluster",
         Class::AccessDenied => ". docs/reference/command-line.md lists what you need to be allowed",
-        Class::Unreachable => ". Run this from a network that reaches its endpoint",
+        Class::Unreachable => ". Run this from a network that reaches its endpoint, or name a relay in its policy",
+        Class::Waking => ". Try again in a few minutes",
         _ => "",
     }
 }
@@ -89,6 +98,9 @@ impl Failure {
         match self {
             Self::Unreadable(..) | Self::Scenario(_) | Self::Request(_) | Self::NoRegion => Outcome::Invalid,
             Self::NoVersions(_)
+            | Self::NoFleetMachine(_)
+            | Self::NoRollout
+            | Self::SeveralRollouts(_)
             | Self::NothingToResume(_)
             | Self::NoDeployment { .. }
             | Self::NoRun(_)
@@ -97,7 +109,11 @@ impl Failure {
             Self::SignIn(_) | Self::Expired | Self::Cluster(_) | Self::Deployment(_) | Self::Enrolment(_) => {
                 Outcome::Blocked
             }
-            Self::NotRunning(_) | Self::CleaningUp(_) | Self::NotAsking(_) | Self::OtherPlan(_) => Outcome::Blocked,
+            Self::NotRunning(_)
+            | Self::RolloutState(_)
+            | Self::CleaningUp(_)
+            | Self::NotAsking(_)
+            | Self::OtherPlan(_) => Outcome::Blocked,
             Self::Unwritable(..) | Self::Capture(_) | Self::Simulator(_) | Self::Output(_) => Outcome::Failed,
         }
     }

@@ -12,8 +12,9 @@ use stepup_sim::{Error, FunctionError, Functions, Runner, Simulator};
 use stepup_step::{Deployment, Settings, invoke};
 
 pub const UPGRADE_MACHINE: &str = "Upgrade";
+pub const FLEET_MACHINE: &str = "Fleet";
 
-/// Each function's name, and the substitution by which the definitions refer to it.
+/// The name of each function of a run, and the substitution by which the definitions refer to it.
 pub const FUNCTIONS: [(&str, &str); 15] = [
     ("plan", "PlanFunction"),
     ("gate", "GateFunction"),
@@ -32,6 +33,9 @@ pub const FUNCTIONS: [(&str, &str); 15] = [
     ("start", "StartFunction"),
 ];
 
+/// The same for the one function of a rollout.
+pub const FLEET_FUNCTION: (&str, &str) = ("fleet", "FleetFunction");
+
 /// A runner for the shipped definitions.
 pub fn runner<F: Functions>(simulator: &Simulator, functions: F) -> Result<Runner<F>, Error> {
     runner_with(simulator, functions, &[])
@@ -43,10 +47,19 @@ pub fn runner_with<F: Functions>(
     functions: F,
     others: &[(&str, &str)],
 ) -> Result<Runner<F>, Error> {
-    let shipped = [(UPGRADE_MACHINE, stepup_statemachine::UPGRADE), ("Leg", stepup_statemachine::LEG)];
+    let shipped = [
+        (UPGRADE_MACHINE, stepup_statemachine::UPGRADE),
+        ("Leg", stepup_statemachine::LEG),
+        (FLEET_MACHINE, stepup_statemachine::FLEET),
+    ];
+    simulator.deploy_relay(|endpoints, event| Box::pin(async move { relay::handle(&endpoints, event).await }));
     let deployment = stepup_sim::Deployment {
         machines: &[&shipped, others].concat(),
-        substitutions: FUNCTIONS.iter().map(|&(name, key)| (key.to_owned(), name.to_owned())).collect(),
+        substitutions: FUNCTIONS
+            .iter()
+            .chain([&FLEET_FUNCTION])
+            .map(|&(name, key)| (key.to_owned(), name.to_owned()))
+            .collect(),
     };
     Runner::new(simulator, deployment, functions)
 }
@@ -108,6 +121,7 @@ impl Functions for InProcess {
             "hold" => invoke(name, hold::handle, deployment, payload).await,
             "notify" => invoke(name, notify::handle, deployment, payload).await,
             "start" => invoke(name, start::handle, deployment, payload).await,
+            "fleet" => invoke(name, fleet::handle, deployment, payload).await,
             _ => Err(Class::Unexpected.error(format!("there is no function {name}"))),
         };
         outcome.map_err(|error| {

@@ -6,6 +6,7 @@ mod client;
 mod compat;
 mod enrolment;
 mod failure;
+mod fleet;
 mod in_process;
 mod layout;
 mod plan_output;
@@ -22,7 +23,8 @@ pub use self::{
     client::{DeploymentClient, History, RunClient, View, cluster_named, role_prefix, watch},
     enrolment::{Enrolment, Language, Reach},
     failure::Failure,
-    in_process::{FUNCTIONS, InProcess, UPGRADE_MACHINE, runner, runner_with},
+    fleet::{Inventory, Regions, RolloutAccount, RolloutClient, RolloutView},
+    in_process::{FLEET_FUNCTION, FLEET_MACHINE, FUNCTIONS, InProcess, UPGRADE_MACHINE, runner, runner_with},
     layout::printable,
     plan_output::{PlanOutput, preview},
     rehearsal::{Rehearsal, act},

@@ -10,9 +10,9 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_types::{SdkConfig, region::Region};
 use jiff::Timestamp;
 use serde_json::Value;
-use stepup_aws::Caller;
+use stepup_aws::{Caller, Store};
 use stepup_core::{
-    base::{ClusterArn, Code, Finding, Result},
+    base::{ClusterArn, Code, Finding, Outcome, Result},
     checks::Inspection,
     execute::tracking,
     request,
@@ -67,6 +67,7 @@ pub struct Session {
     pub(crate) request: Request,
     /// The request as it was written.
     pub(crate) input: Value,
+    config: SdkConfig,
     now: Timestamp,
 }
 
@@ -93,6 +94,7 @@ impl Session {
             request,
             input,
             now: caller.now,
+            config: caller.config,
         }))
     }
 
@@ -100,9 +102,16 @@ impl Session {
     pub(crate) async fn read(&self) -> Result<ControlFlow<Ending, Reading<'_>>> {
         // The journal is a deployment's.
         let journal = Journal::default();
-        let survey = match Survey::take(&self.reader, &self.request, &journal, self.now).await? {
+        let mut survey = match Survey::take(&self.reader, &self.request, &journal, self.now).await? {
             ControlFlow::Continue(survey) => survey,
             ControlFlow::Break(ending) => return Ok(ControlFlow::Break(ending)),
+        };
+        let store_of = |bucket: &str| Some(Store::new(&self.config, bucket));
+        survey.proven = match stepup_survey::read_proven(&self.request, store_of).await? {
+            ControlFlow::Continue(proven) => proven,
+            ControlFlow::Break(mistake) => {
+                return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings: vec![mistake] }));
+            }
         };
         let (route, limit) = match survey.route(survey.snapshot.cluster.version, &journal) {
             Ok(route) => route,

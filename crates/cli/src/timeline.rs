@@ -14,7 +14,7 @@ use stepup_core::{
 use stepup_sim::Step;
 
 use crate::{
-    Rehearsal,
+    FLEET_FUNCTION, Rehearsal, RolloutAccount,
     account::{availability, changes, hooks, source_updates, verdict},
     layout::{DIM, findings, heading, row},
 };
@@ -38,7 +38,11 @@ impl Display for Timeline<'_> {
                 .try_for_each(|(number, change)| row(f, &format!("{number:>2}. "), DIM, change))?;
         }
         heading(f, "Timeline (simulated)")?;
-        for (second, note, repeats) in notes(steps) {
+        let rollout = self.0.rollout();
+        let is_a_rollout = steps.iter().any(|step| step.function == FLEET_FUNCTION.0);
+        for (second, note, repeats) in
+            notes(steps.iter().filter(|step| !is_a_rollout || step.function == FLEET_FUNCTION.0))
+        {
             let clock = format!("{:>2}:{:02}:{:02}  ", second / 3_600, second / 60 % 60, second % 60);
             row(f, &clock, DIM, if repeats > 1 { format!("{note} (×{repeats})") } else { note })?;
         }
@@ -56,9 +60,10 @@ impl Display for Timeline<'_> {
             let red = AnsiColor::Red.on_default();
             record.violations.iter().try_for_each(|it| row(f, &format!("rule {}  ", it.rule), red, &it.message))?;
         }
-        match &result {
-            Some(result) => verdict(f, result)?,
-            None => heading(f, "The execution ended without a result")?,
+        match (&result, &rollout) {
+            (Some(result), _) => verdict(f, result)?,
+            (_, Some(rollout)) => RolloutAccount(rollout).fmt(f)?,
+            _ => heading(f, "The execution ended without a result")?,
         }
         let took = spoken(SignedDuration::from_secs(record.seconds.try_into().unwrap_or(i64::MAX)));
         let writes = counted(record.writes.iter().filter(|write| write.accepted).count(), "write");
@@ -72,7 +77,7 @@ impl Display for Timeline<'_> {
 }
 
 /// What each step said, with the second of its first telling and how often it was said in a row.
-fn notes(steps: &[Step]) -> Vec<(u64, String, usize)> {
+fn notes<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(u64, String, usize)> {
     let mut notes: Vec<(u64, String, usize)> = Vec::new();
     for step in steps {
         let note = match &step.outcome {

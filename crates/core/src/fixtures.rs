@@ -38,7 +38,12 @@ pub(crate) fn request(overrides: Value) -> Request {
 
 pub(crate) fn offered() -> Vec<ClusterVersion> {
     (30..=37)
-        .map(|minor| ClusterVersion { version: Minor::v1(minor), is_default: minor == 36, standard_support_ends: None })
+        .map(|minor| ClusterVersion {
+            version: Minor::v1(minor),
+            is_default: minor == 36,
+            standard_support_ends: None,
+            extended_support_ends: None,
+        })
         .collect()
 }
 

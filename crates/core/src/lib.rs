@@ -6,6 +6,7 @@
 //!
 //! | Folders | What they hold |
 //! |---|---|
+//! | [`fleet`] | Rollouts, which take many clusters through stages |
 //! | [`report`] | Results, notices and estimates |
 //! | [`execute`], [`checks`] | What a run does next, and what must hold before it starts |
 //! | [`planner`] | The making of a plan |
@@ -25,6 +26,7 @@ mod compat;
 pub mod execute;
 #[cfg(test)]
 mod fixtures;
+pub mod fleet;
 pub mod images;
 pub mod planner;
 pub mod report;

@@ -11,7 +11,7 @@ use aws_sdk_ec2::{
     types::{Filter, Image, ImageState, LaunchTemplateVersion, RequestLaunchTemplateData, ResponseLaunchTemplateData},
 };
 use stepup_aws::{
-    Account,
+    Account, Caller,
     error::{Reply, required, unexpected},
 };
 use stepup_core::{
@@ -27,6 +27,12 @@ pub struct Ec2 {
 
 fn filter(name: &str, value: impl Into<String>) -> Filter {
     Filter::builder().name(name).values(value).build()
+}
+
+/// Those that are enabled in the caller's account.
+pub async fn regions(caller: &Caller) -> Result<Vec<String>> {
+    let reply = Client::new(&caller.config).describe_regions().send().await.of("ec2:DescribeRegions")?;
+    reply.regions.into_iter().flatten().map(|region| required(region.region_name, "regionName")).collect()
 }
 
 impl Ec2 {

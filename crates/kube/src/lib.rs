@@ -11,6 +11,7 @@ mod pods;
 mod pools;
 mod probe;
 mod rbac;
+mod relay;
 mod settings;
 mod transport;
 mod webhooks;
@@ -29,7 +30,11 @@ use stepup_core::{
     cluster::{Endpoint, Exposure},
 };
 
-pub use self::{client::Kube, probe::sample_version};
+pub use self::{
+    client::Kube,
+    probe::sample_version,
+    relay::{Relay, relay},
+};
 
 /// TLS settings that trust the cluster's CA, and no other.
 fn trusting(endpoint: &Endpoint) -> Result<ClientConfig> {
@@ -66,6 +71,9 @@ fn unexpected(what: &str, cause: &dyn std::error::Error) -> Error {
 fn unreachable(exposure: Exposure, cause: &dyn std::error::Error) -> Error {
     let context = match exposure {
         Exposure::Public => "the cluster's Kubernetes API could not be reached",
+        Exposure::ListedAddresses => {
+            "the cluster's Kubernetes API, which is open to listed addresses only, could not be reached"
+        }
         Exposure::PrivateOnly => "the cluster's Kubernetes API, which is private, could not be reached",
     };
     Class::Unreachable.caused_by(context, cause)

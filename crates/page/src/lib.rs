@@ -1,6 +1,7 @@
-//! A run's report as one HTML page that needs no script and loads nothing.
+//! A run's or a rollout's report as one HTML page that needs no script and loads nothing.
 
 mod chart;
+mod rollout;
 
 use askama::Template;
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use stepup_core::{
 };
 
 use self::chart::Chart;
+pub use self::rollout::{Links, page_name, render_rollout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {

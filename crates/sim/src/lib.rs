@@ -25,7 +25,7 @@ mod stepfunctions;
 
 pub use self::{
     base::{
-        ACCESS_KEY_ID, BUCKET, Error, Exchange, HookInvocation, Notice, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID,
+        ACCESS_KEY_ID, BUCKET, CallCount, Error, Exchange, HookInvocation, Notice, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID,
         READER_ROLE, Record, SECRET_ACCESS_KEY, STACK, Violation, Write,
     },
     engine::Simulator,

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ops::{ControlFlow, Deref},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use aws_types::SdkConfig;
@@ -14,22 +14,23 @@ use stepup_core::{
     base::{AmiId, Class, Direction, GroupName, Minor, Outcome, Result, text::fingerprint},
     change::MoveEnd,
     cluster::{
-        Addon, Catalogue, Cluster, Endpoint, ImageSource, Node, NodeClass, NodePools, Nodegroup, Pin, Resource,
-        Snapshot, SystemWorkload, Update, UpdateConfig, UpdateResponse, UpdateStatus, Workload, WorkloadTags,
+        Addon, Catalogue, Cluster, Endpoint, Exposure, ImageSource, Node, NodeClass, NodePools, Nodegroup, Pin,
+        Resource, Snapshot, SystemWorkload, Update, UpdateConfig, UpdateResponse, UpdateStatus, Workload, WorkloadTags,
         control_plane_parameter, versions_path,
     },
     execute::{control_plane, tracking::LiveResource},
     planner::workloads::candidate_tags,
-    request::{Controls, Request, parse_policy, policy_parameter},
+    request::{Controls, Request, parse_policy, policy_parameter, relay_in},
     rollout::{agreement::Round, group_move::LiveGroup},
     state::{Ending, Journal, Run},
 };
-use stepup_kube::Kube;
+use stepup_kube::{Kube, Relay};
 
 pub struct Access {
     pub account: Account,
     pub eks: Eks,
     shared_kube: OnceLock<Kube>,
+    uses_relay: bool,
 }
 
 /// The reader's access, and the calls that change things.
@@ -98,7 +99,12 @@ impl Access {
     }
 
     pub fn new(account: Account) -> Self {
-        Self { eks: account.eks(), account, shared_kube: OnceLock::new() }
+        Self { eks: account.eks(), account, shared_kube: OnceLock::new(), uses_relay: true }
+    }
+
+    /// For someone who reaches the endpoint by themselves, and need not be able to read the cluster's policy.
+    pub fn direct(account: Account) -> Self {
+        Self { uses_relay: false, ..Self::new(account) }
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
@@ -165,12 +171,35 @@ impl Access {
     }
 
     async fn connect(&self, cluster: &Cluster) -> Result<Kube> {
-        Kube::new(endpoint(cluster)?, self.account.kubernetes_token().await?)
+        match self.relay(endpoint(cluster)?).await? {
+            Some(relay) => Ok(Kube::through(relay)),
+            None => Kube::new(endpoint(cluster)?, self.account.kubernetes_token().await?),
+        }
+    }
+
+    /// The one that the cluster's policy names. An endpoint that is open to all needs none.
+    async fn relay(&self, endpoint: &Endpoint) -> Result<Option<Relay>> {
+        if endpoint.exposure == Exposure::Public || !self.uses_relay {
+            return Ok(None);
+        }
+        let name = policy_parameter(self.account.cluster());
+        let Some(policy) = self.account.parameter(&name).await? else { return Ok(None) };
+        let Some(function) = relay_in(&name, &policy)? else { return Ok(None) };
+        let function = Arc::new(self.account.relay(function));
+        Ok(Some(Relay::new(endpoint, self.account.kubernetes_token().await?, move |payload| {
+            let function = Arc::clone(&function);
+            Box::pin(async move { function.invoke(payload).await })
+        })))
     }
 
     pub async fn sample_version(&self, planned: Minor) -> Result<Round> {
         let cluster = self.cluster().await?;
-        Ok(stepup_kube::sample_version(endpoint(&cluster)?, self.account.kubernetes_token().await?, planned).await)
+        Ok(match self.relay(endpoint(&cluster)?).await? {
+            Some(relay) => relay.sample_version(planned).await,
+            None => {
+                stepup_kube::sample_version(endpoint(&cluster)?, self.account.kubernetes_token().await?, planned).await
+            }
+        })
     }
 
     pub async fn snapshot(&self, cluster: Cluster) -> Result<Snapshot> {

@@ -103,6 +103,9 @@ impl Seen {
             self.suspects =
                 watcher.look(Look { kube, nodes, version, controls: &plan.controls, occasion, now }).await?;
             self.suspects.extend(health::suspects(run, live, &plan.baseline, &self.journal, now));
+            if occasion == Occasion::End {
+                self.suspects.extend(health::still_updating(live));
+            }
         }
         Ok(())
     }

@@ -5,18 +5,19 @@ use std::time::Duration;
 use aws_config::{BehaviorVersion, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_types::SdkConfig;
-use stepup_aws::{Executions, Hooks, Store};
+use stepup_aws::{AccountRegion, Executions, Hooks, Store};
 use stepup_core::{
-    base::{Class, Result, StackName, StateMachineArn},
+    base::{Class, ClusterArn, ExecutionArn, Location, Result, StackName, StateMachineArn},
     report::notice::Notice,
-    state::Run,
+    state::{Root, Run},
 };
 
-use crate::{Access, Operator, Records};
+use crate::{Access, Operator, Records, RolloutRecords};
 
 pub struct Settings {
     pub stack: StackName,
     pub state_machine: StateMachineArn,
+    pub fleet_machine: StateMachineArn,
     pub topic: String,
     pub bucket: String,
     /// Role names, which are the same in every cluster's account. A request cannot choose them.
@@ -35,6 +36,7 @@ impl Settings {
         Ok(Self {
             stack: variable("STEPUP_STACK")?.into(),
             state_machine: variable("STEPUP_STATE_MACHINE")?.into(),
+            fleet_machine: variable("STEPUP_FLEET_MACHINE")?.into(),
             topic: variable("STEPUP_TOPIC")?,
             bucket: variable("STEPUP_BUCKET")?,
             reader_role: variable("STEPUP_READER_ROLE")?,
@@ -74,6 +76,11 @@ impl Deployment {
         Access::assume(&self.config, &self.settings.reader_role, run).await
     }
 
+    /// The reader's access to all the clusters of an account and a region.
+    pub async fn reader_in(&self, location: &Location, rollout: &ExecutionArn) -> Result<AccountRegion> {
+        AccountRegion::assume(&self.config, location, &self.settings.reader_role, rollout).await
+    }
+
     pub async fn operator(&self, run: &Run) -> Result<Operator> {
         Access::assume(&self.config, &self.settings.operator_role, run).await.map(Operator::new)
     }
@@ -94,7 +101,19 @@ impl Deployment {
         stepup_aws::broadcast(&self.config, &self.settings.topic, notice).await
     }
 
+    pub async fn put_event(&self, notice: &Notice) -> Result<()> {
+        stepup_aws::put_event(&self.config, notice).await
+    }
+
     pub fn records(&self, run: &Run) -> Result<Records> {
-        Ok(Records::new(&self.config, &self.settings.bucket, run.cluster()?, &run.root))
+        Ok(self.records_of(run.cluster()?, &run.root))
+    }
+
+    pub fn records_of(&self, cluster: &ClusterArn, root: &Root) -> Records {
+        Records::new(&self.config, &self.settings.bucket, cluster, root)
+    }
+
+    pub fn rollout_records(&self, root: &Root) -> RolloutRecords {
+        RolloutRecords::new(self.store(), root)
     }
 }

@@ -7,6 +7,7 @@ mod deployment;
 mod ledger;
 mod lock;
 mod roller;
+mod rollout;
 mod runtime;
 mod signals;
 mod stacks;
@@ -21,6 +22,7 @@ pub use self::{
     deployment::{Deployment, Settings},
     ledger::{Ledger, Records, folder_of},
     roller::GroupRoller,
+    rollout::{ROLLOUTS, RolloutRecords},
     runtime::{Attempt, Event, Payload, invoke, serve},
     stacks::{Intent, StackUpdater},
     watcher::{Look, Watcher},

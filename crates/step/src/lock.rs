@@ -55,6 +55,11 @@ impl Records {
         }
     }
 
+    /// By any run, even one that has ended.
+    pub async fn is_locked(&self) -> Result<bool> {
+        Ok(self.lock().await?.is_some())
+    }
+
     pub async fn holds_lock(&self) -> Result<bool> {
         Ok(self.lock().await?.is_some_and(|(lock, _)| lock.holder == self.root.execution))
     }

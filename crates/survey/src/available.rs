@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use futures_util::future::try_join_all;
 use stepup_core::{
     base::Result,
-    cluster::{AvailableVersions, Catalogue, NamedImage, SystemWorkload},
-    planner::{ImageFilter, Route, rollback, workloads},
+    cluster::{AvailableVersions, Catalogue, NamedImage, ProvenKind, SystemWorkload},
+    planner::{ImageFilter, Route, cap_catalogues, rollback, workloads},
     state::Journal,
 };
 use stepup_ec2::Ec2;
@@ -19,7 +19,7 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
     let addons: Vec<_> = snapshot.addons.iter().map(|addon| addon.name.clone()).chain(self_managed).collect();
     let ami_types: BTreeSet<_> = snapshot.groups.iter().map(|group| &group.ami_type).collect();
 
-    let mut available = AvailableVersions::default();
+    let mut available = AvailableVersions { proven: survey.proven.clone(), ..AvailableVersions::default() };
     for version in route.versions() {
         for addon in &addons {
             available.addons.insert((addon.clone(), version), reader.eks.catalogue(addon, version).await?);
@@ -28,7 +28,11 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
             if let Some(channel) = ami_type.channel(version) {
                 let filter = ImageFilter { request, journal, ami_type, now };
                 let groups = snapshot.groups.iter().filter(|it| it.ami_type == *ami_type && version == route.target);
-                let pins: Vec<_> = groups.filter_map(|group| request.pinned_release(&group.name)).collect();
+                let mut pins: Vec<_> =
+                    groups.filter_map(|group| request.pinned_release(&group.name).cloned()).collect();
+                pins.extend(
+                    available.proven(version, ProvenKind::Release, &ami_type.to_string()).into_iter().map(Into::into),
+                );
                 available
                     .images
                     .insert((ami_type.clone(), version), images::stock(reader, &channel, filter, &pins).await?);
@@ -36,8 +40,9 @@ pub(crate) async fn read(survey: &Survey<'_>, route: Route, journal: &Journal) -
         }
     }
     for group in snapshot.groups.iter().filter(|group| group.ami_type.is_custom() && request.upgrades(&group.name)) {
-        available.custom.insert(group.name.clone(), images::custom(reader, request, route, group).await?);
+        available.custom.insert(group.name.clone(), images::custom(survey, route, group).await?);
     }
+    cap_catalogues(&mut available, request, snapshot);
     let tags = workloads::movable(snapshot, request).map(async |live| {
         let catalogues = available.addons.iter().filter(|((name, _), _)| *name == live.id.addon()).map(|(_, it)| it);
         reader.survey_tags(live, catalogues).await.map(|tags| (live.id, tags))

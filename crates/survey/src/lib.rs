@@ -7,6 +7,7 @@ mod images;
 mod inspection;
 mod pins;
 mod preflight;
+mod proven;
 mod rollback;
 mod stacks;
 
@@ -21,8 +22,8 @@ use stepup_core::{
     checks::Inspection,
     cloudformation::{Stack, StackChain},
     cluster::{
-        AvailableVersions, ClusterVersion, Controllers, LastHop, Resource, Snapshot, Status, Update, UpdateStatus,
-        Versions,
+        AvailableVersions, ClusterVersion, Controllers, LastHop, Proven, Resource, Snapshot, Status, Update,
+        UpdateStatus, Versions,
     },
     planner,
     planner::{Inputs, Route},
@@ -33,7 +34,11 @@ use stepup_core::{
 use stepup_ec2::Ec2;
 use stepup_step::Access;
 
-pub use self::{preflight::Refreshed, rollback::plan_rollbacks};
+pub use self::{
+    preflight::Refreshed,
+    proven::{name_images, read_proven},
+    rollback::plan_rollbacks,
+};
 
 /// What each resource of `live` runs, with what only EC2 can say.
 pub async fn read_versions(access: &Access, live: &Snapshot) -> Result<Versions> {
@@ -56,6 +61,8 @@ pub struct Survey<'a> {
     pub new_nodes_since: Timestamp,
     /// When the run started, from which its 60 days count.
     pub started_at: Timestamp,
+    /// What the request's `versionsFrom` has, for whoever is going to draft a plan.
+    pub proven: Option<Proven>,
     /// Read by this invocation already.
     known_controllers: Option<&'a Controllers>,
 }
@@ -124,6 +131,7 @@ impl<'a> Survey<'a> {
             earlier_watch: None,
             new_nodes_since: now,
             started_at: now,
+            proven: None,
             known_controllers: None,
         }))
     }

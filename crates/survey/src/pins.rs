@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use stepup_core::{
     base::{Minor, Result},
-    cluster::{Alias, AvailableVersions, CustomImages, NodeClass},
+    cluster::{Alias, AvailableVersions, CustomImages, NodeClass, ProvenKind},
     planner::{ImageFilter, Route, rollback},
     state::Journal,
 };
@@ -31,7 +31,7 @@ pub(crate) async fn read(
         }
     }
     for id in BTreeSet::from_iter(classes().flat_map(NodeClass::fixed_images)) {
-        available.pinned.insert(id.clone(), images::line_of(survey.reader, Some(id), route, |_| None).await?);
+        available.pinned.insert(id.clone(), images::line_of(survey, Some(id), route, |_| None).await?);
     }
     Ok(())
 }
@@ -77,7 +77,8 @@ async fn read_releases(
     journal: &Journal,
     available: &mut AvailableVersions,
 ) -> Result<()> {
-    let (mut variants, mut will_do) = (Vec::new(), true);
+    let mut will_do = available.proven(version, ProvenKind::Alias, family.family().unwrap_or("")).is_empty();
+    let mut variants = Vec::new();
     for ami_type in family.ami_types() {
         let Some(channel) = ami_type.channel(version) else { continue };
         let recommended = Vec::from_iter(reader.account.recommended_image(&channel).await?);

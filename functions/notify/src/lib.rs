@@ -8,6 +8,7 @@ use stepup_aws::{Condition, End, Execution};
 use stepup_core::{
     base::{Class, Code, ExecutionArn, Outcome, Result},
     execute::health::LastLook,
+    fleet,
     report::{
         notice,
         notice::{Audience, Notice, RunRef},
@@ -15,7 +16,7 @@ use stepup_core::{
     },
     request,
     request::Mode,
-    state::{Root, Run},
+    state::{ExecutionState, Root, Run},
 };
 use stepup_step::{Deployment, Payload, Seen};
 
@@ -85,17 +86,38 @@ pub async fn handle(deployment: &Deployment, message: Message) -> Result<Receipt
         Message::Status(event) => return cut_short(deployment, &event.detail).await,
     };
     let stack = &deployment.settings.stack;
-    let notice = match &news {
+    match &news {
         News::Started { now, run } => {
             let plan = deployment.records(run)?.required_plan().await?;
-            RunRef::of(run, stack).started(run, &plan, *now)
+            tell(deployment, &run.root, &RunRef::of(run, stack).started(run, &plan, *now)).await
         }
         News::ApprovalNeeded { run } => {
-            RunRef::of(run, stack).approval_needed(run, &deployment.records(run)?.required_plan().await?)?
+            let plan = deployment.records(run)?.required_plan().await?;
+            send(deployment, &RunRef::of(run, stack).approval_needed(run, &plan)?).await
         }
-        News::Ended(ending) => return ended(deployment, ending).await,
-    };
-    send(deployment, &notice).await
+        News::Ended(ending) => ended(deployment, ending).await,
+    }
+}
+
+/// A rollout speaks for its runs, so theirs go to the event bus alone.
+async fn tell(deployment: &Deployment, root: &Root, notice: &Notice) -> Result<Receipt> {
+    if !has_a_live_rollout(deployment, &root.execution).await? {
+        return send(deployment, notice).await;
+    }
+    deployment.put_event(notice).await.map(|()| Receipt::saying("Its rollout tells of it."))
+}
+
+async fn has_a_live_rollout(deployment: &Deployment, run: &ExecutionArn) -> Result<bool> {
+    if !fleet::may_be_a_rollouts(run) {
+        return Ok(false);
+    }
+    let executions = deployment.executions();
+    match executions.describe(run).await?.and_then(|it| request::parent_of(&it.input)) {
+        Some(parent) if parent == deployment.settings.fleet_machine.execution(parent.name()) => {
+            Ok(executions.state(&parent).await? == ExecutionState::Running)
+        }
+        _ => Ok(false),
+    }
 }
 
 async fn send(deployment: &Deployment, notice: &Notice) -> Result<Receipt> {
@@ -119,7 +141,7 @@ async fn ended(deployment: &Deployment, ending: &Ending) -> Result<Receipt> {
         Err(_) => (None, Mode::Upgrade),
     };
     let receipt = if is_news {
-        send(deployment, &RunRef { root, cluster: cluster.as_ref(), stack }.ended(result, mode)).await?
+        tell(deployment, root, &RunRef { root, cluster: cluster.as_ref(), stack }.ended(result, mode)).await?
     } else {
         Receipt::saying("This tick has no news.")
     };
@@ -137,7 +159,7 @@ async fn cut_short(deployment: &Deployment, event: &Status) -> Result<Receipt> {
         described.ok_or_else(|| Class::Transient.error(format!("{execution} is not known yet")))?;
     // DescribeExecution can say RUNNING for a while after the end. Only a higher count shows a redrive.
     let end = if end.is_none() && redrives <= event.redrive_count { event.end() } else { end };
-    let Some(End { at, status, error, result: None }) = end else {
+    let Some(End { at, status, error, result: None, .. }) = end else {
         return Ok(Receipt::saying("The run has told of its own end, or has been redriven."));
     };
     let mut run = Run::new(root.clone());

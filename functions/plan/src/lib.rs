@@ -66,6 +66,12 @@ impl Planning<'_> {
             Break(Ending { outcome, findings }) => return Ok(run.end(outcome, findings)),
         };
         survey.started_at = run.root.started_at;
+        start::warn_of_support(&mut run, request, &survey.snapshot.cluster, &survey.versions, *now);
+        let own_bucket = |bucket: &str| (bucket == self.deployment.settings.bucket).then(|| self.deployment.store());
+        survey.proven = match stepup_survey::read_proven(request, own_bucket).await? {
+            Continue(proven) => proven,
+            Break(mistake) => return Ok(run.end(Outcome::Invalid, [mistake])),
+        };
         if run.node_rolls.is_none()
             && let Some(watch) = records.watch().await?
             && watch.run != run.root.execution

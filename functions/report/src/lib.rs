@@ -71,6 +71,13 @@ pub async fn handle(
     if let Some(doubt) = doubt.filter(|doubt| attempt.may_retry(doubt)) {
         return Err(doubt);
     }
+    if let Some(reader) = seen.reader.as_ref().filter(|_| result.outcome.is_at_target()) {
+        match stepup_survey::name_images(reader, result::proven(&seen.evidence(stack, &run, &input, now))).await {
+            Ok(proven) => result.proven = proven,
+            Err(error) if attempt.may_retry(&error) => return Err(error),
+            Err(error) => result.findings.push(result::proven_unknown(&error)),
+        }
+    }
     if let Some(records) = &seen.records {
         match file(&seen, records, &mut result).await {
             Err(error) if attempt.may_retry(&error) => return Err(error),

@@ -1,4 +1,4 @@
-//! Starts a run for a schedule's tick or an event, and a cleanup for a run that was cut short.
+//! Starts a run or a rollout for a schedule's tick or an event, and a cleanup for a run that was cut short.
 //!
 //! Each may be delivered more than once, and starts one execution.
 
@@ -92,7 +92,9 @@ async fn clean_up_after(deployment: &Deployment, event: &Status) -> Result<Recei
 }
 
 async fn start(deployment: &Deployment, trigger: Trigger<'_>, request: &Value) -> Result<Receipt> {
-    let (machine, name) = (&deployment.settings.state_machine, trigger.execution_name(request));
+    let (settings, name) = (&deployment.settings, trigger.execution_name(request));
+    let machine =
+        if request::fleet::is_for_a_fleet(request) { &settings.fleet_machine } else { &settings.state_machine };
     // A request that is wrong is started all the same, so that its run says why.
     let note = match deployment.executions().start(machine, &name, request).await? {
         Some(_) => format!("The run {name} is under way."),

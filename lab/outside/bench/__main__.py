@@ -2,7 +2,7 @@
 
 import argparse
 
-from outside.bench import functions, scale, upgrades
+from outside.bench import functions, rollout, scale, upgrades
 
 MEASUREMENTS = {
     "upgrades": upgrades.measure,
@@ -10,6 +10,7 @@ MEASUREMENTS = {
     "plan": scale.plan,
     "fleet": scale.fleet,
     "wide": scale.wide,
+    "rollout": rollout.measure,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench")

@@ -38,8 +38,13 @@ def mend_moto(host: Host, patches: ExitStack) -> None:
     def now() -> str:
         return host.now().isoformat()
 
+    def wait(seconds: float) -> None:
+        # A rollout's runs are our runner's, and go on meanwhile.
+        host.order("runFor", seconds=round(seconds))
+
     def as_api_names(_task: object, parameters: Json, **_names: str) -> None:
-        parameters["name"] = parameters.pop("Name")
+        if "Name" in parameters:
+            parameters["name"] = parameters.pop("Name")
         parameters["input"] = json.dumps(parameters.pop("Input"))
         parameters["stateMachineArn"] = parameters.pop("StateMachineArn")
 
@@ -50,9 +55,9 @@ def mend_moto(host: Host, patches: ExitStack) -> None:
 
     for target, replacement in {
         f"{COMPONENT}.state.wait.wait_function.wait_function.WaitFunction._wait_interval": (
-            lambda _wait, env, wait_seconds: host.advance(wait_seconds)
+            lambda _wait, env, wait_seconds: wait(wait_seconds)
         ),
-        f"{COMPONENT}.common.retry.retrier_decl.time": SimpleNamespace(sleep=host.advance),
+        f"{COMPONENT}.common.retry.retrier_decl.time": SimpleNamespace(sleep=wait),
         f"{COMPONENT}.state.state.StateData": lambda **data: data | {"EnteredTime": now()},
         f"{PARSER}.backend.execution_worker.ExecutionData": lambda **data: data | {"StartTime": now()},
         f"{CHILD_TASK}._normalise_parameters": as_api_names,
@@ -87,15 +92,16 @@ def step_functions(host: Host) -> Iterator[Json]:
         yield boto3.client("stepfunctions", host.about["region"], endpoint_url=endpoint, **CREDENTIALS)
 
 
-def deploy(client: Json, host: Host) -> str:
-    values = {key: name for name, key in host.about["functions"]} | {"Partition": "aws"}
-    for name in ["leg", "upgrade"]:
+def deploy(client: Json, host: Host, names: list[str]) -> str:
+    """Gives the ARN of the last."""
+    values = {key: name for name, key in [*host.about["functions"], host.about["fleetFunction"]]} | {"Partition": "aws"}
+    for name in names:
         text = (PROJECT / f"statemachine/{name}.asl.json").read_text()
         definition = re.sub(r"\$\{(\w+)\}", lambda placeholder: values[placeholder[1]], text)
         role = "arn:aws:iam::111122223333:role/machine"
         made = client.create_state_machine(name=f"eks-stepup-{name}", definition=definition, roleArn=role)
         values[f"{name.title()}StateMachine"] = made["stateMachineArn"]
-    return str(values["UpgradeStateMachine"])
+    return str(made["stateMachineArn"])
 
 
 def outcome_of(client: Json, execution: str) -> Json:
@@ -113,10 +119,10 @@ def outcome_of(client: Json, execution: str) -> Json:
 def on_moto(document: Json) -> tuple[Json, Json]:
     with hosting(document) as host, step_functions(host) as client:
         # Our runner's name for it, so that even the idempotency tokens must agree.
-        machine, name = deploy(client, host), "rehearsal-1"
+        machine, name = deploy(client, host, ["fleet"] if "fleet" in document else ["leg", "upgrade"]), "rehearsal-1"
         execution = f"{machine.replace(':stateMachine:', ':execution:')}:{name}"
         host.order("admit", arn=execution)
-        client.start_execution(stateMachineArn=machine, name=name, input=json.dumps(document["request"]))
+        client.start_execution(stateMachineArn=machine, name=name, input=json.dumps(document.get("fleet") or document["request"]))
         outcome = outcome_of(client, execution)
         host.order("seeOff", outcome=outcome)
         client.delete_state_machine(stateMachineArn=machine)
@@ -132,9 +138,17 @@ def compare(name: str, document: Json, error: str | None) -> int:
     # Each engine draws its own jitter, so after a retry only the times may differ.
     for key in ["writes", "result", "seconds"] if error is None else ["writes"]:
         require(ours[key] == theirs[key], f"{name}: the {key} differ\n ours: {ours[key]}\n moto: {theirs[key]}")
-    for key in ["outcome", "toVersion", "findings"]:
+    for key in ["outcome", "stages" if "fleet" in document else "toVersion", "findings"]:
         require(ours["result"][key] == theirs["result"][key], f"{name}: the {key} differ: {theirs['result']}")
     return len(theirs["writes"])
+
+
+def rollout(**faults_of_dev: Json) -> Json:
+    document = scenario("fleet-in-two-stages")
+    # Nobody answers an execution of moto's.
+    del document["fleet"]["stages"][1]["approval"]
+    document["clusters"][1]["faults"] = [{name: fault} for name, fault in faults_of_dev.items()]
+    return document
 
 
 def judge() -> str:
@@ -142,4 +156,6 @@ def judge() -> str:
     default_user_config["stepfunctions"]["execute_state_machine"] = True
     writes = sum(compare(name, scenario(name), None) for name in ACCEPTANCE)
     writes += compare("an outage", scenario("kube-proxy-tag", OUTAGE), "Stepup.Failed")
-    return f"moto and our runner agree on {len(ACCEPTANCE) + 1} outcomes and {writes} writes"
+    writes += compare("a rollout", rollout(), None)
+    writes += compare("a rollout that fails", rollout(updateFails={"code": "Unknown", "message": "No"}), "Stepup.Failed")
+    return f"moto and our runner agree on {len(ACCEPTANCE) + 3} outcomes and {writes} writes"

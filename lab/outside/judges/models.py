@@ -30,7 +30,7 @@ OTHER_CALLS: dict[str, Json] = {
     "eks:DescribeAccessEntry": ENTRY,
     "eks:DeleteAccessEntry": ENTRY,
     "eks:DescribeAddonConfiguration": {"addonName": "coredns", "addonVersion": "v1.14.3-eksbuild.11"},
-    "eks:ListClusters": {},
+    "ec2:DescribeRegions": {},
     "autoscaling:StartInstanceRefresh": {"AutoScalingGroupName": "workers"},
     "iam:GetRole": {"RoleName": "stepup-reader"},
     "sts:GetCallerIdentity": {},

@@ -9,7 +9,7 @@ NAMES = """
 addon-field-edited alarm-during-the-soak approval-goes-stale coredns-needs-a-rule kube-proxy-pull-through
 schedule-delivered-thrice stack-nested stack-group-fails pinned-release-refused insight-stays-red everything-at-once
 stack-hand-written stack-mangled-text bottlerocket-stack budget-stops-the-roll active-but-busy
-every-kind-of-node self-managed-group smoke-test-fails versions-in-ssm drain-into-al2023
+every-kind-of-node self-managed-group smoke-test-fails versions-in-ssm drain-into-al2023 fleet-in-two-stages
 """
 
 

@@ -4,6 +4,7 @@ mod applications;
 mod busy;
 mod cluster;
 mod dice;
+mod fleet;
 mod karpenter;
 mod nodes;
 mod rolls;
@@ -14,8 +15,11 @@ use serde_json::{Value, json};
 use stepup_cli::{InProcess, Rehearsal};
 use stepup_sim::{Functions, Record, Runner, Scenario, Simulator};
 
-pub use self::busy::{NewNodes, generate_busy};
 use self::{applications::Application, cluster::Cluster, dice::Dice, trouble::Trouble};
+pub use self::{
+    busy::{NewNodes, generate_busy},
+    fleet::generate_fleet,
+};
 use crate::AnyError;
 
 /// The readings of unverified facts under which no run could finish, each with a finding that says so.
@@ -103,8 +107,9 @@ pub async fn weather<F: Functions>(scenario: &Value, wire: impl FnOnce(InProcess
 /// No fault excuses a definition that breaks, or a step that cannot make sense of what it meets.
 fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
     let steps = runner.steps().iter().map(|step| &step.outcome);
-    let mut errors =
-        steps.chain(runner.runs().into_iter().filter_map(|run| runner.outcome(run))).filter_map(|it| it.as_ref().err());
+    let mut errors = steps
+        .chain(runner.runs().into_iter().chain(runner.rollouts()).filter_map(|run| runner.outcome(run)))
+        .filter_map(|it| it.as_ref().err());
     let is_ours = |text: &str| ["States.Runtime", "Stepup.Unexpected"].iter().any(|name| text.contains(name));
     errors.find(|it| is_ours(&it.error) || is_ours(&it.cause)).map(|it| format!("{}: {}", it.error, it.cause))
 }
@@ -113,7 +118,8 @@ fn judge_ending(scenario: &Value, record @ Record { result, .. }: &Record) -> Ve
     if let Some(verdict) = busy::judge_breakage(scenario, record) {
         return verdict;
     }
-    let is_at_target = result["toVersion"] == scenario["request"]["targetVersion"];
+    // The simulator has held a rollout's success against each of its clusters.
+    let is_at_target = scenario.get("fleet").is_some() || result["toVersion"] == scenario["request"]["targetVersion"];
     if is_at_target && ["Upgraded", "UpToDate", "RolledBack"].iter().any(|it| result["outcome"] == *it) {
         return Verdict::Finished;
     }

@@ -20,12 +20,19 @@ use crate::{
 };
 
 pub(super) fn cluster(cluster: sdk::Cluster) -> Result<Cluster> {
-    let is_public = cluster.resources_vpc_config.as_ref().is_none_or(|vpc| vpc.endpoint_public_access);
+    let is_everyone = |range: &String| range == "0.0.0.0/0";
+    let exposure = match &cluster.resources_vpc_config {
+        Some(vpc) if !vpc.endpoint_public_access => Exposure::PrivateOnly,
+        Some(vpc) if !vpc.public_access_cidrs().is_empty() && !vpc.public_access_cidrs().iter().any(is_everyone) => {
+            Exposure::ListedAddresses
+        }
+        _ => Exposure::Public,
+    };
     let endpoint = match (cluster.endpoint, cluster.certificate_authority.and_then(|authority| authority.data)) {
         (Some(url), Some(data)) => Some(Endpoint {
             url,
             certificate_authority_pem: STANDARD.decode(data).map_err(|error| unexpected("the cluster's CA", &error))?,
-            exposure: if is_public { Exposure::Public } else { Exposure::PrivateOnly },
+            exposure,
         }),
         _ => None,
     };
@@ -155,7 +162,8 @@ pub(super) fn update(update: sdk::Update) -> Result<Update> {
 pub(super) fn cluster_version(offer: sdk::ClusterVersionInformation) -> Result<ClusterVersion> {
     let version = minor(required(offer.cluster_version(), "clusterVersion")?)?;
     let standard_support_ends = offer.end_of_standard_support_date().map(timestamp).transpose()?;
-    Ok(ClusterVersion { version, is_default: offer.default_version, standard_support_ends })
+    let extended_support_ends = offer.end_of_extended_support_date().map(timestamp).transpose()?;
+    Ok(ClusterVersion { version, is_default: offer.default_version, standard_support_ends, extended_support_ends })
 }
 
 pub(super) fn catalogue(addons: &[sdk::AddonInfo], version: Minor) -> Result<Catalogue> {

@@ -19,7 +19,7 @@ pub use self::{
     operator::EksOperator,
 };
 use crate::{
-    Account, FAN_OUT,
+    Account, AccountRegion, FAN_OUT,
     error::{Reply, required},
 };
 
@@ -37,9 +37,25 @@ impl Account {
     }
 }
 
+impl AccountRegion {
+    /// Every cluster that EKS runs here. Those that are only connected to it are not listed.
+    pub async fn clusters(&self) -> Result<Vec<(Account, Cluster)>> {
+        let client = Client::new(&self.config);
+        let describe = async |name: String| {
+            let account = self.cluster(&name);
+            Ok(Eks { client: client.clone(), cluster: name }.cluster().await?.map(|cluster| (account, cluster)))
+        };
+        describe_each(cluster_names(&client).await?, describe).await
+    }
+}
+
+async fn cluster_names(client: &Client) -> Result<Vec<String>> {
+    client.list_clusters().into_paginator().items().send().try_collect().await.of("eks:ListClusters")
+}
+
 impl Eks {
     pub async fn cluster_names(&self) -> Result<Vec<String>> {
-        self.client.list_clusters().into_paginator().items().send().try_collect().await.of("eks:ListClusters")
+        cluster_names(&self.client).await
     }
 
     pub async fn cluster(&self) -> Result<Option<Cluster>> {

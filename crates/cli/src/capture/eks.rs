@@ -42,6 +42,7 @@ pub(super) fn cluster_version(offer: &ClusterVersion) -> Value {
         "clusterVersion": offer.version,
         "defaultVersion": offer.is_default.then_some(true),
         "endOfStandardSupportDate": offer.standard_support_ends,
+        "endOfExtendedSupportDate": offer.extended_support_ends,
     })
 }
 

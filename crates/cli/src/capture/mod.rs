@@ -19,6 +19,11 @@ use stepup_sim::{Scenario, Simulator};
 use crate::{Failure, Session, session::Reading};
 
 pub async fn capture(session: &Session) -> Result<Value, Failure> {
+    if !session.request.versions_from.is_empty() {
+        return Err(Failure::Request(
+            "a snapshot has no reports for `versionsFrom` to read: leave that key out".to_owned(),
+        ));
+    }
     let reading = match Box::pin(session.read()).await? {
         ControlFlow::Continue(reading) => reading,
         ControlFlow::Break(Ending { findings, .. }) => return Err(findings.into()),

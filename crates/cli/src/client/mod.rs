@@ -11,14 +11,15 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde_json::{Value, json};
 use stepup_aws::{Caller, Executions, Store};
 use stepup_core::{
-    base::{Class, ClusterArn, Location, StateMachineArn},
+    base::{Class, ClusterArn, ExecutionArn, Location, StateMachineArn},
     report::result::RunResult,
     request,
     request::follows_an_abort,
-    state::{Lock, Root},
+    state::{Lock, Root, Signal},
 };
 use stepup_step::{Records, folder_of};
 
+pub(crate) use self::watch::{FAILURES_MAX, INTERVAL};
 pub use self::{
     run::RunClient,
     view::{History, View},
@@ -27,7 +28,8 @@ pub use self::{
 use crate::Failure;
 
 pub struct DeploymentClient {
-    caller: Caller,
+    pub(crate) caller: Caller,
+    pub(crate) stack: String,
     opened: Instant,
     machine: StateMachineArn,
     bucket: String,
@@ -54,11 +56,11 @@ pub async fn role_prefix(caller: &Caller, stack: &str) -> Result<String, Failure
 impl DeploymentClient {
     pub async fn find(caller: Caller, stack: &str) -> Result<Self, Failure> {
         let [machine, bucket] = output(&caller, stack, ["StateMachineArn", "BucketName"]).await?;
-        Ok(Self { caller, opened: Instant::now(), machine: machine.into(), bucket })
+        Ok(Self { caller, stack: stack.to_owned(), opened: Instant::now(), machine: machine.into(), bucket })
     }
 
     /// By AWS's clock.
-    fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         self.caller.now.checked_add(self.opened.elapsed()).unwrap_or(self.caller.now)
     }
 
@@ -67,12 +69,18 @@ impl DeploymentClient {
         Self { caller: self.caller.at(now), opened: Instant::now(), ..self }
     }
 
-    fn executions(&self) -> Executions {
+    pub(crate) fn executions(&self) -> Executions {
         Executions::new(&self.caller.config)
     }
 
-    fn store(&self) -> Store {
+    pub(crate) fn store(&self) -> Store {
         Store::new(&self.caller.config, &self.bucket)
+    }
+
+    /// What this person tells a run or a rollout.
+    pub(crate) fn signal(&self, run: &ExecutionArn, reason: Option<String>) -> Signal {
+        let at = self.now().round(jiff::Unit::Second).unwrap_or(self.caller.now);
+        Signal { run: run.clone(), by: self.caller.arn.clone(), at, reason }
     }
 
     fn records(&self, cluster: &ClusterArn, root: &Root) -> Records {
@@ -154,14 +162,23 @@ impl DeploymentClient {
 
     /// The runs that have stored any of these files, oldest first.
     async fn runs_with(&self, cluster: &ClusterArn, files: &[&str]) -> Result<Vec<Root>, Failure> {
-        let prefix = format!("{}/runs/", folder_of(cluster));
+        self.executions_with(&self.machine, &format!("{}/runs/", folder_of(cluster)), files).await
+    }
+
+    /// The same for any machine whose executions each have a folder under `prefix`.
+    pub(crate) async fn executions_with(
+        &self,
+        machine: &StateMachineArn,
+        prefix: &str,
+        files: &[&str],
+    ) -> Result<Vec<Root>, Failure> {
         let root = |key: &String| {
-            let (run, _) = key.strip_prefix(&prefix)?.split_once('/').filter(|(_, file)| files.contains(file))?;
+            let (run, _) = key.strip_prefix(prefix)?.split_once('/').filter(|(_, file)| files.contains(file))?;
             let (time, name) = run.split_once('-')?;
             let started_at = TimeZone::UTC.to_timestamp(DateTime::strptime("%Y%m%dT%H%M%SZ", time).ok()?).ok()?;
-            Some(Root { execution: self.machine.execution(name), state_machine: self.machine.clone(), started_at })
+            Some(Root { execution: machine.execution(name), state_machine: machine.clone(), started_at })
         };
-        let keys = self.store().keys(&prefix).await.map_err(Failure::Deployment)?;
+        let keys = self.store().keys(prefix).await.map_err(Failure::Deployment)?;
         let mut runs: Vec<_> = keys.iter().filter_map(root).collect();
         runs.dedup_by(|one, other| one.execution == other.execution);
         Ok(runs)

@@ -81,8 +81,7 @@ impl<'a> RunClient<'a> {
     }
 
     pub(super) fn signal(&self, reason: Option<String>) -> Signal {
-        let at = self.client.now().round(jiff::Unit::Second).unwrap_or(self.client.caller.now);
-        Signal { run: self.execution.clone(), by: self.client.caller.arn.clone(), at, reason }
+        self.client.signal(&self.execution, reason)
     }
 
     pub async fn rule(

@@ -12,9 +12,9 @@ use stepup_core::report::result::{ChangeStatus, Standing};
 use super::{RunClient, View, view::State};
 use crate::{Failure, printable};
 
-const INTERVAL: Duration = Duration::from_secs(2);
+pub(crate) const INTERVAL: Duration = Duration::from_secs(2);
 /// A laptop's network comes and goes in the hours that a run takes.
-const FAILURES_MAX: u32 = 30;
+pub(crate) const FAILURES_MAX: u32 = 30;
 
 /// Returns the run's end. It says nothing before that unless `is_narrated`.
 pub async fn watch(run: &RunClient<'_>, is_narrated: bool) -> Result<View, Failure> {

@@ -60,9 +60,10 @@ enum Work {
 }
 
 impl Enrolment {
-    pub async fn survey(self, caller: &Caller) -> Result<Survey, Failure> {
+    pub async fn survey(self, caller: &Caller, through_relay: bool) -> Result<Survey, Failure> {
         check_account(caller, &self.cluster)?;
-        let (access, mut items) = (Access::new(caller.account(&self.cluster)), Vec::new());
+        let (account, mut items) = (caller.account(&self.cluster), Vec::new());
+        let access = if through_relay { Access::new(account) } else { Access::direct(account) };
         let mode = access.eks.access_mode().await?;
         for entry in self.access_entries {
             let live =

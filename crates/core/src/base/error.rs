@@ -28,6 +28,9 @@ pub enum Class {
     /// The Kubernetes API refused the token. A new invocation makes a new one.
     #[strum(serialize = "Stepup.Unauthorized")]
     Unauthorized,
+    /// A relay that has been idle for weeks is getting its network interface back.
+    #[strum(serialize = "Stepup.Waking")]
+    Waking,
     #[strum(serialize = "Stepup.AccessDenied")]
     AccessDenied,
     /// The service understood the call and will never accept it.
@@ -62,7 +65,7 @@ impl Class {
 impl Error {
     /// Whether the definitions retry it.
     pub fn may_pass(&self) -> bool {
-        matches!(self.class, Class::Transient | Class::Unreachable | Class::Unauthorized)
+        matches!(self.class, Class::Transient | Class::Unreachable | Class::Unauthorized | Class::Waking)
     }
 
     /// Whether the service said no, so that the call had no effect and asking again is pointless.

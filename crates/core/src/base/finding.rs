@@ -97,6 +97,7 @@ pub enum Code {
     TagMissing,
     TagPassedOver,
     TagUnavailable,
+    Unproven,
     Untested,
     UpdateUnderWay,
     UserDataIncompatible,
@@ -197,6 +198,10 @@ pub enum Code {
     UpdateLandedLate,
     UpdateRefused,
     WorkloadUnavailable,
+    // Rollouts
+    BakeFailed,
+    StageFailed,
+    StageTolerated,
     // The result
     CleanedUp,
     DriftHeld,

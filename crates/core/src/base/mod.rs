@@ -18,7 +18,7 @@ pub use self::{
     names::{
         AddonName, AlarmName, AmiId, ChangeSetName, ClusterArn, Digest, ExecutionArn, FunctionName, GroupName,
         IdempotencyToken, InstanceId, InstanceType, Location, LogicalId, NodeClassName, NodeName, NotAClusterArn,
-        PlanHash, Release, StackId, StackName, StateMachineArn, SubnetId, TemplateId, UpdateId, WorkloadId,
+        PlanHash, Release, StackId, StackName, StageName, StateMachineArn, SubnetId, TemplateId, UpdateId, WorkloadId,
     },
     outcome::Outcome,
     permission::Permission,

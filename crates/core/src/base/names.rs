@@ -59,6 +59,8 @@ names! {
     /// A stack's ARN.
     StackId,
     StackName,
+    /// A stage of a rollout.
+    StageName,
     StateMachineArn,
     SubnetId,
     /// A launch template's.
@@ -118,7 +120,7 @@ impl ExecutionArn {
 }
 
 /// An account in a region.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
     pub partition: String,
     pub region: String,
@@ -141,7 +143,7 @@ impl Location {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct ClusterArn {
     pub location: Location,
     pub name: String,

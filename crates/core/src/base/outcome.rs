@@ -28,6 +28,11 @@ impl Outcome {
         }
     }
 
+    /// Whether it leaves the cluster on its target, and well.
+    pub fn is_at_target(self) -> bool {
+        matches!(self, Self::Upgraded | Self::UpToDate)
+    }
+
     /// The error that the execution fails with, if it does.
     pub fn error_name(self) -> Option<String> {
         (self.exit_code() != 0).then(|| format!("Stepup.{self}"))

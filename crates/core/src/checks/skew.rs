@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
-
 use super::Facts;
 use crate::{
     base::{Code, Finding, GroupName, Minor, text::listed},
     change::Change,
-    cluster::{Node, Pool, Resource, SystemWorkload},
+    cluster::{Node, Pool, Resource, SystemWorkload, support_warning},
     state::Ahead,
 };
-
-const SUPPORT_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 pub(super) fn check(facts: Facts<'_>, ahead: Ahead<'_>) -> Vec<Finding> {
     let mut findings = kubelets(facts, ahead);
@@ -127,11 +123,6 @@ fn fargate_left_behind(Facts { snapshot, inspection, .. }: Facts<'_>, ahead: Ahe
         .then(|| Code::VersionSkew.warning("fargate", message, "Go one minor at a time, and restart them before each."))
 }
 
-fn support(Facts { versions, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
-    let end = versions.iter().find(|offer| offer.version == ahead.target)?.standard_support_ends?;
-    let (target, day) = (ahead.target, end.strftime("%Y-%m-%d"));
-    let message = format!("Standard support for {target} {} on {day}.", if end <= now { "ended" } else { "ends" });
-    let remedy = "Aim at a later version. Extended support costs more, and without it EKS upgrades the cluster itself.";
-    (end.duration_since(now) < SUPPORT_NOTICE)
-        .then(|| Code::SupportEnding.warning(Resource::ControlPlane, message, remedy))
+fn support(Facts { snapshot, versions, now, .. }: Facts<'_>, ahead: Ahead<'_>) -> Option<Finding> {
+    support_warning(versions, ahead.target, snapshot.cluster.support, now)
 }

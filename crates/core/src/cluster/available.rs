@@ -1,22 +1,17 @@
 //! What AWS has on offer: Kubernetes versions, add-on versions, node images and image tags.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 
-use super::{Alias, SystemWorkload};
+use super::{Alias, Proven, ProvenKind, SystemWorkload};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, Digest, GroupName, Minor, Release},
     images::{Ami, AmiType, Lineage, TemplateVersion},
 };
-
-/// A Kubernetes version that EKS supports.
-#[derive(Clone, Copy, Debug)]
-pub struct ClusterVersion {
-    pub version: Minor,
-    pub is_default: bool,
-    pub standard_support_ends: Option<Timestamp>,
-}
 
 /// Everything that the planner may choose from, for each version on the way.
 #[derive(Clone, Debug, Default)]
@@ -31,9 +26,15 @@ pub struct AvailableVersions {
     pub aliases: BTreeMap<(Alias, Minor), Vec<AmiId>>,
     /// For each AMI that a node class selects in any other way.
     pub pinned: BTreeMap<AmiId, CustomImages>,
+    /// What the request's `versionsFrom` has, if it has that key.
+    pub proven: Option<Proven>,
 }
 
 impl AvailableVersions {
+    pub fn proven(&self, version: Minor, kind: ProvenKind, name: &str) -> Vec<&str> {
+        self.proven.as_ref().map(|proven| proven.versions(version, kind, name)).unwrap_or_default()
+    }
+
     /// `None` when EKS lists nothing for that version.
     pub(crate) fn catalogue(&self, addon: &AddonName, version: Minor) -> Option<&Catalogue> {
         self.addons.get(&(addon.clone(), version)).filter(|catalogue| !catalogue.versions.is_empty())
@@ -78,6 +79,8 @@ pub struct CustomImages {
     pub prepared: Option<Box<Self>>,
     /// The images for the cluster's present version of another line, to which the request moves the group.
     pub forerunners: Vec<Ami>,
+    /// The names of the images that `versionsFrom` has, for each version.
+    pub proven: BTreeMap<Minor, BTreeSet<String>>,
 }
 
 impl CustomImages {
@@ -93,6 +96,7 @@ impl CustomImages {
     }
 
     /// The images of the current one's line, newest first, up to the one that its publisher recommends.
+    /// If some are proven, there are only those.
     pub(crate) fn line(&self, version: Minor) -> Vec<&Ami> {
         let (Some(current), Some(lineage)) = (&self.current, self.lineage()) else { return Vec::new() };
         let is_kin = |ami: &&Ami| {
@@ -103,6 +107,10 @@ impl CustomImages {
         };
         let mut line: Vec<_> = self.related.iter().filter(is_kin).collect();
         line.sort_by_key(|ami| Reverse(ami.created));
+        let is_proven = |ami: &&Ami| self.proven.get(&version).is_some_and(|names| names.contains(&ami.name));
+        if line.iter().any(is_proven) {
+            return line.into_iter().filter(is_proven).collect();
+        }
         // A publisher withdraws a bad image by recommending an older one.
         let recommended = self.named.get(&version).and_then(|named| named.id.as_ref());
         let withdrawn = line.iter().position(|ami| recommended == Some(&ami.id));

@@ -32,5 +32,7 @@ pub struct Endpoint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exposure {
     Public,
+    /// Public, but only to some addresses.
+    ListedAddresses,
     PrivateOnly,
 }

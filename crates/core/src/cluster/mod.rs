@@ -18,12 +18,14 @@ mod placement;
 mod pods;
 mod pool;
 mod pool_holds;
+mod proven;
 mod quota;
 mod resource;
 mod scaling_group;
 mod snapshot;
 mod status;
 mod subnet;
+mod support;
 mod update;
 mod update_config;
 mod versions;
@@ -35,8 +37,8 @@ pub use self::{
     alarm::{Alarm, AlarmState},
     application::{Applications, Controllers, PodHealth, PodTrouble, Replicas},
     available::{
-        AvailableVersions, Catalogue, ClusterVersion, CustomImages, KnownTags, NamedImage, Publisher, StockImage,
-        TagSurvey, WorkloadTags,
+        AvailableVersions, Catalogue, CustomImages, KnownTags, NamedImage, Publisher, StockImage, TagSurvey,
+        WorkloadTags,
     },
     baseline::{Baseline, IgnoredNodes},
     control_plane::{Cluster, Endpoint, Exposure, Support},
@@ -52,6 +54,7 @@ pub use self::{
     pods::{ObjectId, Pdb, PdbStatus, Phase, PodRisk, UnhealthyPods, WorkloadPod},
     pool::Pool,
     pool_holds::present_pod_hold,
+    proven::{Proven, ProvenKind},
     quota::{Quota, QuotaCode},
     resource::Resource,
     scaling_group::{
@@ -60,6 +63,7 @@ pub use self::{
     snapshot::Snapshot,
     status::{Status, Tags},
     subnet::{Cidr, Subnet},
+    support::{ClusterVersion, support_warning},
     update::{ErrorDetail, Update, UpdateResponse, UpdateStatus},
     update_config::{MaxUnavailable, UpdateConfig, UpdateStrategy},
     versions::{ResourceVersion, Versions, control_plane_parameter, versions_path},
@@ -73,5 +77,6 @@ pub(crate) use self::{
     karpenter::DRIFT_LAG,
     labels::{is_of_one_node, selects},
     pool_holds::{heeds_pods, node_hold, pod_hold},
+    support::SUPPORT_NOTICE,
     update_config::WIDTH_MAX,
 };

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Addon, Cluster, Node, NodePool, NodePools, NodeState, Nodegroup, Pool, Resource, ScalingGroup, SelfManaged, Status,
-    SystemWorkload, Tags, UpdateConfig, Workload,
+    Addon, Cluster, Lifecycle, Node, NodePool, NodePools, NodeState, Nodegroup, Pool, Resource, ScalingGroup,
+    SelfManaged, Status, SystemWorkload, Tags, UpdateConfig, Workload,
 };
 use crate::base::{AddonName, GroupName, InstanceId, Minor};
 
@@ -103,7 +103,7 @@ impl Snapshot {
         self.nodes.iter().filter(|node| node.is_unowned()).filter_map(|node| node.instance.as_ref())
     }
 
-    /// Adds each of `groups` that is empty or has nodes here. A cluster's tag is found on other machines too.
+    /// Adds each of `groups` that has nodes here, or no instance in service. A cluster's tag is found on other machines too.
     pub fn claim(&mut self, groups: Vec<ScalingGroup>) {
         let unowned = self.nodes.iter_mut().filter(|node| node.is_unowned());
         let mut unowned: BTreeMap<_, &mut Node> = unowned.filter_map(|it| Some((it.instance.clone()?, it))).collect();
@@ -116,7 +116,8 @@ impl Snapshot {
                     kubelets.insert(node.kubelet);
                 }
             }
-            let version = kubelets.first().copied().or(group.members.is_empty().then_some(self.cluster.version));
+            let is_idle = group.members.iter().all(|member| member.lifecycle != Lifecycle::InService);
+            let version = kubelets.first().copied().or(is_idle.then_some(self.cluster.version));
             self.groups.extend(version.map(|version| Nodegroup {
                 name: group.name.clone(),
                 arn: group.arn.clone(),

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     base::{
-        Code, Finding, Outcome, Severity,
+        Code, Finding, GroupName, Outcome, Severity,
         text::{counted, listed},
     },
     change::{Change, GroupChange},
@@ -34,18 +34,46 @@ pub fn suspects(
     let entries = journal.of(&run.root.execution).filter(|entry| entry.slot.is_some());
     let under_way = entries.clone().filter(|entry| entry.is_under_way());
     let rolling: Vec<_> = under_way.filter_map(|entry| Some(entry.change.drain()?.0)).collect();
-    let ignored = IgnoredNodes::new(&snapshot.nodes, baseline, &rolling, now);
-    let ours = |finding| Suspect::new(finding, Weight::Ours);
+    let mut suspects = worse_than(baseline, snapshot, &rolling, now);
+    for entry in entries.filter(|entry| entry.progress == Progress::Applied) {
+        suspects.extend(not_in_effect(&entry.change, snapshot, baseline, now).map(|it| Suspect::new(it, Weight::Ours)));
+    }
+    suspects
+}
 
-    let mut suspects = Vec::from_iter(new_cluster_issues(snapshot, baseline).map(ours));
+/// The control plane, the nodes outside the groups that are `rolling`, and the system's workloads.
+pub(crate) fn worse_than(
+    baseline: &Baseline,
+    snapshot: &Snapshot,
+    rolling: &[&GroupName],
+    now: Timestamp,
+) -> Vec<Suspect> {
+    let ignored = IgnoredNodes::new(&snapshot.nodes, baseline, rolling, now);
+    let mut suspects = Vec::from_iter(new_cluster_issues(snapshot, baseline).map(|it| Suspect::new(it, Weight::Ours)));
     suspects.extend(unready_nodes(snapshot, &ignored));
     for workload in &snapshot.workloads {
         suspects.extend(short_of_pods(workload, baseline, &ignored).map(|it| Suspect::new(it, Weight::Down)));
     }
-    for entry in entries.filter(|entry| entry.progress == Progress::Applied) {
-        suspects.extend(not_in_effect(&entry.change, snapshot, baseline, now).map(ours));
-    }
     suspects
+}
+
+/// What someone else is still updating when a run would end. Nobody can say yet how that will leave the cluster.
+pub fn still_updating(snapshot: &Snapshot) -> Vec<Suspect> {
+    let addons =
+        snapshot.addons.iter().filter(|it| it.status == Status::Updating).map(|it| Resource::Addon(it.name.clone()));
+    let groups = snapshot
+        .groups
+        .iter()
+        .filter(|it| it.status == Status::Updating)
+        .map(|it| Resource::Nodegroup(it.name.clone()));
+    let suspect = |resource: Resource| {
+        let message = format!("Someone else is still updating {resource}.");
+        Suspect::new(
+            Code::ChangedMeanwhile.blocker(resource, message, "Run again, to wait for that and check the result."),
+            Weight::Ours,
+        )
+    };
+    addons.chain(groups).map(suspect).collect()
 }
 
 /// Warns of the dead nodes that stop nothing. At the run's end it warns of any that is down.

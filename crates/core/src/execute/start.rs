@@ -8,7 +8,7 @@ use super::{control, tracking};
 use crate::{
     base::{Code, Finding, Outcome, text::counted},
     change::Change,
-    cluster::{Resource, Snapshot, Update},
+    cluster::{Cluster, ClusterVersion, Resource, Snapshot, Update, support_warning},
     planner::rollback,
     request::{Mode, Request, follows_an_abort},
     state::{Acquisition, Journal, Next, Plan, Run, Stage},
@@ -41,6 +41,21 @@ pub fn after_lock(mut run: Run, mode: Mode, lock: Acquisition) -> ControlFlow<Ru
             run.end(Outcome::Busy, [Code::ClusterBusy.blocker("run", message, remedy)])
         }
     })
+}
+
+/// Nobody reads the result of an unattended run, which may leave the cluster where it is night after night.
+pub fn warn_of_support(
+    run: &mut Run,
+    request: &Request,
+    cluster: &Cluster,
+    offered: &[ClusterVersion],
+    now: Timestamp,
+) {
+    if request.is_unattended(&run.root.execution)
+        && let Some(warning) = support_warning(offered, cluster.version, cluster.support, now)
+    {
+        run.warn(warning);
+    }
 }
 
 /// What a run finds when it first looks at its cluster.

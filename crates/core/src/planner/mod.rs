@@ -10,6 +10,7 @@ mod pins;
 mod pool_options;
 mod pools;
 mod prepared;
+mod proven;
 pub mod rollback;
 mod route;
 mod sibling;
@@ -28,6 +29,7 @@ pub(crate) use self::sources::StaleSources;
 pub use self::{
     addons::reconfirm_addon,
     image_filter::ImageFilter,
+    proven::cap_catalogues,
     route::{Route, unknown_cluster},
     sources::SourceUpdate,
     stack_updates::Stacks,
@@ -111,5 +113,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Plan, Vec<Finding>> {
     if inputs.node_rolls == NodeRolls::Fewest {
         nodegroups::check_fallback(inputs, &mut draft);
     }
-    draft.finish(inputs.empty_plan())
+    let mut plan = draft.finish(inputs.empty_plan())?;
+    plan.findings.extend(proven::unproven(inputs, &plan));
+    Ok(plan)
 }

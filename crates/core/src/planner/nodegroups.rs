@@ -1,8 +1,10 @@
 //! Choosing the release of each managed node group.
 
+use std::collections::BTreeMap;
+
 use jiff::{civil::Date, tz::TimeZone};
 
-use super::{ImageFilter, Inputs, custom, draft::Draft, sibling};
+use super::{ImageFilter, Inputs, custom, draft::Draft, proven, sibling};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Release},
     change::{Change, GroupChange, OnRefusal},
@@ -13,7 +15,7 @@ use crate::{
 
 pub(super) fn plan(inputs: Inputs<'_>, draft: &mut Draft) {
     for group in inputs.snapshot.groups.iter().filter(|group| inputs.request.drain_into(&group.name).is_none()) {
-        let planner = Planner { inputs, group };
+        let planner = Planner::new(inputs, group);
         if inputs.request.skips(&group.name) {
             let message = format!("{} stays on {}, as the request asks.", planner.resource(), group.runs());
             draft.note(Code::Skipped.info(planner.resource(), message, NOTHING_TO_DO));
@@ -44,9 +46,17 @@ pub(super) fn check_fallback(inputs: Inputs<'_>, draft: &mut Draft) {
 struct Planner<'a> {
     inputs: Inputs<'a>,
     group: &'a Nodegroup,
+    /// For each version at which `versionsFrom` has releases of the group's type.
+    proven: BTreeMap<Minor, Vec<StockImage>>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(inputs: Inputs<'a>, group: &'a Nodegroup) -> Self {
+        let releases = |version| (version, proven::releases(inputs.available, &group.ami_type, version));
+        let proven = inputs.route.versions().map(releases).filter(|(_, images)| !images.is_empty()).collect();
+        Self { inputs, group, proven }
+    }
+
     fn resource(&self) -> Resource {
         Resource::Nodegroup(self.group.name.clone())
     }
@@ -141,13 +151,18 @@ impl Planner<'_> {
         if self.group.ami_type.has_ended_by(version) {
             return Some(self.unavailable(version));
         }
-        let is_known = self.images(version).iter().any(|image| image.release.as_ref() == Some(pin));
+        let is_known = self.published(version).iter().any(|image| image.release.as_ref() == Some(pin));
         let message = format!("SSM does not list the pinned {pin}, so EKS may refuse it for {}.", self.resource());
         (!is_known && self.group.release.as_ref() != Some(pin))
             .then(|| Code::ImageUnavailable.warning(self.resource(), message, "Check its spelling."))
     }
 
+    /// Those to choose from, with the preferred one first.
     fn images(&self, version: Minor) -> &[StockImage] {
+        self.proven.get(&version).map_or_else(|| self.published(version), Vec::as_slice)
+    }
+
+    fn published(&self, version: Minor) -> &[StockImage] {
         self.inputs.available.images.get(&(self.group.ami_type.clone(), version)).map_or(&[], Vec::as_slice)
     }
 
@@ -167,7 +182,20 @@ impl Planner<'_> {
             self.note_passed_over(version, draft);
         }
         // Left to itself EKS takes the newest release, which is only right if nothing rules that out.
-        let is_free = recommended == Some(image) && self.inputs.request.deny_images.is_empty();
+        let is_free = recommended == Some(image)
+            && self.inputs.request.deny_images.is_empty()
+            && !self.proven.contains_key(&version);
+        if image.ami.is_none() && self.proven.contains_key(&version) && self.family() != Some(Family::Windows) {
+            let message = format!(
+                "SSM does not list the proven release for {version} here, so EKS may refuse it for {}.",
+                self.resource()
+            );
+            draft.note(Code::ImageUnavailable.warning(
+                self.resource(),
+                message,
+                "If it is new, wait until it has reached this region.",
+            ));
+        }
         let to = GroupRelease { version, release: image.release.clone(), ami: image.ami.clone() };
         (to, if is_free { OnRefusal::LetEksChoose } else { OnRefusal::Stop })
     }
@@ -265,10 +293,11 @@ impl Planner<'_> {
 
     fn note_passed_over(&self, version: Minor, draft: &mut Draft) {
         let Some(recommended) = self.images(version).first() else { return };
+        let preferred = if self.proven.contains_key(&version) { "proven" } else { "recommended" };
         let why =
             self.filter().objection(recommended.ami.as_ref(), recommended.release.as_ref(), recommended.published);
         let message =
-            format!("The recommended {} image for {version} {why}, so it is passed over.", self.group.ami_type);
+            format!("The {preferred} {} image for {version} {why}, so it is passed over.", self.group.ami_type);
         draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
     }
 
@@ -286,6 +315,10 @@ impl Planner<'_> {
             [] => (
                 format!("AWS publishes no {ami_type} image for Kubernetes {version}."),
                 "Lower the target or, if you know of a release, pin it with `releaseVersion`.",
+            ),
+            _ if self.proven.contains_key(&version) => (
+                format!("Every proven {ami_type} image for {version} is denied or has lately failed to join."),
+                "Pin another, or prove a newer one on an earlier cluster.",
             ),
             _ => (
                 format!("Every {ami_type} image for {version} is denied or has lately failed to join."),

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{ImageFilter, Inputs, draft::Draft};
 use crate::{
     base::{AmiId, Code, Finding, Minor, NOTHING_TO_DO},
-    cluster::{Alias, CustomImages, NodeClass, Pin, StockImage},
+    cluster::{Alias, CustomImages, NodeClass, Pin, ProvenKind, StockImage},
     images::{Ami, AmiType, Lineage},
 };
 
@@ -58,7 +58,7 @@ impl<'a> Picker<'a> {
         images.any(|id| denied.has_id(id)) || alias.release().is_some_and(|it| denied.has_build(&as_release(it)))
     }
 
-    /// Newest first, from the recommended one down.
+    /// Newest first: the proven ones or, if there are none, from the recommended one down.
     fn releases(&self, family: &Alias, version: Minor) -> Vec<AliasRelease<'a>> {
         let mut releases: Vec<AliasRelease<'a>> = Vec::new();
         for (index, ami_type) in family.ami_types().into_iter().enumerate() {
@@ -76,7 +76,13 @@ impl<'a> Picker<'a> {
             }
         }
         let recommended = releases.first().map(|release| release.alias.rank());
-        releases.retain(|release| Some(release.alias.rank()) <= recommended);
+        let proven = self.inputs.available.proven(version, ProvenKind::Alias, family.family().unwrap_or(""));
+        let is_proven = |release: &AliasRelease| proven.contains(&release.alias.0.as_str());
+        if releases.iter().any(is_proven) {
+            releases.retain(is_proven);
+        } else {
+            releases.retain(|release| Some(release.alias.rank()) <= recommended);
+        }
         releases.sort_by_key(|release| Reverse(release.alias.rank()));
         releases
     }

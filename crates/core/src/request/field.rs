@@ -24,6 +24,11 @@ impl<'a> Field<'a> {
         Self { path: name.to_owned(), value }
     }
 
+    /// Another value in the same place.
+    pub(super) fn holding<'b>(&self, value: &'b Value) -> Field<'b> {
+        Field { path: self.path.clone(), value }
+    }
+
     fn child(&self, key: &str, value: &'a Value) -> Self {
         Self { path: format!("{}.{}", self.path, clipped(key, 80).escape_debug()), value }
     }

@@ -80,7 +80,7 @@ fn read(field: &Field, problems: &mut Problems) -> Option<Vec<Hook>> {
     Some(points?.into_iter().map(|at| Hook { function: function.clone(), at, timeout }).collect())
 }
 
-fn function(field: &Field) -> Parsed<FunctionName> {
+pub(super) fn function(field: &Field) -> Parsed<FunctionName> {
     let name = field.text()?;
     if name.len() > 256 || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:$.".contains(&b)) {
         return Err(field.problem("not a function's name", "Write a Lambda function's name or ARN."));

@@ -4,6 +4,7 @@ mod calendar;
 mod controls;
 mod deny;
 mod field;
+pub mod fleet;
 #[cfg(test)]
 mod fuzz;
 mod hook;
@@ -15,6 +16,7 @@ mod parse;
 mod per_name;
 mod policy;
 
+mod report_uri;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,8 @@ pub(crate) use self::{
     calendar::{HORIZON, HORIZON_DAYS, SLACK},
     controls::{Frequency, policy_limit},
     options::{PinPolicy, StackPolicy, VersionChoice, WidthChoice},
+    parse::PARENT,
+    report_uri::REPORTS_MAX,
     trigger::is_a_tick,
 };
 pub use self::{
@@ -33,8 +37,9 @@ pub use self::{
     hook::{Hook, HookPoint},
     json::{UniqueKeys, check_text},
     options::{ImageChoice, Mode, NodeRolls, Request},
-    parse::{parse, parse_again, resumed, schema},
-    policy::parse_policy,
+    parse::{parent_of, parse, parse_again, resumed, schema},
+    policy::{parse_policy, relay_in},
+    report_uri::{ProvenReport, ReportUri},
     target::Target,
     trigger::{Trigger, cleanup_after, follows_an_abort, name_by_hand},
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Controls, Target, deny, trigger, waiver::Waiver};
+use super::{Controls, ReportUri, Target, deny, trigger, waiver::Waiver};
 use crate::{
     base::{AddonName, AddonVersion, AmiId, ClusterArn, Direction, ExecutionArn, GroupName, Minor, Release},
     change::{Drift, Eviction, ResolveConflicts},
@@ -30,6 +30,7 @@ pub struct Request {
     pub node_rolls: NodeRolls,
     pub controls: Controls,
     pub(super) waivers: Vec<Waiver>,
+    pub versions_from: Vec<ReportUri>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -1,10 +1,10 @@
 //! The request's keys, and the way from JSON to a [`Request`] or to everything that is wrong with it.
 
 use schemars::{Schema, json_schema};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
-    Controls, Mode, NodeRolls, Request, Target,
+    Controls, Mode, NodeRolls, ReportUri, Request, Target,
     deny::DeniedImages,
     field::{Field, Parsed, Problems},
     key::{self, Key},
@@ -14,18 +14,18 @@ use super::{
     waiver::{self, Waiver},
 };
 use crate::base::{
-    AddonName, Class, ClusterArn, Direction, Error, Finding, GroupName, Location, Minor, is_account, is_cluster_name,
-    is_region,
+    AddonName, Class, ClusterArn, Direction, Error, ExecutionArn, Finding, GroupName, Location, Minor, is_account,
+    is_cluster_name, is_region,
 };
 
 /// Step Functions adds this key when a parent workflow asks to be linked to its child.
-const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
+pub(crate) const PARENT: &str = "AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID";
 
 const STACKS: &[(&str, StackPolicy)] = &[("update", StackPolicy::Update), ("bypass", StackPolicy::Bypass)];
 
 const ROLLS: &[(&str, NodeRolls)] = &[("everyHop", NodeRolls::EveryHop), ("fewest", NodeRolls::Fewest)];
 
-const TARGETS: &str = r"^(1\.\d\d+|current|next|default|previous|latest(-[12])?)$";
+pub(super) const TARGETS: &str = r"^(1\.\d\d+|current|next|default|previous|latest(-[12])?)$";
 
 /// What the keys say, where they say anything.
 #[derive(Default)]
@@ -43,6 +43,7 @@ struct Options {
     stacks: Option<StackPolicy>,
     node_rolls: Option<NodeRolls>,
     waivers: Vec<Waiver>,
+    versions_from: Vec<ReportUri>,
 }
 
 /// The keys that a cleanup takes too.
@@ -111,6 +112,12 @@ const UPGRADE: &[Key<Options>] = &[
             it.waivers = field.items().iter().filter_map(|item| Waiver::read(item, problems)).collect()
         },
     ),
+    Key::new(
+        "versionsFrom",
+        "The reportUri of an earlier run or rollout, whose versions and images this run takes.",
+        || key::either(key::text(), key::list_of(key::text())),
+        |it, field, problems| it.versions_from = problems.keep(ReportUri::read_all(field)).unwrap_or_default(),
+    ),
     Key::joint(
         "rollback",
         "Must be true for a lower target to mean a rollback. With current, it takes back nodes and add-ons alone.",
@@ -120,15 +127,12 @@ const UPGRADE: &[Key<Options>] = &[
 
 /// The request in its plainest spelling. The parser is more forgiving.
 pub fn schema() -> Schema {
-    let mut properties = key::properties(GENERAL);
-    properties.extend(key::properties(UPGRADE));
-    properties.extend(key::properties(policy::CONTROLS));
     json_schema!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "Request",
         "description": "The input of eks-stepup's state machine.",
         "type": "object",
-        "properties": properties,
+        "properties": properties(),
         "additionalProperties": false,
         "required": ["cluster"],
         "anyOf": [
@@ -136,6 +140,18 @@ pub fn schema() -> Schema {
             {"required": ["cleanup"], "properties": {"cleanup": {"const": true}}},
         ],
     })
+}
+
+pub(super) fn properties() -> Map<String, Value> {
+    let mut properties = key::properties(GENERAL);
+    properties.extend(key::properties(UPGRADE));
+    properties.extend(key::properties(policy::CONTROLS));
+    properties
+}
+
+/// The workflow that has linked itself to the run of `input`.
+pub fn parent_of(input: &Value) -> Option<ExecutionArn> {
+    Some(input.get(PARENT)?.as_str()?.into())
 }
 
 /// Reads a request. `home` is where a cluster that is given by name alone lives.
@@ -165,7 +181,7 @@ pub fn resumed(input: &Value, target: Option<Minor>) -> Value {
     input
 }
 
-fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Request> {
+pub(super) fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Request> {
     let upgrade_keys = [key::names(UPGRADE), key::names(policy::CONTROLS)].concat();
     let all_keys = [key::names(GENERAL), upgrade_keys.clone()].concat();
     problems.allow_only(root, &all_keys, r#"{"cluster": "shop", "targetVersion": "1.35"}"#)?;
@@ -186,6 +202,11 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
         goal
     };
     let (target, direction) = goal?;
+    if let Some(field) = root.get("versionsFrom").filter(|_| direction == Direction::Back) {
+        problems.0.push(
+            *field.problem("which a rollback does not take", "Remove it: a rollback returns to what the cluster ran."),
+        );
+    }
     Some(Request {
         cluster: cluster?,
         target,
@@ -209,6 +230,7 @@ fn request(root: &Field, home: &Location, problems: &mut Problems) -> Option<Req
         node_rolls: options.node_rolls.unwrap_or(NodeRolls::EveryHop),
         controls,
         waivers: options.waivers,
+        versions_from: options.versions_from,
     })
 }
 
@@ -228,7 +250,7 @@ fn goal(root: &Field) -> Parsed<(Target, Direction)> {
     }
 }
 
-fn cluster(root: &Field, home: &Location) -> Parsed<ClusterArn> {
+pub(super) fn cluster(root: &Field, home: &Location) -> Parsed<ClusterArn> {
     let field = root.require("cluster", r#""shop""#)?;
     let text = field.text()?;
     let from_arn = text.contains(':').then(|| text.parse::<ClusterArn>()).transpose();

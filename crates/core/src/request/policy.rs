@@ -16,14 +16,14 @@ use super::{
     hook, json,
     key::{self, Key},
 };
-use crate::base::{AlarmName, Code, Finding, Minor};
+use crate::base::{AlarmName, Class, Code, Error, Finding, FunctionName, Minor};
 
 const SOAK_MINUTES_MAX: u16 = 7 * 24 * 60;
 
-const TIMEOUT_HOURS_MAX: u16 = 14 * 24;
+pub(super) const TIMEOUT_HOURS_MAX: u16 = 14 * 24;
 
 /// Long enough for a run that asks on a Friday evening.
-const TIMEOUT_HOURS: u16 = 72;
+pub(super) const TIMEOUT_HOURS: u16 = 72;
 
 /// Each is weighed on every step of a run.
 const ITEMS_MAX: usize = 100;
@@ -101,6 +101,10 @@ pub(super) const CONTROLS: &[Key<Controls>] = &[
 const POLICY_ONLY: &[Key<Controls>] = &[
     Key::new("highestVersion", "No run goes further.", key::text, |it, field, problems| {
         it.highest_version = problems.keep(exact_version(field));
+    }),
+    // `relay_in` reads it, since a cluster must be reached whatever else its policy says.
+    Key::new("relay", "The function that carries calls to the cluster's endpoint.", key::text, |_, field, problems| {
+        problems.keep(hook::function(field));
     }),
     Key::flag(
         "allowIgnoreWorkloads",
@@ -184,6 +188,16 @@ pub fn parse_policy(name: &str, text: &str) -> Result<Controls, Vec<Finding>> {
     key::read_keys(CONTROLS, &root, &mut controls, &mut problems);
     let problems: Vec<_> = problems.0.iter().map(|it| invalid(&it.message, &it.remedy)).collect();
     if problems.is_empty() { Ok(controls) } else { Err(problems) }
+}
+
+/// The relay that the standing policy in the SSM parameter `name` gives the cluster.
+pub fn relay_in(name: &str, text: &str) -> Result<Option<FunctionName>, Error> {
+    // Such a policy blocks every run by itself. It must not also keep a cleanup from a cluster that needs no relay.
+    let Ok(value) = json::read(text) else { return Ok(None) };
+    let relay = Field::root("policy", &value).get("relay").map(|field| hook::function(&field));
+    relay
+        .transpose()
+        .map_err(|mistake| Class::Refused.error(format!("the relay in {name} cannot be used: {}", mistake.message)))
 }
 
 fn exact_version(field: &Field) -> Parsed<Minor> {

@@ -41,6 +41,7 @@ impl Trigger<'_> {
             Self::Abort { execution, time } => (CLEANUP, execution.as_str(), time),
         };
         let cluster = request.get("cluster").and_then(Value::as_str).and_then(|it| it.rsplit('/').next());
+        let cluster = cluster.or(super::fleet::is_for_a_fleet(request).then_some("fleet"));
         // One event can start runs for several clusters.
         let digest = fingerprint(&format!("{source}\n{moment}\n{request}"));
         format!("{kind}{}-{}-{}", plain(cluster.unwrap_or(""), 36), plain(moment, 18), plain(&digest, 16))

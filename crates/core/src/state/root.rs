@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{ExecutionArn, StateMachineArn};
 
 /// The execution that the user started.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Root {
     pub execution: ExecutionArn,

@@ -173,7 +173,7 @@ pub enum Next {
 }
 
 /// Why a run stops short of judging the cluster.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Ending {
     pub outcome: Outcome,
     pub findings: Vec<Finding>,
@@ -351,7 +351,8 @@ fn explain(error: &Error, stage: Stage) -> (Outcome, Finding) {
         Class::Unreachable => (
             Code::ClusterUnreachable,
             "Let the functions reach the cluster's endpoint on port 443. For a private endpoint, or one open to \
-             listed addresses only, deploy them in its VPC. eks-stepup never opens an endpoint.",
+             listed addresses only, name a relay in the cluster's policy, or deploy them in its VPC. eks-stepup never \
+             opens an endpoint.",
         ),
         _ => (Code::StepFailed, "Read the step's log for the cause, then run again."),
     };

@@ -106,8 +106,8 @@ impl Grants {
                 _ => continue,
             };
             for event in properties["Events"].as_object().into_iter().flat_map(|events| events.values()) {
-                let statuses = event.list("/Properties/Pattern/detail/status").to_vec();
-                self.watchers.push((function_name(resource).to_owned(), statuses));
+                self.watchers
+                    .push((function_name(resource).to_owned(), event["Properties"]["Pattern"]["detail"].clone()));
             }
             let arn = home
                 .arn("iam", &format!("role{}{STACK}-{logical_id}Role", properties["RolePath"].as_str().unwrap_or("/")));

@@ -21,5 +21,5 @@ pub(crate) use self::{
 pub use self::{
     deployment::{ACCESS_KEY_ID, BUCKET, OPERATOR_ROLE, PERSON_ACCESS_KEY_ID, READER_ROLE, SECRET_ACCESS_KEY, STACK},
     error::Error,
-    record::{Exchange, HookInvocation, Notice, Record, Violation, Write},
+    record::{CallCount, Exchange, HookInvocation, Notice, Record, Violation, Write},
 };

@@ -93,3 +93,21 @@ impl Exchange {
         }
     }
 }
+
+/// How often one action has been called.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallCount {
+    pub total: u64,
+    /// In one simulated second. A function takes no simulated time, so on AWS such calls would be spread out.
+    pub most_at_once: u64,
+    #[serde(skip)]
+    latest: (u64, u64),
+}
+
+impl CallCount {
+    pub(crate) fn add(&mut self, second: u64) {
+        let count = if self.latest.0 == second { self.latest.1 + 1 } else { 1 };
+        *self = Self { total: self.total + 1, most_at_once: self.most_at_once.max(count), latest: (second, count) };
+    }
+}

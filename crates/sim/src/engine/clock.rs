@@ -4,7 +4,7 @@ use super::stacks;
 use crate::{
     api::aws,
     base::Json,
-    model::{Event, Key, Parameter, World},
+    model::{AlarmChange, Event, Key, Parameter, World},
     safety,
 };
 
@@ -45,6 +45,15 @@ pub(crate) fn advance_to(world: &mut World, second: u64) {
             Event::AlarmChanges(name, Some(state)) => {
                 let named = world.region.alarms.iter_mut().filter(|alarm| alarm["AlarmName"] == name);
                 for alarm in named {
+                    let from = alarm["StateValue"].as_str().unwrap_or("OK").to_owned();
+                    if from != state {
+                        world.region.alarm_history.push(AlarmChange {
+                            second: at,
+                            name: name.clone(),
+                            from,
+                            to: state.clone(),
+                        });
+                    }
                     *alarm.slot(&["StateValue"]) = state.as_str().into();
                 }
             }

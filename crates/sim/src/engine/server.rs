@@ -19,8 +19,8 @@ use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor};
 use super::clock;
 use crate::{
     api::{aws, kube},
-    base::{KubernetesEndpoint, Reply},
-    model::{ClusterId, Shared, World},
+    base::{KubernetesEndpoint, Reply, respond},
+    model::{ClusterId, RelayCall, Shared, World},
 };
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
@@ -128,9 +128,32 @@ async fn answer(
 ) -> io::Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes());
-    let mut world = world.lock();
-    let (reply, now) = (handle(&mut world, &request), world.second);
-    // What the call began may take no time at all.
-    clock::advance_to(&mut world, now);
+    let (mut reply, relay_call) = {
+        let mut world = world.lock();
+        let (reply, now) = (handle(&mut world, &request), world.second);
+        // What the call began may take no time at all.
+        clock::advance_to(&mut world, now);
+        (reply, world.relays.accepted.take())
+    };
+    if let Some(call) = relay_call {
+        let answer = run_relay(world, call).await;
+        reply = reply.map(|_| answer);
+    }
     Ok(reply.ok_or(io::ErrorKind::ConnectionAborted)?.map(Full::new))
+}
+
+/// It calls the Kubernetes API, which needs the world.
+async fn run_relay(world: &Shared, RelayCall { code, endpoints, event }: RelayCall) -> Response<Bytes> {
+    const ANSWER_BYTES_MAX: usize = 6_291_556;
+    world.lock().relays.running += 1;
+    let answer = code(endpoints, event).await.to_string();
+    world.lock().relays.running -= 1;
+    if answer.len() > ANSWER_BYTES_MAX {
+        return respond(
+            200,
+            &[("x-amz-function-error", "Unhandled")],
+            r#"{"errorType":"Function.ResponseSizeTooLarge"}"#,
+        );
+    }
+    respond(200, &[("content-type", "application/json")], answer)
 }

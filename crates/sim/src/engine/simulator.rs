@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     collections::BTreeMap,
+    pin::Pin,
     sync::{Arc, Mutex},
 };
 
@@ -12,11 +13,14 @@ use tokio::task::JoinSet;
 use super::{clock, server};
 use crate::{
     api::{aws, kube},
-    base::{BUCKET, Error, Exchange, KubernetesEndpoint, Violation, Write},
-    model::{Audience, Shared, World, iam::Grants},
+    base::{BUCKET, CallCount, Error, Exchange, KubernetesEndpoint, Violation, Write},
+    model::{Audience, RelayCode, Shared, World, iam::Grants},
     safety,
     scenario::Scenario,
 };
+
+/// Each cluster's grants allow its own stacks' roles, and the functions are given them all.
+const STACK_ROLES: &str = "STEPUP_STACK_ROLES";
 
 /// A running simulation. Its servers stop when it is dropped.
 pub struct Simulator {
@@ -57,12 +61,36 @@ impl Simulator {
 
     /// The variables that the template gives every function.
     pub fn environment(&self) -> BTreeMap<String, String> {
-        self.world.lock().grants.environment.clone()
+        let mut all = self.world.lock().with_each_cluster(|world| world.grants.environment.clone());
+        let roles = std::collections::BTreeSet::from_iter(all.iter().filter_map(|it| it.get(STACK_ROLES)).cloned());
+        let mut variables = all.pop().unwrap_or_default();
+        variables.insert(STACK_ROLES.to_owned(), Vec::from_iter(roles).join(","));
+        variables
+    }
+
+    /// Gives the scenario's relays their code, which takes the list of their endpoints and an event.
+    pub fn deploy_relay(
+        &self,
+        code: impl Fn(String, Value) -> Pin<Box<dyn Future<Output = Value> + Send>> + Send + Sync + 'static,
+    ) {
+        let code: RelayCode = Arc::new(code);
+        self.world.lock().relays.code = Some(code);
+    }
+
+    /// How often each of AWS's actions has been called.
+    pub fn calls(&self) -> BTreeMap<String, CallCount> {
+        self.world.lock().calls.clone()
     }
 
     /// Each IAM action and RBAC rule that the shipped files grant the product, and whether a call has needed it.
     pub fn permissions(&self) -> BTreeMap<String, bool> {
-        self.world.lock().grants.usage()
+        let mut all = BTreeMap::new();
+        for (permission, is_used) in
+            self.world.lock().with_each_cluster(|world| world.grants.usage()).into_iter().flatten()
+        {
+            *all.entry(permission).or_default() |= is_used;
+        }
+        all
     }
 
     pub fn now(&self) -> jiff::Timestamp {

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Audience, ClusterId, Event, Key, LiveCluster, Region, World, iam::Grants};
+use super::{Audience, ClusterId, Event, Key, LiveCluster, Region, Relays, World, iam::Grants};
 use crate::{
     base::{Json, KubernetesEndpoint, Minor, fill_members, hash, members, without_nulls},
     scenario::{ClusterVersion, Fault, Scenario},
@@ -63,6 +63,8 @@ impl World {
             bus: Vec::new(),
             hook_invocations: Vec::new(),
             grants: Grants::default(),
+            relays: Relays::default(),
+            calls: BTreeMap::new(),
             function: None,
             acting: None,
             is_killed: false,
@@ -85,6 +87,7 @@ impl World {
         world.fill_cluster();
         world.fill_versions();
         world.publish_parameters();
+        world.name_relay()?;
         world.fill_images();
         world.fill_stacks()?;
         world.fill_from_templates(has_subnets)?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Acting, ClusterId, DriftedNode, Key, Objects, Update, Upgrade, drains::Drains, karpenter::Karpenter,
-    listings::Listings, workloads::Rollout,
+    listings::Listings, relay::Relay, workloads::Rollout,
 };
 use crate::{
     base::{KubernetesEndpoint, Minor},
@@ -28,6 +28,7 @@ pub(crate) struct LiveCluster {
     pub(crate) insights_refresh: Option<(u64, Option<u64>)>,
     pub(crate) last_upgrade: Option<Upgrade>,
     pub(crate) listings: Listings,
+    pub(crate) relay: Option<Relay>,
     /// Images that exist because the scenario's workloads run them.
     pub(crate) running_images: BTreeSet<String>,
     pub(crate) rollouts: BTreeMap<Key, Rollout>,
@@ -80,6 +81,7 @@ impl LiveCluster {
             insights_refresh: None,
             last_upgrade: None,
             listings: Listings::default(),
+            relay: None,
             running_images: BTreeSet::new(),
             rollouts: BTreeMap::new(),
             drains: Drains::default(),

@@ -20,6 +20,7 @@ mod objects;
 mod pdbs;
 mod pools;
 mod region;
+mod relay;
 mod scaling;
 mod scaling_activities;
 mod selection;
@@ -48,15 +49,16 @@ pub(crate) use self::{
     nodes::{group_of, is_ready, kubelet_of},
     objects::{Key, Lists, merge},
     pools::{compute_type, pool_of},
-    region::Region,
+    region::{AlarmChange, Region},
+    relay::{RelayCall, RelayCode, Relays},
     scaling::{NodeLoss, instance_of},
     selection::ClusterId,
-    updates::{Goal, Update, UpdateStatus},
+    updates::{Goal, STATUS_LAG_SECONDS, Update, UpdateStatus},
     workloads::{Health, containers, split_image},
 };
 use self::{faults::Past, iam::Grants, objects::Objects, selection::Unselected};
 use crate::{
-    base::{Exchange, HookInvocation, Minor, Notice, Role, Violation, Write, to_json},
+    base::{CallCount, Exchange, HookInvocation, Minor, Notice, Role, Violation, Write, to_json},
     scenario::{Fault, Scenario, join_clusters},
 };
 
@@ -83,6 +85,9 @@ pub(crate) struct World {
     pub(crate) notices: Vec<Notice>,
     pub(crate) bus: Vec<Value>,
     pub(crate) hook_invocations: Vec<HookInvocation>,
+    pub(crate) relays: Relays,
+    /// By action.
+    pub(crate) calls: BTreeMap<String, CallCount>,
     pub(crate) grants: Grants,
     /// The function that is being invoked.
     pub(crate) function: Option<String>,

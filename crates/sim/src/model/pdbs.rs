@@ -1,20 +1,17 @@
 //! PodDisruptionBudgets.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{World, affinity, nodes::is_ready, objects::Key};
+use super::{World, affinity, objects::Key, workloads::PodOutline};
 use crate::base::Json;
 
 /// By budget, and then by node.
 pub(crate) type PodsUnderBudgets = BTreeMap<Key, BTreeMap<String, u64>>;
 
-fn is_drained(pod: &Value) -> bool {
-    pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet"
+fn is_drained(pod: &PodOutline) -> bool {
+    pod.owner_kind != "DaemonSet"
 }
 
 fn selects(budget: &Value, pod: &Value) -> bool {
@@ -34,16 +31,15 @@ fn yields_to_a_cordon(budget: &Value) -> bool {
 }
 
 impl World {
-    fn covered(&self, budget: &Value) -> Vec<Value> {
-        self.pods(budget.text("/metadata/namespace"), |pod| selects(budget, pod)).map(Cow::into_owned).collect()
+    fn covered(&self, budget: &Value) -> Vec<PodOutline<'_>> {
+        self.pod_outlines(budget.text("/metadata/namespace"), |pod| selects(budget, pod))
     }
 
     /// As Kubernetes' disruption controller counts. Only a whole `minAvailable` goes by the pods themselves. The other
     /// forms go by their controllers' scale, to which a bare pod adds nothing, and which a Job or a DaemonSet lacks.
     pub(crate) fn budget_status(&self, budget: &Value) -> Value {
         let (pods, spec) = (self.covered(budget), &budget["spec"]);
-        let owners =
-            || pods.iter().map(|pod| pod.text("/metadata/ownerReferences/0/kind")).filter(|kind| !kind.is_empty());
+        let owners = || pods.iter().map(|pod| pod.owner_kind).filter(|kind| !kind.is_empty());
         let needs_scale = spec["minAvailable"].is_string() || !spec["maxUnavailable"].is_null();
         if needs_scale && owners().any(|kind| matches!(kind, "Job" | "DaemonSet")) {
             return json!({"expectedPods": 0, "currentHealthy": 0, "desiredHealthy": 0, "disruptionsAllowed": 0});
@@ -53,8 +49,7 @@ impl World {
             (false, false) => pods.len(),
             (false, true) => 0,
         } as u64;
-        let healthy =
-            pods.iter().filter(|pod| is_ready(pod) && pod["metadata"]["deletionTimestamp"].is_null()).count() as u64;
+        let healthy = pods.iter().filter(|pod| pod.is_ready && !pod.is_deleted).count() as u64;
         let count = |key: &str| {
             let percent = || spec[key].as_str()?.strip_suffix('%')?.parse::<u64>().ok();
             spec[key].as_u64().or_else(|| Some((percent()?.min(100) * expected).div_ceil(100)))
@@ -67,6 +62,10 @@ impl World {
 
     /// The running pods that cannot be evicted: their budget allows no disruption, or they have two.
     pub(crate) fn protected_pods(&self) -> Vec<Value> {
+        self.protected().iter().map(|pod| pod.written_out(self)).collect()
+    }
+
+    fn protected(&self) -> Vec<PodOutline<'_>> {
         let (mut protected, mut seen) = (Vec::new(), BTreeSet::new());
         for budget in self.cluster.objects.of("poddisruptionbudgets").map(|(key, budget)| self.with_status(key, budget))
         {
@@ -75,18 +74,17 @@ impl World {
             let frees_unready = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
                 || (status["currentHealthy"].as_u64() >= status["desiredHealthy"].as_u64()
                     && status["desiredHealthy"] != 0);
-            let running = self.covered(&budget).into_iter().filter(|pod| pod["status"]["phase"] == "Running");
-            protected.extend(
-                running.filter(|pod| !seen.insert(Key::of(pod)) || (is_spent && (is_ready(pod) || !frees_unready))),
-            );
+            let running = self.covered(&budget).into_iter().filter(|pod| pod.is_running);
+            protected
+                .extend(running.filter(|pod| !seen.insert(pod.id) || (is_spent && (pod.is_ready || !frees_unready))));
         }
         protected
     }
 
     /// The first of `nodes` that has a pod which cannot be evicted.
     pub(crate) fn node_with_protected_pod<'a>(&self, nodes: &'a [Key]) -> Option<&'a Key> {
-        let protected = self.protected_pods();
-        nodes.iter().find(|node| protected.iter().any(|pod| pod["spec"]["nodeName"] == node.name && is_drained(pod)))
+        let protected = self.protected();
+        nodes.iter().find(|node| protected.iter().any(|pod| pod.node == node.name && is_drained(pod)))
     }
 
     /// Where each budget's pods are in the group. EKS cordons all old nodes at once, so they stay until their node's turn.
@@ -94,10 +92,8 @@ impl World {
         let (names, mut all) =
             (BTreeSet::from_iter(nodes.iter().map(|node| node.name.as_str())), PodsUnderBudgets::new());
         for (key, budget) in self.cluster.objects.of("poddisruptionbudgets") {
-            for pod in
-                self.covered(budget).iter().filter(|pod| is_drained(pod) && names.contains(pod.text("/spec/nodeName")))
-            {
-                *all.entry(key.clone()).or_default().entry(pod.text("/spec/nodeName").to_owned()).or_default() += 1;
+            for pod in self.covered(budget).iter().filter(|pod| is_drained(pod) && names.contains(pod.node)) {
+                *all.entry(key.clone()).or_default().entry(pod.node.to_owned()).or_default() += 1;
             }
         }
         all

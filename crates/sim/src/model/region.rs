@@ -20,6 +20,7 @@ pub(crate) struct Region {
     pub(crate) launch_template_versions: Vec<Value>,
     pub(crate) subnets: Vec<Value>,
     pub(crate) alarms: Vec<Value>,
+    pub(crate) alarm_history: Vec<AlarmChange>,
     pub(crate) auto_scaling_groups: Vec<ScalingGroup>,
     pub(crate) stacks: Vec<Stack>,
     pub(crate) parameters: BTreeMap<String, Parameter>,
@@ -29,6 +30,13 @@ pub(crate) struct Region {
     pub(crate) stack_events: Vec<Value>,
     /// The reply to each EC2 call that had a `ClientToken`.
     pub(crate) replies: BTreeMap<String, Value>,
+}
+
+pub(crate) struct AlarmChange {
+    pub(crate) second: u64,
+    pub(crate) name: String,
+    pub(crate) from: String,
+    pub(crate) to: String,
 }
 
 impl Region {
@@ -44,6 +52,7 @@ impl Region {
             launch_template_versions: scenario.launch_template_versions.clone(),
             subnets: scenario.subnets.clone(),
             alarms: scenario.alarms.clone(),
+            alarm_history: Vec::new(),
             auto_scaling_groups: scenario.auto_scaling_groups.clone(),
             stacks: scenario.stacks.clone(),
             parameters: BTreeMap::new(),

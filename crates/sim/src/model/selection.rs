@@ -61,6 +61,11 @@ impl World {
         [(self.cluster.id, &*self.scenario)].into_iter().chain(others)
     }
 
+    pub(crate) fn live_clusters(&self) -> impl Iterator<Item = (&Scenario, &LiveCluster)> {
+        let others = self.unselected.iter().map(|it| (&*it.scenario, &it.cluster));
+        [(&*self.scenario, &self.cluster)].into_iter().chain(others)
+    }
+
     /// Keeps the selected cluster if it passes `test`, and else selects one that does. Says whether any does.
     pub(crate) fn select_where(&mut self, test: impl Fn(&Scenario) -> bool) -> bool {
         let Some((id, _)) = self.clusters().find(|(_, scenario)| test(scenario)) else { return false };

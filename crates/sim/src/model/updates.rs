@@ -18,6 +18,8 @@ const DRAIN_SECONDS: u64 = 900;
 const EVICTION_RETRY_SECONDS: u32 = 30;
 
 const CONFIG_SECONDS: u32 = 30;
+/// A status turns UPDATING only eventually.
+pub(crate) const STATUS_LAG_SECONDS: u64 = 15;
 
 #[derive(Clone)]
 pub(crate) struct Update {

@@ -42,6 +42,51 @@ struct Pod<'a> {
     health: Health,
 }
 
+/// What a disruption budget needs to know of a pod.
+pub(super) struct PodOutline<'a> {
+    /// The bare pod's key, or its workload's with its seat there.
+    pub(super) id: (&'a Key, usize),
+    pub(super) node: &'a str,
+    pub(super) owner_kind: &'a str,
+    pub(super) is_ready: bool,
+    pub(super) is_running: bool,
+    pub(super) is_deleted: bool,
+    object: &'a Value,
+    owned: Option<Pod<'a>>,
+}
+
+impl<'a> PodOutline<'a> {
+    fn of_bare(key: &'a Key, object: &'a Value) -> Self {
+        Self {
+            id: (key, 0),
+            node: object.text("/spec/nodeName"),
+            owner_kind: object.text("/metadata/ownerReferences/0/kind"),
+            is_ready: is_ready(object),
+            is_running: object["status"]["phase"] == "Running",
+            is_deleted: !object["metadata"]["deletionTimestamp"].is_null(),
+            object,
+            owned: None,
+        }
+    }
+
+    fn of_owned(id: (&'a Key, usize), owner: &'a Value, pod: Pod<'a>) -> Self {
+        Self {
+            id,
+            node: pod.node.map_or("", |node| node.text("/metadata/name")),
+            owner_kind: owner.text("/kind"),
+            is_ready: pod.health == Health::Ready,
+            is_running: pod.node.is_some() && matches!(pod.health, Health::Ready | Health::Unready | Health::Crashing),
+            is_deleted: pod.health == Health::Terminating,
+            object: owner,
+            owned: Some(pod),
+        }
+    }
+
+    pub(super) fn written_out(&self, world: &World) -> Value {
+        self.owned.as_ref().map_or_else(|| self.object.clone(), |pod| render(world, self.object, self.id.1, pod))
+    }
+}
+
 /// Repository, tag and digest.
 pub(crate) fn split_image(image: &str) -> (&str, &str, Option<&str>) {
     let (rest, digest) = image.split_once('@').map_or((image, None), |(rest, digest)| (rest, Some(digest)));
@@ -301,6 +346,28 @@ impl World {
         })
     }
 
+    /// The same pods as [`Self::pods`], for whoever need not have each written out.
+    pub(super) fn pod_outlines<'a>(
+        &'a self,
+        namespace: &str,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> Vec<PodOutline<'a>> {
+        let mut outlines = Vec::new();
+        for resource in ["daemonsets", "deployments", "pods", "statefulsets"] {
+            for (key, object) in
+                self.cluster.objects.of(resource).filter(|(key, _)| namespace.is_empty() || key.namespace == namespace)
+            {
+                if resource == "pods" && is_wanted(object) {
+                    outlines.push(PodOutline::of_bare(key, object));
+                } else if key.is_workload() && is_wanted(&object["spec"]["template"]) {
+                    let pods = self.pods_of(key, object).into_iter().enumerate();
+                    outlines.extend(pods.map(|(seat, pod)| PodOutline::of_owned((key, seat), object, pod)));
+                }
+            }
+        }
+        outlines
+    }
+
     /// The object as the API serves it.
     pub(crate) fn with_status(&self, key: &Key, object: &Value) -> Value {
         let mut object = object.clone();
@@ -344,8 +411,9 @@ fn in_turns<'a>(nodes: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
 
 fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
     let node = pod.node.map(|node| node.text("/metadata/name"));
+    let spec = pod.template["spec"].to_string();
     // The seat keeps it unique. A hash alone repeats among a few hundred replicas.
-    let suffix = format!("{}{seat:02x}", hash(format!("{node:?}{}", pod.template["spec"]), 5));
+    let suffix = format!("{}{seat:02x}", hash(format!("{node:?}{spec}"), 5));
     let state = match pod.health {
         Health::Ready | Health::Unready | Health::Terminating => json!({"running": {}}),
         Health::Starting => json!({"waiting": {"reason": "ContainerCreating"}}),
@@ -378,13 +446,12 @@ fn render(world: &World, owner: &Value, seat: usize, pod: &Pod<'_>) -> Value {
     if let Some(set) = object.pointer_mut("/metadata/ownerReferences/0/name")
         && owner["kind"] == "Deployment"
     {
-        let revision = hash(pod.template["spec"].to_string(), 10);
+        let revision = hash(&spec, 10);
         *set = format!("{}-{revision}", owner.text("/metadata/name")).into();
         *object.slot(&["metadata", "labels", "pod-template-hash"]) = revision.into();
     }
     if owner["kind"] != "Deployment" {
-        *object.slot(&["metadata", "labels", "controller-revision-hash"]) =
-            hash(pod.template["spec"].to_string(), 10).into();
+        *object.slot(&["metadata", "labels", "controller-revision-hash"]) = hash(&spec, 10).into();
     }
     if pod.node.is_none() {
         let nodes = world.nodes().count();

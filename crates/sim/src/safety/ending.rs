@@ -7,8 +7,11 @@ use super::{
     stacks,
 };
 use crate::{
-    base::{Json, Minor},
-    model::{Health, InstanceState, UpdateStatus, World, compute_type, group_of, instance_of, kubelet_of, pool_of},
+    base::{Caller, Json, Minor},
+    model::{
+        Health, InstanceState, STATUS_LAG_SECONDS, Update, UpdateStatus, World, compute_type, group_of, instance_of,
+        kubelet_of, pool_of,
+    },
 };
 
 /// Holds the `result` of the acting run, which made `changes` accepted writes, against the world.
@@ -132,6 +135,10 @@ fn check_success(world: &World, violations: &mut Violations) {
         );
         violations.add_if(world.health_of(template) != Health::Ready, 10, "success, with a kube-proxy that cannot run");
     }
-    let is_updating = world.cluster.updates.iter().any(|update| update.status == UpdateStatus::InProgress);
+    // No status shows yet what someone else has only just started.
+    let is_hidden =
+        |update: &Update| update.caller == Caller::Outsider && world.second < update.created + STATUS_LAG_SECONDS;
+    let is_updating =
+        world.cluster.updates.iter().any(|update| update.status == UpdateStatus::InProgress && !is_hidden(update));
     violations.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
 }

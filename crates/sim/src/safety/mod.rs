@@ -5,6 +5,7 @@
 mod applications;
 mod calendar;
 mod ending;
+mod fleet;
 mod groups;
 mod nodes;
 mod pools;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     ending::after_run,
+    fleet::after_rollout,
     nodes::{before_eviction, before_group_update, before_termination, violations},
     pools::after_drift,
     stacks::before_stack_update,
@@ -113,6 +115,10 @@ fn any_write(world: &World) -> Violations {
             5,
             "a run that does not hold the lock made a change",
         );
+        // A run that is under way is seen through, whatever becomes of the stages before it.
+        if world.cluster.writers.last().is_none_or(|last| last.run.execution != acting.execution) {
+            fleet::check_turn(world, &acting.request, &mut violations);
+        }
     }
     violations
 }

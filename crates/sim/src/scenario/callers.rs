@@ -46,6 +46,8 @@ pub enum Deed {
     Start,
     /// As `stepup rollback --now`.
     StartNow,
+    /// As `stepup resume` or, after a rollout, `stepup fleet resume`.
+    Resume,
     Approve,
     Reject,
     Stop,

@@ -6,7 +6,8 @@ use super::{Scenario, default_account, default_region};
 use crate::base::Json;
 
 /// The keys that hold for all clusters alike.
-const SHARED: [&str; 8] = ["about", "now", "seed", "request", "deliveries", "people", "thenRunAgain", "deployment"];
+const SHARED: [&str; 9] =
+    ["about", "now", "seed", "request", "fleet", "deliveries", "people", "thenRunAgain", "deployment"];
 /// Those that hold for each cluster which does not have its own.
 const DEFAULTS: [&str; 3] = ["account", "region", "seconds"];
 /// Each has a listener of its own.

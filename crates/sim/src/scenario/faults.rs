@@ -158,6 +158,10 @@ pub(crate) enum Fault {
         addon: String,
         seconds: u32,
     },
+    /// The relay has been idle for weeks, and is ready only this long after its first call.
+    RelayInactive {
+        seconds: u32,
+    },
     /// The cluster has none of the product's RBAC objects.
     NoRbac(bool),
     /// The alarm goes into that state or, without one, is deleted.

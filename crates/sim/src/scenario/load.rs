@@ -61,9 +61,16 @@ impl Scenario {
     }
 
     fn of_one_cluster(document: Value) -> Result<Self, String> {
+        let has_request = document.get("request").is_some();
         let scenario: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))?;
-        scenario.check().map(|()| scenario)
+        match &scenario.fleet {
+            None if !has_request => Err("the scenario needs a `request` or, for a rollout, a `fleet`".to_owned()),
+            Some(_) if !scenario.request.is_null() => {
+                Err("`fleet` stands in place of `request`; remove one of them".to_owned())
+            }
+            _ => scenario.check().map(|()| scenario),
+        }
     }
 
     fn check(&self) -> Result<(), String> {

@@ -39,7 +39,11 @@ pub struct Scenario {
     #[serde(default)]
     pub seed: u64,
     /// The state machine's input, passed on as written.
+    #[serde(default)]
     pub request: Value,
+    /// In its place, the input of the fleet's state machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Value>,
     /// If there are any, they start the runs, and the request alone starts none.
     #[serde(default)]
     pub deliveries: Vec<Delivery>,
@@ -51,6 +55,9 @@ pub struct Scenario {
     #[serde(default)]
     pub(crate) deployment: DeploymentOptions,
     pub(crate) cluster: Cluster,
+    /// Whether the cluster's VPC has a relay, which its policy names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) relay: bool,
     #[serde(default)]
     pub(crate) nodegroups: Vec<Nodegroup>,
     #[serde(default)]

@@ -7,7 +7,8 @@ use crate::model::ExecutionStatus;
 
 impl<F: Functions> Runner<F> {
     pub fn admit(&mut self, arn: String, input: Value) -> Option<ExecutionId> {
-        let status = ExecutionStatus::running(self.main.clone(), input, self.world.lock().second);
+        let machine = arn.rsplit_once(':')?.0.replace(":execution:", ":stateMachine:");
+        let status = ExecutionStatus::running(machine, input, self.world.lock().second);
         self.world.lock().executions.insert(arn.clone(), status);
         let id = self.adopt(arn, None)?;
         self.executions.get_mut(id.0)?.phase = Phase::Calling;

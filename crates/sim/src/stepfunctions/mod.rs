@@ -72,6 +72,7 @@ pub struct Runner<F> {
     machines: BTreeMap<String, Arc<Machine>>,
     /// The ARN of the machine whose executions are runs.
     main: String,
+    fleet: String,
     executions: Vec<Execution>,
     /// Functions to invoke as an event would, each with its payload.
     deliveries: VecDeque<(String, Value)>,
@@ -96,6 +97,7 @@ impl<F: Functions> Runner<F> {
             functions,
             machines: deployment.machines.iter().map(parse).collect::<Result<_, Error>>()?,
             main: deployment.machines.first().map(|(name, _)| arn(name)).unwrap_or_default(),
+            fleet: arn("fleet"),
             executions: Vec::new(),
             deliveries: VecDeque::new(),
             changes: BTreeMap::new(),
@@ -212,6 +214,11 @@ impl<F: Functions> Runner<F> {
         advance_to(&mut self.world.lock(), second);
     }
 
+    /// Since the scenario's `now`.
+    pub fn second(&self) -> u64 {
+        self.world.lock().second
+    }
+
     /// When the next step would be taken.
     pub fn next_due(&mut self) -> Option<u64> {
         self.take_orders();
@@ -315,6 +322,16 @@ impl<F: Functions> Runner<F> {
         (0..self.executions.len()).map(ExecutionId).filter(|id| self.run_of(*id) == Some(*id)).collect()
     }
 
+    /// Every rollout so far, oldest first.
+    pub fn rollouts(&self) -> Vec<ExecutionId> {
+        (0..self.executions.len()).map(ExecutionId).filter(|id| self.is_a_rollout(*id)).collect()
+    }
+
+    /// The machine's other executions are the parts of one.
+    fn is_a_rollout(&self, id: ExecutionId) -> bool {
+        self.lineage(id).filter(|it| self.machine_of(*it) == self.fleet).last() == Some(id)
+    }
+
     fn acting(&self, root: ExecutionId) -> Option<Acting> {
         let root = self.executions.get(root.0)?;
         Some(Acting { execution: root.arn.clone(), request: root.context["Execution"]["Input"].clone() })
@@ -340,6 +357,11 @@ impl<F: Functions> Runner<F> {
             safety::after_run(&mut world, &result_of(&outcome), self.changes.get(&id.0).copied().unwrap_or(0));
             world.acting = None;
         }
+        if self.is_a_rollout(id)
+            && let Some(Acting { execution, .. }) = self.acting(id)
+        {
+            safety::after_rollout(&mut self.world.lock(), &execution, &result_of(&outcome));
+        }
         if let Some(parent) = parent {
             let failure = |FunctionError { error, cause }| {
                 child_failure(json!({"Error": error, "Cause": cause, "Status": "FAILED"}))
@@ -361,10 +383,13 @@ impl<F: Functions> Runner<F> {
         let Some(record) = world.executions.get_mut(arn) else { return };
         (record.status, record.stopped, record.ending) = (status, Some(second), ending.clone());
         let (redrives, input) = (record.redrives, record.text.clone());
-        let is_watched = self.machine_of(id) == world.scenario.machine_arn("upgrade");
-        for (function, _) in world.grants.watchers.iter().filter(|(_, it)| is_watched && it.contains(&status.into())) {
+        let machine = Value::from(self.machine_of(id));
+        let matches = |pattern: &Value| {
+            pattern.list("/stateMachineArn").contains(&machine) && pattern.list("/status").contains(&status.into())
+        };
+        for (function, _) in world.grants.watchers.iter().filter(|(_, pattern)| matches(pattern)) {
             let mut detail = json!({
-                "executionArn": arn, "stateMachineArn": self.machine_of(id), "status": status,
+                "executionArn": arn, "stateMachineArn": machine, "status": status,
                 "stopDate": time.as_millisecond(), "redriveCount": redrives,
                 "input": input, "inputDetails": {"included": true},
             });

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use stepup_cli::Language;
 
+use crate::fleet::Fleet;
+
 /// Upgrades Amazon EKS clusters with nobody watching.
 #[derive(Parser)]
 #[command(
@@ -23,7 +25,13 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Rehearse a built-in upgrade that is full of traps. Needs no AWS account
-    Demo(Page),
+    Demo {
+        /// What to show
+        #[arg(default_value = "cluster")]
+        of: Demo,
+        #[command(flatten)]
+        page: Page,
+    },
     /// Run the real state machine and functions against a simulated cluster. Needs no AWS account
     Rehearse {
         /// A scenario in YAML or JSON, or - for standard input
@@ -92,6 +100,9 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "json")]
         tfvars: bool,
     },
+    /// See many clusters, and upgrade them in stages
+    #[command(subcommand)]
+    Fleet(Fleet),
     /// Print a JSON Schema
     Schema { of: Document },
     /// Print a script that makes a shell complete these commands
@@ -120,6 +131,16 @@ pub(crate) enum Sim {
 pub(crate) enum Document {
     Request,
     Result,
+    /// A rollout's request
+    Fleet,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Demo {
+    /// One cluster's upgrade
+    Cluster,
+    /// A rollout that a bad image stops before production
+    Fleet,
 }
 
 #[derive(Args)]
@@ -264,4 +285,7 @@ pub(crate) struct Enrol {
     /// The deployment's RolePrefix, where its stack is in another account than the cluster
     #[arg(long, value_name = "PREFIX")]
     pub(crate) role_prefix: Option<String>,
+    /// Reach a private endpoint through the relay that the cluster's policy names
+    #[arg(long, conflicts_with = "print")]
+    pub(crate) relay: bool,
 }

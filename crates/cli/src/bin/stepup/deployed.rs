@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Aws {
-    async fn sign_in(self) -> Result<stepup_aws::Caller, Failure> {
+    pub(crate) async fn sign_in(self) -> Result<stepup_aws::Caller, Failure> {
         stepup_cli::sign_in(stepup_cli::sdk_config(self.profile, self.region).await?).await
     }
 }
@@ -33,7 +33,7 @@ impl Deployed {
 }
 
 pub(crate) async fn enrol(
-    Enrol { of, yes, print, read_only, publish_versions, role_prefix }: Enrol,
+    Enrol { of, yes, print, read_only, publish_versions, role_prefix, relay }: Enrol,
     output: Output,
 ) -> Result<Outcome, Failure> {
     let caller = of.aws.sign_in().await?;
@@ -47,7 +47,7 @@ pub(crate) async fn enrol(
         output.print(&enrolment, enrolment.source(language))?;
         return Ok(DONE);
     }
-    let mut survey = enrolment.survey(&caller).await?;
+    let mut survey = enrolment.survey(&caller, relay).await?;
     if publish_versions {
         survey.add_versions(&cluster).await?;
     }

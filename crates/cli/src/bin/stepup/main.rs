@@ -1,5 +1,6 @@
 mod arguments;
 mod deployed;
+mod fleet;
 mod streams;
 
 use std::{io, ops::ControlFlow, process::ExitCode};
@@ -17,11 +18,12 @@ use stepup_core::{
 use stepup_sim::{Scenario, Simulator};
 
 use self::{
-    arguments::{Arguments, Aws, Command, Document, Page, Sim, Upgrade},
+    arguments::{Arguments, Aws, Command, Demo, Document, Page, Sim, Upgrade},
     streams::{Output, read, write},
 };
 
 const DEMO: &[u8] = include_bytes!("../../../demo.yaml");
+const FLEET_DEMO: &[u8] = include_bytes!("../../../demo-fleet.yaml");
 /// For a command that did what it was asked, and has no run's outcome to pass on.
 const DONE: Outcome = Outcome::UpToDate;
 
@@ -37,7 +39,9 @@ async fn main() -> ExitCode {
 async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure> {
     let output = if json { Output::Json } else { Output::Text };
     match command {
-        Command::Demo(page) => rehearse(DEMO, page, output).await,
+        Command::Demo { of: Demo::Cluster, page } => rehearse(DEMO, page, output).await,
+        Command::Demo { of: Demo::Fleet, page } => rehearse(FLEET_DEMO, page, output).await,
+        Command::Fleet(command) => fleet::run(command, output).await,
         Command::Rehearse { file, page } => rehearse(&read(&file)?, page, output).await,
         Command::Plan { upgrade, tfvars } => plan(upgrade, if tfvars { Output::Tfvars } else { output }).await,
         Command::Snapshot(upgrade) => {
@@ -66,6 +70,7 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
             let schema = match of {
                 Document::Request => request::schema(),
                 Document::Result => result::schema(),
+                Document::Fleet => request::fleet::schema(),
             };
             Output::Json.print(&schema, "")?;
             Ok(DONE)
@@ -89,8 +94,10 @@ async fn run(Arguments { command, json }: Arguments) -> Result<Outcome, Failure>
 async fn rehearse(scenario: &[u8], Page { report }: Page, output: Output) -> Result<Outcome, Failure> {
     let rehearsal = Rehearsal::of(Scenario::from_bytes(scenario)?).await?;
     output.print(&rehearsal.record, Timeline(&rehearsal))?;
-    if let Some(path) = report {
-        write(&path, &rehearsal.page()?)?;
+    match report {
+        Some(path) if rehearsal.rollout().is_some() => fleet::write_pages(&rehearsal, &path)?,
+        Some(path) => write(&path, &rehearsal.page()?)?,
+        None => {}
     }
     match Outcome::deserialize(&rehearsal.record.result["outcome"]) {
         Ok(outcome) if rehearsal.record.violations.is_empty() => Ok(outcome),

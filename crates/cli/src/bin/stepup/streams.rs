@@ -64,6 +64,11 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     read().map_err(|error| Failure::Unreadable(path.to_owned(), error))
 }
 
+pub(crate) fn read_request(path: &Path) -> Result<Map<String, Value>, Failure> {
+    stepup_sim::read_object(&read(path)?)
+        .map_err(|why| Failure::Request(format!("{} is no request: {why}", path.display())))
+}
+
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {
     std::fs::write(path, text).map_err(|error| Failure::Unwritable(path.to_owned(), error))
 }
@@ -71,8 +76,7 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<(), Failure> {
 impl Goal {
     pub(crate) fn request_for(self, cluster: &str) -> Result<Map<String, Value>, Failure> {
         let mut input = match &self.request {
-            Some(path) => stepup_sim::read_object(&read(path)?)
-                .map_err(|why| Failure::Request(format!("{} is no request: {why}", path.display())))?,
+            Some(path) => read_request(path)?,
             None => Map::new(),
         };
         input.extend([("cluster".to_owned(), cluster.into()), ("targetVersion".to_owned(), self.to.into())]);

@@ -6,6 +6,7 @@ mod repeats;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub(crate) use self::repeats::Gist;
 pub use self::{
     formats::metrics,
     repeats::{Announced, Audience, is_news, topic_of},
@@ -13,7 +14,7 @@ pub use self::{
 use super::{dates, estimate, result::RunResult};
 use crate::{
     base::{
-        Class, ClusterArn, Direction, Outcome, Result, Severity, StackName,
+        Class, ClusterArn, Code, Direction, Outcome, Result, Severity, StackName,
         text::{counted, is_control, shell_word, spoken},
     },
     change::{Change, Eviction, pace},
@@ -27,10 +28,10 @@ const LINES_MAX: usize = 25;
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub kind: Kind,
-    headline: String,
-    body: String,
+    pub(crate) headline: String,
+    pub(crate) body: String,
     /// What the reader can do, each with its command.
-    actions: Vec<(&'static str, String)>,
+    pub(crate) actions: Vec<(&'static str, String)>,
     /// For programs.
     pub detail: Value,
 }
@@ -47,6 +48,18 @@ pub enum Kind {
     /// A type of its own, so that no rule takes it for the end of an upgrade.
     #[strum(serialize = "Cleanup Ended")]
     CleanupEnded,
+    #[strum(serialize = "Rollout Started")]
+    RolloutStarted,
+    #[strum(serialize = "Stage Approval Needed")]
+    StageApprovalNeeded,
+    #[strum(serialize = "Stage Passed")]
+    StagePassed,
+    #[strum(serialize = "Stage Failure Tolerated")]
+    FailureTolerated,
+    #[strum(serialize = "Rollout Stopping")]
+    RolloutStopping,
+    #[strum(serialize = "Rollout Ended")]
+    RolloutEnded,
 }
 
 /// The run that a notice is about, as the command line would be pointed at it.
@@ -159,6 +172,9 @@ impl<'a> RunRef<'a> {
         let headline = match result.outcome {
             Outcome::Upgraded => format!("Upgraded {}", self.name()),
             Outcome::RolledBack => format!("Rolled back {}", self.name()),
+            Outcome::UpToDate if result.findings.iter().any(|it| it.code == Code::SupportEnding) => {
+                format!("Support for the version of {} is ending", self.name())
+            }
             Outcome::UpToDate => format!("{} is up to date", self.name()),
             Outcome::Planned => format!("Planned the upgrade of {}", self.name()),
             Outcome::CleanedUp => format!("Cleaned up {}", self.name()),
@@ -191,7 +207,7 @@ fn outline(run: &Run, plan: &Plan, more: &str) -> String {
     )
 }
 
-fn bulleted(mut lines: impl Iterator<Item = String>) -> String {
+pub(crate) fn bulleted(mut lines: impl Iterator<Item = String>) -> String {
     let shown: String =
         lines.by_ref().take(LINES_MAX).map(|line| format!("\n- {}", line.replace(is_control, " "))).collect();
     match lines.count() {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    base::{Outcome, text::fingerprint},
+    base::{Code, Finding, Outcome, text::fingerprint},
     report::result::RunResult,
     request,
     state::{Root, Run},
@@ -50,17 +50,40 @@ pub fn is_news(
     earlier: Option<&Announced>,
     now: Timestamp,
 ) -> (bool, Option<Announced>) {
-    // Messages hold counts and dates, which move by themselves.
-    let blockers: BTreeSet<_> =
-        result.findings.iter().filter(|it| it.is_blocker()).map(|it| (it.code, &it.resource)).collect();
-    let gist = digest(&json!([result.outcome, blockers, result.changes]));
-    let repeat = earlier.filter(|earlier| earlier.gist == gist);
-    match result.outcome {
-        _ if audience == Audience::Waiting => (true, Some(Announced { gist, at: now })),
-        Outcome::Busy => (false, None),
-        Outcome::UpToDate => (false, repeat.is_none().then_some(Announced { gist, at: now })),
-        _ if repeat.is_some_and(|earlier| now.duration_since(earlier.at) < REMINDER) => (false, None),
-        _ => (true, Some(Announced { gist, at: now })),
+    Gist::of(result.outcome, &result.findings, json!(result.changes)).is_news(audience, earlier, now)
+}
+
+/// What makes one ending the same as another.
+pub(crate) struct Gist {
+    outcome: Outcome,
+    is_support_ending: bool,
+    digest: String,
+}
+
+impl Gist {
+    pub(crate) fn of(outcome: Outcome, findings: &[Finding], changes: Value) -> Self {
+        // Messages hold counts and dates, which move by themselves.
+        let told = findings.iter().filter(|it| it.is_blocker() || it.code == Code::SupportEnding);
+        let told: BTreeSet<_> = told.map(|it| (it.code, &it.resource)).collect();
+        let is_support_ending = told.iter().any(|(code, _)| *code == Code::SupportEnding);
+        Self { outcome, is_support_ending, digest: digest(&json!([outcome, told, changes])) }
+    }
+
+    pub(crate) fn is_news(
+        &self,
+        audience: Audience,
+        earlier: Option<&Announced>,
+        now: Timestamp,
+    ) -> (bool, Option<Announced>) {
+        let repeat = earlier.filter(|earlier| earlier.gist == self.digest);
+        let memory = Announced { gist: self.digest.clone(), at: now };
+        match self.outcome {
+            _ if audience == Audience::Waiting => (true, Some(memory)),
+            Outcome::Busy => (false, None),
+            Outcome::UpToDate if !self.is_support_ending => (false, repeat.is_none().then_some(memory)),
+            _ if repeat.is_some_and(|earlier| now.duration_since(earlier.at) < REMINDER) => (false, None),
+            _ => (true, Some(memory)),
+        }
     }
 }
 
@@ -71,7 +94,7 @@ fn digest(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{base::Code, fixtures::at, report::result::Preview};
+    use crate::{fixtures::at, report::result::Preview};
 
     #[test]
     fn a_blocker_is_told_when_it_is_new_and_then_weekly() {

@@ -16,7 +16,7 @@ use crate::{
         text::{counted, listed, spoken},
     },
     change::Change,
-    cluster::{Pool, Resource, Snapshot, Versions},
+    cluster::{Pool, Proven, Resource, Snapshot, Versions},
     planner::{StaleSources, unknown_cluster},
     report::dates,
     request::{Mode, Request},
@@ -57,7 +57,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         add_skew(&mut findings, version, live);
     }
     findings.extend(entries.iter().flat_map(|entry| findings_of(entry)));
-    findings.extend(run.warnings.clone());
+    findings.extend(run.warnings.iter().filter(|warning| still_holds(warning, evidence, outcome)).cloned());
     findings.extend(verdict);
     findings.extend(left_behind::hold_findings(evidence));
     findings.extend(plan.iter().flat_map(|plan| planned_findings(plan, &entries, outcome)));
@@ -107,6 +107,7 @@ pub fn conclude(evidence: &Evidence<'_>) -> RunResult {
         started_at: Some(run.root.started_at),
         ended_at: Some(evidence.now),
         approvals: run.approvals.clone(),
+        proven: Proven::default(),
         expected_end: plan.filter(|_| outcome == Outcome::Planned).and_then(|plan| Some(plan.dates.as_ref()?.end)),
     };
     let emptied = result.findings.iter().filter(|it| it.code == Code::GroupEmptied).map(|it| it.message.clone());
@@ -184,6 +185,15 @@ fn stale_sources(plan: &Plan, entries: &[&Entry], outcome: Outcome) -> StaleSour
         status => status.is_some(),
     });
     StaleSources::of(plan, made.map(|entry| &entry.change), own.flat_map(Entry::template_edits))
+}
+
+/// The end of support for the version that the run found matters only if the cluster stays on it.
+fn still_holds(warning: &Finding, &Evidence { run, plan, control_plane, .. }: &Evidence<'_>, outcome: Outcome) -> bool {
+    if warning.code != Code::SupportEnding {
+        return true;
+    }
+    let is_repeated = plan.is_some_and(|plan| plan.findings.iter().any(|it| it.message == warning.message));
+    control_plane == run.from_version && outcome != Outcome::Planned && !is_repeated
 }
 
 /// The plan's findings that still hold.

@@ -6,6 +6,7 @@ mod hooks;
 mod left_behind;
 mod leftovers;
 mod preview;
+mod proven;
 mod resume;
 mod standing;
 mod way_back;
@@ -19,12 +20,13 @@ pub use self::{
     conclude::{Evidence, conclude},
     hooks::HookRecord,
     preview::Preview,
+    proven::proven,
     standing::Standing,
     way_back::{PlannedRollback, RollbackScope},
 };
 use crate::{
     base::{Code, Error, ExecutionArn, Finding, Minor, Outcome, text::counted},
-    cluster::Versions,
+    cluster::{Proven, Versions},
     planner::SourceUpdate,
     request::follows_an_abort,
     state::Approval,
@@ -33,13 +35,18 @@ use crate::{
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// Step Functions cuts an error's cause at 32,768 characters, and the cause is this result.
-const BYTES_MAX: usize = 30_000;
+pub(crate) const BYTES_MAX: usize = 30_000;
 /// The report lists more of both.
 const WORKLOADS_MAX: usize = 20;
 const HOOKS_MAX: usize = 12;
 
 pub fn schema() -> Schema {
     schema_for!(RunResult)
+}
+
+pub fn proven_unknown(error: &Error) -> Finding {
+    let message = format!("No run can take its versions from this one, because an image could not be read: {error}");
+    Code::StateUnknown.warning("proven", message, "Fix that, and run again for a report that has them.")
 }
 
 pub fn versions_unknown(error: &Error) -> Finding {
@@ -91,6 +98,10 @@ pub struct RunResult {
     /// In a dry run, when a run that began now would end, given its windows, freezes, soaks and bakes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_end: Option<Timestamp>,
+    /// What the cluster has run on each Kubernetes version, for another run's `versionsFrom`. Only the stored report of a
+    /// run that ended `Upgraded` or `UpToDate` has it.
+    #[serde(default, skip_serializing_if = "Proven::is_empty")]
+    pub proven: Proven,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -161,6 +172,7 @@ impl RunResult {
     /// Drops the versions, then the least important findings, then the earliest changes, then source updates, until the result fits in a failure's cause.
     #[must_use]
     pub fn bounded(mut self) -> Self {
+        self.proven = Proven::default();
         if let Some(availability) = &mut self.availability {
             availability.workloads.truncate(WORKLOADS_MAX);
         }
@@ -224,6 +236,7 @@ mod tests {
             account: None,
             expected_end: None,
             region: None,
+            proven: Proven::default(),
             resume_command: None,
             availability: None,
             hooks: Vec::new(),

@@ -12,7 +12,7 @@ use crate::{
         Finding, Minor, Outcome,
         text::{counted, spoken},
     },
-    cluster::{Snapshot, Versions},
+    cluster::{Proven, Snapshot, Versions},
     planner::StaleSources,
     report::{dates, estimate},
     request::Request,
@@ -93,6 +93,7 @@ impl Preview {
             ended_at: None,
             approvals: Vec::new(),
             expected_end: None,
+            proven: Proven::default(),
         };
         result.summary = cause(&result);
         Self { result, target_version: None, estimated_seconds: None }

@@ -5,13 +5,16 @@ use serde_json::{Value, json};
 use super::{Answer, Handler::Read, Service, operation, page, wire::Protocol};
 use crate::{
     base::{Call, Json, refuse},
-    model::World,
+    model::{AlarmChange, World},
 };
 
 pub(super) const SERVICE: Service = Service {
     name: "monitoring",
     protocol: Protocol::Cbor,
-    operations: &[operation("DescribeAlarms", "", Read(describe_alarms))],
+    operations: &[
+        operation("DescribeAlarms", "", Read(describe_alarms)),
+        operation("DescribeAlarmHistory", "", Read(describe_alarm_history)),
+    ],
 };
 
 fn describe_alarms(world: &World, call: &Call) -> Answer {
@@ -39,4 +42,23 @@ fn describe_alarms(world: &World, call: &Call) -> Answer {
             all.list("").iter().filter(|it| kind(it) == wanted).map(served).collect();
     }
     Ok(reply)
+}
+
+/// Newest first. Only changes of state are kept.
+fn describe_alarm_history(world: &World, call: &Call) -> Answer {
+    let start = call.input["StartDate"].as_f64().unwrap_or(0.0);
+    let is_wanted = |it: &&AlarmChange| {
+        call.input["AlarmName"] == it.name && world.time(it.second).as_duration().as_secs_f64() >= start
+    };
+    let item = |AlarmChange { name, from, to, .. }: &AlarmChange| {
+        let data = json!({"version": "1.0", "oldState": {"stateValue": from}, "newState": {"stateValue": to}});
+        json!({"AlarmName": name, "HistoryItemType": "StateUpdate", "HistorySummary": format!("Alarm updated from {from} to {to}"), "HistoryData": data.to_string()})
+    };
+    page(
+        world,
+        call,
+        ("AlarmHistoryItems", "NextToken"),
+        100,
+        world.region.alarm_history.iter().rev().filter(is_wanted).map(item).collect(),
+    )
 }

@@ -24,6 +24,7 @@ pub(super) const SERVICE: Service = Service {
         operation("DescribeLaunchTemplateVersions", "", Read(describe_template_versions)),
         operation("DescribeInstances", "", Read(describe_instances)),
         operation("DescribeInstanceTypes", "", Read(describe_instance_types)),
+        operation("DescribeRegions", "", Read(describe_regions)),
         operation("DescribeSubnets", "", Read(describe_subnets)),
         operation("GetConsoleOutput", "", Read(get_console_output)),
         operation("CreateLaunchTemplateVersion", "", Change(|world, call| once(world, call, create_template_version))),
@@ -284,4 +285,11 @@ fn terminate_instances(world: &mut World, call: &Call) -> Result<Effect, Refusal
         world.terminate_instance(index);
     }
     Ok(Effect::Made(json!({})))
+}
+
+/// An account has enabled those in which it has a cluster, and the one that is asked.
+fn describe_regions(world: &World, call: &Call) -> Answer {
+    let own = world.clusters().filter(|(_, it)| it.account == call.account).map(|(_, it)| &it.region);
+    let names = std::collections::BTreeSet::from_iter(own.chain([&call.region]));
+    Ok(json!({"Regions": names.into_iter().map(|name| json!({"RegionName": name})).collect::<Value>()}))
 }

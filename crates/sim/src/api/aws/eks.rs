@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     base::{Call, Json, Refusal, refuse, to_json},
+    model::STATUS_LAG_SECONDS,
     model::World,
     scenario::{Addon, Nodegroup},
 };
@@ -80,9 +81,6 @@ pub(super) const SERVICE: Service = Service {
         ),
     ],
 };
-
-/// A status turns UPDATING only eventually.
-const STATUS_LAG_SECONDS: u64 = 15;
 
 pub(super) const NOT_FOUND: &str = "ResourceNotFoundException";
 

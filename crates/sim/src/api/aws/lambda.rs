@@ -1,4 +1,4 @@
-//! Lambda's Invoke, for the hooks that a scenario scripts.
+//! Lambda's Invoke, for relays and for the hooks that a scenario scripts.
 
 use serde_json::{Value, json};
 
@@ -17,6 +17,12 @@ pub(super) const SERVICE: Service = Service {
 /// Each invocation gets the function's next answer, and the last is repeated.
 fn invoke(world: &mut World, call: &Call) -> Answer {
     let given = call.input.text("/FunctionName");
+    let event = serde_json::from_str(call.input.text("/Payload"))
+        .or_else(|it| refuse("InvalidRequestContentException", it.to_string()));
+    if let Some(accepted) = event.as_ref().ok().and_then(|event| world.call_relay(given, event)) {
+        // The server puts the relay's own answer here.
+        return accepted.map(|()| json!({"Payload": "null"}));
+    }
     let plain = |name: &'_ str| name.rsplit("function:").next().and_then(|it| it.split(':').next()).map(str::to_owned);
     let Some((function, answers)) = world.scenario.hooks.iter().find(|(name, _)| plain(name) == plain(given)) else {
         return refuse("ResourceNotFoundException", format!("Function not found: {given}"));
@@ -26,8 +32,7 @@ fn invoke(world: &mut World, call: &Call) -> Answer {
     }
     let earlier = world.hook_invocations.iter().filter(|it| it.function == *function).count();
     let answer = answers.get(earlier).or(answers.last()).cloned().unwrap_or(Value::Null);
-    let event = serde_json::from_str(call.input.text("/Payload"))
-        .or_else(|it| refuse("InvalidRequestContentException", it.to_string()))?;
-    world.hook_invocations.push(HookInvocation { second: world.second, function: function.clone(), event });
+
+    world.hook_invocations.push(HookInvocation { second: world.second, function: function.clone(), event: event? });
     Ok(json!({"FunctionError": answer.get("errorType").map(|_| "Unhandled"), "Payload": answer.to_string()}))
 }

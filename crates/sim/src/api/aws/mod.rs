@@ -118,6 +118,7 @@ pub(crate) fn handle(world: &mut World, request: &Request<Bytes>) -> Reply {
         Err(refusal) => return Some(service.protocol.encode("", Err(refusal))),
     };
     let action = format!("{}:{}", service.name, operation.name);
+    world.calls.entry(action.clone()).or_default().add(world.second);
     let recorded_input = world.traffic.is_some().then(|| input.clone());
     let answer = identify(world, key).and_then(|(caller, account)| {
         let call = Call { input, caller, account, region: region.to_owned() };
@@ -155,8 +156,9 @@ fn route(world: &mut World, call: &Call) {
             || it.has_scaling_group(input.text("/AutoScalingGroupName"))
             || it.has_stack(input.text("/StackName"))
     };
-    if !world.select_where(|it| is_here(it) && is_named(it)) {
-        world.select_where(is_here);
+    if !world.select_where(|it| is_here(it) && is_named(it)) && !world.select_where(is_here) {
+        // An account's roles are there in all its regions.
+        world.select_where(|it| it.account == account);
     }
 }
 

@@ -50,7 +50,7 @@ fn start_execution(world: &mut World, call: &Call) -> Answer {
     let Ok(input) = serde_json::from_str::<Value>(&text) else {
         return refuse("InvalidExecutionInput", "Invalid State Machine Execution Input");
     };
-    if machine != world.scenario.machine_arn("upgrade") {
+    if ["upgrade", "fleet"].iter().all(|name| machine != world.scenario.machine_arn(name)) {
         return refuse("StateMachineDoesNotExist", format!("State Machine Does Not Exist: '{machine}'"));
     }
     let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || r##"<>{}[]?*"#%\^|~`$&,;:/"##.contains(c);

@@ -36,8 +36,9 @@ impl Protocol {
                 name.and_then(named).map(|operation| json_body(request).map(|input| (operation, input))).transpose()?
             }
             Self::Cbor => {
-                let input = ciborium::from_reader(request.body().as_ref())
-                    .or_else(|it| refuse("SerializationException", it.to_string()))?;
+                let input = ciborium::from_reader(request.body().as_ref()).map_err(|it| it.to_string());
+                let input = input.and_then(|it| untagged(it).deserialized().map_err(|it| it.to_string()));
+                let input = input.or_else(|why| refuse("SerializationException", why))?;
                 segments(request).last().and_then(|name| named(name)).map(|operation| (operation, input))
             }
             Self::Query | Self::Ec2 => {
@@ -117,6 +118,7 @@ impl Protocol {
         match (self, code.strip_suffix("Exception").unwrap_or(code)) {
             (_, "Server" | "InternalFailure" | "InternalError" | "InternalServerError") => 500,
             (_, "ServiceUnavailable" | "SlowDown" | "RequestLimitExceeded") => 503,
+            (_, "ResourceNotReady") => 502,
             (Self::Json, _) => 400,
             (_, "AccessDenied" | "ExpiredToken" | "UnrecognizedClient" | "MissingAuthenticationToken") => 403,
             (Self::Query, "ChangeSetNotFound") => 404,
@@ -127,6 +129,17 @@ impl Protocol {
             (_, "Throttling" | "TooManyRequests") => 429,
             _ => 400,
         }
+    }
+}
+
+/// A time is a tagged number of seconds, and JSON has no tags.
+fn untagged(value: ciborium::Value) -> ciborium::Value {
+    match value {
+        ciborium::Value::Tag(_, inner) => *inner,
+        ciborium::Value::Map(members) => {
+            ciborium::Value::Map(members.into_iter().map(|(key, it)| (key, untagged(it))).collect())
+        }
+        other => other,
     }
 }
 
@@ -204,6 +217,7 @@ fn with_plurals(key: &str) -> String {
 fn in_ec2_names(value: Value) -> Value {
     let rename = |(key, member): (String, Value)| {
         let key = match key.strip_suffix('s') {
+            Some(stem) if key == "Regions" => format!("{stem}Info"),
             Some(stem) if member.is_array() && key != "SupportedArchitectures" => format!("{stem}Set"),
             _ => key,
         };

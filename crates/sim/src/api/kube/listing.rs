@@ -27,6 +27,8 @@ pub(super) fn page(world: &mut World, key: &Key, request: &Request<Bytes>) -> Re
     let page = items.get(start..end).unwrap_or_default().join(",");
     if end < items.len() {
         world.cluster.listings.keep(id, items);
+    } else if start > 0 {
+        world.cluster.listings.finish(id, items);
     }
     Ok(format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{page}]}}"#))
 }

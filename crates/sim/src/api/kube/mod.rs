@@ -22,16 +22,10 @@ const TERMINATING: &str = "NamespaceTerminating";
 
 type Answer = Result<Value, Refusal>;
 
-/// The server that a new connection reaches. Functions are outside the VPC, so a private endpoint gives none.
+/// The server that a new connection reaches, if it reaches any.
 pub(crate) fn balance(world: &mut World) -> Option<u8> {
-    let is_private = world
-        .cluster
-        .control_plane
-        .rest
-        .get("resourcesVpcConfig")
-        .is_some_and(|vpc| vpc["endpointPublicAccess"] == false);
     let servers = world.api_servers();
-    (!is_private).then(|| world.random.u8(..servers))
+    world.admits_a_connection().then(|| world.random.u8(..servers))
 }
 
 pub(crate) fn handle(world: &mut World, server: u8, request: &Request<Bytes>) -> Reply {

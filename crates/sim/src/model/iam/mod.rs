@@ -24,8 +24,8 @@ pub(crate) struct Grants {
     pub(crate) entries: BTreeMap<Role, Vec<String>>,
     /// The roles whose entry is bound to an earlier role of the same name.
     pub(crate) orphaned: BTreeSet<Role>,
-    /// Each function that a rule invokes when an execution ends with one of these statuses.
-    pub(crate) watchers: Vec<(String, Vec<Value>)>,
+    /// Each function that a rule invokes when an execution ends, with the `detail` of the rule's pattern.
+    pub(crate) watchers: Vec<(String, Value)>,
     pub(crate) principals: BTreeMap<Who, Principal>,
     /// The bucket's policy, and each cluster role's trust.
     pub(crate) resource_policies: Vec<Statement>,

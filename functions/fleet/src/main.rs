@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    stepup_step::serve("fleet", fleet::handle)
+}
