@@ -75,7 +75,7 @@ impl Coverage {
 #[ignore = "a sweep"]
 async fn every_branch_of_every_definition_is_taken() {
     let (mut coverage, fatal) = (Coverage::default(), json!("Runtime.OutOfMemory"));
-    let last_resort = with_fault(tour(), failing("Report", &fatal));
+
     let mut retried = tour();
     // The update to adopt must outlast the retries of `plan`.
     retried["seconds"]["addon"] = 400.into();
@@ -83,9 +83,14 @@ async fn every_branch_of_every_definition_is_taken() {
         for retrier in task["Retry"].as_array().unwrap() {
             retried = with_fault(retried, failing(&name, &retrier["ErrorEquals"][0]));
         }
-        let document = if name == "Report what can be read" { last_resort.clone() } else { tour() };
+        let document = match name.as_str() {
+            "Report what can be read" => with_fault(tour(), failing("Report", &fatal)),
+            "Poll after a failure" => with_fault(tour(), failing("Call a hook", &fatal)),
+            _ => tour(),
+        };
         coverage.add(&with_fault(document, failing(&name, &fatal))).await;
     }
+    coverage.add(&with_fault(retried.clone(), failing("Call a hook", &fatal))).await;
     coverage.add(&with_fault(retried, failing("Report", &fatal))).await;
     coverage.add_with(&quick(json!({})), Weary).await;
     for document in choices().await {

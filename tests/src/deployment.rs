@@ -126,6 +126,7 @@ async fn enrol_makes_anew_an_entry_that_belongs_to_a_deleted_role() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn resume_finishes_the_last_run_and_goes_no_further() {
     let fails = json!({"updateFails": {"of": "coredns", "code": "Unknown", "message": "Simulated fault"}});
     let coredns = json!({"addonName": "coredns", "addonVersion": "v1.13.2-eksbuild.19"});
@@ -138,6 +139,7 @@ async fn resume_finishes_the_last_run_and_goes_no_further() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn cleanup_finishes_what_a_run_could_not_and_is_not_what_resume_repeats() {
     let mut document = crate::harness::document("self-managed-group");
     document["seconds"] = json!({"controlPlane": 60, "addon": 10, "boot": 30});

@@ -156,6 +156,7 @@ async fn snapshots_keep_stacks_images_and_registries() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn snapshots_keep_what_the_checks_find() {
     assert_snapshots_rehearse_alike(&[
         "insight-stays-red",

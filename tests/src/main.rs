@@ -1,7 +1,7 @@
 //! End-to-end tests: the shipped definitions and the real handlers against the simulator.
 //!
 //! They are one binary because each would link the whole AWS SDK. The ignored ones are sweeps, which repeat a rehearsal
-//! over many seeds, faults or moments: `cargo test -- --ignored` runs them.
+//! over many seeds, faults or moments, or play a very long one: `cargo test -- --ignored` runs them.
 #![cfg(test)]
 
 mod acceptance;

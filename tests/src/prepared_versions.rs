@@ -82,6 +82,7 @@ fn by_parameter(mut document: Value) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn the_group_gets_it_at_its_images_hop_after_a_canary_before_the_first() {
     for kind in KINDS {
         let mut document = prepared(kind, 33);

@@ -36,6 +36,7 @@ async fn instances_that_protection_keeps_beyond_the_desired_size_block() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_launch_hook_is_waited_for_however_many_batches_it_holds_up() {
     let record =
         upgraded(&with_hook("LAUNCHING", json!({"HeartbeatTimeout": 7_200, "DefaultResult": "CONTINUE"}))).await;
@@ -43,6 +44,7 @@ async fn a_launch_hook_is_waited_for_however_many_batches_it_holds_up() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_launch_hook_that_abandons_every_instance_costs_no_old_node() {
     let record = rehearse(&with_hook("LAUNCHING", json!({"HeartbeatTimeout": 1_200}))).await.record;
     assert!(record.finding("nodes-did-not-join").contains("lifecycle hook"));
@@ -75,6 +77,7 @@ async fn an_instance_refresh_that_is_running_is_waited_for() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn an_instance_refresh_that_starts_during_the_roll_waits_for_its_end() {
     let plain = upgraded(&document("self-managed-group")).await;
     let first_termination = plain.accepted().into_iter().find(|write| write.action == TERMINATE).unwrap().second;

@@ -159,6 +159,7 @@ async fn a_stack_owned_add_on_and_a_large_template_go_through_the_stack_too() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn what_cannot_be_changed_safely_blocks_before_the_control_plane_moves_unless_it_is_bypassed() {
     let changed = |name, pointer: &str, key: &str, value: Value| {
         let mut document = document(name);

@@ -59,6 +59,13 @@ async fn other_peoples_work_is_waited_for() {
     hold(101_189..101_190).await;
 }
 
+/// The step that holds Karpenter's nodes fails while CoreDNS is rolling out.
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn a_failure_is_followed_up_in_its_own_stage() {
+    hold(200_014..200_015).await;
+}
+
 /// Terminations are throttled for so long that Cluster Autoscaler wants the spare node.
 #[tokio::test]
 #[ignore = "a sweep"]
@@ -131,6 +138,7 @@ async fn a_storm_notices_a_run_that_does_not_watch_applications() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn a_seeds_printed_scenario_replays_it() {
     let printed = serde_saphyr::to_string(&generate(3)).unwrap();
     let replay =

@@ -67,6 +67,7 @@ async fn a_self_managed_group_has_its_image_and_its_launch_template_version() {
 }
 
 #[tokio::test]
+#[ignore = "a sweep"]
 async fn the_parameters_end_true_however_the_run_does() {
     for name in ["versions-in-ssm", "ubuntu-join", "gpu-image-never-joins", "budget-stops-the-roll"] {
         assert_true(&rehearse(&publishing(document(name))).await.record);

@@ -71,6 +71,18 @@ async fn a_custom_image_is_found_in_another_region_by_its_name() {
 }
 
 #[tokio::test]
+async fn a_nested_stack_that_names_no_release_goes_on_leaving_it_to_eks() {
+    let (mut document, nested) = (without_a_bake(), crate::harness::document("stack-nested"));
+    for key in ["cluster", "nodegroups", "stacks"] {
+        document["clusters"][1][key] = nested[key].clone();
+    }
+    document["fleet"]["stages"][1]["clusters"] =
+        json!([{"cluster": nested["cluster"]["name"], "account": "444455556666", "region": "eu-west-1"}]);
+    let record = upgraded(&document).await;
+    assert!(!record.calls("cloudformation:ExecuteChangeSet").is_empty() && !record.codes().contains(&"unproven"));
+}
+
+#[tokio::test]
 async fn what_no_earlier_stage_has_run_is_named() {
     let mut document = without_a_bake();
     document["clusters"][1]["nodegroups"][0]["amiType"] = "BOTTLEROCKET_x86_64".into();

@@ -190,11 +190,21 @@ impl<'a> Survey<'a> {
         node_rolls: NodeRolls,
         journal: &Journal,
     ) -> Result<ControlFlow<Ending, Draft>> {
-        let Self { reader, request, now, snapshot, cluster_updates, .. } = self;
-        let available = match request.direction {
+        let available = match self.request.direction {
             Direction::Up => available::read(self, route, journal).await?,
             Direction::Back => available::read_earlier(self, route, journal).await?,
         };
+        self.draft_from(available, route, node_rolls, journal).await
+    }
+
+    async fn draft_from(
+        &self,
+        available: AvailableVersions,
+        route: Route,
+        node_rolls: NodeRolls,
+        journal: &Journal,
+    ) -> Result<ControlFlow<Ending, Draft>> {
+        let Self { reader, request, now, snapshot, cluster_updates, .. } = self;
         let inputs =
             Inputs { request, route, node_rolls, snapshot, available: &available, journal, cluster_updates, now: *now };
         let mut plan = match planner::plan(inputs) {
@@ -205,6 +215,16 @@ impl<'a> Survey<'a> {
         plan.owners = stacks::owners(reader, &plan, request, snapshot).await?;
         let mut stacks = stacks::read(reader, &plan, snapshot, journal).await?;
         stacks.choose_update_paths(&mut plan);
+        let unpinnable = stacks.unpinnable_groups(&plan);
+        if available.proven.is_some() && available.unpinnable.is_empty() && !unpinnable.is_empty() {
+            return Box::pin(self.draft_from(
+                AvailableVersions { unpinnable, ..available },
+                route,
+                node_rolls,
+                journal,
+            ))
+            .await;
+        }
         if (node_rolls, request.direction) == (NodeRolls::Fewest, Direction::Up)
             && plan.stack_of(&Resource::ControlPlane, Part::Itself).is_some()
         {

@@ -126,6 +126,12 @@ impl StackChain {
                     && ["Version", "ReleaseVersion", "AddonVersion"].into_iter().all(|key| is_unset(&template, key))
             })
     }
+
+    /// Whether it is a nested stack that leaves the group's release to EKS. Its template cannot be edited to name one.
+    pub(crate) fn cannot_name_a_release(&self, group: &LogicalId) -> bool {
+        let release = Place::new(group, &["ReleaseVersion"]);
+        !self.ancestors.is_empty() && Template::of(&self.stack).is_ok_and(|template| template.at(&release).is_null())
+    }
 }
 
 /// Where a node group or an Auto Scaling group names its launch template's version.

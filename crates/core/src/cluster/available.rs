@@ -28,6 +28,8 @@ pub struct AvailableVersions {
     pub pinned: BTreeMap<AmiId, CustomImages>,
     /// What the request's `versionsFrom` has, if it has that key.
     pub proven: Option<Proven>,
+    /// The groups whose stacks leave the release to EKS, whichever is proven.
+    pub unpinnable: BTreeSet<GroupName>,
 }
 
 impl AvailableVersions {

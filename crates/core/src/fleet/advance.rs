@@ -285,7 +285,7 @@ impl Rollout {
 
         let outcome =
             if failed.iter().any(|member| member.has_done_harm()) { Outcome::Failed } else { Outcome::Blocked };
-        let verb = if outcome == Outcome::Failed { "failed" } else { "cannot be upgraded" };
+        let verb = if outcome == Outcome::Failed { "has failed" } else { "is blocked" };
         let rule = if failed.len() > rules.max_failures {
             format!("It allows {}.", counted(rules.max_failures, "failure"))
         } else {
@@ -294,7 +294,7 @@ impl Rollout {
         let names = listed(failed.iter().map(|member| self.name_of(&member.arn)));
         let finding = Code::StageFailed.blocker(
             format!("stage/{name}"),
-            format!("In stage {name}, {names} {verb}. {rule}"),
+            format!("Stage {name} {verb} in {} ({names}). {rule}", counted(failed.len(), "cluster")),
             "Fix what their findings name, and resume the rollout.",
         );
         if let Some(stage) = self.stages.get_mut(index)

@@ -20,6 +20,7 @@ const FIRST_BUSY_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 const BUSY_PAUSE_MAX: SignedDuration = SignedDuration::from_hours(6);
 /// The cluster's own report has the rest.
 const FINDINGS_MAX: usize = 3;
+const SUMMARY_BYTES_MAX: usize = 400;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -190,6 +191,19 @@ impl Member {
     }
 }
 
+/// Whole sentences, since a command that was cut short would mislead.
+fn opening(summary: &str) -> String {
+    let mut sentences = summary.split_inclusive(". ");
+    let mut text = clipped(sentences.next().unwrap_or(""), SUMMARY_BYTES_MAX);
+    for sentence in sentences {
+        if text.len() + sentence.len() > SUMMARY_BYTES_MAX {
+            break;
+        }
+        text += sentence;
+    }
+    text.trim_end().to_owned()
+}
+
 impl EndedRun {
     fn of(run: &ChildRun, result: Option<&RunResult>, status: &str, ended_at: Timestamp) -> Self {
         let aborted = || {
@@ -206,7 +220,7 @@ impl EndedRun {
         Self {
             kind: run.kind,
             outcome: result.map_or(Outcome::Failed, |it| it.outcome),
-            summary: result.map_or_else(|| format!("Its run ended as {status}."), |it| clipped(it.account(), 400)),
+            summary: result.map_or_else(|| format!("Its run ended as {status}."), |it| opening(it.account())),
             version: result.and_then(|it| it.to_version),
             report_uri: result.and_then(|it| it.report_uri.clone()),
             started_at: run.since,

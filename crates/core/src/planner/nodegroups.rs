@@ -53,7 +53,8 @@ struct Planner<'a> {
 impl<'a> Planner<'a> {
     fn new(inputs: Inputs<'a>, group: &'a Nodegroup) -> Self {
         let releases = |version| (version, proven::releases(inputs.available, &group.ami_type, version));
-        let proven = inputs.route.versions().map(releases).filter(|(_, images)| !images.is_empty()).collect();
+        let mut proven: BTreeMap<_, _> = inputs.route.versions().map(releases).collect();
+        proven.retain(|_, images| !images.is_empty() && !inputs.available.unpinnable.contains(&group.name));
         Self { inputs, group, proven }
     }
 

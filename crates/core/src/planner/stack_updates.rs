@@ -1,7 +1,7 @@
 //! Every stack update of a plan is tried here first, on paper, so that one which cannot be made blocks the
 //! run before the control plane moves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::sources::StaleSources;
 use crate::{
@@ -59,6 +59,17 @@ impl Stacks<'_> {
             }
         }
         self.chains.retain(|id, _| plan.owners.iter().any(|it| it.way == UpdateVia::Stack && it.owner.id == *id));
+    }
+
+    /// The groups that cannot be held to a proven release.
+    pub fn unpinnable_groups(&self, plan: &Plan) -> BTreeSet<GroupName> {
+        let is_unpinnable = |group: &&GroupChange| {
+            let owner = plan.stack_of(&Resource::Nodegroup(group.name.clone()), Part::Itself);
+            owner.is_some_and(|it| {
+                self.chains.get(&it.id).is_some_and(|chain| chain.cannot_name_a_release(&it.logical_id))
+            })
+        };
+        plan.changes().filter_map(Change::group).filter(is_unpinnable).map(|group| group.name.clone()).collect()
     }
 
     /// Adds to `plan` what stands in the way of its stack updates, and what they will write.
