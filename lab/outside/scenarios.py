@@ -7,8 +7,10 @@ from outside.host import Json, scenario_text
 
 def scenario(name: str, *faults: Json, **request: Json) -> dict[str, Json]:
     document: dict[str, Json] = yaml.load(scenario_text(name), _Loader)
-    document.get("request", document.get("fleet")).update(request)
-    document["faults"] = [*document.get("faults", []), *faults]
+    if request:
+        document["request"].update(request)
+    if faults:
+        document["faults"] = [*document.get("faults", []), *faults]
     return document
 
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    fleets::{two_stages, with_fault_in},
+    fleets::{PROD, two_stages, with_fault_in},
     served::Served,
 };
 
@@ -45,7 +45,7 @@ async fn list_puts_the_most_urgent_first_and_names_what_it_cannot_read() {
 #[ignore = "a sweep"]
 async fn a_rollout_is_planned_stopped_resumed_and_approved() {
     let mut document = two_stages();
-    document["fleet"]["stages"] = json!([{"name": "dev", "clusters": ["dev"], "approval": true}]);
+    document["fleet"]["stages"] = json!([{"name": "dev", "clusters": [PROD], "approval": true}]);
     let served = Served::at_speed(&document, "120").await;
     let asking = async || loop {
         let status: Value =

@@ -3,6 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stepup_core::{
+    fleet::{Bake, Claims, Rollout, RolloutResult, StageDecision},
     report::{notice::Announced, result::RunResult},
     request::Controls,
     state::{ApprovalDecision, Journal, Lock, Plan, Signal, SleepingRun, Watch},
@@ -82,4 +83,9 @@ fn format_2_opens_whole() {
     assert_opens_whole::<Journal>("v2/journal-policy.json");
     assert_opens_whole::<Watch>("v2/workloads.json");
     assert_opens_whole::<RunResult>("v2/report.json");
+    assert_opens_whole::<Rollout>("v2/rollout.json");
+    assert_opens_whole::<RolloutResult>("v2/rollout-report.json");
+    assert_opens_whole::<StageDecision>("v2/stage-approval.json");
+    assert_opens_whole::<Claims>("v2/claims.json");
+    assert_opens_whole::<Bake>("v2/bake.json");
 }

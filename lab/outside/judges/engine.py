@@ -122,7 +122,9 @@ def on_moto(document: Json) -> tuple[Json, Json]:
         machine, name = deploy(client, host, ["fleet"] if "fleet" in document else ["leg", "upgrade"]), "rehearsal-1"
         execution = f"{machine.replace(':stateMachine:', ':execution:')}:{name}"
         host.order("admit", arn=execution)
-        client.start_execution(stateMachineArn=machine, name=name, input=json.dumps(document.get("fleet") or document["request"]))
+        client.start_execution(
+            stateMachineArn=machine, name=name, input=json.dumps(document.get("fleet") or document["request"])
+        )
         outcome = outcome_of(client, execution)
         host.order("seeOff", outcome=outcome)
         client.delete_state_machine(stateMachineArn=machine)
@@ -157,5 +159,7 @@ def judge() -> str:
     writes = sum(compare(name, scenario(name), None) for name in ACCEPTANCE)
     writes += compare("an outage", scenario("kube-proxy-tag", OUTAGE), "Stepup.Failed")
     writes += compare("a rollout", rollout(), None)
-    writes += compare("a rollout that fails", rollout(updateFails={"code": "Unknown", "message": "No"}), "Stepup.Failed")
+    writes += compare(
+        "a rollout that fails", rollout(updateFails={"code": "Unknown", "message": "No"}), "Stepup.Failed"
+    )
     return f"moto and our runner agree on {len(ACCEPTANCE) + 3} outcomes and {writes} writes"

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DEAD_ENDS, Dice, generate};
+use super::{DEAD_ENDS, Dice, Verdict, generate};
 
 /// What the rollout's own function calls.
 const CALLS: [&str; 6] = [
@@ -100,4 +100,14 @@ fn hiccup(dice: &mut Dice) -> Value {
             json!({"staleRead": {"action": "states:DescribeExecution", "seconds": dice.within(2..=30), "times": times}})
         }
     }
+}
+
+/// An image that has joined an earlier cluster may not join a later one, which must then stop, and not try one that is unproven.
+pub(super) fn judge_proven_image(scenario: &Value, result: &Value) -> Option<Verdict> {
+    let faults = scenario["clusters"].as_array()?.iter().filter_map(|cluster| cluster["faults"].as_array()).flatten();
+    let mut bad_images = faults.filter_map(|fault| fault["neverJoins"]["image"].as_str());
+    let finding = result["findings"].as_array()?.iter().find(|it| it["code"] == "no-image-joins")?;
+    let has_passed_a_stage = result["stages"][0]["status"] == "passed";
+    (has_passed_a_stage && bad_images.any(|image| finding["message"].to_string().contains(image)))
+        .then_some(Verdict::StoppedSafely { reading: "neverJoins" })
 }

@@ -115,7 +115,9 @@ fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
 }
 
 fn judge_ending(scenario: &Value, record @ Record { result, .. }: &Record) -> Verdict {
-    if let Some(verdict) = busy::judge_breakage(scenario, record) {
+    if let Some(verdict) =
+        busy::judge_breakage(scenario, record).or_else(|| fleet::judge_proven_image(scenario, result))
+    {
         return verdict;
     }
     // The simulator has held a rollout's success against each of its clusters.

@@ -294,7 +294,7 @@ impl Rollout {
         let names = listed(failed.iter().map(|member| self.name_of(&member.arn)));
         let finding = Code::StageFailed.blocker(
             format!("stage/{name}"),
-            format!("Stage {name} {verb} in {} ({names}). {rule}", counted(failed.len(), "cluster")),
+            format!("Stage {name} {verb} in {}: {names}. {rule}", counted(failed.len(), "cluster")),
             "Fix what their findings name, and resume the rollout.",
         );
         if let Some(stage) = self.stages.get_mut(index)

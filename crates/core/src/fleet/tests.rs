@@ -120,9 +120,7 @@ fn a_stage_in_which_nothing_succeeded_never_passes() {
         json!([{"name": "dev", "clusters": ["a", "b"], "maxFailures": 5}, {"name": "prod", "clusters": "c"}]),
     );
     assert_eq!(trial.end_all(Outcome::Failed), None);
-    assert!(
-        trial.result().summary.starts_with("Stage dev has failed in 2 clusters (a, b). A stage needs one success.")
-    );
+    assert!(trial.result().summary.starts_with("Stage dev has failed in 2 clusters: a, b. A stage needs one success."));
 }
 
 #[test]

@@ -198,7 +198,7 @@ async fn approve(
     }
     let decision = rollout.decide(ask, ApprovalStatus::Approved, reason).await?;
     let (stage, by) = (&decision.ask.stage, printable(&decision.signal.by));
-    output.print(&decision, format!("Approved stage {stage} as {by}. It starts within five minutes."))?;
+    output.print(&decision, format!("Approved stage {stage} as {by}. The rollout sees that within five minutes."))?;
     Ok(DONE)
 }
 

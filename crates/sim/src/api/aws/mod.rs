@@ -171,6 +171,10 @@ fn identify(world: &World, key: &str) -> Result<(Caller, String), Refusal> {
         Some(session) => Ok((Caller::Role(session.role), session.account.clone())),
         None if key == ACCESS_KEY_ID => Ok((Caller::Function, world.scenario.home().account.to_owned())),
         None if key == PERSON_ACCESS_KEY_ID => Ok((Caller::Outsider, world.scenario.home().account.to_owned())),
+        // Among several clusters, who a person is must not depend on which of them was called last.
+        None if world.audience == Audience::Anyone && world.clusters().nth(1).is_some() => {
+            Ok((Caller::Outsider, world.scenario.home().account.to_owned()))
+        }
         None if world.audience == Audience::Anyone => Ok((Caller::Outsider, world.region.account.clone())),
         None => refuse("UnrecognizedClientException", "The security token included in the request is invalid"),
     }
