@@ -6,7 +6,10 @@ use serde_json::json;
 use similar_asserts::assert_eq;
 use stepup_cli::{Rehearsal, Timeline};
 
-use crate::harness::{Inspect, document, project, rehearse, scenario_path, with_fault};
+use crate::{
+    fleets::with_fault_in,
+    harness::{Inspect, document, project, rehearse, scenario_path, with_fault},
+};
 
 fn transcript(rehearsal: Rehearsal) -> String {
     let timeline = Timeline(&Rehearsal { about: String::new(), ..rehearsal }).to_string();
@@ -42,7 +45,13 @@ async fn vary(name: &str) {
         again.assert_outcome("UpToDate");
         assert_eq!(again.writes, []);
     }
-    let paged = rehearse(&with_fault(document, json!({"pageSize": 1}))).await.record;
+    let fault = json!({"pageSize": 1});
+    let paged = if document.get("clusters").is_some() {
+        with_fault_in(document, 0, fault)
+    } else {
+        with_fault(document, fault)
+    };
+    let paged = rehearse(&paged).await.record;
     assert_eq!((paged.essence(), paged.codes()), (record.essence(), record.codes()));
 }
 

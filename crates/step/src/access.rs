@@ -203,6 +203,11 @@ impl Access {
     }
 
     pub async fn snapshot(&self, cluster: Cluster) -> Result<Snapshot> {
+        self.snapshot_with(cluster, &[]).await
+    }
+
+    /// Also with the `named` self-managed groups, even if none of their instances has joined.
+    pub async fn snapshot_with(&self, cluster: Cluster, named: &[&GroupName]) -> Result<Snapshot> {
         let kube = self.kube_of(&cluster).await?;
         // In turn, so that they share one connection.
         let objects = async {
@@ -214,7 +219,7 @@ impl Access {
         };
         let (addons, groups, (nodes, workloads, pools)) = try_join!(self.eks.addons(), self.eks.nodegroups(), objects)?;
         let mut snapshot = Snapshot { cluster, addons, groups, nodes, workloads, pools };
-        snapshot.claim(self.account.auto_scaling().groups(snapshot.unowned_instances().collect()).await?);
+        snapshot.claim(self.account.auto_scaling().groups(snapshot.unowned_instances().collect()).await?, named);
         Ok(snapshot)
     }
 

@@ -94,7 +94,7 @@ impl<'a> Survey<'a> {
             return Ok(ControlFlow::Break(Ending { outcome: Outcome::Invalid, findings }));
         };
         let snapshot = async {
-            let mut snapshot = reader.snapshot(cluster).await?;
+            let mut snapshot = reader.snapshot_with(cluster, &request.named_groups()).await?;
             journal.cleanups.take_out_of(&mut snapshot);
             Ok(snapshot)
         };

@@ -103,8 +103,9 @@ impl Snapshot {
         self.nodes.iter().filter(|node| node.is_unowned()).filter_map(|node| node.instance.as_ref())
     }
 
-    /// Adds each of `groups` that has nodes here, or no instance in service. A cluster's tag is found on other machines too.
-    pub fn claim(&mut self, groups: Vec<ScalingGroup>) {
+    /// Adds each of `groups` that has nodes here, has no instance in service, or is `named` by a request. A cluster's tag is
+    /// found on other machines too.
+    pub fn claim(&mut self, groups: Vec<ScalingGroup>, named: &[&GroupName]) {
         let unowned = self.nodes.iter_mut().filter(|node| node.is_unowned());
         let mut unowned: BTreeMap<_, &mut Node> = unowned.filter_map(|it| Some((it.instance.clone()?, it))).collect();
         for group in groups {
@@ -117,7 +118,8 @@ impl Snapshot {
                 }
             }
             let is_idle = group.members.iter().all(|member| member.lifecycle != Lifecycle::InService);
-            let version = kubelets.first().copied().or(is_idle.then_some(self.cluster.version));
+            let version =
+                kubelets.first().copied().or((is_idle || named.contains(&&group.name)).then_some(self.cluster.version));
             self.groups.extend(version.map(|version| Nodegroup {
                 name: group.name.clone(),
                 arn: group.arn.clone(),

@@ -180,6 +180,10 @@ impl Request {
         self.nodegroups.named.get(group).is_some_and(|options| options.skip == Some(true))
     }
 
+    pub fn named_groups(&self) -> Vec<&GroupName> {
+        self.nodegroups.named.keys().collect()
+    }
+
     /// Whether the group is to get new images. One that is emptied instead is not.
     pub fn upgrades(&self, group: &GroupName) -> bool {
         !self.skips(group) && self.drain_into(group).is_none()
