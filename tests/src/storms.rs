@@ -66,6 +66,13 @@ async fn a_failure_is_followed_up_in_its_own_stage() {
     hold(200_014..200_015).await;
 }
 
+/// EKS refuses a hop after an early canary, and the new plan has the same canary.
+#[tokio::test]
+#[ignore = "a sweep"]
+async fn a_repeated_canary_is_a_new_instance() {
+    hold(200_616..200_617).await;
+}
+
 /// Terminations are throttled for so long that Cluster Autoscaler wants the spare node.
 #[tokio::test]
 #[ignore = "a sweep"]

@@ -84,7 +84,10 @@ impl Entry {
     /// The same for every retry of one attempt, and never the same in two runs: a new run must not be
     /// handed an old failure.
     pub fn token(&self) -> IdempotencyToken {
-        let identity = format!("{}\n{}\n{}\n{}", self.run, self.change.resource(), self.change.after(), self.attempt);
+        // A run that plans again can repeat a canary, whose first instance is gone by then.
+        let slot = self.slot.map(|Slot { leg, index }| format!("{leg}.{index}")).unwrap_or_default();
+        let identity =
+            format!("{}\n{slot}\n{}\n{}\n{}", self.run, self.change.resource(), self.change.after(), self.attempt);
         fingerprint(&identity).into()
     }
 
