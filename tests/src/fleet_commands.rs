@@ -38,7 +38,8 @@ async fn list_puts_the_most_urgent_first_and_names_what_it_cannot_read() {
         .expect("fleet list", 0, "new 111122223333 us-west-2 1.34 1.33 late 2027-06-01 2028-06-01 $365 later coredns")
         .await;
     served.expect("fleet list --regions eu-west-1", 0, "$365 a month now, at an assumed $0.50").await;
-    served.expect("fleet list --profiles nobody", 1, "profile nobody: cannot sign in").await;
+    let nothing = "No cluster was found. Could not be read profile nobody: cannot sign in";
+    served.expect("fleet list --profiles nobody", 1, nothing).await;
 }
 
 #[tokio::test]
@@ -64,6 +65,7 @@ async fn a_rollout_is_planned_stopped_resumed_and_approved() {
     served.expect("fleet watch", 3, "To resume: stepup fleet resume --run").await;
     served.expect("fleet resume --no-wait", 0, "Started arn:").await;
     let hash = asking().await;
+    served.expect("fleet status", 0, &format!("To approve: stepup fleet approve --plan {hash}")).await;
     served.expect("fleet approve", 2, &format!("add --plan {hash}")).await;
     served.expect("fleet approve --plan 0123", 3, "another plan").await;
     served.expect(&format!("fleet approve --plan {hash}"), 0, "Approved stage dev").await;

@@ -29,7 +29,7 @@ pub enum Failure {
     NoDeployment { stack: String, account: String, region: String },
     #[error("cannot use the deployment: {0}{hint}", hint = if .0.class == Class::AccessDenied { POLICIES } else { "" })]
     Deployment(Error),
-    #[error("{0} has had no run: start one with `stepup start`")]
+    #[error("{0} has had no run: start one with `stepup start`, or give its ARN if it is in another account or region")]
     NoRun(String),
     #[error("Step Functions knows no run {0}: see `stepup history`, and `stepup report` for one over 90 days old")]
     UnknownRun(String),

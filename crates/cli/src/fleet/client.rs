@@ -12,7 +12,10 @@ use stepup_core::{
 };
 use stepup_step::{ROLLOUTS, RolloutRecords};
 
-use super::{RolloutView, view::State};
+use super::{
+    RolloutView,
+    view::{State, how_to_approve},
+};
 use crate::{
     DeploymentClient, Failure,
     client::{FAILURES_MAX, INTERVAL},
@@ -195,5 +198,6 @@ impl RolloutClient<'_> {
 
 fn news(progress: &RolloutProgress) -> impl Iterator<Item = String> {
     let ended = progress.clusters.iter().filter(|cluster| cluster.ended_at.is_some());
-    ended.filter_map(|it| Some(format!("{} {}", it.outcome?, it.arn))).chain([progress.summary.clone()])
+    let outcomes = ended.filter_map(|it| Some(format!("{} {}", it.outcome?, it.arn)));
+    outcomes.chain([progress.summary.clone()]).chain(progress.approval.iter().map(how_to_approve))
 }

@@ -156,8 +156,8 @@ fn cells(cluster: &ListedCluster) -> [String; 9] {
     ]
 }
 
-impl Display for Inventory {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Inventory {
+    fn table(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut rows = vec![HEADINGS.map(str::to_owned)];
         rows.extend(self.clusters.iter().map(|cluster| cells(cluster).map(|cell| printable(&cell))));
         let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0);
@@ -175,6 +175,17 @@ impl Display for Inventory {
         )?;
         if self.clusters.iter().any(|cluster| cluster.surcharge.is_none()) {
             writeln!(f, "Where the surcharge is none, EKS upgrades the cluster by itself when standard support ends.")?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Inventory {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.clusters.is_empty() {
+            writeln!(f, "No cluster was found.")?;
+        } else {
+            self.table(f)?;
         }
         if !self.is_whole() {
             heading(f, "Could not be read")?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use stepup_core::{
     base::{ExecutionArn, Outcome},
-    fleet::{ClusterRecord, RolloutProgress, RolloutResult, StageRecord},
+    fleet::{ClusterRecord, RolloutProgress, RolloutResult, StageApprovalRequest, StageRecord},
 };
 
 use crate::layout::{DIM, findings, heading, of_outcome, printable, row};
@@ -57,7 +57,8 @@ impl Display for RolloutView {
                 stages(f, &progress.stages, &progress.clusters)?;
                 findings(f, &progress.findings)?;
                 heading(f, "Running")?;
-                row(f, "", DIM, &progress.summary)
+                row(f, "", DIM, &progress.summary)?;
+                progress.approval.iter().try_for_each(|ask| writeln!(f, "  {}", how_to_approve(ask)))
             }
             State::CutShort { status } => {
                 heading(f, "Cut short")?;
@@ -65,6 +66,10 @@ impl Display for RolloutView {
             }
         }
     }
+}
+
+pub(super) fn how_to_approve(ask: &StageApprovalRequest) -> String {
+    format!("To approve: stepup fleet approve --plan {}", printable(ask.plan.as_str()))
 }
 
 pub struct RolloutAccount<'a>(pub &'a RolloutResult);

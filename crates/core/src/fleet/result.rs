@@ -109,6 +109,7 @@ impl Rollout {
         let bake_end = self.request().ok().and_then(|request| self.bake_end(&request));
         let summary = match &self.phase {
             _ if self.is_ending() => format!("Stopping, once these runs have ended: {running}."),
+            Phase::PlanningAll if self.members.is_empty() => "Finding the clusters.".to_owned(),
             Phase::PlanningAll => format!("Planning {}.", counted(self.members.len(), "cluster")),
             Phase::Replanning => format!("Planning stage {stage} with what the earlier stages have proved."),
             Phase::Approval(StageApprovalRequest { plan, expires, .. }) => {

@@ -171,3 +171,9 @@ fn the_result_of_the_largest_rollout_fits_in_a_cause_with_its_failures_first() {
     assert!(serde_json::to_string(&result).unwrap().len() <= BYTES_MAX);
     assert_eq!((result.stages[0].failed, result.clusters[39].outcome), (40, Some(Outcome::Blocked)));
 }
+
+#[test]
+fn a_rollout_does_not_count_its_clusters_before_it_has_found_them() {
+    let root = Root { execution: "one".into(), state_machine: "fleet".into(), started_at: START };
+    assert_eq!(Rollout::new(root, json!({})).progress().summary, "Finding the clusters.");
+}
