@@ -173,14 +173,32 @@ async fn the_request_stays_valid_once_the_emptied_group_can_no_longer_be_found()
     rehearse(&then(from_self_managed(), request)).await.record.assert_outcome("UpToDate");
 }
 
-#[tokio::test]
-async fn a_protected_self_managed_group_is_emptied_too() {
+fn from_protected() -> Value {
     let mut document = from_self_managed();
     document["autoScalingGroups"][0]["NewInstancesProtectedFromScaleIn"] = true.into();
+    document
+}
+
+#[tokio::test]
+async fn a_protected_self_managed_group_is_emptied_too() {
+    let mut document = from_protected();
     document["autoScalingGroups"][0]["MinSize"] = 2.into();
     let record = upgraded(&document).await;
     assert_eq!(record.world["autoScalingGroups"][0]["Instances"], json!([]));
     assert!(record.result["summary"].as_str().unwrap().contains("nodegroup/workers is empty, and can be removed."));
+}
+
+#[tokio::test]
+async fn protected_nodes_that_outlive_an_aborted_move_are_uncordoned() {
+    let mut stage = Stage::new(&from_protected()).await;
+    let run = stage.start();
+    while !stage.simulator.writes().iter().any(|write| write.action == "autoscaling:UpdateAutoScalingGroup") {
+        stage.runner.step().await.unwrap();
+    }
+    stage.runner.abort(run);
+    let record = stage.finish(run).await;
+    assert_eq!(record.world["autoScalingGroups"][0]["Instances"].as_array().unwrap().len(), 3);
+    assert!(record.objects("Node").iter().all(|node| node["spec"]["unschedulable"] != true));
 }
 
 #[tokio::test]

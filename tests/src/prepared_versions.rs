@@ -138,6 +138,14 @@ async fn al2023_over_bootstrap_sh_blocks_even_compressed_and_would_never_join() 
 }
 
 #[tokio::test]
+async fn user_data_that_serves_both_systems_does_not_block() {
+    let mut document = asking(by_parameter(prepared(Kind::Managed, 33)), json!({"dryRun": true}));
+    document["launchTemplateVersions"][0]["LaunchTemplateData"]["UserData"] =
+        STANDARD.encode([BOOTSTRAP, NODE_CONFIG].concat()).into();
+    rehearse(&document).await.record.assert_outcome("Planned");
+}
+
+#[tokio::test]
 async fn named_images_go_on_the_prepared_user_data_from_the_first_hop() {
     let mut document = by_parameter(prepared(Kind::Managed, 33));
     document["request"]["nodegroups"]["workers"]["launchTemplateVersion"] = "2".into();

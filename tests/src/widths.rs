@@ -117,6 +117,17 @@ async fn the_width_comes_back_after_an_abort_however_long_the_roll_goes_on() {
 }
 
 #[tokio::test]
+async fn a_run_does_not_take_an_aborted_runs_width_for_the_groups_own() {
+    let mut document = sized(12, json!(2));
+    let request = asking(sized(12, json!(4)), json!({"targetVersion": "1.36"}))["request"].clone();
+    document["people"] =
+        json!([{"does": "abort", "second": 1_200}, {"does": "start", "second": 1_210, "request": request}]);
+    let record = upgraded(&document).await;
+    assert!(configs(&record).contains(&json!({"maxUnavailable": 4})));
+    assert_eq!(record.group("general")["updateConfig"]["maxUnavailable"], 1);
+}
+
+#[tokio::test]
 async fn a_width_that_the_owner_sets_meanwhile_stays_theirs() {
     let document = sized(12, json!(4));
     let record = upgraded(&document).await;

@@ -144,6 +144,17 @@ fn a_ready_node_that_a_launch_hook_holds_replaces_nothing_yet() {
 }
 
 #[test]
+fn a_node_has_its_whole_time_to_join_once_a_launch_hook_lets_it_go() {
+    let (mut roll, mut grown) = (raised(), Case::of("a-old b-old c-old a-new", 4));
+    grown.nodes[3].state = NodeState::NotReady;
+    grown.group.members[3].lifecycle = Lifecycle::HeldAtLaunch;
+    assert_eq!(roll.next(grown.at(3_600)), RollStep::Wait);
+    grown.group.members[3].lifecycle = Lifecycle::InService;
+    assert_eq!(roll.next(grown.at(4_499)), RollStep::Wait);
+    assert_eq!(roll.next(grown.at(4_500)), RollStep::NotJoining(vec!["a-new".into()]));
+}
+
+#[test]
 fn nothing_is_given_back_below_a_raised_minimum() {
     let mut case = Case::of("a-new b-new c-new a2-new", 4);
     case.group.min = 4;
