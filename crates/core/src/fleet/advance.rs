@@ -20,6 +20,8 @@ use crate::{
 };
 
 const DRY_RUNS_AT_ONCE: usize = 20;
+/// Runs that start together make their calls together, and they share the account's limits on API calls.
+const STARTS_PER_STEP: usize = 20;
 const POLL_MIN: SignedDuration = SignedDuration::from_secs(15);
 const POLL_MAX: SignedDuration = SignedDuration::from_mins(5);
 
@@ -115,7 +117,7 @@ impl Rollout {
     ) -> Vec<String> {
         let room = limit.saturating_sub(self.members.iter().filter(|member| member.running().is_some()).count());
         let (id, mut begun) = (format!("{}\n{}", self.root.execution, self.root.started_at), Vec::new());
-        for member in self.members.iter_mut().filter(|member| is_due(member)).take(room) {
+        for member in self.members.iter_mut().filter(|member| is_due(member)).take(room.min(STARTS_PER_STEP)) {
             member.begin_run(kind, &id, now);
             begun.push(member.arn.clone());
             self.moved_at = now;
@@ -295,7 +297,7 @@ impl Rollout {
         let finding = Code::StageFailed.blocker(
             format!("stage/{name}"),
             format!("Stage {name} {verb} in {}: {names}. {rule}", counted(failed.len(), "cluster")),
-            "Fix what their findings name, and resume the rollout.",
+            self.remedy_for_failed_clusters(),
         );
         if let Some(stage) = self.stages.get_mut(index)
             && !std::mem::replace(&mut stage.has_failed, true)

@@ -217,13 +217,21 @@ impl Rollout {
                 findings.push(Code::StageTolerated.warning(
                     format!("stage/{}", stage.name),
                     message,
-                    "Fix what their findings name, and resume the rollout.",
+                    self.remedy_for_failed_clusters(),
                 ));
             }
             findings.extend(self.findings_of(index));
         }
         findings.sort_by_key(|finding| finding.severity);
         findings
+    }
+
+    pub(super) fn remedy_for_failed_clusters(&self) -> &'static str {
+        if self.request().is_ok_and(|request| request.is_dry_run) {
+            "Fix what their findings name, and plan the rollout again."
+        } else {
+            "Fix what their findings name, and resume the rollout."
+        }
     }
 
     pub(super) fn findings_of(&self, stage: usize) -> Vec<Finding> {

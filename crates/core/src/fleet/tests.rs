@@ -177,3 +177,30 @@ fn a_rollout_does_not_count_its_clusters_before_it_has_found_them() {
     let root = Root { execution: "one".into(), state_machine: "fleet".into(), started_at: START };
     assert_eq!(Rollout::new(root, json!({})).progress().summary, "Finding the clusters.");
 }
+
+#[test]
+fn a_wide_stage_starts_its_runs_twenty_at_a_time() {
+    let clusters = Vec::from_iter((0..60).map(|index| (format!("cluster-{index}"), 34, "dev")));
+    let stage = json!({"name": "dev", "select": {"tags": {"env": "dev"}}, "maxConcurrent": 50});
+    let mut trial = Trial::among(json!({"targetVersion": "1.35", "stages": [stage]}), &clusters);
+    for _ in 0..4 {
+        trial.end_all(Outcome::Planned);
+    }
+    for upgrading in [20, 40, 50, 50] {
+        assert_eq!(trial.running().len(), upgrading);
+        trial.step(&[]);
+    }
+}
+
+#[test]
+fn a_blocked_dry_run_is_planned_again_and_a_blocked_rollout_is_resumed() {
+    for (is_dry_run, remedy) in [(true, "plan the rollout again."), (false, "resume the rollout.")] {
+        let input =
+            json!({"targetVersion": "1.35", "dryRun": is_dry_run, "stages": [{"name": "dev", "clusters": "a"}]});
+        let mut trial = Trial::among(input, &[("a".to_owned(), 34, "")]);
+        trial.step(&[]);
+        assert_eq!(trial.end_all(Outcome::Blocked), None);
+        let stage_failed = trial.result().findings.into_iter().find(|it| it.code == Code::StageFailed).unwrap();
+        assert!(stage_failed.remedy.ends_with(remedy), "{}", stage_failed.remedy);
+    }
+}
