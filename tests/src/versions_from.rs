@@ -45,8 +45,7 @@ async fn a_later_stage_keeps_to_the_release_and_the_addon_version_that_were_prov
     assert_eq!(sent(&record, "eks:UpdateAddon", "addonVersion"), ["v2.0.0-eksbuild.1"; 2]);
 }
 
-#[tokio::test]
-async fn a_custom_image_is_found_in_another_region_by_its_name() {
+fn with_custom_images() -> Value {
     let mut document = without_a_bake();
     for (index, region) in ['a', 'b'].into_iter().enumerate() {
         let id = |serial: usize| format!("ami-0{region}{serial:015}");
@@ -65,9 +64,26 @@ async fn a_custom_image_is_found_in_another_region_by_its_name() {
         cluster["nodegroups"] = json!([{"nodegroupName": "general", "amiType": "CUSTOM", "launchTemplate": {"id": "lt-01", "version": "1"}}]);
         cluster["launchTemplateVersions"] = json!([{"LaunchTemplateId": "lt-01", "VersionNumber": 1, "LaunchTemplateData": {"ImageId": id(0), "InstanceType": "m6i.large"}}]);
     }
-    let record = upgraded(&document).await;
+    document
+}
+
+#[tokio::test]
+async fn a_custom_image_is_found_in_another_region_by_its_name() {
+    let record = upgraded(&with_custom_images()).await;
     assert_eq!(record.world["clusters"][1]["nodegroups"][0]["releaseVersion"], "ami-0b000000000000001");
     assert!(!record.codes().contains(&"unproven"));
+}
+
+#[tokio::test]
+async fn a_proven_image_that_has_failed_to_join_blocks_and_no_other_is_tried() {
+    let fault = json!({"neverJoins": {"image": "ami-0b000000000000001"}});
+    let mut document = with_fault_in(with_custom_images(), 1, fault);
+    document["thenRunAgain"] = true.into();
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Blocked");
+    let finding = record.finding("image-unavailable");
+    assert!(finding.contains("each proven one is denied or has lately failed to join"), "{finding}");
+    assert!(record.writes.iter().all(|write| !write.input.to_string().contains("ami-0b000000000000002")));
 }
 
 #[tokio::test]

@@ -104,10 +104,19 @@ fn hiccup(dice: &mut Dice) -> Value {
 
 /// An image that has joined an earlier cluster may not join a later one, which must then stop, and not try one that is unproven.
 pub(super) fn judge_proven_image(scenario: &Value, result: &Value) -> Option<Verdict> {
-    let faults = scenario["clusters"].as_array()?.iter().filter_map(|cluster| cluster["faults"].as_array()).flatten();
-    let mut bad_images = faults.filter_map(|fault| fault["neverJoins"]["image"].as_str());
-    let finding = result["findings"].as_array()?.iter().find(|it| it["code"] == "no-image-joins")?;
+    let (clusters, findings) = (scenario["clusters"].as_array()?, result["findings"].as_array()?);
     let has_passed_a_stage = result["stages"][0]["status"] == "passed";
-    (has_passed_a_stage && bad_images.any(|image| finding["message"].to_string().contains(image)))
+    let is_explained = |finding| clusters.iter().any(|cluster| blames_a_bad_image(finding, cluster));
+    (has_passed_a_stage && findings.iter().any(is_explained))
         .then_some(Verdict::StoppedSafely { reading: "neverJoins" })
+}
+
+fn blames_a_bad_image(finding: &Value, cluster: &Value) -> bool {
+    let says = |key: &str, text: &str| finding[key].as_str().is_some_and(|it| it.contains(text));
+    let faults = cluster["faults"].as_array().into_iter().flatten();
+    let mut bad_images = faults.filter_map(|fault| fault["neverJoins"]["image"].as_str());
+    let is_there = cluster["region"].as_str().is_some_and(|region| says("resource", &format!(":{region}:")));
+    // A later rollout remembers that the image failed, and so stops while it plans.
+    let is_remembered = finding["code"] == "image-unavailable" && says("message", "each proven one");
+    is_there && bad_images.any(|image| is_remembered || (finding["code"] == "no-image-joins" && says("message", image)))
 }

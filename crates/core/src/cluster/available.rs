@@ -97,6 +97,10 @@ impl CustomImages {
         Lineage::of(&self.current.as_ref()?.name)
     }
 
+    pub(crate) fn is_proven(&self, ami: &Ami, version: Minor) -> bool {
+        self.proven.get(&version).is_some_and(|names| names.contains(&ami.name))
+    }
+
     /// The images of the current one's line, newest first, up to the one that its publisher recommends.
     /// If some are proven, there are only those.
     pub(crate) fn line(&self, version: Minor) -> Vec<&Ami> {
@@ -109,7 +113,7 @@ impl CustomImages {
         };
         let mut line: Vec<_> = self.related.iter().filter(is_kin).collect();
         line.sort_by_key(|ami| Reverse(ami.created));
-        let is_proven = |ami: &&Ami| self.proven.get(&version).is_some_and(|names| names.contains(&ami.name));
+        let is_proven = |ami: &&Ami| self.is_proven(ami, version);
         if line.iter().any(is_proven) {
             return line.into_iter().filter(is_proven).collect();
         }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{ImageFilter, Inputs, draft::Draft, prepared::Prepared, sibling};
+use super::{ImageFilter, Inputs, draft::Draft, image_filter::all_ruled_out, prepared::Prepared, sibling};
 use crate::{
     base::{Code, Finding, Minor, NOTHING_TO_DO, Severity},
     change::{Change, GroupChange},
@@ -166,10 +166,10 @@ impl<'a> Planner<'a> {
             draft.note(Code::ImagePassedOver.info(self.resource(), message, NOTHING_TO_DO));
         }
         if usable.is_empty() && must_move {
-            return Err(self.unavailable(version, !offered.is_empty()).into());
+            return Err(self.unavailable(version, &offered).into());
         }
         if !is_chosen && line.lineage().is_none() {
-            draft.note(Finding { severity: Severity::Warning, ..self.unavailable(version, false) });
+            draft.note(Finding { severity: Severity::Warning, ..self.unavailable(version, &[]) });
         }
         Ok(canary::shortlist(&usable))
     }
@@ -215,9 +215,9 @@ impl<'a> Planner<'a> {
         Candidate { image: ami.id.clone(), parameter }
     }
 
-    fn unavailable(&self, version: Minor, some_exist: bool) -> Finding {
+    fn unavailable(&self, version: Minor, offered: &[&Ami]) -> Finding {
         let line = self.line_at(version);
-        if !some_exist && version > LAST_OF_AL2 && line.current.as_ref().is_some_and(Ami::is_al2) {
+        if offered.is_empty() && version > LAST_OF_AL2 && line.current.as_ref().is_some_and(Ami::is_al2) {
             let message = format!(
                 "No {version} image is known for {}: Amazon Linux 2 ends at {LAST_OF_AL2}, and the operating system never changes unasked. To change it in place, name a version with a new image and user data as `launchTemplateVersion`.",
                 self.resource()
@@ -226,7 +226,7 @@ impl<'a> Planner<'a> {
             return Code::ImageUnavailable.blocker(self.resource(), message, remedy);
         }
         let why = match (line.lineage(), &line.current) {
-            _ if some_exist => "each one is denied or has lately failed to join".to_owned(),
+            _ if !offered.is_empty() => all_ruled_out(offered.iter().all(|ami| line.is_proven(ami, version))),
             (Some(lineage), _) => {
                 format!("none is named {}, and the OS release never changes unasked", lineage.pattern(version))
             }

@@ -78,3 +78,9 @@ impl<'a> ImageFilter<'a> {
         }
     }
 }
+
+/// Why none of the images on offer will do. Where some are proven, no others were considered.
+pub(super) fn all_ruled_out(are_proven: bool) -> String {
+    let each = if are_proven { "each proven one" } else { "each one" };
+    format!("{each} is denied or has lately failed to join")
+}

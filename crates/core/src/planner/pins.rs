@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{ImageFilter, Inputs, draft::Draft};
+use super::{ImageFilter, Inputs, draft::Draft, image_filter::all_ruled_out};
 use crate::{
     base::{AmiId, Code, Finding, Minor, NOTHING_TO_DO},
     cluster::{Alias, CustomImages, NodeClass, Pin, ProvenKind, StockImage},
@@ -76,8 +76,7 @@ impl<'a> Picker<'a> {
             }
         }
         let recommended = releases.first().map(|release| release.alias.rank());
-        let proven = self.inputs.available.proven(version, ProvenKind::Alias, family.family().unwrap_or(""));
-        let is_proven = |release: &AliasRelease| proven.contains(&release.alias.0.as_str());
+        let is_proven = |release: &AliasRelease| self.is_proven(&release.alias, version);
         if releases.iter().any(is_proven) {
             releases.retain(is_proven);
         } else {
@@ -85,6 +84,11 @@ impl<'a> Picker<'a> {
         }
         releases.sort_by_key(|release| Reverse(release.alias.rank()));
         releases
+    }
+
+    fn is_proven(&self, alias: &Alias, version: Minor) -> bool {
+        let proven = self.inputs.available.proven(version, ProvenKind::Alias, alias.family().unwrap_or(""));
+        proven.contains(&alias.0.as_str())
     }
 
     fn choose_alias(&self, current: &Alias, version: Minor, draft: &mut Draft) -> Choice {
@@ -113,7 +117,9 @@ impl<'a> Picker<'a> {
                 Choice::Move(Pin::Alias(release.alias.clone()), images.collect())
             }
             None if must_move && offered.is_empty() => Choice::Stuck("AWS publishes none of its family".to_owned()),
-            None if must_move => Choice::Stuck("each one is denied or has lately failed to join".to_owned()),
+            None if must_move => {
+                Choice::Stuck(all_ruled_out(offered.iter().all(|it| self.is_proven(&it.alias, version))))
+            }
             None => Choice::Keep,
         }
     }
@@ -151,7 +157,7 @@ impl<'a> Picker<'a> {
         match chosen {
             Some(Ami { id, .. }) => Ok(id.clone()),
             None if must_move && offered.is_empty() => Err(format!("none is named {}", lineage.pattern(version))),
-            None if must_move => Err("each one is denied or has lately failed to join".to_owned()),
+            None if must_move => Err(all_ruled_out(offered.iter().all(|ami| images.is_proven(ami, version)))),
             None => Ok(id.clone()),
         }
     }
