@@ -8,7 +8,10 @@ use stepup_cli::{InProcess, Rehearsal};
 use stepup_sim::{FunctionError, Functions, Simulator};
 use stepup_statemachine::{FLEET, LEG, UPGRADE};
 
-use crate::harness::{Inspect, asking, document, quick, rehearse, scenario, with_fault};
+use crate::{
+    harness::{Inspect, asking, document, quick, rehearse, scenario, with_fault},
+    postponed_steps::{self, FailingOnce},
+};
 
 /// Each Task state by name.
 fn tasks(definitions: &[&str]) -> Vec<(String, Value)> {
@@ -93,6 +96,8 @@ async fn every_branch_of_every_definition_is_taken() {
     coverage.add(&with_fault(retried.clone(), failing("Call a hook", &fatal))).await;
     coverage.add(&with_fault(retried, failing("Report", &fatal))).await;
     coverage.add_with(&quick(json!({})), Weary).await;
+    let outage = postponed_steps::outage().await;
+    coverage.add_with(&postponed_steps::brisk(), |handlers| FailingOnce::new(handlers, &outage)).await;
     for document in choices().await {
         coverage.add(&document).await;
     }

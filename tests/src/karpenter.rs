@@ -8,7 +8,7 @@ use crate::harness::{
     Inspect, Stage, asking, blocked_early, document, project, rehearse, scenario, upgraded, with_fault,
 };
 
-const HELD: &str = "eks-stepup/held";
+pub(crate) const HELD: &str = "eks-stepup/held";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// Five nodes in one pool, with no soak.
@@ -54,7 +54,7 @@ fn with_budgets(mut document: Value, budgets: Value) -> Value {
     document
 }
 
-fn scale_out(second: u64, name: &str, pool: &str) -> Value {
+pub(crate) fn scale_out(second: u64, name: &str, pool: &str) -> Value {
     let manifest = json!({"kind": "Node", "metadata": {"name": name, "labels": {"karpenter.sh/nodepool": pool}}});
     json!({"outsideApply": {"second": second, "manifest": manifest}})
 }

@@ -35,6 +35,7 @@ mod nested_stacks;
 mod permissions;
 mod pins;
 mod pools;
+mod postponed_steps;
 mod prepared_versions;
 mod published_templates;
 mod relays;

@@ -2,12 +2,17 @@
 
 use stepup_core::{
     base::Result,
-    execute::{health, schedule},
-    state::Run,
+    execute::{health, postponement::postpone, schedule},
+    state::{Next, Run},
 };
 use stepup_step::{Deployment, Event, Look, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    check(deployment, event).await.or_else(|error| postpone(given, Next::Check, error))
+}
+
+async fn check(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let reader = deployment.reader(&work.run).await?;
     work.stop_if_alarm_fires(&reader).await?;

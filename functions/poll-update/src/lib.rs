@@ -5,8 +5,8 @@ use stepup_core::{
     base::{Class, Finding, Result},
     change::{Change, GroupChange},
     cluster::{Update, UpdateStatus},
-    execute::{addon_undo, diagnosis, schedule, tracking},
-    state::{Activity, Journal, Plan, Progress, Run, Stage},
+    execute::{addon_undo, diagnosis, postponement::postpone, schedule, tracking},
+    state::{Activity, Journal, Next, Plan, Progress, Run, Stage},
 };
 use stepup_ec2::Ec2;
 use stepup_step::{Access, Deployment, Event, Work};
@@ -15,6 +15,11 @@ use stepup_step::{Access, Deployment, Event, Work};
 const NODES_DIAGNOSED_MAX: usize = 100;
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    follow_updates(deployment, event).await.or_else(|error| postpone(given, Next::Poll, error))
+}
+
+async fn follow_updates(deployment: &Deployment, event: Event) -> Result<Run> {
     if event.run.stage != Stage::Tracking {
         let mut work = Work::open(deployment, event).await?;
         let reader = deployment.reader(&work.run).await?;

@@ -8,6 +8,7 @@ use stepup_core::{
     base::{Direction, Finding, Outcome, Result},
     change::Change,
     cluster::SystemWorkload,
+    execute::postponement::postpone,
     planner,
     planner::workloads,
     state::{Next, Phase, Run, Stage},
@@ -15,6 +16,11 @@ use stepup_core::{
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    resolve(deployment, event).await.or_else(|error| postpone(given, Next::Done, error))
+}
+
+async fn resolve(deployment: &Deployment, event: Event) -> Result<Run> {
     let work = Work::open(deployment, event).await?;
     // A leg that has waited for a window comes this way again.
     let is_due = |(slot, change): &(_, &Change)| change.is_kube_proxy() && work.entry(*slot, change).is_pending();

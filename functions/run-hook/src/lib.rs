@@ -1,9 +1,18 @@
 //! Calls the hook whose turn it is, once, and records its answer. It has no access to the cluster.
 
-use stepup_core::{base::Result, execute::hooks, state::Run};
+use stepup_core::{
+    base::Result,
+    execute::{hooks, postponement::postpone},
+    state::{Next, Run},
+};
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    call_hook(deployment, event).await.or_else(|error| postpone(given, Next::Hook, error))
+}
+
+async fn call_hook(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let due = work.scheduler().callable_hook().map(|(hook, call)| (hook.clone(), call.clone()));
     if let Some((hook, call)) = due {

@@ -5,12 +5,17 @@ use std::collections::BTreeSet;
 use stepup_core::{
     base::{Code, Finding, Outcome, Result},
     change::Change,
-    execute::{holds, hooks, schedule, stack_update::LOOK_INTERVAL},
+    execute::{holds, hooks, postponement::postpone, schedule, stack_update::LOOK_INTERVAL},
     state::{Entry, Next, Run},
 };
 use stepup_step::{Deployment, Event, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    take_step(deployment, event).await.or_else(|error| postpone(given, Next::Start, error))
+}
+
+async fn take_step(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
     hooks::open_leg(&work.run, &work.plan, &mut work.ledger.journal, work.now);

@@ -5,12 +5,17 @@ use stepup_core::{
     base::Result,
     change::{AddonChange, Change, WorkloadChange},
     cluster::{IgnoredNodes, Resource},
-    execute::{addon_undo, tracking, workload},
-    state::{Entry, Phase, Progress, Run},
+    execute::{addon_undo, postponement::postpone, tracking, workload},
+    state::{Entry, Next, Phase, Progress, Run},
 };
 use stepup_step::{Deployment, Event, Found, Operator, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    take_step(deployment, event).await.or_else(|error| postpone(given, Next::Start, error))
+}
+
+async fn take_step(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
     work.check_before_change(&operator).await?;

@@ -11,12 +11,17 @@ use stepup_core::{
     base::{Class, Result},
     change::{Change, GroupStrategy},
     cluster::Pool,
-    execute::holds,
+    execute::{holds, postponement::postpone},
     state::{Next, Run},
 };
 use stepup_step::{Deployment, Event, Work};
 
 pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    take_step(deployment, event).await.or_else(|error| postpone(given, Next::Start, error))
+}
+
+async fn take_step(deployment: &Deployment, event: Event) -> Result<Run> {
     let mut work = Work::open(deployment, event).await?;
     let operator = deployment.operator(&work.run).await?;
     if work.run.status == Next::Pools {

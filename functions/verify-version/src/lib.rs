@@ -2,7 +2,7 @@
 
 use stepup_core::{
     base::{Outcome, Result},
-    execute::control,
+    execute::{control, postponement::postpone},
     rollout::{
         agreement,
         agreement::{AgreementStatus, ROUND_INTERVAL, Round},
@@ -11,7 +11,12 @@ use stepup_core::{
 };
 use stepup_step::{Deployment, Event};
 
-pub async fn handle(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Run> {
+pub async fn handle(deployment: &Deployment, event: Event) -> Result<Run> {
+    let given = event.run.clone();
+    take_round(deployment, event).await.or_else(|error| postpone(given, Next::Done, error))
+}
+
+async fn take_round(deployment: &Deployment, Event { now, mut run, .. }: Event) -> Result<Run> {
     let records = deployment.records(&run)?;
     control::stop_if_asked(&mut run, records.stop_signal().await?.as_ref());
     if run.ending.is_some() {

@@ -57,7 +57,7 @@ pub(super) fn may_lag(journal: &Journal, now: Timestamp) -> bool {
 pub fn note_look(run: &mut Run, journal: &Journal, now: Timestamp) {
     let is_near_a_hop = run.stage == Stage::ControlPlane || may_lag(journal, now);
     let next = later(now, if is_near_a_hop { QUICK_INTERVAL } else { SLOW_INTERVAL });
-    run.pool_looks = Some(PoolLooks { last: now, next });
+    run.pool_looks = Some(PoolLooks { last: now, next, is_near_a_hop });
 }
 
 impl PoolLook<'_> {

@@ -12,6 +12,7 @@ pub mod holds;
 pub mod hooks;
 pub mod image_switch;
 pub mod pool_roll;
+pub mod postponement;
 pub mod publishing;
 pub mod schedule;
 pub mod self_managed;

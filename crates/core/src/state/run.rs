@@ -89,6 +89,12 @@ pub struct Run {
     /// `None` unless it is looking after NodePools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pool_looks: Option<PoolLooks>,
+    /// The status that leads back to a step which has made way for a look at the pools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) postponed: Option<Next>,
+    /// How often that has happened in this leg.
+    #[serde(default)]
+    pub(crate) postponements: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) unforeseen: Vec<UnforeseenRoll>,
     /// Whether it has changed anything to clean up after an earlier run.
@@ -117,9 +123,12 @@ pub struct Run {
 
 /// The times at which a run looks for Karpenter's nodes that it does not hold yet.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct PoolLooks {
     pub(crate) last: Timestamp,
     pub(crate) next: Timestamp,
+    /// Whether new nodes may still get an image that is about to drift.
+    pub(crate) is_near_a_hop: bool,
 }
 
 /// The latest child execution. With a name of its own, a start that is retried cannot make a second.
@@ -166,6 +175,8 @@ pub enum Next {
     Hook,
     /// Hold the nodes that Karpenter has added, then go on with the stage.
     Pools,
+    /// Wait, then go on as `postponed` says.
+    Postponed,
     /// This stage is complete.
     Done,
     /// Clean up what is temporary, then plan or report.
@@ -206,6 +217,8 @@ impl Run {
             publishes_versions: false,
             ends_holds: false,
             pool_looks: None,
+            postponed: None,
+            postponements: 0,
             unforeseen: Vec::new(),
             has_cleaned_up: false,
             warnings: Vec::new(),
@@ -252,6 +265,9 @@ impl Run {
     pub fn begin_step(&mut self) {
         self.note.clear();
         self.steps += 1;
+        if self.status != Next::Pools || self.error.is_some() {
+            self.postponed = None;
+        }
         if let Some(caught) = self.error.take() {
             let (outcome, finding) = explain(&caught.into(), self.stage);
             self.stop(outcome, [finding]);

@@ -248,6 +248,9 @@ fn soonest_poll<'a>(entries: impl Iterator<Item = &'a Entry>, now: Timestamp) ->
 
 /// Points `run` at its next step.
 pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -> Run {
+    if run.postponed.is_some() {
+        return run.then(Next::Postponed);
+    }
     match (Scheduler::new(plan, journal, &run, now).decide(), run.stage) {
         (NextStep::Now(next), _) => run.then(next),
         (NextStep::After(wait, next), _) => run.after(wait, next),
@@ -260,6 +263,7 @@ pub fn next_step(mut run: Run, plan: &Plan, journal: &Journal, now: Timestamp) -
         }
         (NextStep::StageDone, Stage::Nodes) if run.leg + 1 < plan.legs.len() => {
             (run.leg, run.stage, run.baking_since) = (run.leg + 1, Stage::Gating, None);
+            run.postponements = 0;
             run.then(Next::Gate)
         }
         (NextStep::StageDone, Stage::Nodes) => run.then(Next::Report),
