@@ -212,3 +212,15 @@ async fn the_first_releases_rbac_moves_workloads_without_knowing_their_volumes()
 async fn a_move_that_is_aborted_after_any_write_is_finished_by_the_next_run_at_the_same_size() {
     Stage::abort_after_each_write(&al2(), |record| assert_eq!(sizes(record), [0, 3])).await;
 }
+
+#[tokio::test]
+async fn a_step_that_loses_the_reply_to_one_patch_sees_the_others_through() {
+    let mut stage = Stage::new(&with_fault(al2(), json!({"lostReply": {"action": "kubernetes:patch"}}))).await;
+    let run = stage.start();
+    while stage.runner.steps().iter().all(|step| step.outcome.is_ok()) {
+        stage.runner.step().await.unwrap();
+    }
+    let patches = stage.simulator.writes().iter().filter(|write| write.action == "kubernetes:patch").count();
+    assert_eq!(patches, 3);
+    assert_eq!(sizes(&stage.finish(run).await), [0, 3]);
+}

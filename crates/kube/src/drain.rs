@@ -1,6 +1,6 @@
 //! Cordoning and marking nodes, and evicting their pods.
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use kube::core::{
     Request,
     params::{Patch, PatchParams, PostParams},
@@ -54,7 +54,9 @@ impl Kube {
 
     async fn patch_nodes(&self, nodes: &[NodeName], patch: Value) -> Result<()> {
         for batch in nodes.chunks(PATCHES_AT_ONCE) {
-            try_join_all(batch.iter().map(|node| self.patch_node(node, patch.clone()))).await?;
+            // Every answer is awaited. A patch that was dropped on its way could land after the step had ended.
+            let answers = join_all(batch.iter().map(|node| self.patch_node(node, patch.clone()))).await;
+            answers.into_iter().collect::<Result<()>>()?;
         }
         Ok(())
     }
