@@ -192,3 +192,17 @@ async fn a_stale_last_look_does_not_make_a_finished_run_incomplete() {
     let stale = json!({"action": "eks:DescribeNodegroup", "seconds": 300, "after": reads - 1, "times": 1});
     rehearse(&quick(json!({"faults": [{"staleRead": stale}]}))).await.record.assert_outcome("Upgraded");
 }
+
+#[tokio::test]
+async fn a_run_that_is_turned_away_gives_the_version_that_it_saw_however_late_its_notice() {
+    let slow_notice = json!({"taskFails": {"state": "Announce the result", "error": "Stepup.Transient", "times": 5}});
+    let mut document = quick(json!({"faults": [slow_notice]}));
+    document["seconds"]["controlPlane"] = 5.into();
+    let mut stage = Stage::new(&document).await;
+    stage.start();
+    stage.run_through("Start the control-plane update").await;
+    let busy = stage.run().await;
+    assert_eq!((&busy.result["outcome"], &busy.result["toVersion"]), (&json!("Busy"), &json!("1.34")));
+    let notice = stage.runner.steps().iter().find(|step| step.state == "Announce the result" && step.outcome.is_ok());
+    assert!(notice.unwrap().second > busy.second_of("eks:UpdateClusterVersion", "shop") + 5);
+}

@@ -25,7 +25,8 @@ pub(crate) fn after_run(world: &mut World, result: &Value, changes: usize) {
         1,
         format!("the run ended {outcome} as if it had changed nothing"),
     );
-    let is_elsewhere = result["toVersion"].as_str().is_some_and(|claimed| claimed != version.to_string());
+    let is_true = |claimed: &str| claimed == version.to_string() || was_overtaken(world, result, claimed);
+    let is_elsewhere = result["toVersion"].as_str().is_some_and(|claimed| !is_true(claimed));
     violations.add_if(is_elsewhere, 10, format!("the result's toVersion is not {version}"));
 
     for key in ["kube-proxy", "coredns", "vpc-cni"].into_iter().filter_map(World::workload_of) {
@@ -141,4 +142,14 @@ fn check_success(world: &World, violations: &mut Violations) {
     let is_updating =
         world.cluster.updates.iter().any(|update| update.status == UpdateStatus::InProgress && !is_hidden(update));
     violations.add_if(is_updating && !asked.says("dryRun", "true"), 10, "success, with an update still running");
+}
+
+/// Whether the control plane left the `claimed` version only after the result was made, as while its notice was retried.
+fn was_overtaken(world: &World, result: &Value, claimed: &str) -> bool {
+    let made = result.text("/endedAt").parse().unwrap_or(world.now());
+    world
+        .cluster
+        .last_upgrade
+        .as_ref()
+        .is_some_and(|hop| hop.from.to_string() == claimed && world.time(hop.finished) > made)
 }
