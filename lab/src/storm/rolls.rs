@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Dice,
+    Dice, Verdict,
     cluster::{Cluster, Group, Image, Minor, Owner},
 };
 
@@ -86,6 +86,18 @@ fn add_move(scenario: &mut Value, request: &mut Value, cluster: &Cluster, group:
     push(scenario, "nodegroups", [json!({"nodegroupName": "sibling", "amiType": ami_type, "scalingConfig": sizes})]);
     let options = &mut request["nodegroups"][&group.name];
     (options["drainInto"], options["imageParameter"]) = ("sibling".into(), Value::Null);
+}
+
+/// Someone may grow a group that has been emptied. The sibling then gets both lots of nodes, and its roll may not fit the window.
+pub(super) fn judge_regrown_group(scenario: &Value, result: &Value) -> Option<Verdict> {
+    let is_moved = |name: &str| scenario["request"]["nodegroups"][name]["drainInto"] == "sibling";
+    let mut resized = scenario["faults"].as_array()?.iter().filter_map(|fault| fault["groupScales"]["name"].as_str());
+    let says_so = |finding: &Value| {
+        finding["code"] == "no-window"
+            && finding["message"].as_str().is_some_and(|it| it.starts_with("nodegroup/sibling needs"))
+    };
+    (resized.any(is_moved) && result["findings"].as_array()?.iter().any(says_so))
+        .then_some(Verdict::StoppedSafely { reading: "groupScales" })
 }
 
 fn add_prepared_version(scenario: &mut Value, request: &mut Value, cluster: &Cluster, group: &Group, dice: &mut Dice) {
