@@ -1,6 +1,6 @@
 //! Steps that fail around a hop, when Karpenter's new nodes must still be held.
 
-use std::sync::Mutex;
+use std::{collections::BTreeSet, sync::Mutex};
 
 use serde_json::{Value, json};
 use stepup_cli::{InProcess, Rehearsal};
@@ -34,7 +34,7 @@ pub(crate) async fn outage() -> Simulator {
 pub(crate) struct FailingOnce {
     usual: InProcess,
     failing: InProcess,
-    have_failed: Mutex<Vec<String>>,
+    have_failed: Mutex<BTreeSet<String>>,
 }
 
 impl FailingOnce {
@@ -43,10 +43,7 @@ impl FailingOnce {
     }
 
     fn is_first_failure(&self, name: &str) -> bool {
-        let mut have_failed = self.have_failed.lock().unwrap();
-        let is_first = !have_failed.iter().any(|it| it == name);
-        have_failed.push(name.to_owned());
-        is_first
+        self.have_failed.lock().unwrap().insert(name.to_owned())
     }
 }
 
@@ -82,23 +79,26 @@ async fn an_error_that_lasts_still_ends_the_run_and_is_named() {
     assert_eq!((marked(&record, HELD), record.seconds < 2 * 3_600), (5, true));
 }
 
-#[tokio::test]
-async fn each_step_is_taken_again_and_the_upgrade_is_the_same() {
-    let (document, outage) = (brisk(), outage().await);
-    let simulator = Simulator::start(scenario(&document)).await.unwrap();
+/// Each function that was postponed, with the one that came after the look. The upgrade must be the same for all that.
+async fn second_tries(document: &Value) -> Vec<String> {
+    let outage = outage().await;
+    let simulator = Simulator::start(scenario(document)).await.unwrap();
     let handlers = FailingOnce::new(InProcess::new(&simulator).unwrap(), &outage);
     let mut runner = stepup_cli::runner(&simulator, handlers).unwrap();
-    let rehearsal = Rehearsal::on(&simulator, &mut runner, &scenario(&document)).await.unwrap();
+    let rehearsal = Rehearsal::on(&simulator, &mut runner, &scenario(document)).await.unwrap();
     rehearsal.record.assert_outcome("Upgraded");
     assert_eq!(rehearsal.record.violations, []);
-    assert_eq!(rehearsal.record.essence(), upgraded(&document).await.essence());
+    assert_eq!(rehearsal.record.essence(), upgraded(document).await.essence());
 
-    let steps = runner.steps();
     let is_postponed = |step: &Step| step.outcome.as_ref().is_ok_and(|run| run["status"] == "postponed");
-    let tries = steps.windows(3).filter(|three| is_postponed(&three[1]));
-    let tries: Vec<_> = tries.map(|three| format!("{} {}", three[0].function, three[2].function)).collect();
+    let tries = runner.steps().windows(3).filter(|three| is_postponed(&three[1]));
+    tries.map(|three| format!("{} {}", three[0].function, three[2].function)).collect()
+}
+
+#[tokio::test]
+async fn each_step_is_taken_again_and_the_upgrade_is_the_same() {
     assert_eq!(
-        tries,
+        second_tries(&brisk()).await,
         [
             "poll-update poll-update",
             "verify-version verify-version",
@@ -110,4 +110,13 @@ async fn each_step_is_taken_again_and_the_upgrade_is_the_same() {
             "update-nodegroup update-nodegroup",
         ]
     );
+}
+
+#[tokio::test]
+async fn the_start_of_a_second_hop_is_taken_again_too() {
+    let mut document = asking(brisk(), json!({"targetVersion": "1.36", "nodeRolls": "fewest"}));
+    // Otherwise the image of a replacement node would depend on how long the run had taken.
+    document["seconds"]["driftLag"] = 0.into();
+    let tries = second_tries(&document).await;
+    assert!(tries.iter().any(|it| it == "trigger-update trigger-update"), "{tries:?}");
 }
