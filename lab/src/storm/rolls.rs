@@ -1,6 +1,7 @@
 //! Widths, moves, prepared launch template versions, and what Auto Scaling does by itself, added to a generated scenario.
 
 use serde_json::{Value, json};
+use stepup_sim::Record;
 
 use super::{
     Dice, Verdict,
@@ -89,14 +90,23 @@ fn add_move(scenario: &mut Value, request: &mut Value, cluster: &Cluster, group:
 }
 
 /// Someone may grow a group that has been emptied. The sibling then gets both lots of nodes, and its roll may not fit the window.
-pub(super) fn judge_regrown_group(scenario: &Value, result: &Value) -> Option<Verdict> {
-    let is_moved = |name: &str| scenario["request"]["nodegroups"][name]["drainInto"] == "sibling";
-    let mut resized = scenario["faults"].as_array()?.iter().filter_map(|fault| fault["groupScales"]["name"].as_str());
+pub(super) fn judge_regrown_group(scenario: &Value, Record { result, writes, .. }: &Record) -> Option<Verdict> {
+    let emptied_at = |name: &Value| {
+        let empties = |it: &Value| {
+            (it["nodegroupName"] == *name && it["scalingConfig"]["desiredSize"] == 0)
+                || (it["AutoScalingGroupName"] == *name && it["DesiredCapacity"] == "0")
+        };
+        writes.iter().find(|write| write.accepted && empties(&write.input)).map(|write| write.second)
+    };
+    let regrows = |resize: &Value| {
+        resize["second"].as_u64().zip(emptied_at(&resize["name"])).is_some_and(|(resized, emptied)| emptied <= resized)
+    };
+    let mut resizes = scenario["faults"].as_array()?.iter().filter_map(|fault| fault.get("groupScales"));
     let says_so = |finding: &Value| {
         finding["code"] == "no-window"
             && finding["message"].as_str().is_some_and(|it| it.starts_with("nodegroup/sibling needs"))
     };
-    (resized.any(is_moved) && result["findings"].as_array()?.iter().any(says_so))
+    (resizes.any(regrows) && result["findings"].as_array()?.iter().any(says_so))
         .then_some(Verdict::StoppedSafely { reading: "groupScales" })
 }
 
