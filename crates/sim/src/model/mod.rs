@@ -18,6 +18,7 @@ mod listings;
 mod nodes;
 mod objects;
 mod pdbs;
+mod pods;
 mod pools;
 mod region;
 mod relay;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{World, affinity, objects::Key, workloads::PodOutline};
+use super::{World, affinity, objects::Key, pods::PodOutline};
 use crate::base::Json;
 
 /// By budget, and then by node.
