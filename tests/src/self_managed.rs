@@ -80,6 +80,23 @@ async fn an_aborted_runs_node_that_never_joined_does_not_fail_the_next() {
 }
 
 #[tokio::test]
+async fn a_named_group_with_no_nodes_is_upgraded_once_it_has_the_tag_that_the_refusal_asks_for() {
+    let mut document = asking(with_group("DesiredCapacity", json!(0)), json!({"nodegroups": {"workers": {}}}));
+    (document["autoScalingGroups"][0]["MaxSize"], document["kubernetes"]) = (json!(3), json!([]));
+    document["nodegroups"] = json!([{"nodegroupName": "system"}]);
+    let refused = rehearse(&document).await.record;
+    refused.assert_outcome("Invalid");
+    let summary = refused.result["summary"].as_str().unwrap();
+    assert!(summary.contains("has no nodes needs the tag `kubernetes.io/cluster/shop=owned`"), "{summary}");
+    assert_eq!(refused.writes, []);
+
+    document["autoScalingGroups"][0]["Tags"] = json!([{"Key": "kubernetes.io/cluster/shop", "Value": "owned"}]);
+    let record = rehearse(&document).await.record;
+    record.assert_outcome("Upgraded");
+    assert_eq!(group(&record)["LaunchTemplate"]["Version"], "2");
+}
+
+#[tokio::test]
 async fn a_budget_stops_the_drain_unless_the_group_is_forced() {
     let document = document("self-managed-drain-blocked");
     assert!(rehearse(&document).await.record.finding("eviction-blocked").contains("pod shop/ledger on node worker-1"));

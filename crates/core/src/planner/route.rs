@@ -141,11 +141,18 @@ fn unknown_names(request: &Request, snapshot: &Snapshot, journal: &Journal) -> V
         let mut history = journal.history(Resource::Nodegroup(name.clone()));
         request.drain_into(name).is_some() && history.any(|entry| entry.change.group_move().is_some())
     };
+    // The name may be right. It alone proves nothing, since another cluster's group could have it.
+    let with_the_tag = |finding: Finding| {
+        let tag = format!("kubernetes.io/cluster/{}=owned", request.cluster.name);
+        let remedy = format!("{} An Auto Scaling group that has no nodes needs the tag `{tag}`.", finding.remedy);
+        Finding { remedy, ..finding }
+    };
     let named_groups = request.nodegroups.named.keys().filter(|name| !was_emptied(name)).map(GroupName::as_str);
     let named_pools = request.nodepools.named.keys().map(GroupName::as_str);
     let named_addons = request.addons.named.keys().map(AddonName::as_str);
     named_groups
         .filter_map(|name| unknown(Code::UnknownNodegroup, "nodegroups", "node group or pool", name, &groups))
+        .map(with_the_tag)
         .chain(named_pools.filter_map(|name| unknown(Code::UnknownNodegroup, "nodepools", "NodePool", name, &pools)))
         .chain(named_addons.filter_map(|name| unknown(Code::UnknownAddon, "addons", "add-on", name, &addons)))
         .collect()
