@@ -123,6 +123,21 @@ async fn new_user_data_alone_replaces_the_nodes_and_a_rollback_takes_it_back() {
 }
 
 #[tokio::test]
+async fn a_group_that_is_back_on_a_copy_of_its_earlier_version_is_not_rolled_back_again() {
+    for kind in KINDS {
+        // The first hop puts the group on a copy of version 1, to which the rollback of the second returns.
+        let mut document = asking(prepared(kind, 33), json!({"targetVersion": "1.33"}));
+        let request = json!({"cluster": "shop", "targetVersion": "1.32", "rollback": true});
+        let start = |second: u32| json!({"does": "start", "second": second, "request": request});
+        document["people"] = json!([start(20_000), start(40_000)]);
+        let record = rehearse(&document).await.record;
+        record.assert_outcome("RolledBack");
+        assert_eq!(in_use(&record), (al2(32), BOOTSTRAP.to_owned()), "{kind:?}");
+        assert!(record.writes.iter().all(|write| write.second < 40_000), "{kind:?}: {}", record.result["changes"]);
+    }
+}
+
+#[tokio::test]
 async fn al2023_over_bootstrap_sh_blocks_even_compressed_and_would_never_join() {
     let mut packed = GzEncoder::new(Vec::new(), Compression::default());
     packed.write_all(BOOTSTRAP.as_bytes()).unwrap();

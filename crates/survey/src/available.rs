@@ -65,6 +65,12 @@ pub(crate) async fn read_earlier(survey: &Survey<'_>, route: Route, journal: &Jo
             let named = NamedImage { ami: Ec2::new(&reader.account).image(&id).await?, id: Some(id), parameter: None };
             available.custom.entry(group.name.clone()).or_default().named.insert(route.target, named);
         }
+        if let Some(template) = &group.launch_template
+            && rollback::earlier_template_version(journal, start, &group.name).is_some()
+        {
+            let versions = Ec2::new(&reader.account).template_versions(&template.id).await?;
+            available.custom.entry(group.name.clone()).or_default().templates = versions;
+        }
     }
     let tags = workloads::movable(snapshot, request).map(async |live| {
         let earlier = Catalogue {

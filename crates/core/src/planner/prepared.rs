@@ -69,7 +69,7 @@ impl<'a> Prepared<'a> {
 }
 
 /// The version with other settings than `wanted` that the group, or one of its instances, still has.
-fn replaced(group: &Nodegroup, versions: &[TemplateVersion], wanted: &TemplateVersion) -> Option<u64> {
+pub(super) fn replaced(group: &Nodegroup, versions: &[TemplateVersion], wanted: &TemplateVersion) -> Option<u64> {
     let members = group.self_managed.iter().flat_map(|it| &it.group.members).filter(|member| !member.is_leaving());
     let mut used = group.launch_template.iter().chain(members.filter_map(|member| member.template.as_ref()));
     used.find(|used| versions.iter().all(|it| it.number != used.version || it.settings != wanted.settings))

@@ -10,7 +10,7 @@ mod tests;
 use jiff::Timestamp;
 
 pub use self::{
-    planner::{earlier_image, earlier_tag, plan, start_of_undone},
+    planner::{earlier_image, earlier_tag, earlier_template_version, plan, start_of_undone},
     pools::earlier_pin,
 };
 use super::Route;

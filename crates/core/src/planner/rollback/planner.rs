@@ -10,7 +10,7 @@ use crate::{
     change::{Change, GroupChange, InitChange, OnFailure, PreparedVersion, WorkloadChange},
     cluster::{GroupRelease, LastHop, Node, Nodegroup, Pool, Resource, SystemWorkload, Update, Workload, WorkloadKind},
     images::Candidate,
-    planner::Inputs,
+    planner::{Inputs, prepared::replaced},
     request::Request,
     state::{Journal, Leg, Plan, Progress},
 };
@@ -41,6 +41,12 @@ fn earlier_workload(journal: &Journal, start: Option<Timestamp>, id: SystemWorkl
 /// The AMI that a custom group would go back to, for EC2 to confirm.
 pub fn earlier_image(journal: &Journal, start: Option<Timestamp>, group: &GroupName) -> Option<AmiId> {
     AmiId::parse(earlier_release(journal, start, group)?.release.as_ref()?.as_str())
+}
+
+/// The launch template version whose settings a custom group would go back to, if a run has given it others.
+pub fn earlier_template_version(journal: &Journal, start: Option<Timestamp>, group: &GroupName) -> Option<u64> {
+    let mut changes = since(journal, start, Resource::Nodegroup(group.clone()));
+    changes.find_map(|change| change.group()?.prepared).map(|prepared| prepared.replaces)
 }
 
 /// The tag that a workload would go back to, for its registry to confirm.
@@ -136,10 +142,15 @@ fn group_change(
         return if newest > Some(route.target) { Err(stuck(why)) } else { Ok(None) };
     };
     // An earlier image needs the user data that it had.
-    let changes = since(journal, start, Resource::Nodegroup(name.clone()));
-    let had = changes.filter_map(|change| change.group()?.prepared).next().map(|prepared| prepared.replaces);
-    let in_use = group.launch_template.as_ref().map(|template| template.version);
-    let prepared = had.zip(in_use).map(|(number, replaces)| PreparedVersion { number, replaces });
+    let prepared = earlier_template_version(journal, start, name).map(|number| {
+        let versions = available.custom.get(name).map_or(&[][..], |images| &images.templates);
+        let Some(wanted) = versions.iter().find(|it| it.number == number) else {
+            return Err(stuck(&format!("version {number} of its launch template no longer exists")));
+        };
+        // A copy of that version with another image has its settings too.
+        Ok(PreparedVersion { number, replaces: replaced(group, versions, wanted).unwrap_or(number) })
+    });
+    let prepared = prepared.transpose()?;
     let has_its_settings = prepared.is_none_or(|it| it.number == it.replaces);
     if newest <= Some(earlier.version)
         && group.release == earlier.release

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{bar, lift_bar, plan, unasked};
 use crate::{
     base::{Code, Direction, ExecutionArn, Minor, Severity},
-    change::{AddonChange, Change, GroupChange},
+    change::{AddonChange, Change, GroupChange, PreparedVersion},
     checks,
     checks::{Facts, Insight, InsightStatus, Inspection},
     cluster::{AvailableVersions, LastHop, PodState, Snapshot, Update, UpdateStatus},
@@ -112,6 +112,23 @@ fn nodes_go_first_unless_no_new_node_could_become_ready() {
     assert_eq!(case.order(), ["nodegroup/general", "addon/coredns", "control-plane"]);
     case.snapshot.workloads = vec![fixtures::kube_proxy("v1.34.1", &[("v1.34.1", PodState::Crashing)])];
     assert_eq!(case.order(), ["addon/coredns", "nodegroup/general", "control-plane"]);
+}
+
+#[test]
+fn a_group_cannot_go_back_to_a_launch_template_version_that_has_been_deleted() {
+    let mut case = Case::new();
+    case.snapshot.groups[0].ami_type = "CUSTOM".into();
+    let roll = GroupChange {
+        prepared: Some(PreparedVersion { number: 2, replaces: 1 }),
+        ..GroupChange::new(&fixtures::group("general", "CUSTOM", 34, 2), case.snapshot.groups[0].runs())
+    };
+    let entry = Entry::intend(&execution("up"), None, Change::Nodegroup(roll), at(9));
+    case.journal = Journal::default();
+    case.journal.record(Entry { progress: Progress::Confirmed, ..entry });
+
+    let plan = case.plan();
+    let blocker = plan.findings.iter().find(|it| it.code == Code::RollbackImpossible).unwrap();
+    assert!(blocker.message.contains("version 1 of its launch template no longer exists"), "{}", blocker.message);
 }
 
 #[test]
