@@ -7,6 +7,7 @@ mod dice;
 mod fleet;
 mod karpenter;
 mod nodes;
+mod outsiders;
 mod rolls;
 mod stacks;
 mod trouble;
@@ -117,8 +118,7 @@ fn malfunction(runner: &Runner<impl Functions>) -> Option<String> {
 fn judge_ending(scenario: &Value, record @ Record { result, .. }: &Record) -> Verdict {
     if let Some(verdict) = busy::judge_breakage(scenario, record)
         .or_else(|| fleet::judge_proven_image(scenario, result))
-        .or_else(|| nodes::judge_lost_group(scenario, result))
-        .or_else(|| rolls::judge_regrown_group(scenario, record))
+        .or_else(|| outsiders::judge(scenario, record))
     {
         return verdict;
     }

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{
-    Verdict,
     cluster::{Cluster, Group},
     dice::Dice,
 };
@@ -26,33 +25,6 @@ pub(super) fn scaling_group(group: &Group, dice: &mut Dice) -> Value {
         described["Tags"] = json!([{"Key": "k8s.io/cluster-autoscaler/enabled", "Value": "true"}]);
     }
     described
-}
-
-/// A group without the cluster's tag is known by its nodes alone. If someone replaces its only one with a dud, it is lost.
-pub(super) fn judge_lost_group(scenario: &Value, result: &Value) -> Option<Verdict> {
-    let is_unknown = |group: &Value| {
-        let words = format!("has no node group or pool {}", group["AutoScalingGroupName"]);
-        items(&result["findings"]).any(|finding| finding["message"].as_str().is_some_and(|it| it.contains(&words)))
-    };
-    let has_lost_one = |cluster: &Value| {
-        let mut groups = items(&cluster["autoScalingGroups"]);
-        groups.any(|group| can_be_lost(group, &cluster["faults"]) && is_unknown(group))
-    };
-    let mut clusters = items(&scenario["clusters"]).chain([scenario]);
-    clusters.any(has_lost_one).then_some(Verdict::StoppedSafely { reading: "duds" })
-}
-
-fn can_be_lost(group: &Value, faults: &Value) -> bool {
-    // The simulator gives the cluster's tag to a group that has no tags of its own.
-    let is_untagged = group.get("Tags").is_some();
-    let refreshes =
-        |fault: &Value| fault["outsideCall"]["input"]["AutoScalingGroupName"] == group["AutoScalingGroupName"];
-    let has_a_dud = items(faults).any(|fault| fault.get("duds").is_some());
-    is_untagged && group["DesiredCapacity"] == 1 && has_a_dud && items(faults).any(refreshes)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Pools that only follow the control plane. Of these only Auto Mode's can go back, so a cluster that will has no other.

@@ -1,10 +1,9 @@
 //! Widths, moves, prepared launch template versions, and what Auto Scaling does by itself, added to a generated scenario.
 
 use serde_json::{Value, json};
-use stepup_sim::Record;
 
 use super::{
-    Dice, Verdict,
+    Dice,
     cluster::{Cluster, Group, Image, Minor, Owner},
 };
 
@@ -87,27 +86,6 @@ fn add_move(scenario: &mut Value, request: &mut Value, cluster: &Cluster, group:
     push(scenario, "nodegroups", [json!({"nodegroupName": "sibling", "amiType": ami_type, "scalingConfig": sizes})]);
     let options = &mut request["nodegroups"][&group.name];
     (options["drainInto"], options["imageParameter"]) = ("sibling".into(), Value::Null);
-}
-
-/// Someone may grow a group that has been emptied. The sibling then gets both lots of nodes, and its roll may not fit the window.
-pub(super) fn judge_regrown_group(scenario: &Value, Record { result, writes, .. }: &Record) -> Option<Verdict> {
-    let emptied_at = |name: &Value| {
-        let empties = |it: &Value| {
-            (it["nodegroupName"] == *name && it["scalingConfig"]["desiredSize"] == 0)
-                || (it["AutoScalingGroupName"] == *name && it["DesiredCapacity"] == "0")
-        };
-        writes.iter().find(|write| write.accepted && empties(&write.input)).map(|write| write.second)
-    };
-    let regrows = |resize: &Value| {
-        resize["second"].as_u64().zip(emptied_at(&resize["name"])).is_some_and(|(resized, emptied)| emptied <= resized)
-    };
-    let mut resizes = scenario["faults"].as_array()?.iter().filter_map(|fault| fault.get("groupScales"));
-    let says_so = |finding: &Value| {
-        finding["code"] == "no-window"
-            && finding["message"].as_str().is_some_and(|it| it.starts_with("nodegroup/sibling needs"))
-    };
-    (resizes.any(regrows) && result["findings"].as_array()?.iter().any(says_so))
-        .then_some(Verdict::StoppedSafely { reading: "groupScales" })
 }
 
 fn add_prepared_version(scenario: &mut Value, request: &mut Value, cluster: &Cluster, group: &Group, dice: &mut Dice) {
