@@ -79,7 +79,8 @@ fn expand(line: &str) -> String {
 
 #[test]
 fn the_shipped_definitions_are_their_sources_with_the_retry_policies_written_out() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
+    // Cargo runs it in the package. A path that is compiled in goes stale when checkouts share a target folder.
+    let folder = Path::new(".");
     for name in ["upgrade", "leg", "fleet"] {
         let source = fs::read_to_string(folder.join(format!("source/{name}.json"))).unwrap();
         let (path, expanded) =
